@@ -1,0 +1,28 @@
+// What the commands share. Each command is one file with one function, listed in main.c.
+#pragma once
+
+#include "exec/target.h"
+
+#include <argp.h>
+
+enum { STATUS_DONE = 0, STATUS_DIVERGED = 1, STATUS_ERROR = 2 };
+
+#define DEFAULT_DATABASE "unfuse.db"
+
+// argv[0] is "unfuse NAME". Each gives the exit status.
+int command_check(int argc, char **argv);
+int command_doctor(int argc, char **argv);
+int command_export(int argc, char **argv);
+int command_fuzz(int argc, char **argv);
+int command_job(int argc, char **argv); // one process of a campaign; not listed in the help
+int command_list(int argc, char **argv);
+int command_ops(int argc, char **argv);
+int command_reduce(int argc, char **argv);
+int command_show(int argc, char **argv);
+
+// Prints "unfuse: MESSAGE" to stderr and gives STATUS_ERROR.
+int cli_fail(const Error *error);
+
+// An argp child for --target, --passes, --python, --worker, --backend, --mode and --option. Its
+// input is a zeroed TargetOptions.
+extern const struct argp TARGET_ARGP;

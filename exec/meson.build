@@ -1,0 +1,6 @@
+sources += files(
+)
+
+subdir('eager')
+subdir('fused')
+subdir('frameworks')

@@ -1,0 +1,74 @@
+// A target: a pair of executors to compare, and what is known about them.
+#pragma once
+
+#include "exec/executor.h"
+
+// As the command line gives them. All may be NULL.
+typedef struct {
+    const char *target; // "native", "torch:cuda"; NULL is "native"
+    const char *passes; // "+algebra,-fma"
+    const char *python;
+    const char *worker; // a shell command that speaks the worker protocol
+    const char *backend, *mode;
+    const char *const *options; // "key=value"
+    int option_count;
+} TargetOptions;
+
+// A setting to try when looking for a cause.
+typedef struct {
+    Setting setting;
+    const char *cause;
+    // A stage is the cause if the divergence still shows with it (a backend that stops early).
+    // Any other suspect is the cause if the divergence is gone with it.
+    bool is_stage;
+} Suspect;
+
+enum { MAX_SUSPECTS = 24, BAND_RUNS = 6 };
+
+typedef struct Target Target;
+struct Target {
+    const char *name;     // with the device that really runs: "native:cpu"
+    const char *device;   // "NVIDIA H100 80GB HBM3", or the CPU's name
+    const char *versions; // "torch 2.14.1, Python 3.11.7, AVX2"
+    const char *warning;  // something to tell the user once, or NULL
+    Rewrites profile;     // what its envelopes admit
+    Executor *eager, *fused;
+
+    bool is_framework; // runs framework-only ops, gradients, autocast and earlier calls
+    int pack_size;     // graphs in one compile of a campaign
+    int set_count;     // input sets for each of them
+    int restarts;      // how often a worker was replaced
+    int compiles;      // calls to the compiler so far
+    // Set when this process can do no more (after a CUDA fault) and must be replaced.
+    bool poisoned;
+
+    // What the options ask for. Executors read only a graph's own settings, so a stored graph
+    // says how it was compiled: pass each graph through target_apply_settings.
+    int setting_count;
+    Setting *settings;
+
+    // The suspects for a graph, in the order to believe them: stages from the earliest, then
+    // settings from the most specific. `fallback` gets the cause to give if none fits.
+    int (*suspects)(Target *self, const Graph *graph, Suspect *suspects, const char **fallback);
+    void (*close)(Target *self);
+
+    // The rest may be NULL.
+
+    // Draws settings for one pack of a campaign; usually none. Gives how many it wrote.
+    int (*draw_settings)(Target *self, Random *random, Setting *settings, int capacity);
+    // Runs a graph BAND_RUNS times in the framework's eager mode with every float widened to f64:
+    // first as it is, then with each input and each op's result moved by a few units of its own
+    // dtype's precision. Floating results come back as f64.
+    bool (*band)(Target *self, const Graph *graph, const void *set, Arena *arena, Result *results,
+                 Error *error);
+    // From now on, run in a process that has run nothing else. Live packs stay usable.
+    bool (*refresh)(Target *self, Error *error);
+};
+
+// Checks all that can be checked up front. On failure the message names the fix.
+Target *target_open(const TargetOptions *options, Error *error);
+// The graph with the target's settings added, which override its own. Shares as
+// graph_with_setting does.
+const Graph *target_apply_settings(const Target *target, const Graph *graph, Arena *arena);
+// Refuses a graph that the target cannot run, and says which target can.
+bool target_accepts(const Target *target, const Graph *graph, Error *error);

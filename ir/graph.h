@@ -1,0 +1,153 @@
+// A graph: inputs and ops in dependency order, with the values of its inputs. It is one case.
+//
+// Call graph_new, add nodes, then graph_finish. Each node is validated and lowered to steps as it
+// is added, so a graph that exists is valid, and a refused node leaves it as it was. A finished
+// graph is never changed: to edit one, copy its nodes into a new one (ir/edit.h). Everything lives
+// in the graph's arena, except the bytes of its inputs, which are borrowed and must outlive it.
+#pragma once
+
+#include "ir/error.h"
+#include "ir/op.h"
+
+typedef struct {
+    int nodes;
+    int64_t elements;       // of one tensor or step
+    int64_t input_elements; // of all input buffers together
+    int64_t work;           // elements of all steps, plus the multiplications of contractions
+} Limits;
+
+extern const Limits DEFAULT_LIMITS;
+
+// An argument of the function that the graph stands for: a tensor, or a Python number.
+typedef struct {
+    bool is_scalar;
+    Arg scalar;
+    DType dtype;
+    Layout layout;
+    // Either it lies in the buffer of the earlier input `base`, or it has a buffer of its own
+    // that holds layout_extent() elements, in memory order, at `data`.
+    bool shares;
+    int base;
+    const void *data;
+    const char *recipe; // how the text spelled the data, if by a rule: "uniform(0, 1, seed=7)"
+} Input;
+
+// One call of an op.
+typedef struct {
+    const Op *op;
+    Arg args[MAX_PARAMS]; // one for each parameter
+    int pick;             // which result, for an op with several
+    bool in_place;        // the NAME_ form, which writes to its first argument
+} Call;
+
+typedef struct {
+    const char *name;
+    Call call; // call.op is NULL for an input
+    Input input;
+
+    // All of the following is derived.
+    DType dtype;
+    Layout layout;     // within the buffer of `storage`
+    int storage;       // the node that made the buffer: itself, unless it is a view or in place
+    bool layout_known; // otherwise PyTorch may stride it differently from `layout`
+    bool doubtful;     // eager may reject it, for strides or values that are not known here
+    Ref step;          // its value just after it ran; NO_REF for a scalar input
+    Ref first_step;    // its lowering made the steps from here to the next node's first_step
+
+    // For an input with its own buffer: where that lies in an input set, and the values that the
+    // graph's ops accept in it (indices, divisors). Domains are complete once the graph is
+    // finished.
+    size_t set_offset;
+    Domain domain;
+} Node;
+
+// Something that the caller can see after the call.
+typedef struct {
+    int node;
+    bool is_input; // the whole buffer of an input, of rank 1; otherwise a returned tensor
+    bool written;  // for an input: some op writes to the buffer
+    Ref step;      // its value when the function returns
+} Observation;
+
+// "native.fma" = "off", "torch.backend" = "aot_eager": how the case is to be compiled. A target
+// reads the keys under its own prefixes. "autocast" = "bf16" belongs to the graph itself.
+typedef struct {
+    const char *key, *value;
+} Setting;
+
+// A call that was made to the same compiled function before the one that is judged, with some
+// inputs declared otherwise. Its tensors have no data: it is there for what the compiler remembers.
+typedef struct {
+    int node;
+    Input input;
+} Override;
+
+typedef struct {
+    int count;
+    Override *overrides;
+} EarlierCall;
+
+typedef struct Graph {
+    Arena *arena;
+    Limits limits;
+    int node_count;
+    Node *nodes;
+    int step_count;
+    Step *steps;
+    int setting_count;
+    Setting *settings; // in the order of their keys
+    int earlier_call_count;
+    EarlierCall *earlier_calls;
+    int64_t work, input_elements;
+
+    // An input set is one block that holds every input buffer at its node's set_offset.
+    size_t set_size; // a multiple of 16, as each offset is
+
+    // Set by graph_finish: the outputs in order, then each input buffer in order.
+    int output_count, observation_count;
+    Observation *observations;
+} Graph;
+
+Graph *graph_new(Arena *arena);
+
+// These give the new node's index, or NO_NODE with the reason. With a NULL name, one is made up.
+int graph_add_input(Graph *graph, const char *name, const Input *input, Error *error);
+int graph_add_call(Graph *graph, const char *name, const Call *call, Error *error);
+// Checks an input's shape, layout and size, so that a caller can ask before it allocates the data.
+bool graph_check_input(const Graph *graph, const Input *input, Error *error);
+// Drops the nodes from `node_count` on, from a graph that is not finished.
+void graph_truncate(Graph *graph, int node_count);
+bool graph_finish(Graph *graph, const int *outputs, int output_count, Error *error);
+
+// Keys hold letters, digits and `_.-`, and values those and `+`. Setting a key again replaces it.
+// "autocast" must be set before the first node.
+bool graph_set(Graph *graph, const char *key, const char *value, Error *error);
+// NULL if it is not set.
+const char *graph_setting(const Graph *graph, const char *key);
+// For a finished graph. Refused unless the graph is valid with those inputs too.
+bool graph_add_earlier_call(Graph *graph, const Override *overrides, int count, Error *error);
+
+static inline bool node_is_input(const Node *node) { return node->call.op == NULL; }
+static inline bool node_owns_buffer(const Node *node) {
+    return node_is_input(node) && !node->input.is_scalar && !node->input.shares;
+}
+// The nodes that a node reads, repeats included. An input that shares a buffer reads its base.
+int node_operand_count(const Node *node);
+int node_operand(const Node *node, int index);
+
+int graph_op_count(const Graph *graph);
+// Whether some op is framework-only, or gives values that only a framework knows.
+bool graph_is_opaque(const Graph *graph);
+
+// Writes the graph's own values as an input set of set_size bytes.
+void graph_pack_inputs(const Graph *graph, void *set);
+// The same finished graph with the values of an input set. It shares steps with the original and
+// borrows the set, so both must outlive it.
+Graph *graph_with_inputs(const Graph *graph, const void *set, Arena *arena);
+// The same finished graph with one more setting (not "autocast"). It shares as above.
+Graph *graph_with_setting(const Graph *graph, const char *key, const char *value, Arena *arena);
+
+// XXH3 of canonical bytes, the same on every machine. Names do not count. The first leaves out the
+// values of input tensors: graphs that share it can share a compile.
+uint64_t graph_structure_hash(const Graph *graph);
+uint64_t graph_hash(const Graph *graph);

@@ -1,0 +1,5 @@
+sources += files(
+  'error.c',
+)
+
+subdir('ops')

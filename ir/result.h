@@ -1,0 +1,31 @@
+// What an executor gives for one graph on one input set.
+#pragma once
+
+#include "ir/graph.h"
+
+typedef enum {
+    RUN_OK,
+    RUN_RAISED, // an exception, or a failed compile; from eager, a graph or input that it rejects
+    RUN_DIED,   // a signal, a device fault, or a write outside a tensor
+    RUN_TIMED_OUT,
+} RunStatus;
+
+// One of the graph's observations, as it really came out.
+typedef struct {
+    DType dtype;
+    Layout layout; // the shape and strides that the caller sees; the offset does not count
+    // The first observation that it shares storage with, input buffers going before outputs; its
+    // own index if there is none.
+    int storage;
+    const void *data; // dense, in row-major order, whatever the strides are
+} Observed;
+
+typedef struct {
+    RunStatus status;
+    const char *message; // unless RUN_OK
+    int count;           // the graph's observation_count, if RUN_OK
+    const Observed *observed;
+} Result;
+
+// What the graph itself predicts for an observation, with no data.
+Observed observed_expected(const Graph *graph, int observation);

@@ -1,0 +1,34 @@
+// The ways in which an implementation may depart from op-by-op arithmetic. A set of them is both
+// what the built-in fuser applies (its passes) and what the oracle admits (a target's profile).
+#pragma once
+
+#include <stdbool.h>
+#include <stdint.h>
+
+typedef enum {
+    // Passes of the built-in fuser. Every envelope admits the first five.
+    REWRITE_FUSION,
+    REWRITE_FMA,
+    REWRITE_WIDE,
+    REWRITE_SPLIT_REDUCTIONS,
+    REWRITE_WELFORD,
+    REWRITE_NORM_FOLDING,
+    REWRITE_RECIPROCAL,
+    REWRITE_TF32,
+    REWRITE_ALGEBRA,
+    REWRITE_FAST_MATH,
+    PASS_COUNT,
+    // What only other implementations do.
+    REWRITE_FRAMEWORK = PASS_COUNT, // another usual algorithm for the same op
+    REWRITE_FLUSH,                  // subnormal operands and results may count as zero
+    REWRITE_APPROXIMATE,            // a GPU's approximate division, square root and exp
+    REWRITE_COUNT
+} Rewrite;
+
+typedef uint32_t Rewrites;
+#define REWRITE_BIT(rewrite) (1U << (rewrite))
+enum { DEFAULT_PASSES = REWRITE_BIT(REWRITE_ALGEBRA) - 1 };
+
+// As --passes spells them: "fma", "split-reductions".
+extern const char *const REWRITE_NAMES[REWRITE_COUNT];
+bool rewrite_find(const char *name, Rewrite *rewrite);

@@ -1,0 +1,25 @@
+// The text form of a graph (docs/graph-format.md). It round-trips every bit of every value.
+#pragma once
+
+#include "ir/graph.h"
+
+#include <stdio.h>
+
+enum { GRAPH_FORMAT_VERSION = 1 };
+
+// `path` is only for messages, which give path:line:column, the cause, the line and a caret.
+// NULL on error. `limits` may be NULL for the default ones.
+Graph *graph_parse(const char *text, size_t length, const char *path, const Limits *limits,
+                   Arena *arena, Error *error);
+Graph *graph_read_file(const char *path, Arena *arena, Error *error);
+
+void graph_print(const Graph *graph, FILE *file);
+char *graph_to_text(const Graph *graph, Arena *arena);
+// One op as its line has it, without the name: `clamp(g, min=1e-06)`.
+char *node_call_text(const Graph *graph, int node, Arena *arena);
+
+typedef struct {
+    char text[48];
+} NumberText;
+// The shortest spelling that reads back as the same value of that dtype: 0.1, -0.0, nan, -inf, 7.
+NumberText number_text(DType dtype, Cell value);

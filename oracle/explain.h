@@ -1,0 +1,38 @@
+// Says where the two sides of a case part, what amplifies the difference, and by how much.
+#pragma once
+
+#include "oracle/judge.h"
+
+// What both sides give for one node when the graph is cut off there (graph_prefix). Cutting keeps
+// the fusion of everything before the node, which returning every intermediate would not.
+typedef struct {
+    const Observed *eager, *fused; // NULL where it was not run, or failed
+} Probe;
+
+// One element, spelled for people.
+typedef struct {
+    const char *tensor; // the node's name
+    const char *index;  // "[0, 3]"
+    const char *eager, *fused;
+    const char *reference; // computed in long double, or the band's f64 run; "" if there is none
+    const char *envelope;  // "[0.99999994, 1.0000001] or nan"; "" if there is none
+} ElementReport;
+
+enum { MAX_REPORTED_ELEMENTS = 4 };
+
+typedef struct {
+    int origin;         // the first node in which the sides differ at all, or NO_NODE
+    int amplifier;      // the first after that in which they differ grossly; may be the origin
+    const char *nearer; // "eager", "fused" or "neither": to the reference, at the worst element
+    // How the difference grows, in a few fixed words: "overflow", "underflow", "cancellation",
+    // "division by a value near zero", "rounding residue", "threshold", "tie", "open result", ...
+    const char *mechanism;
+    const char *headline; // "NaN, eager gives 9": the fused side first
+    const char *summary;  // one to three plain sentences
+    int element_count;
+    ElementReport elements[MAX_REPORTED_ELEMENTS]; // the worst first
+} Explanation;
+
+// For any verdict. `probes` has one entry for each node, or is NULL. Text goes in `arena`.
+Explanation explain_case(Judge *judge, const Case *test, const Judgement *judgement,
+                         const Probe *probes, Arena *arena);

@@ -1,0 +1,55 @@
+// Decides what a difference between two results means.
+//
+// Make one judge for each graph: it keeps its buffers from case to case. Envelopes are computed
+// only for the observations in which the two sides differ.
+#pragma once
+
+#include "ir/result.h"
+#include "oracle/verdict.h"
+
+typedef struct Judge Judge;
+
+typedef struct {
+    const void *set; // the input set that both sides ran
+    const Result *eager, *fused;
+    // The runs of Target.band, once a judgement has asked for them.
+    const Result *band;
+    int band_count;
+    // For each observation, NULL or a byte for each element that is nonzero where a known fault
+    // already accounts for it. The array itself may be NULL.
+    const uint8_t *const *excused;
+    // Leaves out strides and aliasing, once a known fault accounts for them.
+    bool values_only;
+} Case;
+
+// The most serious difference of a case. Within a verdict, stride and zero-sign come last.
+typedef struct {
+    Verdict verdict;
+    Symptom symptom;
+    int observation; // where it is, or -1
+    int64_t element; // the worst one, in row-major order, or -1
+    int64_t count;   // elements of the case with this verdict
+    // Framework-only values differ grossly. Until the case is judged again with a band, they count
+    // as unexplained.
+    bool needs_band;
+    bool from_band;     // the verdict rests on a band, which is weaker evidence than an envelope
+    bool eager_outside; // of an envelope that was computed: a measure of our own model
+} Judgement;
+
+// How much the envelopes of a case decide. Counts output elements of floating dtypes.
+typedef struct {
+    int64_t elements;
+    int64_t nan, finite; // as eager gave them
+    int64_t tight; // finite, and the envelope is within 5% of the value and admits no NaN or Inf
+} Tightness;
+
+Judge *judge_new(const Graph *graph, Rewrites profile, Arena *arena);
+Judgement judge_case(Judge *judge, const Case *test);
+// Computes the envelope of every modelled output, and adds to `tightness`. Gives false if eager is
+// outside one.
+bool judge_measure(Judge *judge, const Case *test, Tightness *tightness);
+
+// For a case that is ill-conditioned rather than wrong: the first op, among those that the given
+// element depends on, whose envelope admits grossly different results. NO_NODE if there is none.
+// It needs no compile, so a campaign uses it to tell repeats from new cases.
+int judge_first_loose_op(Judge *judge, const Case *test, int observation, int64_t element);

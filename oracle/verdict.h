@@ -1,0 +1,40 @@
+// Verdicts and symptoms (docs/verdicts.md). Their names are stored and printed, never their
+// numbers.
+#pragma once
+
+#include <stdbool.h>
+
+// From the most to the least serious.
+typedef enum {
+    VERDICT_MISCOMPILE,
+    VERDICT_CRASH,
+    VERDICT_EAGER_FAULT,
+    VERDICT_UNSTABLE,
+    VERDICT_UNEXPLAINED,
+    VERDICT_NOISE,
+    VERDICT_AGREE,
+    VERDICT_REJECTED, // eager refused the case, so nothing was compared
+    VERDICT_COUNT
+} Verdict;
+
+typedef enum {
+    SYMPTOM_NONE,
+    SYMPTOM_NAN,
+    SYMPTOM_INF,
+    SYMPTOM_VALUE,
+    SYMPTOM_ZERO_SIGN,
+    SYMPTOM_SHAPE,
+    SYMPTOM_DTYPE,
+    SYMPTOM_STRIDE,
+    SYMPTOM_ALIAS,
+    SYMPTOM_EXCEPTION,
+    SYMPTOM_SIGNAL,
+    SYMPTOM_TIMEOUT,
+    SYMPTOM_NONDETERMINISTIC,
+    SYMPTOM_COUNT
+} Symptom;
+
+extern const char *const VERDICT_NAMES[VERDICT_COUNT]; // "eager-fault"
+extern const char *const SYMPTOM_NAMES[SYMPTOM_COUNT]; // "zero-sign"; "none" for SYMPTOM_NONE
+
+static inline bool verdict_is_divergence(Verdict verdict) { return verdict < VERDICT_NOISE; }
