@@ -1,5 +1,6 @@
 sources += files(
   'error.c',
+  'spelling.c',
 )
 
 subdir('ops')
