@@ -22,6 +22,13 @@ libraries = [
   dependency('sqlite3'),
 ]
 
+# Files as NUL-terminated C strings. `sources += embed.process('worker.py')` defines
+# `const char EMBEDDED_WORKER_PY[]`. For `const char *const NAME[] = {name, text, ..., NULL}`:
+#   sources += custom_target(input: files(...), output: 'NAME.c',
+#     command: [embed_program, '@OUTPUT@', '--table', 'NAME', '@INPUT@'])
+embed_program = find_program('tools/embed')
+embed = generator(embed_program, output: '@PLAINNAME@.c', arguments: ['@OUTPUT@', '@INPUT@'])
+
 # Each folder adds its files to `sources`.
 sources = []
 subdir('ir')
@@ -40,6 +47,9 @@ core = declare_dependency(
   include_directories: root,
   dependencies: libraries)
 
+# The binary is declared here so that it lands at the top of the build folder.
 subdir('cli')
+unfuse = executable('unfuse', cli_sources, dependencies: core, install: true)
+
 subdir('tests')
 subdir('bench')

@@ -1,0 +1,5 @@
+cli_sources = files(
+  'cli.c',
+  'main.c',
+  'target_options.c',
+)

@@ -1,0 +1,65 @@
+// The options that choose a target, for every command that runs graphs.
+#include "cli/cli.h"
+
+#include <string.h>
+
+// Far from the keys of any command.
+enum { KEY_TARGET = 0x7000, KEY_PASSES, KEY_PYTHON, KEY_WORKER, KEY_BACKEND, KEY_MODE, KEY_OPTION };
+enum { MAX_COMPILER_OPTIONS = 64 };
+
+static const struct argp_option OPTIONS[] = {
+    {"target", KEY_TARGET, "TARGET", 0,
+     "What to compare: native (the default) or torch. Add :cpu or :cuda to choose the device; "
+     "otherwise a GPU is used if there is one"},
+    {"passes", KEY_PASSES, "LIST", 0, "Switch passes of the native compiler: +algebra,-fma"},
+    {"python", KEY_PYTHON, "PATH", 0,
+     "The interpreter that has the framework (default: $UNFUSE_PYTHON, or python3)"},
+    {"worker", KEY_WORKER, "COMMAND", 0, "A shell command that speaks the worker protocol"},
+    {"backend", KEY_BACKEND, "NAME", 0, "The backend for torch.compile (default: inductor)"},
+    {"mode", KEY_MODE, "MODE", 0, "The mode for torch.compile, such as max-autotune"},
+    {"option", KEY_OPTION, "KEY=VALUE", 0, "One of Inductor's settings; may be repeated"},
+    {0},
+};
+
+static void add_compiler_option(TargetOptions *options, const char *text,
+                                struct argp_state *state) {
+    static const char *given[MAX_COMPILER_OPTIONS];
+    if (!strchr(text, '=') || text[0] == '=')
+        argp_error(state, "--option takes KEY=VALUE, not '%s'", text);
+    else if (options->option_count == MAX_COMPILER_OPTIONS)
+        argp_error(state, "--option can be given at most %d times", MAX_COMPILER_OPTIONS);
+    else
+        given[options->option_count++] = text;
+    options->options = given;
+}
+
+static error_t parse_option(int key, char *text, struct argp_state *state) {
+    TargetOptions *options = state->input;
+    switch (key) {
+    case KEY_TARGET:
+        options->target = text;
+        return 0;
+    case KEY_PASSES:
+        options->passes = text;
+        return 0;
+    case KEY_PYTHON:
+        options->python = text;
+        return 0;
+    case KEY_WORKER:
+        options->worker = text;
+        return 0;
+    case KEY_BACKEND:
+        options->backend = text;
+        return 0;
+    case KEY_MODE:
+        options->mode = text;
+        return 0;
+    case KEY_OPTION:
+        add_compiler_option(options, text, state);
+        return 0;
+    default:
+        return ARGP_ERR_UNKNOWN;
+    }
+}
+
+const struct argp TARGET_ARGP = {OPTIONS, parse_option};

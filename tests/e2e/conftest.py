@@ -1,0 +1,84 @@
+"""Fixtures for the end-to-end tests, which run the built binary as a user would.
+
+$UNFUSE names the binary (default: build/unfuse), and $UNFUSE_PYTHON an interpreter with torch.
+"""
+
+import json
+import os
+import subprocess
+from pathlib import Path
+from typing import Any
+
+import pytest
+
+ROOT = Path(__file__).resolve().parents[2]
+BINARY = Path(os.environ.get("UNFUSE", ROOT / "build" / "unfuse")).absolute()
+
+
+class Unfuse:
+    """Runs the binary in a test's own folder."""
+
+    def __init__(self, folder: Path) -> None:
+        self.folder = folder
+        self.binary = BINARY
+
+    def __call__(
+        self,
+        *args: object,
+        status: int | None = 0,
+        env: dict[str, str] | None = None,
+        timeout: float = 600,
+        stdin: str = "",
+    ) -> subprocess.CompletedProcess[str]:
+        """Asserts the exit status, unless `status` is None. `env` adds to the environment."""
+        result = subprocess.run(
+            [BINARY, *map(str, args)],
+            cwd=self.folder,
+            env=os.environ | (env or {}),
+            input=stdin,
+            capture_output=True,
+            text=True,
+            timeout=timeout,
+            check=False,
+        )
+        if status is not None:
+            assert result.returncode == status, f"{args}\n{result.stdout}\n{result.stderr}"
+        return result
+
+    def json(self, *args: object, **options: Any) -> Any:
+        """Runs a command with --json and parses what it prints."""
+        return json.loads(self(*args, "--json", **options).stdout)
+
+    def start(self, *args: object, **options: Any) -> subprocess.Popen[str]:
+        """Starts a command without waiting for it. The caller ends it."""
+        options = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE} | options
+        return subprocess.Popen([BINARY, *map(str, args)], cwd=self.folder, text=True, **options)
+
+    def write(self, name: str, text: str) -> Path:
+        path = self.folder / name
+        path.write_text(text)
+        return path
+
+
+@pytest.fixture
+def unfuse(tmp_path: Path) -> Unfuse:
+    return Unfuse(tmp_path)
+
+
+@pytest.fixture(scope="session")
+def repo() -> Path:
+    return ROOT
+
+
+@pytest.fixture(scope="session")
+def build() -> Path:
+    return BINARY.parent
+
+
+@pytest.fixture(scope="session")
+def torch_python() -> str:
+    """The interpreter that has torch. A missing one fails: a skip would hide the main target."""
+    python = os.environ.get("UNFUSE_PYTHON")
+    if not python:
+        pytest.fail("set UNFUSE_PYTHON to an interpreter with torch, or use ./dev test")
+    return python
