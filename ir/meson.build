@@ -4,3 +4,4 @@ sources += files(
 )
 
 subdir('ops')
+subdir('text')

@@ -22,4 +22,5 @@ typedef struct {
     char text[48];
 } NumberText;
 // The shortest spelling that reads back as the same value of that dtype: 0.1, -0.0, nan, -inf, 7.
+// A float looks as it does in Python (7.0, 1e-06), and every NaN is plain `nan`.
 NumberText number_text(DType dtype, Cell value);

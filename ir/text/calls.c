@@ -1,0 +1,182 @@
+// Calls, with Python's rules for positional and keyword arguments. The row's parameter decides how
+// a bare name is read; whether the argument suits it is for graph_add_call to say.
+#include "ir/text/parser.h"
+
+#include <string.h>
+
+enum { MAX_LIST_ITEMS = 1 << 16 };
+
+static const char *usage(Parser *parser, const Op *op) {
+    const char *names = "";
+    for (int i = 0; i < op->param_count; i++)
+        names = arena_format(parser->scratch, "%s%s%s", names, i ? ", " : "", op->params[i].name);
+    return arena_format(parser->scratch, "; its parameters are (%s)", names);
+}
+
+static _Noreturn void fail_for_op(Parser *parser, Token at, const char *name) {
+    const char *dot = strrchr(name, '.');
+    Nearest nearest = nearest_begin(dot ? dot + 1 : name);
+    for (int i = 0; i < op_count(); i++)
+        nearest_offer(&nearest, op_at(i)->name);
+    Token receiver = {TOKEN_NAME, at.start, dot ? (int)(dot - name) : 0};
+    if (dot && parser_find(parser, receiver))
+        parser_fail(parser, at, "ops are not methods: write `%s(%s, ...)`", dot + 1,
+                    parser_text(parser, receiver));
+    parser_fail(parser, at, "unknown op `%s`%s", name,
+                parser_hint(parser, &nearest, "; `unfuse ops` lists them"));
+}
+
+static void parse_op(Parser *parser, Call *call) {
+    Token at = parser_expect(parser, TOKEN_NAME, "an op");
+    const char *name = parser_text(parser, at);
+    call->op = op_find(name);
+    if (!call->op && at.start[at.length - 1] == '_') {
+        call->op = op_find(arena_format(parser->scratch, "%.*s", at.length - 1, name));
+        call->in_place = true;
+    }
+    if (!call->op)
+        fail_for_op(parser, at, name);
+    if (call->op->only_in_place && at.start[at.length - 1] == '_')
+        call->in_place = true;
+}
+
+static Arg parse_number(Parser *parser) {
+    Token at = parser->token;
+    Literal literal = parse_literal(parser);
+    bool is_whole = literal.kind == LITERAL_INTEGER || literal.kind == LITERAL_BOOL;
+    Arg arg = {.kind = literal.kind == LITERAL_BOOL ? ARG_BOOL : is_whole ? ARG_INT : ARG_FLOAT};
+    if (!(is_whole ? literal_store(&literal, DTYPE_I64, &arg.integer, parser->error)
+                   : literal_store(&literal, DTYPE_F64, &arg.real, parser->error)))
+        parser_fail_with_error(parser, at);
+    return arg;
+}
+
+static Arg parse_list(Parser *parser, const Param *param) {
+    int closing = parser_open_list(parser);
+    bool of_tensors = param_takes_tensors(param) && !token_starts_number(parser->token);
+    int64_t *items = NULL;
+    int count = 0;
+    while (parser_list_continues(parser, closing, count)) {
+        if (count == MAX_LIST_ITEMS)
+            parser_fail(parser, parser->token, "a list has at most %d items", MAX_LIST_ITEMS);
+        int64_t item = of_tensors ? parse_node(parser) : parse_integer(parser);
+        *ARENA_PUSH(parser->scratch, items, count) = item;
+    }
+    return arg_list(parser->graph->arena, of_tensors ? ARG_TENSORS : ARG_INTS, items, count);
+}
+
+static Arg parse_word(Parser *parser, const Param *param) {
+    Token at = parser_take(parser);
+    Nearest nearest = nearest_begin(parser_text(parser, at));
+    const char *choices = "";
+    for (int i = 0; i < param->choice_count; i++) {
+        const Arg *choice = &param->choices[i];
+        if (choice->kind != ARG_WORD)
+            continue;
+        if (strcmp(choice->word, nearest.word) == 0)
+            return *choice;
+        nearest_offer(&nearest, choice->word);
+        choices =
+            arena_format(parser->scratch, "%s%s'%s'", choices, *choices ? ", " : "", choice->word);
+    }
+    parser_fail(parser, at, "`%s` is one of %s, not '%s'%s", param->name, choices, nearest.word,
+                parser_hint(parser, &nearest, ""));
+}
+
+static Arg parse_reference(Parser *parser) {
+    int node = parse_node(parser);
+    const Node *named = &parser->graph->nodes[node];
+    if (!node_is_input(named) || !named->input.is_scalar)
+        return TENSOR_ARG(node);
+    Arg arg = named->input.scalar;
+    arg.from_input = true;
+    arg.node = node;
+    return arg;
+}
+
+static Arg parse_argument(Parser *parser, const Param *param) {
+    Token at = parser->token;
+    if (parser_accept_word(parser, "None"))
+        return NONE_ARG;
+    if (param->kind == PARAM_DTYPE)
+        return (Arg){.kind = ARG_DTYPE, .dtype = parse_dtype(parser)};
+    if (param->kind == PARAM_WORD && (at.kind == TOKEN_NAME || at.kind == TOKEN_STRING))
+        return parse_word(parser, param);
+    if (token_starts_number(at))
+        return parse_number(parser);
+    if (at.kind == '[' || at.kind == '(')
+        return parse_list(parser, param);
+    if (at.kind != TOKEN_NAME)
+        parser_expected(parser, arena_format(parser->scratch, "%s for `%s`",
+                                             param_takes_tensors(param) ? "a name" : "a value",
+                                             param->name));
+    return parse_reference(parser);
+}
+
+static int parse_keyword(Parser *parser, const Op *op) {
+    Token at = parser_take(parser);
+    parser_take(parser);
+    Nearest nearest = nearest_begin(parser_text(parser, at));
+    int index = op_param(op, nearest.word);
+    if (index >= 0)
+        return index;
+    for (int i = 0; i < op->param_count; i++)
+        nearest_offer(&nearest, op->params[i].name);
+    parser_fail(parser, at, "%s has no parameter `%s`%s", op->name, nearest.word,
+                parser_hint(parser, &nearest, usage(parser, op)));
+}
+
+static void parse_arguments(Parser *parser, Token name, Call *call) {
+    const Op *op = call->op;
+    bool given[MAX_PARAMS] = {0};
+    bool by_keyword = false;
+    op_default_args(op, call->args);
+    parser_expect(parser, '(', "`(`");
+    for (int count = 0; parser_list_continues(parser, ')', count); count++) {
+        Token at = parser->token;
+        int index = count;
+        if (at.kind == TOKEN_NAME && parser_peek(parser) == '=') {
+            index = parse_keyword(parser, op);
+            by_keyword = true;
+        } else if (by_keyword) {
+            parser_fail(parser, at, "an argument after a keyword argument needs a keyword too");
+        } else if (count == op->param_count) {
+            parser_fail(parser, at, "too many arguments for %s%s", op->name, usage(parser, op));
+        }
+        if (given[index])
+            parser_fail(parser, at, "`%s` is given twice", op->params[index].name);
+        given[index] = true;
+        call->args[index] = parse_argument(parser, &op->params[index]);
+    }
+    for (int i = 0; i < op->param_count; i++)
+        if (!given[i] && !op->params[i].has_default && !op->params[i].optional)
+            parser_fail(parser, name, "%s needs `%s`%s", op->name, op->params[i].name,
+                        usage(parser, op));
+}
+
+static void parse_pick(Parser *parser, Call *call) {
+    Token at = parser->token;
+    if (call->op->results == 0) {
+        if (at.kind == '[')
+            parser_fail(parser, at, "%s has one result, so it takes no [index]", call->op->name);
+        return;
+    }
+    if (!parser_accept(parser, '['))
+        parser_fail(parser, at, "%s has several results: pick one, as in %s(...)[0]",
+                    call->op->name, call->op->name);
+    at = parser->token;
+    int64_t pick = parse_integer(parser);
+    if (pick < 0 || pick > INT32_MAX)
+        parser_fail(parser, at, "%s has no such result; they count from 0", call->op->name);
+    call->pick = (int)pick;
+    parser_expect(parser, ']', "`]`");
+}
+
+Call parse_call(Parser *parser) {
+    Call call = {0};
+    Token name = parser->token;
+    parse_op(parser, &call);
+    parse_arguments(parser, name, &call);
+    parse_pick(parser, &call);
+    return call;
+}

@@ -1,0 +1,10 @@
+sources += files(
+  'calls.c',
+  'inputs.c',
+  'lexer.c',
+  'number.c',
+  'parser.c',
+  'printer.c',
+  'recipes.c',
+  'statements.c',
+)
