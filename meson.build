@@ -32,6 +32,7 @@ embed = generator(embed_program, output: '@PLAINNAME@.c', arguments: ['@OUTPUT@'
 # Each folder adds its files to `sources`.
 sources = []
 subdir('ir')
+ir_sources = sources
 subdir('gen')
 subdir('exec')
 subdir('oracle')

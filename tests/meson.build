@@ -10,3 +10,13 @@ foreach name : unit_tests
     workdir: meson.project_source_root(),
     timeout: 300)
 endforeach
+
+# The parser needs only ir/, which is compiled again here with libFuzzer's coverage counters.
+if cc.get_id() == 'clang'
+  executable('fuzz_parser', 'fuzz_parser.c', ir_sources,
+    include_directories: root,
+    dependencies: libraries,
+    c_args: '-fsanitize=fuzzer',
+    link_args: '-fsanitize=fuzzer',
+    build_by_default: false)
+endif
