@@ -18,7 +18,9 @@ void *arena_alloc_raw(Arena *arena, size_t size);
 void *arena_copy(Arena *arena, const void *bytes, size_t size);
 char *arena_string(Arena *arena, const char *text);
 char *arena_format(Arena *arena, const char *format, ...) __attribute__((format(printf, 2, 3)));
-// Makes room for item number `count` in an array that only this function has grown.
+// Makes room for item number `count` in an array that only this function has grown. Its
+// capacity starts here and doubles.
+enum { ARENA_FIRST_CAPACITY = 8 };
 void *arena_grow(Arena *arena, void *items, int count, size_t item_size);
 
 #define ARENA_ARRAY(arena, type, count) ((type *)arena_alloc(arena, sizeof(type) * (size_t)(count)))

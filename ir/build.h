@@ -22,6 +22,7 @@ struct Builder {
 
     // The rest is private to ir/.
     Node *node;
+    int node_index;
     Error *error;
     jmp_buf refused;
     bool is_alias, has_layout;
@@ -79,6 +80,8 @@ Ref build_bitcast(Builder *builder, Ref value, DType dtype, Shape shape);
 // `b` is NO_REF for a formula of one operand. Both have one dtype, which is not a 16-bit float.
 // Adds the alternatives of the algebra and reciprocal rewrites where they apply.
 Ref build_map(Builder *builder, const char *formula, Ref a, Ref b);
+// The same without those alternatives, for a step inside an op that no compiler rewrites.
+Ref build_exact_map(Builder *builder, const char *formula, Ref a, Ref b);
 Ref build_select(Builder *builder, Ref condition, Ref then, Ref otherwise);
 // `layout` addresses the row-major elements of `value`. Refuses one that leaves them.
 Ref build_view(Builder *builder, Ref value, const Layout *layout);
@@ -113,6 +116,8 @@ Ref build_opaque(Builder *builder, DType dtype, Shape shape);
 
 // The result is a view of the first argument's buffer. `layout` is derived from that node's.
 Ref build_alias(Builder *builder, const Layout *layout);
+// The same as another dtype, in whose elements `layout` counts.
+Ref build_alias_as(Builder *builder, const Layout *layout, DType dtype);
 // The result is a view of the first argument where its strides allow, and else a copy. Where the
 // strides are not known, neither is which, and later writes to that buffer are refused.
 Ref build_alias_or_copy(Builder *builder, Shape shape, bool needs_contiguous);

@@ -8,6 +8,7 @@
 //
 //     + - * /  < <= > >= == !=  & |  and prefix - !     with the precedence of Python
 //     any formula of formulas.def by name; inf, nan, pi
+//     quotient(a, b)                                    a / b, never by way of a reciprocal
 //     where(condition, then, otherwise)
 //     sum prod amax amin argmax argmin mean m2          fold each row, leaving a last dimension of
 //     1 cumsum cumprod                                    scan each row count(x) the length of the

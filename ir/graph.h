@@ -55,10 +55,15 @@ typedef struct {
     Ref first_step;    // its lowering made the steps from here to the next node's first_step
 
     // For an input with its own buffer: where that lies in an input set, and the values that the
-    // graph's ops accept in it (indices, divisors). Domains are complete once the graph is
-    // finished.
+    // graph's ops accept in it (indices, divisors).
     size_t set_offset;
     Domain domain;
+
+    // Private to ir/: the versions of buffers.
+    Ref buffer;         // of a node that makes or writes a buffer: its contents then
+    int last_write;     // of a node that makes one: the node that holds its present contents
+    int previous_write; // of a node that writes one
+    int unsure_since;   // of a node that makes one: the first that may or may not be a view of it
 } Node;
 
 // Something that the caller can see after the call.
@@ -92,7 +97,7 @@ typedef struct Graph {
     Limits limits;
     int node_count;
     Node *nodes;
-    int step_count;
+    int step_count, step_capacity;
     Step *steps;
     int setting_count;
     Setting *settings; // in the order of their keys
@@ -134,6 +139,9 @@ static inline bool node_owns_buffer(const Node *node) {
 // The nodes that a node reads, repeats included. An input that shares a buffer reads its base.
 int node_operand_count(const Node *node);
 int node_operand(const Node *node, int index);
+
+// In bytes, for an input with its own buffer.
+size_t node_buffer_size(const Node *node);
 
 int graph_op_count(const Graph *graph);
 // Whether some op is framework-only, or gives values that only a framework knows.

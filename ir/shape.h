@@ -42,6 +42,8 @@ Layout layout_channels_last(const Shape *shape);
 bool layout_is_contiguous(const Layout *layout);
 // Whether both name the same buffer element at every index.
 bool layout_equal(const Layout *a, const Layout *b);
+// The dimensions from the outermost in memory to the innermost.
+void layout_order(const Layout *layout, int *order);
 // False only where no two indices share an element.
 bool layout_may_overlap(const Layout *layout);
 // How many elements the buffer needs. Saturates at INT64_MAX.

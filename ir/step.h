@@ -60,6 +60,12 @@ typedef struct {
     bool sorted; // each row ascends, and holds no NaN
 } Domain;
 
+// For one value, so leaving `sorted` aside.
+static inline bool domain_holds(const Domain *domain, double value) {
+    return (!domain->bounded || (value >= domain->low && value <= domain->high)) &&
+           (!domain->nonzero || value != 0);
+}
+
 typedef struct {
     StepKind kind;
     DType dtype;

@@ -1,0 +1,214 @@
+#include "ir/dtype.h"
+
+#include <float.h>
+#include <math.h>
+#include <string.h>
+
+const DTypeInfo DTYPES[DTYPE_COUNT] = {
+    [DTYPE_BOOL] = {"bool", "bool", 1, .min = 0, .max = 1},
+    [DTYPE_U8] = {"u8", "uint8", 1, .min = 0, .max = UINT8_MAX},
+    [DTYPE_I8] = {"i8", "int8", 1, .min = INT8_MIN, .max = INT8_MAX},
+    [DTYPE_I16] = {"i16", "int16", 2, .min = INT16_MIN, .max = INT16_MAX},
+    [DTYPE_I32] = {"i32", "int32", 4, .min = INT32_MIN, .max = INT32_MAX},
+    [DTYPE_I64] = {"i64", "int64", 8, .min = INT64_MIN, .max = INT64_MAX},
+    [DTYPE_F16] = {"f16", "float16", 2, 11, 65504, 0x1p-14, 0x1p-24},
+    [DTYPE_BF16] = {"bf16", "bfloat16", 2, 8, 0x1.fep127, 0x1p-126, 0x1p-133},
+    [DTYPE_F32] = {"f32", "float32", 4, 24, 0x1.fffffep127, 0x1p-126, 0x1p-149},
+    [DTYPE_F64] = {"f64", "float64", 8, 53, DBL_MAX, DBL_MIN, 0x1p-1074},
+};
+
+const char *const VALUE_CLASS_NAMES[CLASS_COUNT] = {
+    "ordinary", "zero", "-0.0", "subnormal", "tiny", "small", "large", "huge", "inf", "nan",
+};
+
+typedef union {
+    float value;
+    uint32_t bits;
+} Single;
+
+static const int64_t EXPONENT_BITS = 0x7ff0000000000000;
+
+bool dtype_find(const char *name, DType *dtype) {
+    for (int i = 0; i < DTYPE_COUNT; i++) {
+        if (strcmp(name, DTYPES[i].name) == 0 || strcmp(name, DTYPES[i].long_name) == 0) {
+            *dtype = (DType)i;
+            return true;
+        }
+    }
+    return false;
+}
+
+DType dtype_promote(DType a, DType b) {
+    DTypeSet pair = DTYPE_BIT(a) | DTYPE_BIT(b);
+    if (pair == HALVES)
+        return DTYPE_F32;
+    if (pair == (DTYPE_BIT(DTYPE_U8) | DTYPE_BIT(DTYPE_I8)))
+        return DTYPE_I16;
+    return a > b ? a : b;
+}
+
+int dtype_category(DType dtype) { return dtype_is_float(dtype) ? 2 : dtype != DTYPE_BOOL; }
+
+// Adding a power of two whose last place is the dtype's makes the hardware do the rounding.
+static inline double round_to_half(const DTypeInfo *info, double value) {
+    double magnitude = fabs(value);
+    if (!(magnitude < 2 * info->largest))
+        return value * HUGE_VAL;
+    Cell shifter = {.f = magnitude > info->smallest_normal ? magnitude : info->smallest_normal};
+    shifter.i = (shifter.i & EXPONENT_BITS) + ((int64_t)(53 - info->precision) << 52);
+    double rounded = (magnitude + shifter.f) - shifter.f;
+    return copysign(rounded > info->largest ? HUGE_VAL : rounded, value);
+}
+
+double dtype_round(DType dtype, double value) {
+    if (dtype == DTYPE_F32)
+        return (double)(float)value;
+    return dtype == DTYPE_F64 ? value : round_to_half(&DTYPES[dtype], value);
+}
+
+int64_t dtype_wrap(DType dtype, int64_t value) {
+    switch (dtype) {
+    case DTYPE_BOOL:
+        return value != 0;
+    case DTYPE_U8:
+        return (uint8_t)value;
+    case DTYPE_I8:
+        return (int64_t)((uint8_t)value ^ 0x80U) - 0x80;
+    case DTYPE_I16:
+        return (int16_t)value;
+    case DTYPE_I32:
+        return (int32_t)value;
+    default:
+        return value;
+    }
+}
+
+static int64_t saturate(double value) {
+    if (isnan(value))
+        return 0;
+    return value >= 0x1p63 ? INT64_MAX : value <= -0x1p63 ? INT64_MIN : (int64_t)value;
+}
+
+Cell dtype_convert(DType from, DType to, Cell value) {
+    if (dtype_is_float(to)) {
+        if (!dtype_is_float(from))
+            value.f = to == DTYPE_F64 ? (double)value.i : (double)(float)value.i;
+        return (Cell){.f = dtype_round(to, value.f)};
+    }
+    if (dtype_is_float(from))
+        value.i = to == DTYPE_BOOL ? value.f != 0 : saturate(value.f);
+    return (Cell){.i = dtype_wrap(to, value.i)};
+}
+
+// An f16's bits, moved to the top of a double's fields, are its value times 2^-1008.
+static inline double f16_to_double(uint16_t bits) {
+    Cell cell = {.i = (int64_t)(bits & 0x7fff) << 42};
+    if ((bits & 0x7c00) == 0x7c00)
+        cell.i |= EXPONENT_BITS;
+    else if (bits & 0x7c00)
+        cell.i += (int64_t)1008 << 52;
+    else
+        cell.f = (bits & 0x3ff) * 0x1p-24;
+    return bits & 0x8000 ? -cell.f : cell.f;
+}
+
+static inline uint16_t f16_from_double(double value) {
+    unsigned sign = signbit(value) ? 0x8000 : 0;
+    Cell cell = {.f = fabs(isnan(value) ? value : round_to_half(&DTYPES[DTYPE_F16], value))};
+    unsigned fraction = (unsigned)(cell.i >> 42) & 0x3ff;
+    if (!isfinite(cell.f))
+        return (uint16_t)(sign | 0x7c00 | (isnan(value) && !fraction ? 0x200 : fraction));
+    if (cell.f < 0x1p-14)
+        return (uint16_t)(sign | (unsigned)(cell.f * 0x1p24));
+    return (uint16_t)(sign | (unsigned)((cell.i - ((int64_t)1008 << 52)) >> 42));
+}
+
+static inline double bf16_to_double(uint16_t bits) {
+    return (double)(Single){.bits = (uint32_t)bits << 16}.value;
+}
+
+static inline uint16_t bf16_from_double(double value) {
+    Single single = {.value = (float)round_to_half(&DTYPES[DTYPE_BF16], value)};
+    return (uint16_t)(single.bits >> 16);
+}
+
+// The switch stands outside the loop, since these run over every element of every case.
+#define FOR_EACH(statement)                                                                        \
+    for (int64_t i = 0; i < count; i++)                                                            \
+        (statement);                                                                               \
+    break
+
+void dtype_load_all(DType dtype, const void *elements, int64_t count, Cell *cells) {
+    switch (dtype) {
+    case DTYPE_BOOL:
+        FOR_EACH(cells[i].i = ((const uint8_t *)elements)[i] != 0);
+    case DTYPE_U8:
+        FOR_EACH(cells[i].i = ((const uint8_t *)elements)[i]);
+    case DTYPE_I8:
+        FOR_EACH(cells[i].i = dtype_wrap(DTYPE_I8, ((const uint8_t *)elements)[i]));
+    case DTYPE_I16:
+        FOR_EACH(cells[i].i = ((const int16_t *)elements)[i]);
+    case DTYPE_I32:
+        FOR_EACH(cells[i].i = ((const int32_t *)elements)[i]);
+    case DTYPE_F16:
+        FOR_EACH(cells[i].f = f16_to_double(((const uint16_t *)elements)[i]));
+    case DTYPE_BF16:
+        FOR_EACH(cells[i].f = bf16_to_double(((const uint16_t *)elements)[i]));
+    case DTYPE_F32:
+        FOR_EACH(cells[i].f = (double)((const float *)elements)[i]);
+    default:
+        FOR_EACH(memcpy(&cells[i], (const Cell *)elements + i, sizeof(Cell)));
+    }
+}
+
+void dtype_store_all(DType dtype, void *elements, int64_t count, const Cell *cells) {
+    switch (dtype) {
+    case DTYPE_BOOL:
+        FOR_EACH(((uint8_t *)elements)[i] = cells[i].i != 0);
+    case DTYPE_U8:
+    case DTYPE_I8:
+        FOR_EACH(((uint8_t *)elements)[i] = (uint8_t)cells[i].i);
+    case DTYPE_I16:
+        FOR_EACH(((int16_t *)elements)[i] = (int16_t)cells[i].i);
+    case DTYPE_I32:
+        FOR_EACH(((int32_t *)elements)[i] = (int32_t)cells[i].i);
+    case DTYPE_F16:
+        FOR_EACH(((uint16_t *)elements)[i] = f16_from_double(cells[i].f));
+    case DTYPE_BF16:
+        FOR_EACH(((uint16_t *)elements)[i] = bf16_from_double(cells[i].f));
+    case DTYPE_F32:
+        FOR_EACH(((float *)elements)[i] = (float)cells[i].f);
+    default:
+        FOR_EACH(memcpy((Cell *)elements + i, &cells[i], sizeof(Cell)));
+    }
+}
+
+Cell dtype_load(DType dtype, const void *elements, int64_t index) {
+    Cell cell;
+    dtype_load_all(dtype, (const char *)elements + dtype_bytes(dtype, index), 1, &cell);
+    return cell;
+}
+
+void dtype_store(DType dtype, void *elements, int64_t index, Cell value) {
+    dtype_store_all(dtype, (char *)elements + dtype_bytes(dtype, index), 1, &value);
+}
+
+ValueClass dtype_classify(DType dtype, Cell value) {
+    const DTypeInfo *info = &DTYPES[dtype];
+    double magnitude = fabs(dtype_as_double(dtype, value));
+    if (magnitude >= 1.0 / 64 && magnitude <= 64)
+        return CLASS_ORDINARY;
+    if (!dtype_is_float(dtype)) {
+        bool is_huge = magnitude * magnitude > (double)info->max;
+        return magnitude == 0 ? CLASS_ZERO : is_huge ? CLASS_HUGE : CLASS_LARGE;
+    }
+    if (!isfinite(magnitude))
+        return isnan(magnitude) ? CLASS_NAN : CLASS_INF;
+    if (magnitude == 0)
+        return signbit(value.f) ? CLASS_NEGATIVE_ZERO : CLASS_ZERO;
+    if (magnitude > 1)
+        return magnitude * magnitude > info->largest ? CLASS_HUGE : CLASS_LARGE;
+    if (magnitude < info->smallest_normal)
+        return CLASS_SUBNORMAL;
+    return magnitude * magnitude < info->smallest_normal ? CLASS_TINY : CLASS_SMALL;
+}

@@ -1,0 +1,55 @@
+// An op that runs outside the compiled function takes a result of it and one of its inputs, and
+// gives the gradient of the one for the other. These are the graphs for which autograd has one.
+#include "ir/emit.h"
+
+static bool is_outside(const Node *node) { return node->call.op && node->call.op->outside; }
+
+static void check_inside(Builder *builder) {
+    const Graph *graph = builder->graph;
+    for (int i = 0; i < node_operand_count(builder->node); i++)
+        BUILD_CHECK(builder, !is_outside(&graph->nodes[node_operand(builder->node, i)]),
+                    "a gradient can only be returned");
+    for (int i = 0; builder->node->call.in_place && i < graph->node_count; i++)
+        BUILD_CHECK(builder, !is_outside(&graph->nodes[i]),
+                    "writes in place must come before gradients");
+}
+
+typedef enum { PATH_NONE, PATH_CLEAR, PATH_BLOCKED } Path;
+
+// An op that takes only a tensor's shape or sign passes no gradient on, and one without a
+// derivative raises. Rows do not tell the two apart, so a path through either is in doubt.
+static Path path_from(const Graph *graph, int input, int output) {
+    Path *paths = ARENA_ARRAY(graph->arena, Path, graph->node_count);
+    paths[input] = PATH_CLEAR;
+    for (int n = input + 1; n <= output; n++) {
+        const Node *node = &graph->nodes[n];
+        if (node_is_input(node) || !dtype_is_float(node->dtype))
+            continue;
+        for (int i = 0; i < node_operand_count(node); i++)
+            if (paths[node_operand(node, i)] > paths[n])
+                paths[n] = paths[node_operand(node, i)];
+        if (paths[n] && node->call.op->no_gradient)
+            paths[n] = PATH_BLOCKED;
+    }
+    return paths[output];
+}
+
+void gradient_check(Builder *builder) {
+    check_inside(builder);
+    if (!builder->op->outside)
+        return;
+    const Graph *graph = builder->graph;
+    int output = node_operand(builder->node, 0), input = node_operand(builder->node, 1);
+    for (int i = 1; i < node_operand_count(builder->node); i++)
+        BUILD_CHECK(builder, node_owns_buffer(&graph->nodes[node_operand(builder->node, i)]),
+                    "every argument but the first must be an input with a buffer of its own");
+    BUILD_CHECK(builder, dtype_is_float(graph->nodes[input].dtype), "the input must be floating");
+    Path path = output > input ? path_from(graph, input, output) : PATH_NONE;
+    BUILD_CHECK(builder, path != PATH_NONE, "the output does not depend on the input");
+    if (path == PATH_BLOCKED)
+        build_doubt(builder);
+    // Autograd refuses a write to the input, or to anything that it saved for the backward pass.
+    for (int i = 0; i < graph->node_count; i++)
+        if (graph->nodes[i].call.in_place)
+            build_doubt(builder);
+}

@@ -1,0 +1,29 @@
+#include "ir/rewrite.h"
+
+#include <string.h>
+
+const char *const REWRITE_NAMES[REWRITE_COUNT] = {
+    [REWRITE_FUSION] = "fusion",
+    [REWRITE_FMA] = "fma",
+    [REWRITE_WIDE] = "wide",
+    [REWRITE_SPLIT_REDUCTIONS] = "split-reductions",
+    [REWRITE_WELFORD] = "welford",
+    [REWRITE_NORM_FOLDING] = "norm-folding",
+    [REWRITE_RECIPROCAL] = "reciprocal",
+    [REWRITE_TF32] = "tf32",
+    [REWRITE_ALGEBRA] = "algebra",
+    [REWRITE_FAST_MATH] = "fast-math",
+    [REWRITE_FRAMEWORK] = "framework",
+    [REWRITE_FLUSH] = "flush",
+    [REWRITE_APPROXIMATE] = "approximate",
+};
+
+bool rewrite_find(const char *name, Rewrite *rewrite) {
+    for (int i = 0; i < REWRITE_COUNT; i++) {
+        if (strcmp(name, REWRITE_NAMES[i]) == 0) {
+            *rewrite = (Rewrite)i;
+            return true;
+        }
+    }
+    return false;
+}
