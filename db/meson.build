@@ -1,2 +1,13 @@
 sources += files(
+  'campaign.c',
+  'json.c',
+  'merge.c',
+  'open.c',
+  'query.c',
+  'repro.c',
+  'shelves.c',
+  'sql.c',
+  'triage.c',
 )
+
+sources += embed.process('refresh.sql', 'schema-1.sql')

@@ -2,6 +2,7 @@ test_libraries = [core, dependency('cmocka'), dependency('mpfr')]
 
 # Each is tests/unit/test_NAME.c.
 unit_tests = [
+  'db',
 ]
 
 foreach name : unit_tests
