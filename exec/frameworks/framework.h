@@ -1,0 +1,7 @@
+// Targets whose two sides run in a worker process: torch, and any command given with --worker.
+#pragma once
+
+#include "exec/target.h"
+
+// Starts the worker and has it check its set-up, which takes seconds.
+Target *framework_target_open(const TargetOptions *options, Error *error);
