@@ -1,4 +1,6 @@
 sources += files(
+  'native.c',
+  'target.c',
 )
 
 subdir('eager')

@@ -1,0 +1,98 @@
+// Runs kernels in this process, from shared libraries that the C compiler makes.
+#include "exec/fused/device.h"
+#include "exec/fused/host_compiler.h"
+
+#include <dlfcn.h>
+#include <gnu/libc-version.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <unistd.h>
+
+struct Module {
+    // The loader knows a library by its path, so the number in that path must stay taken.
+    int descriptor;
+    void *library;
+};
+
+typedef struct {
+    Device device;
+    Arena *arena;
+} Host;
+
+typedef void HostKernel(char *frames, char *frame);
+
+static Module *host_build(Device *self, const char *source, Error *error) {
+    (void)self;
+    int descriptor = host_compile(source, error);
+    if (descriptor < 0)
+        return NULL;
+    char path[32];
+    snprintf(path, sizeof path, "/proc/self/fd/%d", descriptor);
+    void *library = dlopen(path, RTLD_NOW | RTLD_LOCAL);
+    if (!library) {
+        error_set(error, "cannot load what the C compiler made: %s", dlerror());
+        close(descriptor);
+        return NULL;
+    }
+    Module *module = malloc(sizeof *module);
+    *module = (Module){descriptor, library};
+    return module;
+}
+
+static bool host_run(Device *self, Module *module, const Plan *plan, char *frames, int count,
+                     Error *error) {
+    (void)self;
+    for (int i = 0; i < plan->kernel_count; i++) {
+        const Kernel *kernel = &plan->kernels[i];
+        HostKernel *function = (HostKernel *)dlsym(module->library, kernel->name);
+        if (!function)
+            return error_set(error, "the module has no kernel %s", kernel->name);
+        for (int set = 0; set < (kernel->once ? 1 : count); set++)
+            function(frames, frames + plan->frame_size * (size_t)set);
+    }
+    return true;
+}
+
+static void host_unload(Device *self, Module *module) {
+    (void)self;
+    dlclose(module->library);
+    close(module->descriptor);
+    free(module);
+}
+
+static void host_close(Device *self) { arena_free(((Host *)self)->arena); }
+
+static const char *processor_name(Arena *arena) {
+    char name[128] = "CPU";
+    char line[256];
+    FILE *file = fopen("/proc/cpuinfo", "re");
+    while (file && fgets(line, sizeof line, file))
+        if (sscanf(line, "model name : %127[^\n]", name) == 1)
+            break;
+    if (file)
+        fclose(file);
+    return arena_string(arena, name);
+}
+
+Device *host_device_open(Error *error) {
+    Arena *arena = arena_new();
+    Host *host = ARENA_ARRAY(arena, Host, 1);
+    host->arena = arena;
+    host->device = (Device){
+        .name = processor_name(arena),
+        .versions = arena_format(arena, "%s, glibc %s", host_compiler_version().text,
+                                 gnu_get_libc_version()),
+        .chunk_size = 512 << 10, // stays in the cache from one kernel to the next
+        .max_sets = 1024,
+        .compile = host_build,
+        .run = host_run,
+        .unload = host_unload,
+        .close = host_close,
+    };
+    if (device_can_compile(&host->device, error))
+        return &host->device;
+    error_prefix(error, "running kernels on the CPU needs a C compiler: install gcc, or set CC to "
+                        "one that works\n");
+    arena_free(arena);
+    return NULL;
+}

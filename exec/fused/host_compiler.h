@@ -1,0 +1,15 @@
+// Runs the C compiler that $CC names (`cc` if it is not set). Nothing is left on disk, and no
+// process outlives the call.
+#pragma once
+
+#include "ir/error.h"
+
+// Builds the prelude and `source` into a shared library. Gives the descriptor of a file in memory
+// that holds it, which the caller closes, or -1 with the compiler's message.
+int host_compile(const char *source, Error *error);
+
+typedef struct {
+    char text[128];
+} CompilerVersion;
+// The first line of `$CC --version`.
+CompilerVersion host_compiler_version(void);

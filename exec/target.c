@@ -1,0 +1,109 @@
+#include "exec/target.h"
+
+#include "exec/fused/passes.h"
+#include "exec/native.h"
+
+#include <string.h>
+
+static bool is_named(const char *text, size_t length, const char *name) {
+    return strlen(name) == length && strncmp(text, name, length) == 0;
+}
+
+static bool parse_device(const char *target, const char *suffix, DeviceChoice *device,
+                         Error *error) {
+    if (*suffix == '\0')
+        *device = DEVICE_ANY;
+    else if (strcmp(suffix, ":cuda") == 0)
+        *device = DEVICE_CUDA;
+    else if (strcmp(suffix, ":cpu") == 0)
+        *device = DEVICE_CPU;
+    else
+        return error_set(error, "unknown device in target '%s': use :cuda, :cpu, or no suffix",
+                         target);
+    return true;
+}
+
+static const char *framework_option(const TargetOptions *options) {
+    if (options->python)
+        return "--python";
+    if (options->worker)
+        return "--worker";
+    if (options->backend)
+        return "--backend";
+    if (options->mode)
+        return "--mode";
+    return options->option_count > 0 ? "--option" : NULL;
+}
+
+static Target *open_native(const TargetOptions *options, DeviceChoice device, Error *error) {
+    const char *stray = framework_option(options);
+    if (stray) {
+        error_set(error, "%s does not apply to the native target: drop it, or use --target torch",
+                  stray);
+        return NULL;
+    }
+    return native_target_open(&(NativeOptions){.device = device, .passes = options->passes}, error);
+}
+
+static Target *open_framework(const TargetOptions *options, Error *error) {
+    if (options->passes) {
+        error_set(error, "--passes applies to the native target only: drop it, or set the "
+                         "compiler's own switches with --option KEY=VALUE");
+        return NULL;
+    }
+    error_set(error, "the torch target is not in this build");
+    return NULL;
+}
+
+Target *target_open(const TargetOptions *options, Error *error) {
+    if (!options->target && options->worker)
+        return open_framework(options, error);
+    const char *target = options->target ? options->target : "native";
+    size_t length = strcspn(target, ":");
+    bool is_native = is_named(target, length, "native");
+    if (!is_native && !is_named(target, length, "torch")) {
+        bool is_known = is_named(target, length, "jax") || is_named(target, length, "tf");
+        error_set(error,
+                  is_known ? "the target '%s' is not supported: use native or torch"
+                           : "unknown target '%s': use native or torch, with :cuda or :cpu to "
+                             "choose the device",
+                  target);
+        return NULL;
+    }
+    DeviceChoice device = DEVICE_ANY;
+    if (!parse_device(target, target + length, &device, error))
+        return NULL;
+    return is_native ? open_native(options, device, error) : open_framework(options, error);
+}
+
+const Graph *target_apply_settings(const Target *target, const Graph *graph, Arena *arena) {
+    for (int i = 0; i < target->setting_count; i++)
+        graph =
+            graph_with_setting(graph, target->settings[i].key, target->settings[i].value, arena);
+    return graph;
+}
+
+bool target_accepts(const Target *target, const Graph *graph, Error *error) {
+    if (target->is_framework)
+        return true;
+    for (int i = 0; i < graph->node_count; i++) {
+        const Op *op = graph->nodes[i].call.op;
+        if (op && op->framework_only)
+            return error_set(error,
+                             "%s cannot run '%s', which only a framework computes: use "
+                             "--target torch",
+                             target->name, op->name);
+    }
+    const char *feature = NULL;
+    if (graph_is_opaque(graph))
+        feature = "values that only a framework computes";
+    else if (graph_setting(graph, "autocast"))
+        feature = "autocast";
+    else if (graph->earlier_call_count > 0)
+        feature = "earlier calls";
+    if (feature)
+        return error_set(error, "%s cannot run a graph with %s: use --target torch", target->name,
+                         feature);
+    Rewrites passes = 0;
+    return passes_of_graph(graph, &passes, error);
+}
