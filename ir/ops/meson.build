@@ -1,3 +1,17 @@
 sources += files(
+  'activation.c',
+  'arithmetic.c',
+  'body.c',
+  'conversion.c',
+  'elementary.c',
+  'logic.c',
+  'loss.c',
+  'normalization.c',
+  'ordering.c',
+  'pointwise.c',
+  'reduction.c',
+  'rowwise.c',
+  'special.c',
+  'statistics.c',
   'tables.c',
 )

@@ -2,6 +2,17 @@
 
 // clang-format off
 #define TABLES(TABLE) \
+    TABLE(ACTIVATION_OPS) \
+    TABLE(ARITHMETIC_OPS) \
+    TABLE(CONVERSION_OPS) \
+    TABLE(ELEMENTARY_OPS) \
+    TABLE(LOGIC_OPS) \
+    TABLE(LOSS_OPS) \
+    TABLE(NORMALIZATION_OPS) \
+    TABLE(ORDERING_OPS) \
+    TABLE(REDUCTION_OPS) \
+    TABLE(SPECIAL_OPS) \
+    TABLE(STATISTICS_OPS) \
     /* one line for each file of rows, as: TABLE(POINTWISE_OPS) */
 
 // clang-format on

@@ -1,0 +1,45 @@
+// What the pointwise, reduction and composite rows share: bodies that depend on the arguments, and
+// the checks that PyTorch makes of Python numbers.
+//
+// A body is a list of clauses in the language of ir/expression.h. Those whose guards hold are
+// joined, up to the first that ends in a result rather than in `;`:
+//
+//     WHEN("alpha=1") "input + other"  ALWAYS "input + alpha * other"
+//
+// A guard is a list of terms that must all hold, each of which `!` negates:
+//
+//     NAME=VALUE        the argument is this number or word (True is 1)
+//     NAME              it is neither None nor absent from the row
+//     NAME:number       it is a Python number rather than a tensor
+//     :bool :u8 ...     the op works in this dtype; also :half, and :whole for integers and bool
+//     :second           the second result of the tuple is wanted
+//     :empty            the first tensor has no elements
+//
+// Bodies may also name `epsilon`, of the type that the op is computed in, and `roundoff`, the
+// largest relative error of rounding to the op's own dtype.
+#pragma once
+
+#include "ir/expression.h"
+
+#define WHEN(guard) "{" guard "}"
+#define ALWAYS "{}"
+
+// Another usual algorithm, which the envelope of a framework admits too.
+#define OR_ELSE(plain, other) "either(framework, " plain ", " other ")"
+// The local `value`, which a framework may miss by up to the local `bound`.
+#define WITHIN(value, bound) OR_ELSE(OR_ELSE(value, value " - " bound), value " + " bound)
+
+Ref body_evaluate(Builder *builder, const char *body);
+// Rounds a floating value to the op's dtype. Integers, indices and bool already have theirs.
+Ref body_result(Builder *builder, Ref value);
+// The op's dtype, widened as arithmetic widens it.
+Ref body_widen(Builder *builder, Ref value);
+// Makes the op work in its `dtype` argument, if the row has one and it is not None.
+void body_take_dtype(Builder *builder);
+
+// Refuses a Python number that PyTorch would not convert to the op's dtype.
+void body_check_number(Builder *builder, const char *name);
+// Names a Number at full precision, for kernels that never round it to a 16-bit dtype.
+void body_let_exact(Builder *builder, const char *name);
+// The shape to which all the tensor arguments broadcast.
+Shape body_broadcast_shape(Builder *builder);

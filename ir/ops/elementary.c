@@ -1,0 +1,116 @@
+// Signs, rounding, and the elementary functions.
+#include "ir/ops/pointwise.h"
+
+#include <math.h>
+
+enum { MAX_DECIMALS = 30 };
+
+static Ref lower_round(Builder *builder) {
+    int64_t decimals = build_int(builder, "decimals");
+    BUILD_CHECK(builder, decimals == 0 || dtype_is_float(builder->dtype),
+                "decimals needs a floating tensor");
+    BUILD_CHECK(builder, decimals >= -MAX_DECIMALS && decimals <= MAX_DECIMALS,
+                "decimals must be between -%d and %d", MAX_DECIMALS, MAX_DECIMALS);
+    if (decimals != 0) {
+        DType compute = dtype_compute(builder->dtype);
+        Ref scale = build_constant(builder, compute, pow(10, fabs((double)decimals)));
+        build_let(builder, "scale", scale);
+        build_let(builder, "enlarge", build_constant(builder, DTYPE_BOOL, decimals > 0));
+    }
+    return pointwise_lower(builder);
+}
+
+// clang-format off
+// An op that is one formula of the same name.
+#define FUNCTION(op, ...) POINTWISE(op, UNARY, #op "(input)", TO_FLOAT, IN_PLACE, __VA_ARGS__)
+#define ROUNDING(op, ...)                                                                          \
+    POINTWISE(op, UNARY, #op "(input)", .dtypes = NUMBERS, IN_PLACE, __VA_ARGS__)
+
+#define X_TIMES(logarithm)                                                                         \
+    "where(isnan(other), other, where(input == 0, 0, input * narrow(" logarithm "(other))))"
+// Equal infinities would give inf - inf.
+#define LOG_ADD(tail)                                                                              \
+    "gap = abs(input - other);"                                                                    \
+    "where((input == other) & (abs(input) == inf), input, maximum(input, other) + " tail ")"
+
+static Op rows[] = {
+    POINTWISE(neg, UNARY, "neg(input)", .dtypes = NUMBERS, IN_PLACE, .weight = 5),
+    POINTWISE(abs, UNARY, "abs(input)", .dtypes = NUMBERS, IN_PLACE, .weight = 5),
+    POINTWISE(square, UNARY, "square(input)", .dtypes = NUMBERS, IN_PLACE, VARIES, .weight = 3),
+    POINTWISE(sign, UNARY, WHEN(":bool") "input" ALWAYS "number(input > 0) - number(input < 0)",
+        .dtypes = ALL_DTYPES, IN_PLACE, .weight = 2),
+    POINTWISE(copysign, BINARY, "copysign(input, other)", TO_FLOAT, IN_PLACE, .weight = 2),
+    POINTWISE(angle, UNARY, "where(isnan(input), input, number(input < 0) * pi)",
+        TO_FLOAT, .weight = 1),
+
+    ROUNDING(floor, .weight = 2),
+    ROUNDING(ceil, .weight = 2),
+    ROUNDING(trunc, .weight = 2),
+    POINTWISE_BY(lower_round, round, UNARY ", Int{0, 0, 1, 2, -1, 3} decimals=0",
+        .body = WHEN("decimals=0") "round(input)"
+                ALWAYS "s = narrow(scale);"
+                "larger = narrow(input * s);"
+                "smaller = narrow(" OR_ELSE("input / s", "input * (1 / s)") ");"
+                "r = round(where(enlarge, larger, smaller));"
+                OR_ELSE("where(enlarge, r / s, r * s)", "r * where(enlarge, 1 / s, s)"),
+        .dtypes = NUMBERS, IN_PLACE, .weight = 2),
+    // As input - trunc(input), without naming the input twice. That difference is never -0.
+    POINTWISE(frac, UNARY, "f = fmod(input, 1); where(f == 0, 0, f)",
+        .dtypes = FLOATS, IN_PLACE, .weight = 1),
+
+    POINTWISE(reciprocal, UNARY, "1 / input", TO_FLOAT, IN_PLACE, VARIES, .weight = 3),
+    FUNCTION(sqrt, .weight = 4),
+    POINTWISE(rsqrt, UNARY,
+        WHEN(":half") OR_ELSE("rsqrt(input)", "1 / narrow(sqrt(input))") ALWAYS "rsqrt(input)",
+        TO_FLOAT, IN_PLACE, VARIES, .weight = 3),
+    POINTWISE(hypot, TWO_TENSORS, "hypot(input, other)", PROMOTES(FLOATS), IN_PLACE, .weight = 1),
+
+    FUNCTION(exp, VARIES, .weight = 5),
+    FUNCTION(exp2, .weight = 1),
+    FUNCTION(expm1, VARIES, .weight = 2),
+    FUNCTION(log, VARIES, .weight = 5),
+    FUNCTION(log2, VARIES, .weight = 2),
+    FUNCTION(log10, VARIES, .weight = 1),
+    FUNCTION(log1p, VARIES, .weight = 2),
+    POINTWISE(xlogy, BINARY, X_TIMES("log"), TO_FLOAT, IN_PLACE, .weight = 1),
+    POINTWISE(xlog1py, BINARY, X_TIMES("log1p"), TO_FLOAT, SPECIAL(xlog1py), .weight = 1),
+    POINTWISE(logaddexp, TWO_TENSORS, LOG_ADD("log1p(exp(-gap))"), PROMOTES(FLOATS), .weight = 1),
+    POINTWISE(logaddexp2, TWO_TENSORS, LOG_ADD("log1p(exp2(-gap)) * 1.4426950408889634"),
+        PROMOTES(FLOATS), .weight = 1),
+    POINTWISE(logit, UNARY ", Number{1e-6, 0.25, 0.0, 0.001}? eps=None",
+        WHEN("!eps") "x = input;"
+        WHEN("eps") "top = narrow(1 - eps);"
+                    "x = where(input < eps, eps, where(input > top, top, input));"
+        ALWAYS "log(narrow(x / narrow(1 - x)))",
+        TO_FLOAT, IN_PLACE, .weight = 1),
+    POINTWISE(entr, UNARY,
+        "where(input == 0, 0, where(input < 0, -inf, -input * narrow(log(input))))",
+        TO_FLOAT, SPECIAL(entr), .weight = 1),
+
+    FUNCTION(sin, .weight = 3),
+    FUNCTION(cos, .weight = 3),
+    FUNCTION(tan, VARIES, .weight = 1),
+    FUNCTION(asin, VARIES, .weight = 1),
+    FUNCTION(acos, VARIES, .weight = 1),
+    FUNCTION(atan, .weight = 1),
+    POINTWISE(atan2, TWO_TENSORS, "atan2(input, other)", TO_FLOAT, IN_PLACE, .weight = 1),
+    POINTWISE(sinc, UNARY, "x = input * pi; where(input == 0, 1, sin(x) / x)",
+        TO_FLOAT, IN_PLACE, .weight = 1),
+    POINTWISE(deg2rad, UNARY, "input * 0.017453292519943295", TO_FLOAT, IN_PLACE, .weight = 1),
+    POINTWISE(rad2deg, UNARY, "input * 57.29577951308232", TO_FLOAT, IN_PLACE, .weight = 1),
+
+    FUNCTION(sinh, VARIES, .weight = 1),
+    FUNCTION(cosh, VARIES, .weight = 1),
+    FUNCTION(tanh, .weight = 5),
+    FUNCTION(asinh, .weight = 1),
+    FUNCTION(acosh, .weight = 1),
+    FUNCTION(atanh, .weight = 1),
+
+    FUNCTION(erf, .weight = 2),
+    FUNCTION(erfc, .weight = 1),
+    POINTWISE(ndtr, UNARY, "narrow(1 + narrow(erf(narrow(input * 0.7071067811865476)))) * 0.5",
+        TO_FLOAT, SPECIAL(ndtr), .weight = 1),
+};
+// clang-format on
+
+const OpTable ELEMENTARY_OPS = {rows, COUNT_OF(rows)};

@@ -1,0 +1,71 @@
+// Comparisons, logic, bits and selection.
+#include "ir/ops/pointwise.h"
+
+static Ref lower_isclose(Builder *builder) {
+    BUILD_CHECK(builder, build_real(builder, "rtol") >= 0 && build_real(builder, "atol") >= 0,
+                "rtol and atol may not be negative");
+    return pointwise_lower(builder);
+}
+
+// clang-format off
+#define COMPARISON(op, text, share)                                                                \
+    POINTWISE(op, BINARY, text, PROMOTES(ALL_DTYPES), IN_PLACE, .weight = (share))
+#define PROPERTY(op, text, share) POINTWISE(op, UNARY, text, .dtypes = ALL_DTYPES, .weight = (share))
+#define FLOAT_PROPERTY(op, text, otherwise)                                                        \
+    PROPERTY(op, WHEN(":whole") "input " otherwise " input" ALWAYS text, 1)
+#define LOGICAL(op, operator)                                                                      \
+    POINTWISE(op, TWO_TENSORS, "(input != 0) " operator " (other != 0)",                           \
+        PROMOTES(ALL_DTYPES), IN_PLACE, .weight = 1)
+#define BITWISE(op, formula, set, operands)                                                        \
+    POINTWISE(op, "Tensor input, Operand{" operands "} other", formula "(input, other)",           \
+        PROMOTES(set), IN_PLACE, .weight = 2)
+#define MASKS "0, 1, -1, 3, 15, 127, 128, 255"
+#define SHIFTS "0, 1, 2, 7, 8, 15, 16, 31, 32, 63, 64, -1"
+
+static Op rows[] = {
+    COMPARISON(eq, "input == other", 2),
+    COMPARISON(ne, "input != other", 2),
+    COMPARISON(lt, "input < other", 3),
+    COMPARISON(le, "input <= other", 2),
+    COMPARISON(gt, "input > other", 3),
+    COMPARISON(ge, "input >= other", 2),
+    POINTWISE_BY(lower_isclose, isclose,
+        TWO_TENSORS ", Number{0, 0.01, 0.5} rtol=1e-5, Number{0, 0.001, 1} atol=1e-8, "
+        "Bool equal_nan=False",
+        .body = "gap = abs(narrow(input - other));"
+                "close = (input == other) |"
+                "((gap < inf) & (gap <= narrow(atol + abs(narrow(rtol * other)))));"
+                WHEN("equal_nan=1") "close | (isnan(input) & isnan(other))"
+                ALWAYS "close",
+        .dtypes = FLOATS, .weight = 1),
+
+    PROPERTY(isnan, "isnan(input)", 2),
+    PROPERTY(signbit, "signbit(input)", 2),
+    FLOAT_PROPERTY(isinf, "abs(input) == inf", "!="),
+    FLOAT_PROPERTY(isposinf, "input == inf", "!="),
+    FLOAT_PROPERTY(isneginf, "input == -inf", "!="),
+    FLOAT_PROPERTY(isfinite, "abs(input) < inf", "=="),
+
+    LOGICAL(logical_and, "&"),
+    LOGICAL(logical_or, "|"),
+    LOGICAL(logical_xor, "!="),
+    POINTWISE(logical_not, UNARY, "input == 0", .dtypes = ALL_DTYPES, IN_PLACE, .weight = 1),
+
+    BITWISE(bitwise_and, "bit_and", INTEGERS | BOOLS, MASKS),
+    BITWISE(bitwise_or, "bit_or", INTEGERS | BOOLS, MASKS),
+    BITWISE(bitwise_xor, "bit_xor", INTEGERS | BOOLS, MASKS),
+    BITWISE(bitwise_left_shift, "shift_left", INTEGERS, SHIFTS),
+    BITWISE(bitwise_right_shift, "shift_right", INTEGERS, SHIFTS),
+    POINTWISE(bitwise_not, UNARY, WHEN(":bool") "!input" ALWAYS "neg(input) - 1",
+        .dtypes = INTEGERS | BOOLS, IN_PLACE, .weight = 2),
+
+    POINTWISE(where, "Mask condition, Operand input, Operand other",
+        "where(condition, input, other)",
+        PROMOTES(ALL_DTYPES), .variant = CHECKED_OPERANDS, .weight = 6),
+    POINTWISE(masked_fill,
+        "Tensor[...] input, Mask[~...] mask, Number{0, 1, -1, -inf, inf, nan, -10000.0, -0.0} value",
+        "where(mask, value, input)", .dtypes = ALL_DTYPES, IN_PLACE, .weight = 4),
+};
+// clang-format on
+
+const OpTable LOGIC_OPS = {rows, COUNT_OF(rows)};

@@ -1,0 +1,103 @@
+// Reductions and scans.
+#include "ir/ops/rowwise.h"
+
+static void fit_keepdim(Fitting *fitting) {
+    if (fitting->args[1].kind == ARG_NONE)
+        fitting->args[2] = BOOL_ARG(false);
+}
+
+static Ref lower_count_nonzero(Builder *builder) {
+    Ref nonzero = build_cast(builder, build_expression(builder, "input != 0"), DTYPE_I64);
+    unsigned mask = rowwise_dims(builder, build_shape(builder, nonzero).rank);
+    return rowwise_reduce_value(builder, nonzero, mask);
+}
+
+static Ref lower_vector_norm(Builder *builder) {
+    const Shape *shape = &build_node(builder, "x")->layout.shape;
+    BUILD_CHECK(builder, build_real(builder, "ord") >= 0 || shape_elements(shape) > 0,
+                "an empty tensor has no norm of negative order");
+    return rowwise_reduce(builder);
+}
+
+// cummax and cummin, whose variant is the fold of their values.
+static Ref lower_running_extreme(Builder *builder) {
+    Ref input = build_operand(builder, "input");
+    Shape shape = build_shape(builder, input);
+    unsigned mask = build_dims(builder, "dim", shape.rank);
+    Fold fold = (Fold)builder->op->variant;
+    if (builder->pick == 1)
+        fold = fold == FOLD_MAX ? FOLD_ARGMAX : FOLD_ARGMIN;
+    Ref scan = build_scan(builder, build_rows(builder, input, mask), fold);
+    return build_unrows(builder, body_result(builder, scan), shape, mask);
+}
+
+// clang-format off
+#define WITH_KEEPDIM(flags) .variant = KEEPDIM_NEEDS_DIM | (flags), .fit = fit_keepdim
+#define SPREAD(op, text, ...)                                                                      \
+    REDUCTION(op, OVER_DIMS ", Number{0, 1, 2, 0.5, 100} correction=1",                            \
+        WHEN(":second") MEAN                                                                       \
+        ALWAYS "variance = m2(x) / maximum(count(x) - correction, 0);" text,                       \
+        .dtypes = FLOATS, __VA_ARGS__)
+#define MEAN "mean(x)"
+#define EXTREME(op)                                                                                \
+    REDUCTION(op, OVER_GIVEN_DIM, WHEN(":second") "arg" #op "(x)" ALWAYS "a" #op "(x)",            \
+        .dtypes = ALL_DTYPES, .results = 2, .weight = 3)
+// PyTorch keeps u8 for these two, as it did before it had bool.
+#define TRUTH(op, fold)                                                                            \
+    REDUCTION(op, OVER_DIMS, "truth = " fold "(x != 0);" WHEN(":u8") "number(truth)" ALWAYS "truth",\
+        .dtypes = ALL_DTYPES, .variant = NO_EMPTY_DIMS, .weight = 2)
+#define SCAN(op, text, ...)                                                                        \
+    REDUCTION_BY(rowwise_map, op, "Tensor input, Dim dim" ANY_DTYPE, .body = text,                 \
+        .dtypes = ALL_DTYPES, .variant = SUMS_IN_I64, VARIES, __VA_ARGS__)
+#define RUNNING(op, fold)                                                                          \
+    REDUCTION_BY(lower_running_extreme, op, "Tensor input, Dim dim", .variant = (fold),            \
+        .dtypes = ALL_DTYPES, .results = 2, .weight = 1)
+
+static Op rows[] = {
+    REDUCTION(sum, OVER_DIMS ANY_DTYPE, "sum(x)",
+        .dtypes = ALL_DTYPES, WITH_KEEPDIM(SUMS_IN_I64), VARIES, .weight = 8),
+    REDUCTION(nansum, OVER_DIMS, "sum(where(isnan(x), 0, x))",
+        .dtypes = ALL_DTYPES, .variant = SUMS_IN_I64, .weight = 1),
+    REDUCTION(prod, OVER_DIM ANY_DTYPE, "prod(x)",
+        .dtypes = ALL_DTYPES, WITH_KEEPDIM(SUMS_IN_I64), VARIES, .weight = 2),
+    REDUCTION(mean, OVER_DIMS FLOAT_DTYPE, MEAN,
+        .dtypes = FLOATS, WITH_KEEPDIM(NEEDS_FLOAT), .weight = 6),
+    REDUCTION(nanmean, OVER_DIMS,
+        "narrow(sum(where(isnan(x), 0, x))) / narrow(sum(number(!isnan(x))))",
+        .dtypes = FLOATS, .weight = 1),
+    SPREAD(var, "variance", .weight = 3),
+    SPREAD(std, "sqrt(variance)", .weight = 3),
+    SPREAD(var_mean, "variance", .results = 2, .weight = 2),
+    SPREAD(std_mean, "sqrt(variance)", .results = 2, .weight = 1),
+    REDUCTION_BY(lower_vector_norm, vector_norm,
+        "Tensor x, Number" ORDERS " ord=2, Dims? dim=None, Bool keepdim=False",
+        .body = NORM_OF_ORDER("ord") ALWAYS "norm",
+        .dtypes = FLOATS, .torch = "torch.linalg.vector_norm", VARIES, .weight = 3),
+    REDUCTION(logsumexp, "Tensor input, Dims dim, Bool keepdim=False",
+        WHEN(":empty") "log(sum(x))"
+        ALWAYS "top = amax(x); top = where(abs(top) == inf, 0, top);"
+        "narrow(log(narrow(sum(narrow(exp(narrow(x - top))))))) + top",
+        TO_FLOAT, .variant = NO_EMPTY_DIMS, VARIES, .weight = 2),
+
+    REDUCTION(amax, OVER_DIMS, "amax(x)", .dtypes = ALL_DTYPES, .weight = 4),
+    REDUCTION(amin, OVER_DIMS, "amin(x)", .dtypes = ALL_DTYPES, .weight = 2),
+    REDUCTION(aminmax, OVER_DIM, WHEN(":second") "amax(x)" ALWAYS "amin(x)",
+        .dtypes = ALL_DTYPES, .results = 2, .no_gradient = true, .weight = 1),
+    EXTREME(max),
+    EXTREME(min),
+    REDUCTION(argmax, OVER_DIM, "argmax(x)", .dtypes = NUMBERS, .weight = 3),
+    REDUCTION(argmin, OVER_DIM, "argmin(x)", .dtypes = NUMBERS, .weight = 3),
+
+    TRUTH(any, "sum"),
+    TRUTH(all, "prod"),
+    REDUCTION_BY(lower_count_nonzero, count_nonzero, "Tensor input, Dims? dim=None",
+        .body = "sum(x)", .dtypes = ALL_DTYPES, .weight = 1),
+
+    SCAN(cumsum, "cumsum(x)", .weight = 4),
+    SCAN(cumprod, "cumprod(x)", .weight = 2),
+    RUNNING(cummax, FOLD_MAX),
+    RUNNING(cummin, FOLD_MIN),
+};
+// clang-format on
+
+const OpTable REDUCTION_OPS = {rows, COUNT_OF(rows)};
