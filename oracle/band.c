@@ -1,0 +1,70 @@
+#include "oracle/band.h"
+
+typedef enum { PLACE_INSIDE, PLACE_NEAR, PLACE_FAR } Place;
+
+bool band_covers(const Result *band, int count, int observation, const Observed *eager) {
+    for (int i = 0; i < count; i++) {
+        if (band[i].status != RUN_OK || observation >= band[i].count) {
+            return false;
+        }
+        const Observed *observed = &band[i].observed[observation];
+        if (!shape_equal(&observed->layout.shape, &eager->layout.shape) ||
+            dtype_is_float(observed->dtype) != dtype_is_float(eager->dtype)) {
+            return false;
+        }
+    }
+    return count > 0;
+}
+
+// The runs' results for one element, as the element's own dtype would hold them.
+static Envelope gather_runs(const Result *band, int count, int observation, int64_t element,
+                            DType dtype) {
+    Envelope runs = envelope_of_flags(0);
+    for (int i = 0; i < count; i++) {
+        const Observed *observed = &band[i].observed[observation];
+        Cell value = dtype_load(observed->dtype, observed->data, element);
+        Envelope run = envelope_of(dtype, dtype_convert(observed->dtype, dtype, value));
+        runs = i == 0 ? run : runs;
+        envelope_join(dtype, &runs, &run);
+    }
+    return runs;
+}
+
+static Place place_of(const Envelope *runs, Yardstick *yardstick, Cell value) {
+    if (!dtype_is_float(yardstick->dtype) || !envelope_has_finite(runs)) {
+        return envelope_contains(yardstick->dtype, runs, value) ? PLACE_INSIDE : PLACE_FAR;
+    }
+    double low = envelope_finite_low(runs);
+    double high = envelope_finite_high(runs);
+    double scale = greater(greater(-low, high), yardstick_median(yardstick));
+    double margin = 4 * (high - low) + yardstick->share / 4 * scale +
+                    4 * DTYPES[yardstick->dtype].smallest_normal;
+    if (isinf(value.f)) { // as near as the greatest finite value is
+        value.f = copysign(DTYPES[yardstick->dtype].largest, value.f);
+    }
+    double distance = isnan(value.f) ? HUGE_VAL : greater(low - value.f, value.f - high);
+    return distance <= margin ? PLACE_INSIDE : distance <= 4 * margin ? PLACE_NEAR : PLACE_FAR;
+}
+
+Verdict band_verdict(const Result *band, int count, int observation, int64_t element,
+                     Yardstick *yardstick, Cell eager, Cell fused) {
+    DType dtype = yardstick->dtype;
+    Envelope runs = gather_runs(band, count, observation, element, dtype);
+    if (envelope_is_loose(yardstick, &runs)) {
+        return VERDICT_UNSTABLE;
+    }
+    // The band cannot tell whether the sign of a zero is open.
+    if (difference_symptom(dtype, eager, fused) == SYMPTOM_ZERO_SIGN) {
+        return VERDICT_UNEXPLAINED;
+    }
+    Place eager_place = place_of(&runs, yardstick, eager);
+    Place fused_place = place_of(&runs, yardstick, fused);
+    if (eager_place != PLACE_FAR && fused_place != PLACE_FAR) {
+        return VERDICT_UNSTABLE;
+    }
+    // An f64 run is no better a reference than the f64 result that it is to judge.
+    if (dtype == DTYPE_F64 || (eager_place != PLACE_INSIDE && fused_place != PLACE_INSIDE)) {
+        return VERDICT_UNEXPLAINED;
+    }
+    return eager_place == PLACE_INSIDE ? VERDICT_MISCOMPILE : VERDICT_EAGER_FAULT;
+}

@@ -1,0 +1,393 @@
+#include "oracle/band.h"
+#include "oracle/judge_state.h"
+
+#include <string.h>
+
+// One difference.
+typedef struct {
+    Verdict verdict;
+    Symptom symptom;
+    int observation;
+    int64_t element;
+    bool gross;
+    double size;
+    bool from_band;
+} Difference;
+
+// The differences of a case, or of one of its observations.
+typedef struct {
+    Difference worst;
+    int64_t counts[VERDICT_COUNT];
+    bool needs_band, eager_outside;
+} Tally;
+
+static const Tally NO_DIFFERENCE = {
+    .worst = {.verdict = VERDICT_AGREE, .observation = -1, .element = -1}};
+
+Judge *judge_new(const Graph *graph, Rewrites profile, Arena *arena) {
+    Judge *judge = ARENA_ARRAY(arena, Judge, 1);
+    *judge = (Judge){.graph = graph, .arena = arena, .bounds = bounds_new(graph, profile, arena)};
+    judge->has_16_bits = ARENA_ARRAY(arena, bool, graph->step_count);
+    bool any_16_bits = false;
+    bool opaque_domains = false;
+    for (Ref ref = 0; ref < graph->step_count; ref++) {
+        const Step *step = &graph->steps[ref];
+        bool rounds = step->kind == STEP_CAST || step->kind == STEP_OPAQUE;
+        // An opaque step does not name its operands, so it may depend on any earlier step.
+        bool has_16_bits =
+            (rounds && dtype_is_half(step->dtype)) || (step->kind == STEP_OPAQUE && any_16_bits);
+        for (int i = 0; i < MAX_OPERANDS; i++) {
+            has_16_bits |= step->operands[i] != NO_REF && judge->has_16_bits[step->operands[i]];
+        }
+        judge->has_16_bits[ref] = has_16_bits;
+        any_16_bits |= has_16_bits;
+        judge->has_domains |= step->kind == STEP_REQUIRE && !step->fixed;
+        opaque_domains |= step->kind == STEP_REQUIRE && step->opaque;
+    }
+    judge->has_domains &= !opaque_domains;
+    return judge;
+}
+
+bool judge_is_modelled(const Judge *judge, Ref ref, const Observed *observed) {
+    const Step *step = &judge->graph->steps[ref];
+    return !step->opaque && observed->dtype == step->dtype &&
+           shape_equal(&observed->layout.shape, &step->shape);
+}
+
+Yardstick judge_yardstick(const Judge *judge, Ref step, const Observed *observed) {
+    return (Yardstick){
+        .dtype = observed->dtype,
+        .share = difference_share(judge->has_16_bits[step] || dtype_is_half(observed->dtype)),
+        .count = shape_elements(&observed->layout.shape),
+        .data = observed->data,
+    };
+}
+
+Yardstick judge_step_yardstick(Judge *judge, Ref ref) {
+    const Step *step = &judge->graph->steps[ref];
+    return (Yardstick){
+        .dtype = step->dtype,
+        .share = difference_share(judge->has_16_bits[ref] || dtype_is_half(step->dtype)),
+        .count = step->elements,
+        .envelopes = bounds_of(judge->bounds, ref),
+    };
+}
+
+static bool is_worse(const Difference *a, const Difference *b) {
+    static const int SERIOUSNESS[SYMPTOM_COUNT] = {
+        [SYMPTOM_SHAPE] = 8, [SYMPTOM_DTYPE] = 7, [SYMPTOM_NAN] = 6,    [SYMPTOM_INF] = 5,
+        [SYMPTOM_VALUE] = 4, [SYMPTOM_ALIAS] = 3, [SYMPTOM_STRIDE] = 2, [SYMPTOM_ZERO_SIGN] = 1,
+    };
+    if (a->verdict != b->verdict) {
+        return a->verdict < b->verdict;
+    }
+    if (a->symptom != b->symptom) {
+        return SERIOUSNESS[a->symptom] > SERIOUSNESS[b->symptom];
+    }
+    if (a->from_band != b->from_band) {
+        return b->from_band;
+    }
+    return a->gross != b->gross ? a->gross : a->size > b->size;
+}
+
+static void record(Tally *tally, const Difference *difference) {
+    tally->counts[difference->verdict]++;
+    if (is_worse(difference, &tally->worst)) {
+        tally->worst = *difference;
+    }
+}
+
+static void record_metadata(Tally *tally, int observation, Symptom symptom) {
+    record(tally, &(Difference){.verdict = VERDICT_MISCOMPILE,
+                                .symptom = symptom,
+                                .observation = observation,
+                                .element = -1});
+}
+
+// Only strides that lead to another element count, as in PyTorch's own checks.
+static bool strides_differ(const Layout *a, const Layout *b) {
+    for (int i = 0; i < a->shape.rank; i++) {
+        if (a->shape.dims[i] > 1 && a->strides[i] != b->strides[i]) {
+            return true;
+        }
+    }
+    return false;
+}
+
+// One observation of a case, on both sides.
+typedef struct {
+    const Case *test;
+    int index;
+    const Observed *eager, *fused;
+    Yardstick yardstick;
+    const uint8_t *excused;
+} Comparison;
+
+static inline bool same_bits(DType dtype, const void *a, const void *b, int64_t index) {
+    size_t offset = dtype_bytes(dtype, index);
+    const char *left = (const char *)a + offset;
+    const char *right = (const char *)b + offset;
+    // A constant size lets the compiler make the commonest case one comparison.
+    return DTYPES[dtype].size == 4 ? memcmp(left, right, 4) == 0
+                                   : memcmp(left, right, dtype_bytes(dtype, 1)) == 0;
+}
+
+// Fills in all but the verdict, or gives false if there is nothing to judge in this element.
+static bool measure(Comparison *comparison, int64_t element, Cell *eager, Cell *fused,
+                    Difference *difference) {
+    DType dtype = comparison->eager->dtype;
+    if (same_bits(dtype, comparison->eager->data, comparison->fused->data, element) ||
+        (comparison->excused && comparison->excused[element])) {
+        return false;
+    }
+    *eager = dtype_load(dtype, comparison->eager->data, element);
+    *fused = dtype_load(dtype, comparison->fused->data, element);
+    *difference = (Difference){
+        .symptom = difference_symptom(dtype, *eager, *fused),
+        .observation = comparison->index,
+        .element = element,
+        .gross = difference_is_gross(&comparison->yardstick, *eager, *fused),
+        .size = difference_size(dtype, *eager, *fused),
+    };
+    return true;
+}
+
+static Verdict verdict_for(bool eager_inside, bool fused_inside, bool gross) {
+    if (eager_inside != fused_inside) {
+        return eager_inside ? VERDICT_MISCOMPILE : VERDICT_EAGER_FAULT;
+    }
+    return !gross ? VERDICT_NOISE : eager_inside ? VERDICT_UNSTABLE : VERDICT_UNEXPLAINED;
+}
+
+static void judge_by_envelopes(Judge *judge, Comparison *comparison, Ref step, Tally *tally) {
+    DType dtype = comparison->eager->dtype;
+    const Envelope *envelopes = NULL;
+    for (int64_t i = 0; i < comparison->yardstick.count; i++) {
+        Cell eager;
+        Cell fused;
+        Difference difference;
+        if (!measure(comparison, i, &eager, &fused, &difference) ||
+            difference.symptom == SYMPTOM_NONE) {
+            continue;
+        }
+        envelopes = envelopes ? envelopes : bounds_of(judge->bounds, step);
+        bool eager_inside = envelope_contains(dtype, &envelopes[i], eager);
+        bool fused_inside = envelope_contains(dtype, &envelopes[i], fused);
+        difference.verdict = verdict_for(eager_inside, fused_inside, difference.gross);
+        tally->eager_outside |= !eager_inside;
+        record(tally, &difference);
+    }
+}
+
+// A buffer that no op writes keeps its bits, down to the payload of a NaN.
+static void judge_unwritten(Comparison *comparison, const void *original, Tally *tally) {
+    DType dtype = comparison->eager->dtype;
+    for (int64_t i = 0; i < comparison->yardstick.count; i++) {
+        Cell eager;
+        Cell fused;
+        Difference difference;
+        if (measure(comparison, i, &eager, &fused, &difference)) {
+            bool eager_kept = same_bits(dtype, comparison->eager->data, original, i);
+            bool fused_kept = same_bits(dtype, comparison->fused->data, original, i);
+            difference.verdict = verdict_for(eager_kept, fused_kept, difference.gross);
+            if (difference.symptom == SYMPTOM_NONE) {
+                difference.symptom = SYMPTOM_NAN;
+            }
+            tally->eager_outside |= !eager_kept;
+            record(tally, &difference);
+        }
+    }
+}
+
+// Whether an input is so large or small that its square leaves the dtype's range. A correct
+// algorithm may then overflow or underflow where the band, which runs in f64, does not.
+static bool has_extreme_inputs(const Judge *judge) {
+    const Graph *graph = judge->graph;
+    for (int i = graph->output_count; i < graph->observation_count; i++) {
+        const Step *step = &graph->steps[graph->observations[i].step];
+        const void *data = bounds_input(judge->bounds, graph->observations[i].node);
+        for (int64_t k = 0; dtype_is_float(step->dtype) && k < step->elements; k++) {
+            ValueClass class = dtype_classify(step->dtype, dtype_load(step->dtype, data, k));
+            if (class == CLASS_HUGE || class == CLASS_TINY || class == CLASS_SUBNORMAL) {
+                return true;
+            }
+        }
+    }
+    return false;
+}
+
+// `convicts` false turns what would be a fault of either side into unexplained.
+static void judge_by_band(Comparison *comparison, bool has_band, bool convicts, Tally *tally) {
+    const Case *test = comparison->test;
+    for (int64_t i = 0; i < comparison->yardstick.count; i++) {
+        Cell eager;
+        Cell fused;
+        Difference difference;
+        if (!measure(comparison, i, &eager, &fused, &difference) ||
+            difference.symptom == SYMPTOM_NONE) {
+            continue;
+        }
+        difference.verdict = difference.gross ? VERDICT_UNEXPLAINED : VERDICT_NOISE;
+        if (difference.gross && has_band) {
+            Verdict verdict = band_verdict(test->band, test->band_count, comparison->index, i,
+                                           &comparison->yardstick, eager, fused);
+            difference.verdict =
+                convicts || verdict == VERDICT_UNSTABLE ? verdict : VERDICT_UNEXPLAINED;
+            difference.from_band = true;
+        }
+        record(tally, &difference);
+    }
+}
+
+static void judge_opaque(const Judge *judge, Comparison *comparison, Tally *tally) {
+    const Case *test = comparison->test;
+    bool has_band = band_covers(test->band, test->band_count, comparison->index, comparison->eager);
+    Tally trial = NO_DIFFERENCE;
+    judge_by_band(comparison, has_band, true, &trial);
+    tally->needs_band |= test->band_count == 0 && trial.counts[VERDICT_UNEXPLAINED] > 0;
+    // A few runs can all fall on one side of a threshold by chance. So where most differences in a
+    // tensor are seen to be ill-conditioned, the rest are no evidence of a fault.
+    int64_t faults = trial.counts[VERDICT_MISCOMPILE] + trial.counts[VERDICT_EAGER_FAULT];
+    bool convicts = faults > trial.counts[VERDICT_UNSTABLE] && !has_extreme_inputs(judge);
+    judge_by_band(comparison, has_band, convicts, tally);
+}
+
+static void judge_observation(Judge *judge, const Case *test, int index, Tally *tally) {
+    const Observation *observation = &judge->graph->observations[index];
+    const Observed *eager = &test->eager->observed[index];
+    const Observed *fused = &test->fused->observed[index];
+    if (!shape_equal(&eager->layout.shape, &fused->layout.shape)) {
+        record_metadata(tally, index, SYMPTOM_SHAPE);
+        return;
+    }
+    if (eager->dtype != fused->dtype) {
+        record_metadata(tally, index, SYMPTOM_DTYPE);
+        return;
+    }
+    int64_t count = shape_elements(&eager->layout.shape);
+    if (count == 0) {
+        return;
+    }
+    if (!test->values_only && eager->storage != fused->storage) {
+        record_metadata(tally, index, SYMPTOM_ALIAS);
+    } else if (!test->values_only && strides_differ(&eager->layout, &fused->layout)) {
+        record_metadata(tally, index, SYMPTOM_STRIDE);
+    }
+    if (memcmp(eager->data, fused->data, dtype_bytes(eager->dtype, count)) == 0) {
+        return;
+    }
+    Comparison comparison = {test,
+                             index,
+                             eager,
+                             fused,
+                             judge_yardstick(judge, observation->step, eager),
+                             test->excused ? test->excused[index] : NULL};
+    if (!judge_is_modelled(judge, observation->step, eager)) {
+        tally->eager_outside |= !judge->graph->steps[observation->step].opaque;
+        judge_opaque(judge, &comparison, tally);
+    } else if (observation->is_input && !observation->written) {
+        judge_unwritten(&comparison, bounds_input(judge->bounds, observation->node), tally);
+    } else {
+        judge_by_envelopes(judge, &comparison, observation->step, tally);
+    }
+}
+
+static Judgement judgement_of(Verdict verdict, Symptom symptom) {
+    return (Judgement){.verdict = verdict, .symptom = symptom, .observation = -1, .element = -1};
+}
+
+static Judgement judge_runs(Judge *judge, const Case *test) {
+    static const Symptom FAILURES[] = {[RUN_RAISED] = SYMPTOM_EXCEPTION,
+                                       [RUN_DIED] = SYMPTOM_SIGNAL,
+                                       [RUN_TIMED_OUT] = SYMPTOM_TIMEOUT};
+    int count = judge->graph->observation_count;
+    if (test->eager->status == RUN_DIED) {
+        return judgement_of(VERDICT_EAGER_FAULT, SYMPTOM_SIGNAL);
+    }
+    if (test->eager->status != RUN_OK || test->eager->count != count) {
+        return judgement_of(VERDICT_REJECTED, SYMPTOM_NONE);
+    }
+    if (test->fused->status != RUN_OK) {
+        return judgement_of(VERDICT_CRASH, FAILURES[test->fused->status]);
+    }
+    if (test->fused->count != count) {
+        return judgement_of(VERDICT_MISCOMPILE, SYMPTOM_SHAPE);
+    }
+    Tally tally = NO_DIFFERENCE;
+    bounds_bind(judge->bounds, test->set);
+    for (int i = 0; i < count; i++) {
+        judge_observation(judge, test, i, &tally);
+    }
+    return (Judgement){
+        .verdict = tally.worst.verdict,
+        .symptom = tally.worst.symptom,
+        .observation = tally.worst.observation,
+        .element = tally.worst.element,
+        .count = tally.counts[tally.worst.verdict],
+        .needs_band = tally.needs_band,
+        .from_band = tally.worst.from_band,
+        .eager_outside = tally.eager_outside,
+    };
+}
+
+// Eager does not check every domain (that a table is sorted, or a divisor on a GPU nonzero), and
+// outside one neither side promises anything.
+static bool keeps_to_domains(Judge *judge, const Case *test) {
+    if (!judge->has_domains) {
+        return true;
+    }
+    if (!judge->evaluation) {
+        judge->evaluation = evaluation_new(judge->graph, judge->arena);
+    }
+    evaluation_bind(judge->evaluation, test->set);
+    return evaluation_accepts(judge->evaluation);
+}
+
+Judgement judge_case(Judge *judge, const Case *test) {
+    Judgement judgement = judge_runs(judge, test);
+    if (verdict_is_divergence(judgement.verdict) && !keeps_to_domains(judge, test)) {
+        return judgement_of(VERDICT_REJECTED, SYMPTOM_NONE);
+    }
+    return judgement;
+}
+
+static bool is_tight(DType dtype, const Envelope *envelope, double value) {
+    if (envelope->flags & MAY_NONFINITE) {
+        return false;
+    }
+    Envelope stored = envelope_stored(dtype, envelope);
+    double allowed = 0.05 * fabs(value);
+    return value - envelope_finite_low(&stored) <= allowed &&
+           envelope_finite_high(&stored) - value <= allowed;
+}
+
+bool judge_measure(Judge *judge, const Case *test, Tightness *tightness) {
+    const Graph *graph = judge->graph;
+    if (test->eager->status != RUN_OK || test->eager->count != graph->observation_count) {
+        return true;
+    }
+    bool inside = true;
+    bounds_bind(judge->bounds, test->set);
+    for (int index = 0; index < graph->output_count; index++) {
+        Ref ref = graph->observations[index].step;
+        const Step *step = &graph->steps[ref];
+        const Observed *eager = &test->eager->observed[index];
+        if (!judge_is_modelled(judge, ref, eager)) {
+            inside &= step->opaque;
+            continue;
+        }
+        const Envelope *envelopes = bounds_of(judge->bounds, ref);
+        for (int64_t i = 0; i < step->elements; i++) {
+            Cell value = dtype_load(step->dtype, eager->data, i);
+            inside &= envelope_contains(step->dtype, &envelopes[i], value);
+            if (dtype_is_float(step->dtype)) {
+                bool finite = isfinite(value.f);
+                tightness->elements++;
+                tightness->nan += isnan(value.f) ? 1 : 0;
+                tightness->finite += finite;
+                tightness->tight += finite && is_tight(step->dtype, &envelopes[i], value.f);
+            }
+        }
+    }
+    return inside;
+}

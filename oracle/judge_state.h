@@ -1,0 +1,23 @@
+// What the files of the judge share. Nothing outside oracle/ includes this.
+#pragma once
+
+#include "ir/evaluate.h"
+#include "oracle/bounds.h"
+#include "oracle/difference.h"
+#include "oracle/judge.h"
+
+struct Judge {
+    const Graph *graph;
+    Arena *arena;
+    Bounds *bounds;
+    bool *has_16_bits;      // for each step: it, or one that it depends on, was rounded to 16 bits
+    bool has_domains;       // some STEP_REQUIRE depends on the inputs, and none on an opaque step
+    Evaluation *evaluation; // to check those; made when it is first needed
+};
+
+// Whether a result has the dtype and shape that the graph predicts, so that envelopes apply to it.
+bool judge_is_modelled(const Judge *judge, Ref step, const Observed *observed);
+// The yardstick for a step's values as they were observed.
+Yardstick judge_yardstick(const Judge *judge, Ref step, const Observed *observed);
+// The yardstick for a step's envelopes.
+Yardstick judge_step_yardstick(Judge *judge, Ref step);
