@@ -26,11 +26,49 @@ Graph *gen_crossover(const GenOptions *options, const Graph *first, const Graph 
                      Random *random, Arena *arena);
 
 // Fills `count` input sets that lie one after another. The first holds the graph's own values, and
-// the others differ from it and from each other. They keep to the inputs' domains.
+// the others differ from it and from each other, unless the inputs are too small for that. They
+// keep to the inputs' domains.
 void gen_input_sets(const Graph *graph, Random *random, int count, void *sets);
 
 // What a graph exercises besides its ops and dtypes, for reports of what a campaign reached.
+typedef enum {
+    TRAIT_ZERO_DIM,
+    TRAIT_EMPTY,
+    TRAIT_LARGE,
+    TRAIT_TRANSPOSED_INPUT,
+    TRAIT_CHANNELS_LAST_INPUT,
+    TRAIT_SLICED_INPUT,
+    TRAIT_OFFSET_INPUT,
+    TRAIT_EXPANDED_INPUT,
+    TRAIT_SHARED_INPUTS,
+    TRAIT_BROADCAST,
+    TRAIT_MIXED_DTYPES,
+    TRAIT_NUMBER_OPERAND,
+    TRAIT_REPEATED_OPERAND,
+    TRAIT_MADE_OPERAND,
+    TRAIT_VIEW,
+    TRAIT_DTYPE_VIEW,
+    TRAIT_WRITE_TO_INPUT,
+    TRAIT_WRITE_TO_INTERMEDIATE,
+    TRAIT_WRITE_THROUGH_VIEW,
+    TRAIT_READ_BEFORE_WRITE,
+    TRAIT_READ_AFTER_WRITE,
+    TRAIT_SEVERAL_OUTPUTS,
+    TRAIT_OUTPUT_ALIASES_INPUT,
+    TRAIT_OUTPUTS_ALIAS,
+    // Only graphs for a framework have the rest.
+    TRAIT_FRAMEWORK_OP,
+    TRAIT_GRADIENT,
+    TRAIT_AUTOCAST,
+    TRAIT_DYNAMIC,
+    TRAIT_SCALAR_INPUT,
+    TRAIT_EARLIER_SIZES,
+    TRAIT_EARLIER_SCALARS,
+    TRAIT_EARLIER_ALIASING,
+} Trait;
+
 typedef uint32_t Traits;
+#define TRAIT_BIT(trait) (1U << (trait))
 extern const char *const TRAIT_NAMES[]; // "transposed input", "write through a view", ...
 extern const int TRAIT_COUNT;
 Traits graph_traits(const Graph *graph);

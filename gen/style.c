@@ -1,0 +1,185 @@
+// Draws the leanings of one graph, and then ops and dtypes by them.
+#include "gen/draft.h"
+
+#include <math.h>
+
+static const double DTYPE_WEIGHTS[DTYPE_COUNT] = {
+    [DTYPE_F32] = 54, [DTYPE_F64] = 7, [DTYPE_F16] = 8, [DTYPE_BF16] = 8, [DTYPE_I64] = 6,
+    [DTYPE_I32] = 6,  [DTYPE_I16] = 2, [DTYPE_I8] = 3,  [DTYPE_U8] = 4,   [DTYPE_BOOL] = 2,
+};
+
+static const double THEME_WEIGHTS[THEME_COUNT] = {
+    [THEME_PLAIN] = 75,    [THEME_GRADIENT] = 13, [THEME_AUTOCAST] = 1.5, [THEME_DYNAMIC] = 4.5,
+    [THEME_SCALARS] = 2.5, [THEME_SIZES] = 2,     [THEME_ALIASING] = 1.5,
+};
+
+int draw_weighted(Random *random, const double *weights, int count) {
+    double total = 0;
+    for (int i = 0; i < count; i++)
+        total += weights[i];
+    double left = random_unit(random) * total;
+    int drawn = -1;
+    for (int i = 0; i < count && left >= 0; i++) {
+        if (weights[i] > 0)
+            drawn = i;
+        left -= weights[i];
+    }
+    return drawn;
+}
+
+static int draw_dtype(Random *random, DTypeSet allowed) {
+    double weights[DTYPE_COUNT];
+    for (int i = 0; i < DTYPE_COUNT; i++)
+        weights[i] = allowed & DTYPE_BIT(i) ? DTYPE_WEIGHTS[i] : 0;
+    return draw_weighted(random, weights, DTYPE_COUNT);
+}
+
+bool draft_draw_dtype(Draft *draft, DTypeSet allowed, bool mixed, DType *dtype) {
+    allowed &= draft->options.dtypes;
+    DTypeSet own = DTYPE_BIT(draft->style.dtype);
+    if (!mixed && allowed & own)
+        allowed = own;
+    else if (allowed & ~own)
+        allowed &= ~own;
+    if (allowed == 0)
+        return false;
+    *dtype = (DType)draw_dtype(draft->random, allowed);
+    return true;
+}
+
+Theme style_draw_theme(const GenOptions *options, Random *random) {
+    if (!options->for_framework)
+        return THEME_PLAIN;
+    Theme theme = (Theme)draw_weighted(random, THEME_WEIGHTS, THEME_COUNT);
+    bool needs_floats = theme == THEME_GRADIENT || theme == THEME_AUTOCAST;
+    return needs_floats && options->dtypes != 0 && !(options->dtypes & FLOATS) ? THEME_PLAIN
+                                                                               : theme;
+}
+
+bool style_allows(const GenOptions *options, Theme theme, const Op *op) {
+    if ((options->ops && !options->ops[op->index]) || op->outside)
+        return false;
+    if (op->framework_only && !options->for_framework)
+        return false;
+    if (theme == THEME_GRADIENT && op->only_in_place)
+        return false;
+    return theme != THEME_AUTOCAST || op->autocast != AUTOCAST_VARIES;
+}
+
+static bool takes_numbers(const Op *op) {
+    for (int i = 1; i < op->param_count; i++)
+        if (op->params[i].kind == PARAM_OPERAND || op->params[i].kind == PARAM_NUMBER)
+            return true;
+    return false;
+}
+
+// How much more often an op suits the graph's theme and leanings than its row says.
+static double affinity(const Style *style, const Op *op) {
+    double factor = op->dtypes & DTYPE_BIT(style->dtype) ? 1 : 0.15;
+    if (!dtype_is_float(style->dtype) && op->promotion == PROMOTE_FLOAT)
+        factor *= 0.2;
+    if (style->in_place > 0.1)
+        factor *= op->only_in_place ? 4 : op->family == FAMILY_MOVEMENT ? 1.5 : 1;
+    switch (style->theme) {
+    case THEME_GRADIENT:
+        // Backward formulas of pointwise ops are simple; the others are kernels of their own.
+        return factor * (op->no_gradient ? 0.02 : op->family == FAMILY_POINTWISE ? 0.5 : 1);
+    case THEME_AUTOCAST:
+        return factor * (op->autocast == AUTOCAST_LOWERS ? 6 : 1);
+    case THEME_SCALARS:
+        return factor * (takes_numbers(op) ? 6 : 1);
+    case THEME_DYNAMIC:
+    case THEME_SIZES:
+        return factor * (op->family == FAMILY_POINTWISE ? 0.4 : 1);
+    default:
+        return factor;
+    }
+}
+
+static double one_of(Random *random, double usual, double other, double chance_of_other) {
+    return random_chance(random, chance_of_other) ? other : usual;
+}
+
+static double *draw_weights(const GenOptions *options, const Style *style, Random *random,
+                            Arena *arena) {
+    double families[FAMILY_COUNT];
+    for (int i = 0; i < FAMILY_COUNT; i++)
+        families[i] = one_of(random, one_of(random, 1, 0.15, 0.3), 3, 0.2);
+    // In some graphs a few ops dominate, so that they meet themselves and each other.
+    double favoured = one_of(random, 0, 0.02, 0.4);
+    double *weights = ARENA_ARRAY(arena, double, op_count());
+    for (int i = 0; i < op_count(); i++) {
+        const Op *op = op_at(i);
+        if (style_allows(options, style->theme, op))
+            weights[i] = fmax(op->weight, 1) * families[op->family] * affinity(style, op) *
+                         one_of(random, 1, 40, favoured);
+    }
+    return weights;
+}
+
+static int64_t draw_elements(const GenOptions *options, Random *random) {
+    double octaves = -2.5 + 3.3 * random_unit(random);
+    double rare = random_unit(random);
+    if (rare < 0.01)
+        octaves = 4 + 3.5 * random_unit(random); // long reductions are split
+    else if (rare < 0.08)
+        octaves = 1 + 2.5 * random_unit(random); // loops are tiled
+    else if (rare < 0.18)
+        octaves = -7 + 4 * random_unit(random); // loops are unrolled, or stay scalar
+    double elements = (double)options->elements * exp2(octaves);
+    return (int64_t)fmin(fmax(elements, 2), (double)DEFAULT_LIMITS.elements / 16);
+}
+
+static void lean_to_theme(Style *style, const GenOptions *options, Random *random) {
+    if (style->theme == THEME_GRADIENT) {
+        style->in_place = style->shared = 0;
+        if (!dtype_is_float(style->dtype) && options->dtypes & FLOATS)
+            style->dtype = (DType)draw_dtype(random, options->dtypes & FLOATS);
+    } else if (style->theme == THEME_AUTOCAST && options->dtypes & DTYPE_BIT(DTYPE_F32)) {
+        style->dtype = DTYPE_F32;
+    } else if (style->theme == THEME_SCALARS) {
+        style->number_operand = 0.8;
+        style->keeps_default = 0.3;
+    } else if (style->theme == THEME_ALIASING) {
+        style->in_place = 0.5;
+        style->shared = one_of(random, 0.8, 0, 0.3);
+        style->mixed = 0;
+    }
+    // A size that changes between calls must pass through every op, which long graphs seldom allow.
+    if (style->theme == THEME_SIZES || style->theme == THEME_ALIASING ||
+        style->theme == THEME_GRADIENT)
+        style->op_count = (2 * style->op_count + 2) / 3;
+}
+
+Style style_draw(const GenOptions *options, Theme theme, Random *random, Arena *arena) {
+    Style style = {.theme = theme};
+    style.dtype = (DType)draw_dtype(random, options->dtypes);
+    style.op_count = (int)fmax(1, round(options->op_count * (0.6 + 0.8 * random_unit(random))));
+    style.elements = draw_elements(options, random);
+    style.mixed = one_of(random, 0.01, 0.3, 0.3);
+    style.strided = one_of(random, 0.04, 0.55, 0.35);
+    style.shared = one_of(random, 0, 0.4, 0.06);
+    style.empty = one_of(random, 0, 0.2, 0.03);
+    style.in_place = one_of(random, 0.01, 0.45, 0.22);
+    style.keeps_default = one_of(random, 0.55, 0.2, 0.5);
+    style.number_operand = one_of(random, 0.25, 0.6, 0.2);
+    style.returned = one_of(random, 0.05, 0.4, 0.4);
+    if (style.elements > 16 * options->elements)
+        style.op_count = (style.op_count + 2) / 3;
+    lean_to_theme(&style, options, random);
+    style.weights = draw_weights(options, &style, random, arena);
+    return style;
+}
+
+const Op *draft_draw_op(Draft *draft, Family family) {
+    double *weights = ARENA_ARRAY(draft->arena, double, op_count());
+    for (int i = 0; i < op_count(); i++) {
+        const Op *op = op_at(i);
+        // Whatever is computed from a framework-only op is judged on weaker evidence.
+        double share = !op->framework_only ? 1 : draft->near_outputs ? 2 : 0.3;
+        if (family == FAMILY_COUNT || op->family == family)
+            weights[i] = draft->style.weights[i] * share;
+    }
+    int index = draw_weighted(draft->random, weights, op_count());
+    return index < 0 ? NULL : op_at(index);
+}

@@ -1,0 +1,307 @@
+// Reads a template (gen/templates.h) and adds its statements to a draft.
+#include "gen/templates.h"
+#include "gen/draft.h"
+
+#include <ctype.h>
+#include <stdlib.h>
+#include <string.h>
+
+enum { MAX_NAMES = 26, MAX_ITEMS = 4, STATEMENT_ATTEMPTS = 6 };
+
+typedef struct {
+    const char *keyword; // or NULL
+    bool anywhere;
+    bool open; // left to the generator
+    Arg value;
+} Argument;
+
+typedef struct {
+    Draft *draft;
+    const char *at;
+    Arg names[MAX_NAMES]; // one for each letter
+} Reader;
+
+typedef struct {
+    int count;
+    Argument items[MAX_PARAMS];
+} Arguments;
+
+static bool accept(Reader *reader, char expected) {
+    reader->at += strspn(reader->at, " ");
+    if (*reader->at != expected)
+        return false;
+    reader->at++;
+    return true;
+}
+
+static const char *read_word(Reader *reader) {
+    reader->at += strspn(reader->at, " ");
+    size_t length = strcspn(reader->at, " ,;=|!?()[]");
+    reader->at += length;
+    return arena_format(reader->draft->arena, "%.*s", (int)length, reader->at - length);
+}
+
+// The `name =` in front of a statement or an argument, or NULL.
+static const char *read_label(Reader *reader) {
+    const char *start = reader->at, *word = read_word(reader);
+    if (accept(reader, '='))
+        return word;
+    reader->at = start;
+    return NULL;
+}
+
+static Arg word_value(const Reader *reader, const char *word) {
+    if (islower((unsigned char)word[0]))
+        return reader->names[word[0] - 'a'];
+    if (isupper((unsigned char)word[0]))
+        return word[0] == 'N' ? NONE_ARG : BOOL_ARG(word[0] == 'T');
+    return strpbrk(word, ".e") ? FLOAT_ARG(strtod(word, NULL)) : INT_ARG(strtoll(word, NULL, 10));
+}
+
+static Arg read_list(Reader *reader) {
+    int64_t items[MAX_ITEMS];
+    int count = 0;
+    do
+        items[count++] = word_value(reader, read_word(reader)).node;
+    while (accept(reader, ',') && count < MAX_ITEMS);
+    accept(reader, ']');
+    return arg_list(reader->draft->arena, ARG_TENSORS, items, count);
+}
+
+static Argument read_argument(Reader *reader) {
+    Argument argument = {.keyword = read_label(reader)};
+    argument.anywhere = accept(reader, '~');
+    int seen = 0;
+    do {
+        bool open = accept(reader, '_');
+        Arg value = open                  ? NONE_ARG
+                    : accept(reader, '[') ? read_list(reader)
+                                          : word_value(reader, read_word(reader));
+        if (random_below(reader->draft->random, ++seen) == 0) {
+            argument.open = open;
+            argument.value = value;
+        }
+    } while (accept(reader, '|'));
+    return argument;
+}
+
+static Arguments read_arguments(Reader *reader) {
+    Arguments arguments = {0};
+    accept(reader, '(');
+    while (!accept(reader, ')') && arguments.count < MAX_PARAMS) {
+        arguments.items[arguments.count++] = read_argument(reader);
+        accept(reader, ',');
+    }
+    return arguments;
+}
+
+static Arg node_arg(int node) { return node == NO_NODE ? NONE_ARG : TENSOR_ARG(node); }
+
+static Arg make_input(Draft *draft, const Arg *rank, const Arg *unused) {
+    (void)unused;
+    Shape shape = draft_draw_shape(draft, rank->kind == ARG_INT ? (int)rank->integer : -1);
+    return node_arg(draft_add_input(draft, draft->style.dtype, &shape, RANGE_ANY));
+}
+
+static Arg make_tensor(Draft *draft, const Arg *rank, const Arg *unused) {
+    int node = draft_pick_node(draft, NULL);
+    if (node != NO_NODE &&
+        (rank->kind != ARG_INT || draft->graph->nodes[node].layout.shape.rank == rank->integer))
+        return TENSOR_ARG(node);
+    return make_input(draft, rank, unused);
+}
+
+static Arg make_like(Draft *draft, const Arg *model, const Arg *unused) {
+    (void)unused;
+    Node node = draft->graph->nodes[model->node];
+    DType dtype;
+    if (!draft_draw_dtype(draft, DTYPE_BIT(node.dtype), false, &dtype))
+        return NONE_ARG;
+    return node_arg(draft_add_input(draft, dtype, &node.layout.shape, RANGE_ANY));
+}
+
+static Arg make_turned(Draft *draft, const Arg *model, const Arg *unused) {
+    double strided = draft->style.strided;
+    draft->style.strided = 1;
+    Arg input = make_like(draft, model, unused);
+    draft->style.strided = strided;
+    return input;
+}
+
+static Arg make_number(Draft *draft, const Arg *unused, const Arg *unused_too) {
+    (void)unused, (void)unused_too;
+    Arg number = draft_draw_number(draft, draft->style.dtype);
+    return draft->style.theme == THEME_SCALARS ? draft_scalar_input(draft, number) : number;
+}
+
+static Arg make_dim(Draft *draft, const Arg *tensor, const Arg *unused) {
+    (void)unused;
+    return INT_ARG(
+        random_below(draft->random, draft->graph->nodes[tensor->node].layout.shape.rank));
+}
+
+static Arg make_again(Draft *draft, const Arg *result, const Arg *operand) {
+    Call call = draft->graph->nodes[result->node].call;
+    if (!call.op || call.args[0].kind != ARG_TENSOR)
+        return *operand;
+    call.args[0] = *operand;
+    return node_arg(draft_try_call(draft, &call, true));
+}
+
+static Arg make_next(Draft *draft, const Arg *result, const Arg *unused) {
+    (void)unused;
+    Call call = draft->graph->nodes[result->node].call;
+    if (!call.op || call.op->results == 0)
+        return NONE_ARG;
+    call.pick++;
+    int node = draft_try_call(draft, &call, false);
+    call.pick = 0;
+    return node_arg(node != NO_NODE ? node : draft_try_call(draft, &call, false));
+}
+
+typedef struct {
+    const char *name;
+    Arg (*make)(Draft *draft, const Arg *first, const Arg *second);
+} Builtin;
+
+static const Builtin BUILTINS[] = {
+    {"tensor", make_tensor}, {"input", make_input}, {"like", make_like},   {"turned", make_turned},
+    {"number", make_number}, {"dim", make_dim},     {"again", make_again}, {"next", make_next},
+};
+
+static const Builtin *find_builtin(const char *name) {
+    for (int i = 0; i < COUNT_OF(BUILTINS); i++)
+        if (strcmp(BUILTINS[i].name, name) == 0)
+            return &BUILTINS[i];
+    return NULL;
+}
+
+static const Op *resolve_op(Draft *draft, const char *word) {
+    if (word[0] != '@')
+        return op_find(word);
+    int family = 0;
+    while (family < FAMILY_COUNT && strcmp(FAMILY_NAMES[family], word + 1) != 0)
+        family++;
+    return draft_draw_op(draft, (Family)family);
+}
+
+// A named op counts by its weight, and a family as much as several common ops.
+static const Op *read_ops(Reader *reader) {
+    Draft *draft = reader->draft;
+    const Op *chosen = NULL;
+    double total = 0;
+    do {
+        const char *word = read_word(reader);
+        const Op *op = resolve_op(draft, word);
+        if (!op || draft->style.weights[op->index] == 0)
+            continue;
+        double weight = word[0] == '@' ? 20 : 2 + op->weight;
+        total += weight;
+        if (random_chance(draft->random, weight / total))
+            chosen = op;
+    } while (accept(reader, '|'));
+    return chosen;
+}
+
+static void pin(Draft *draft, Wish *wish, int index, Arg value) {
+    const Param *param = &wish->call.op->params[index];
+    if (param->kind == PARAM_DIMS && value.kind == ARG_INT)
+        value = arg_list(draft->arena, ARG_INTS, &value.integer, 1);
+    wish->call.args[index] = value;
+    wish->pinned[index] = true;
+}
+
+static Wish make_wish(Draft *draft, const Op *op, const Arguments *arguments) {
+    Wish wish = wish_for(op);
+    int position = 0;
+    for (int i = 0; i < arguments->count; i++) {
+        const Argument *argument = &arguments->items[i];
+        if (argument->anywhere) {
+            wish.feed = argument->value;
+            continue;
+        }
+        while (position < op->param_count && !param_takes_tensors(&op->params[position]))
+            position++;
+        int index = argument->keyword ? op_param(op, argument->keyword) : position++;
+        if (index >= 0 && index < op->param_count && !argument->open)
+            pin(draft, &wish, index, argument->value);
+    }
+    return wish;
+}
+
+// Reads one call and tries to add it. `first` gets its first argument.
+static Arg read_call(Reader *reader, Arg *first) {
+    Draft *draft = reader->draft;
+    const char *start = reader->at;
+    const Builtin *builtin = find_builtin(read_word(reader));
+    if (!builtin)
+        reader->at = start;
+    const Op *op = builtin ? NULL : read_ops(reader);
+    bool writes = accept(reader, '!');
+    Arguments arguments = read_arguments(reader);
+    *first = arguments.items[0].value;
+    if (first->kind == ARG_TENSORS)
+        *first = TENSOR_ARG((int)first->items[0]);
+    if (builtin)
+        return builtin->make(draft, &arguments.items[0].value, &arguments.items[1].value);
+    if (!op || (writes && !op->has_in_place && !op->only_in_place))
+        return NONE_ARG;
+    Wish wish = make_wish(draft, op, &arguments);
+    wish.writing = writes                              ? WRITE_ALWAYS
+                   : random_chance(draft->random, 0.3) ? WRITE_MAYBE
+                                                       : WRITE_NEVER;
+    return node_arg(draft_add_call(draft, &wish));
+}
+
+static bool read_statement(Reader *reader) {
+    Draft *draft = reader->draft;
+    const char *name = read_label(reader), *start = reader->at;
+    int count = draft->graph->node_count;
+    Arg value = NONE_ARG, first = NONE_ARG;
+    for (int attempt = 0; attempt < STATEMENT_ATTEMPTS && value.kind == ARG_NONE; attempt++) {
+        reader->at = start;
+        value = read_call(reader, &first);
+    }
+    draft->saw_nan = false;
+    if (accept(reader, '?') && (value.kind == ARG_NONE || random_chance(draft->random, 0.5))) {
+        draft_truncate(draft, count);
+        value = first;
+    }
+    if (name)
+        reader->names[name[0] - 'a'] = value;
+    else if (value.kind == ARG_TENSOR && !node_is_input(&draft->graph->nodes[value.node]) &&
+             !draft->graph->nodes[value.node].call.in_place && random_chance(draft->random, 0.8))
+        draft_keep(draft, value.node);
+    return value.kind != ARG_NONE;
+}
+
+// Templates that use what a theme varies are its best chance.
+static double template_weight(const Draft *draft, const Template *template) {
+    bool writes = strchr(template->text, '!') != NULL;
+    switch (draft->style.theme) {
+    case THEME_GRADIENT:
+        return writes ? 0 : template->weight;
+    case THEME_ALIASING:
+        return template->weight * (writes && strstr(template->text, "like(") ? 30 : 1);
+    case THEME_SCALARS:
+        return template->weight * (strstr(template->text, "number(") ? 60 : 1);
+    default:
+        return template->weight;
+    }
+}
+
+bool draft_read_template(Draft *draft, const Template *template) {
+    Reader reader = {.draft = draft, .at = template->text};
+    do {
+        if (!read_statement(&reader))
+            return false;
+    } while (accept(&reader, ';'));
+    return *reader.at == '\0';
+}
+
+void draft_add_template(Draft *draft) {
+    double *weights = ARENA_ARRAY(draft->arena, double, TEMPLATE_COUNT);
+    for (int i = 0; i < TEMPLATE_COUNT; i++)
+        weights[i] = template_weight(draft, &TEMPLATES[i]);
+    draft_read_template(draft, &TEMPLATES[draw_weighted(draft->random, weights, TEMPLATE_COUNT)]);
+}
