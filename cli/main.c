@@ -23,6 +23,7 @@ static const Command COMMANDS[] = {
     // Working through the findings.
 
     // The tool itself.
+    {"doctor", command_doctor, "Check this machine's compilers, GPU and PyTorch"},
     {"help", command_help, "Show this page, or a command's options and examples"},
 };
 

@@ -1,3 +1,5 @@
 sources += files(
+  'export_cu.c',
   'terminal.c',
 )
+sources += embed.process('export_cu_runner.cuh')

@@ -116,14 +116,6 @@ HELPER u16 pack_f16(f32 value) {
     return (u16)(sign | (rest - 0x38000000u + 0xfffu + (rest >> 13 & 1)) >> 13);
 }
 
-// Rounds to odd, so that packing the result is as good as rounding the f64 once.
-HELPER f32 narrow_f64(f64 value) {
-    const f32 nearest = (f32)value;
-    if ((f64)nearest == value || value != value)
-        return nearest;
-    return FROM_BITS((TO_BITS(nearest) - (fabs((f64)nearest) > fabs(value))) | 1);
-}
-
 HELPER i64 to_integer(f64 value) {
     if (value != value)
         return 0;
@@ -132,7 +124,7 @@ HELPER i64 to_integer(f64 value) {
     return value <= -9223372036854775808.0 ? MIN_I64 : (i64)value;
 }
 
-#define CLAMP_POSITION(position, last) ((position) < 0 ? 0 : (position) > (last) ? (last) : (int)(position))
+#define CLAMP_POSITION(p, last) ((p) < 0 ? 0 : (p) > (last) ? (last) : (int)(p))
 
 // The fast-math pass does to f32 what nvcc's --use_fast_math does, but for one graph of a module.
 // The host follows the definitions that CUDA gives for these intrinsics.

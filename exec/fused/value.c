@@ -33,9 +33,8 @@ static const char *emit_cast(Emitter *emitter, Ref ref, Index index) {
         return text;
     const char *name = DTYPES[step->dtype].name;
     DType from = emitter->steps[step->operands[0]].dtype;
-    if (dtype_is_half(step->dtype))
-        text = EMIT_TEXT(emitter, "unpack_%s(pack_%s(%s(%s)))", name, name,
-                         from == DTYPE_F64 ? "narrow_f64" : "(f32)", text);
+    if (dtype_is_half(step->dtype)) // always from f32
+        text = EMIT_TEXT(emitter, "unpack_%s(pack_%s(%s))", name, name, text);
     else if (dtype_is_float(step->dtype))
         text = EMIT_TEXT(emitter, "(%s)%s", name, text);
     else if (dtype_is_float(from) && step->dtype != DTYPE_BOOL)
