@@ -21,13 +21,18 @@ typedef struct {
 enum { MAX_REPORTED_ELEMENTS = 4 };
 
 typedef struct {
-    int origin;         // the first node in which the sides differ at all, or NO_NODE
-    int amplifier;      // the first after that in which they differ grossly; may be the origin
+    // Both count only the elements that the worst one is computed from, and both may be NO_NODE.
+    // Without probes, an unstable case gets for both the first op whose envelope is loose.
+    int origin; // the first op in which the sides differ at all
+    // The first in which they differ grossly, which may be the origin. After a cancellation, it is
+    // the op that then magnifies the difference most, if there is one.
+    int amplifier;
     const char *nearer; // "eager", "fused" or "neither": to the reference, at the worst element
-    // How the difference grows, in a few fixed words: "overflow", "underflow", "cancellation",
-    // "division by a value near zero", "rounding residue", "threshold", "tie", "open result", ...
+    // How an unstable difference grows (else ""), in a few fixed words: "overflow", "underflow",
+    // "cancellation", "division by a value near zero", "rounding residue", "threshold", "tie",
+    // "open result", ...
     const char *mechanism;
-    const char *headline; // "NaN, eager gives 9": the fused side first
+    const char *headline; // "nan, eager gives 9": the fused side first
     const char *summary;  // one to three plain sentences
     int element_count;
     ElementReport elements[MAX_REPORTED_ELEMENTS]; // the worst first
