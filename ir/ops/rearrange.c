@@ -166,12 +166,6 @@ static Ref lower_pixel_shuffle(Builder *builder) {
     return shuffle(builder, parts, (const int[]){0, 3, 1, 4, 2}, shape);
 }
 
-static void fit_pixel_shuffle(Fitting *fitting) {
-    const Shape *shape = &fitting->first->shape;
-    int64_t channels = shape->rank >= 3 ? shape->dims[shape->rank - 3] : 1;
-    fitting->args[1] = INT_ARG(channels % 9 == 0 ? 3 : channels % 4 == 0 ? 2 : 1);
-}
-
 static Ref lower_pixel_unshuffle(Builder *builder) {
     Shape shape = move_shape(builder, "input", 3, MAX_RANK);
     int64_t factor = build_int(builder, "downscale_factor");
@@ -185,15 +179,6 @@ static Ref lower_pixel_unshuffle(Builder *builder) {
         SHAPE(move_span(builder, &shape, 0, shape.rank - 2), image[1], factor, image[2], factor);
     image[0] *= factor * factor;
     return shuffle(builder, parts, (const int[]){0, 2, 4, 1, 3}, shape);
-}
-
-static void fit_pixel_unshuffle(Fitting *fitting) {
-    const Shape *shape = &fitting->first->shape;
-    int64_t factor = shape->rank >= 3 ? 4 : 1;
-    while (factor > 1 &&
-           (shape->dims[shape->rank - 1] % factor || shape->dims[shape->rank - 2] % factor))
-        factor--;
-    fitting->args[1] = INT_ARG(factor);
 }
 
 static Ref lower_channel_shuffle(Builder *builder) {
@@ -273,10 +258,10 @@ static Op rows[] = {
         .lower = lower_repeat, .variant = TILE, .fit = fit_tile, .weight = 1),
     MOVEMENT("repeat_interleave", "Tensor input, Int{1, 2, 2, 2, 3, 3, 4, 0} repeats, Dim? dim=None",
         .lower = lower_repeat_interleave, .fit = fit_repeat_interleave, .weight = 3),
-    MOVEMENT("pixel_shuffle", "Tensor[..., C, H, W] input, Int upscale_factor",
-        .lower = lower_pixel_shuffle, .fit = fit_pixel_shuffle, .odd_layout = true, .weight = 2),
-    MOVEMENT("pixel_unshuffle", "Tensor[..., C, H, W] input, Int downscale_factor",
-        .lower = lower_pixel_unshuffle, .fit = fit_pixel_unshuffle, .odd_layout = true, .weight = 1),
+    MOVEMENT("pixel_shuffle", "Tensor[..., C*upscale_factor*upscale_factor, H, W] input, Int{1, 2, 2, 2, 3} upscale_factor",
+        .lower = lower_pixel_shuffle, .odd_layout = true, .weight = 2),
+    MOVEMENT("pixel_unshuffle", "Tensor[..., C, H*downscale_factor, W*downscale_factor] input, Int{1, 2, 2, 2, 3} downscale_factor",
+        .lower = lower_pixel_unshuffle, .odd_layout = true, .weight = 1),
     MOVEMENT("channel_shuffle", "Tensor[N, C, L, ...] input, Int groups",
         .lower = lower_channel_shuffle, .fit = fit_channel_shuffle, .odd_layout = true, .weight = 1),
     MOVEMENT("tril", "Tensor[..., M, N] input, Int{0, 0, 1, -1, 2, -3, 9} diagonal=0",
