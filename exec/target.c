@@ -1,5 +1,6 @@
 #include "exec/target.h"
 
+#include "exec/frameworks/framework.h"
 #include "exec/fused/passes.h"
 #include "exec/native.h"
 
@@ -51,8 +52,7 @@ static Target *open_framework(const TargetOptions *options, Error *error) {
                          "compiler's own switches with --option KEY=VALUE");
         return NULL;
     }
-    error_set(error, "the torch target is not in this build");
-    return NULL;
+    return framework_target_open(options, error);
 }
 
 Target *target_open(const TargetOptions *options, Error *error) {
@@ -61,7 +61,7 @@ Target *target_open(const TargetOptions *options, Error *error) {
     const char *target = options->target ? options->target : "native";
     size_t length = strcspn(target, ":");
     bool is_native = is_named(target, length, "native");
-    if (!is_native && !is_named(target, length, "torch")) {
+    if (!is_native && !is_named(target, length, "torch") && !options->worker) {
         bool is_known = is_named(target, length, "jax") || is_named(target, length, "tf");
         error_set(error,
                   is_known ? "the target '%s' is not supported: use native or torch"

@@ -1,5 +1,7 @@
 sources += files(
   'export_cu.c',
+  'export_py.c',
+  'export_py_inputs.c',
   'terminal.c',
 )
 sources += embed.process('export_cu_runner.cuh')

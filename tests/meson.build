@@ -14,6 +14,9 @@ foreach name : unit_tests
     timeout: 300)
 endforeach
 
+# These need PyTorch, so the end-to-end tests run them.
+executable('check_rows', 'check_rows.c', dependencies: core)
+
 # The parser needs only ir/, which is compiled again here with libFuzzer's coverage counters.
 if cc.get_id() == 'clang'
   executable('fuzz_parser', 'fuzz_parser.c', ir_sources,

@@ -1,0 +1,138 @@
+#include "exec/frameworks/results.h"
+
+#include <string.h>
+
+typedef struct {
+    const uint8_t *next;
+    size_t left;
+} Bytes;
+
+// What rows with the same outcome have in common, which is all but the data.
+typedef struct {
+    const char *raised;
+    Observed **observed; // for each job
+} Outcome;
+
+static const uint8_t *take(Bytes *bytes, size_t size) {
+    if (size > bytes->left)
+        return NULL;
+    bytes->left -= size;
+    bytes->next += size;
+    return bytes->next - size;
+}
+
+static bool read_layout(const json_t *shape, const json_t *strides, Layout *layout) {
+    size_t rank = json_array_size(shape);
+    if (!json_is_array(shape) || rank > SHAPE_CAPACITY || json_array_size(strides) != rank)
+        return false;
+    *layout = (Layout){.shape.rank = (int)rank};
+    for (size_t i = 0; i < rank; i++) {
+        layout->shape.dims[i] = json_integer_value(json_array_get(shape, i));
+        layout->strides[i] = json_integer_value(json_array_get(strides, i));
+        if (layout->shape.dims[i] < 0)
+            return false;
+    }
+    return shape_elements(&layout->shape) <= INT32_MAX;
+}
+
+static bool read_output(json_t *description, const Graph *graph, Observed *observed) {
+    const char *dtype = NULL;
+    json_t *shape = NULL;
+    json_t *strides = NULL;
+    return json_unpack(description, "{ss so so si}", "dtype", &dtype, "shape", &shape, "strides",
+                       &strides, "storage", &observed->storage) == 0 &&
+           dtype_find(dtype, &observed->dtype) && read_layout(shape, strides, &observed->layout) &&
+           observed->storage >= 0 && observed->storage < graph->observation_count;
+}
+
+static Observed *read_observations(const json_t *outputs, const Member *member, Arena *arena) {
+    const Graph *graph = member->graph;
+    if (json_array_size(outputs) != (size_t)graph->output_count)
+        return NULL;
+    Observed *observed = ARENA_ARRAY(arena, Observed, graph->observation_count);
+    for (int i = 0; i < graph->output_count; i++)
+        if (!read_output(json_array_get(outputs, (size_t)i), graph, &observed[i]))
+            return NULL;
+    for (int i = graph->output_count; i < graph->observation_count; i++) {
+        observed[i] = observed_expected(graph, i);
+        observed[i].dtype = arguments_dtype(&member->arguments, graph->observations[i].node);
+    }
+    return observed;
+}
+
+static bool read_outcome(const json_t *description, const Batch *batch, Arena *arena,
+                         Outcome *outcome) {
+    const char *raised = json_string_value(json_object_get(description, "raised"));
+    if (raised) {
+        outcome->raised = arena_string(arena, raised);
+        return true;
+    }
+    const json_t *outputs = json_object_get(description, "outputs");
+    outcome->observed = ARENA_ARRAY(arena, Observed *, batch->job_count);
+    for (int i = 0; i < batch->job_count; i++) {
+        outcome->observed[i] =
+            read_observations(json_array_get(outputs, (size_t)i), batch->jobs[i].member, arena);
+        if (!outcome->observed[i])
+            return false;
+    }
+    return true;
+}
+
+static bool read_result(Bytes *bytes, const Member *member, const Observed *pattern, Arena *arena,
+                        Result *result) {
+    const Graph *graph = member->graph;
+    const uint8_t *block = take(bytes, member->arguments.size);
+    if (!block)
+        return false;
+    Observed *observed =
+        arena_copy(arena, pattern, sizeof *pattern * (size_t)graph->observation_count);
+    for (int i = 0; i < graph->observation_count; i++) {
+        size_t size = dtype_bytes(observed[i].dtype, shape_elements(&observed[i].layout.shape));
+        const uint8_t *data = i < graph->output_count
+                                  ? take(bytes, size)
+                                  : block + member->arguments.offsets[graph->observations[i].node];
+        if (!data)
+            return false;
+        observed[i].data = arena_copy(arena, data, size);
+    }
+    int overrun = arguments_find_overrun(&member->arguments, block);
+    if (overrun == NO_NODE)
+        *result = (Result){RUN_OK, NULL, graph->observation_count, observed};
+    else
+        *result = (Result){RUN_DIED, arena_format(arena, "wrote outside an input\nnext to %s",
+                                                  graph->nodes[overrun].name)};
+    return true;
+}
+
+static bool read_row(Bytes *bytes, const Batch *batch, int row, const Outcome *outcome,
+                     Arena *arena) {
+    for (int i = 0; i < batch->job_count; i++) {
+        const Job *job = &batch->jobs[i];
+        if (outcome->raised)
+            job->results[row] = (Result){RUN_RAISED, outcome->raised};
+        else if (!read_result(bytes, job->member, outcome->observed[i], arena, &job->results[row]))
+            return false;
+    }
+    return true;
+}
+
+bool results_read(const Message *reply, const Batch *batch, Arena *arena, Error *error) {
+    const json_t *descriptions = json_object_get(reply->header, "outcomes");
+    size_t count = json_array_size(descriptions);
+    Outcome *outcomes = ARENA_ARRAY(arena, Outcome, count);
+    for (size_t i = 0; i < count; i++)
+        if (!read_outcome(json_array_get(descriptions, i), batch, arena, &outcomes[i]))
+            return worker_misspoke(error, "an outcome does not describe the graph's outputs");
+
+    const json_t *rows = json_object_get(reply->header, "rows");
+    Bytes bytes = {reply->bytes, reply->size};
+    for (int i = 0; i < batch->row_count; i++) {
+        const json_t *row = json_array_get(rows, (size_t)i);
+        if (!json_is_integer(row) || (size_t)json_integer_value(row) >= count)
+            return worker_misspoke(error, "\"rows\" does not name an outcome for each input set");
+        if (!read_row(&bytes, batch, batch->rows[i], &outcomes[json_integer_value(row)], arena))
+            return worker_misspoke(error, "the reply has fewer bytes than its outcomes need");
+    }
+    return bytes.left == 0 ||
+           worker_misspoke(error, "the reply has more bytes than its outcomes need");
+}

@@ -1,0 +1,1 @@
+"""The built-in workers. They are embedded in the binary, and bootstrap.py imports them."""

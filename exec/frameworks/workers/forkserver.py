@@ -1,0 +1,107 @@
+"""Serves each side from a fork of a process that has imported its framework and warmed it up.
+
+A death or a refresh then costs milliseconds rather than seconds, and compiled code that writes out
+of bounds cannot touch the eager results. This process only passes messages on.
+"""
+
+import contextlib
+import gc
+import os
+import select
+import signal
+import socket
+import traceback
+from collections.abc import Callable
+from pathlib import Path
+
+from .protocol import Message, Stream
+
+GIB = 1 << 30
+# Growth since its first reply at which a process asks to be replaced, and at which it is killed.
+WORN_GROWTH = GIB // 2
+FATAL_GROWTH = 8 * GIB
+
+Server = Callable[[Stream], None]
+
+
+def resident_bytes(pid: int) -> int:
+    return int(Path(f"/proc/{pid}/statm").read_text().split()[1]) * os.sysconf("SC_PAGE_SIZE")
+
+
+class Child:
+    def __init__(self, server: Server) -> None:
+        self.socket, theirs = socket.socketpair()
+        self.pid = os.fork()
+        if self.pid == 0:
+            try:
+                self.socket.close()
+                server(Stream(theirs.makefile("rb"), theirs.makefile("wb")))
+            except BaseException:
+                traceback.print_exc()
+            finally:
+                os._exit(1)
+        theirs.close()
+        self.stream = Stream(self.socket.makefile("rb"), self.socket.makefile("wb"))
+        self.baseline = 0
+
+    def growth(self) -> int:
+        return resident_bytes(self.pid) - self.baseline
+
+    def has_exited(self) -> bool:
+        return os.waitid(os.P_PID, self.pid, os.WEXITED | os.WNOHANG | os.WNOWAIT) is not None
+
+    def ask(self, request: Message) -> Message:
+        """Gives the child's reply, or else ends it and says how it was lost."""
+        reply = None
+        with contextlib.suppress(ConnectionError):
+            self.stream.send(request)
+        while not self.has_exited():
+            if select.select([self.socket], [], [], 0.25)[0]:
+                reply = self.stream.receive()
+                break
+            if self.growth() > FATAL_GROWTH:
+                self.end()
+                return Message({"lost": {"reason": f"grew by over {FATAL_GROWTH // GIB} GiB"}})
+        if reply is None:
+            code = self.end()
+            lost = {"signal": -code} if code < 0 else {"reason": f"exited with status {code}"}
+            return Message({"lost": lost})
+        self.baseline = self.baseline or resident_bytes(self.pid)
+        if self.growth() > WORN_GROWTH:
+            reply.header["worn"] = True
+        return reply
+
+    def end(self) -> int:
+        os.kill(self.pid, signal.SIGKILL)
+        for end in (self.stream.reader, self.stream.writer, self.socket):
+            with contextlib.suppress(ConnectionError):
+                end.close()
+        return os.waitstatus_to_exitcode(os.waitpid(self.pid, 0)[1])
+
+
+def ask_once(server: Server, request: Message) -> Message:
+    """For a question that would leave this process unfit to fork, as starting CUDA does."""
+    child = Child(server)
+    reply = child.ask(request)
+    if "lost" not in reply.header:
+        child.end()
+    return reply
+
+
+def relay(stream: Stream, server: Server) -> None:
+    gc.freeze()  # or each child's first collection would copy the whole heap
+    gc.enable()
+    children: dict[str, Child] = {}
+    while request := stream.receive():
+        side = request.header["side"]
+        if request.header["request"] == "refresh":
+            if side in children:
+                children.pop(side).end()
+            stream.send(Message({}))
+            continue
+        if side not in children:
+            children[side] = Child(server)
+        reply = children[side].ask(request)
+        if "lost" in reply.header:
+            del children[side]
+        stream.send(reply)

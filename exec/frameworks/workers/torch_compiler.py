@@ -1,0 +1,101 @@
+"""Turns settings into a call of torch.compile."""
+
+import contextlib
+import difflib
+import os
+import tempfile
+from collections.abc import Callable, Iterable, Iterator
+from pathlib import Path
+from typing import Any
+from unittest import mock
+
+import torch
+import torch._dynamo
+import torch._functorch.config
+import torch._inductor.config
+
+from . import cache
+from .protocol import Json, Refusal
+
+Function = Callable[..., Any]
+
+OWN_KEYS = ("torch.backend", "torch.mode", "torch.dynamic", "torch.tf32")
+NOT_COMPILED = (
+    "torch.compile ran the function without compiling it: "
+    "unset TORCHDYNAMO_DISABLE, TORCH_COMPILE_DISABLE and TORCHDYNAMO_SUPPRESS_ERRORS"
+)
+RECOMPILE_LIMIT = 64
+
+# Past its limit Dynamo would run eager, and every case would agree.
+torch._dynamo.config.cache_size_limit = RECOMPILE_LIMIT
+torch._dynamo.config.fail_on_cache_limit_hit = True
+torch._dynamo.config.suppress_errors = False
+
+
+def unknown(kind: str, name: object, known: Iterable[str], advice: str) -> Refusal:
+    near = difflib.get_close_matches(str(name), known, n=1)
+    hint = f" (did you mean '{near[0]}'?)" if near else ""
+    return Refusal(f"torch {torch.__version__} has no {kind} '{name}'{hint}: {advice}")
+
+
+def backend_of(settings: Json) -> str:
+    backend = str(settings.get("torch.backend", "inductor"))
+    known = torch._dynamo.list_backends(exclude_tags=())
+    if backend not in known:
+        usual = ["eager", "aot_eager", *torch._dynamo.list_backends()]
+        raise unknown("backend", backend, known, f"use one of {', '.join(usual)}")
+    return backend
+
+
+def inductor_options(settings: Json) -> Json:
+    """torch.compile takes a mode or options but not both, so the mode is spelled out."""
+    modes = torch._inductor.list_mode_options()
+    mode = settings.get("torch.mode", "default")
+    if mode not in modes:
+        raise unknown("mode", mode, modes, f"use one of {', '.join(modes)}")
+    options = dict(modes[mode])
+    for key, value in settings.items():
+        if key.startswith("inductor."):
+            options[key.removeprefix("inductor.")] = value
+    known = torch._inductor.config.get_config_copy() if options else {}
+    for name in options.keys() - known.keys():
+        raise unknown("Inductor option", name, known, "see torch._inductor.list_options()")
+    return options
+
+
+def compile_function(function: Function, settings: Json) -> Function:
+    for key in settings:
+        if key.startswith("torch.") and key not in OWN_KEYS:
+            raise unknown("setting", key, OWN_KEYS, f"use one of {', '.join(OWN_KEYS)}")
+    dynamic = settings.get("torch.dynamic")
+    if not isinstance(dynamic, bool | None):
+        raise Refusal(f"torch.dynamic is '{dynamic}': use true, false or none")
+    backend = backend_of(settings)
+    options = inductor_options(settings) if backend == "inductor" else {}
+    try:
+        compiled: Function = torch.compile(
+            function, backend=backend, fullgraph=True, dynamic=dynamic, options=options or None
+        )
+    except Exception as error:
+        raise Refusal(f"torch.compile refuses these settings, so change them: {error}") from error
+    return compiled
+
+
+@contextlib.contextmanager
+def caches(remember_graphs: bool) -> Iterator[None]:
+    """Compiled kernels are cached for good, under a hash of their source. Whole graphs are not.
+
+    Their cache has had faults of its own, by which one case would change the result of another. A
+    case with several calls can show those faults, so it gets an empty cache to itself.
+    """
+    shared = Path(os.environ["TORCHINDUCTOR_CACHE_DIR"])
+    cache.trim_if_due(shared)
+    with contextlib.ExitStack() as stack:
+        if remember_graphs:
+            shared.mkdir(exist_ok=True)
+            private = stack.enter_context(tempfile.TemporaryDirectory(dir=shared))
+            stack.enter_context(mock.patch.dict(os.environ, TORCHINDUCTOR_CACHE_DIR=private))
+        else:
+            stack.enter_context(torch._inductor.config.patch(fx_graph_cache=False))
+            stack.enter_context(torch._functorch.config.patch(enable_autograd_cache=False))
+        yield

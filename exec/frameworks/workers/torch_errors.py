@@ -1,0 +1,107 @@
+"""Reads torch's exceptions: what went wrong, whose fault it is, and in which program."""
+
+import errno
+import os
+import re
+import sys
+import traceback
+from collections.abc import Iterator
+
+import torch
+
+from .protocol import Refusal
+
+PROGRAM_FILE = re.compile(r"unfuse_unit\d+_program(\d+)")
+MACHINE_ERRORS = (errno.ENOSPC, errno.EDQUOT, errno.EROFS, errno.EMFILE)
+MAX_LINE = 400
+
+
+def program_file(unit: int, program: int) -> str:
+    """The file name under which a program's source is run, by which stack traces name it."""
+    return f"unfuse_unit{unit}_program{program}.py"
+
+
+def causes(error: BaseException) -> list[BaseException]:
+    """The exception and those behind it, the innermost last."""
+    chain = [error]
+    while True:
+        last = chain[-1]
+        inner = getattr(last, "inner_exception", None) or last.__cause__
+        # Torch's wrappers hide their context. Any other exception's is not the reason for it.
+        if inner is None and isinstance(last, torch._dynamo.exc.TorchDynamoException):
+            inner = last.__context__
+        if inner is None and type(last).__name__ == "LoweringException":
+            inner = last.__context__
+        if not isinstance(inner, BaseException) or inner in chain:
+            return chain
+        chain.append(inner)
+
+
+def describe(error: BaseException) -> str:
+    """The innermost exception's type and first line, and then where torch raised it."""
+    inner = causes(error)[-1]
+    text = str(inner)
+    diagnostic = re.search(r"\berror: (.*)", text) if "CppCompile" in type(inner).__name__ else None
+    line = diagnostic[1] if diagnostic else next(iter(text.strip().splitlines()), "")
+    message = f"{type(inner).__name__}: {line[:MAX_LINE]}".removesuffix(": ")
+    for frame, _ in reversed(list(traceback.walk_tb(inner.__traceback__))):
+        _, found, path = frame.f_code.co_filename.rpartition("/torch/")
+        if found:
+            message += f"\nin {frame.f_code.co_name}, torch/{path}"
+            break
+    return message.encode(errors="replace").decode().replace("\0", "?")
+
+
+def check_survivable(error: BaseException) -> None:
+    """Returns only if the exception is the program's own, and this process can go on."""
+    text = str(causes(error)[-1])
+    if "CUDA error" in text or "Triton Error [CUDA]" in text:
+        print(describe(error), file=sys.stderr, flush=True)
+        os._exit(1)  # the context is lost for good
+    for code in MACHINE_ERRORS:
+        if os.strerror(code) in text:
+            raise Refusal(
+                f"torch cannot write to {os.environ['TORCHINDUCTOR_CACHE_DIR']}: "
+                f"{os.strerror(code)}; make room, or point XDG_CACHE_HOME elsewhere"
+            ) from error
+
+
+def while_compiling(error: BaseException) -> bool:
+    if isinstance(error, torch._dynamo.exc.TorchDynamoException):
+        return True
+    frames = traceback.walk_tb(error.__traceback__)  # a backward pass is compiled on first use
+    return any(frame.f_code.co_filename.endswith("compile_fx.py") for frame, _ in frames)
+
+
+def fx_nodes(value: object) -> Iterator[torch.fx.Node]:
+    """The FX nodes that a node of FX, of Inductor's IR or of its scheduler stands for."""
+    kinds = {kind.__name__ for kind in type(value).__mro__}
+    if "BaseSchedulerNode" in kinds:
+        for part in value.get_nodes():  # type: ignore[attr-defined]
+            yield from fx_nodes(part.node)
+    elif "IRNode" in kinds:
+        yield from getattr(value, "origins", ())
+    elif "Match" in kinds:
+        yield from getattr(value, "nodes", ())
+    elif issubclass(type(value), torch.fx.Node):
+        yield value
+
+
+def program_of(node: torch.fx.Node) -> int | None:
+    found = PROGRAM_FILE.search(node.meta.get("stack_trace") or "")
+    return int(found[1]) if found else None
+
+
+def suspect(error: BaseException) -> int | None:
+    """The program that the compiler was working on. A guess: the caller compiles it alone."""
+    chain = causes(error)
+    frames = [frame for cause in chain for frame, _ in traceback.walk_tb(cause.__traceback__)]
+    for frame in reversed(frames):
+        if found := PROGRAM_FILE.search(frame.f_code.co_filename):
+            return int(found[1])
+        for value in frame.f_locals.values():
+            programs = {program_of(node) for node in fx_nodes(value)} - {None}
+            if len(programs) == 1:
+                return programs.pop()
+    found = PROGRAM_FILE.search(str(error))
+    return int(found[1]) if found else None

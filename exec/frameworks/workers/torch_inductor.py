@@ -1,0 +1,124 @@
+"""Watches Inductor at work, and builds the C++ kernels of a pack in one run of the compiler."""
+
+import array
+import contextlib
+import itertools
+import re
+from collections.abc import Callable, Iterator
+from typing import Any
+from unittest import mock
+
+from torch._dynamo.utils import counters
+from torch._inductor.async_compile import AsyncCompile
+from torch._inductor.codecache import CppPythonBindingsCodeCache
+from torch._inductor.graph import GraphLowering
+from torch._inductor.scheduler import Scheduler
+
+from . import torch_errors
+
+KERNEL_HEAD = re.compile(r'(extern "C"\s+void\s+kernel)\(')
+
+
+class Report:
+    """What Inductor did to each program of a unit, and the code that it wrote."""
+
+    def __init__(self, program_count: int) -> None:
+        self.features: list[set[str]] = [set() for _ in range(program_count)]
+        self.sources: list[str] = []
+
+    def note_kernel(self, kernel: Any) -> None:
+        """Notes the ops that are left after all rewrites, their kind of kernel, and fusions."""
+        for part in kernel.get_nodes():
+            kind = type(getattr(part.node, "data", part.node)).__name__
+            for node in torch_errors.fx_nodes(part):
+                program = torch_errors.program_of(node)
+                if program is None:
+                    continue
+                dtype = getattr(node.meta.get("val"), "dtype", "")
+                origin = node.meta.get("original_aten", "")
+                self.features[program] |= {
+                    f"{node.target} {dtype} in {kind}",
+                    f"{node.target} from {origin}",
+                    f"{kind} in {type(kernel).__name__}",
+                }
+
+    @contextlib.contextmanager
+    def watching(self) -> Iterator[None]:
+        codegen = Scheduler.codegen
+
+        def watched_codegen(scheduler: Any) -> Any:
+            for kernel in scheduler.nodes:
+                self.note_kernel(kernel)
+            return codegen(scheduler)
+
+        counters.clear()
+        with (
+            mock.patch.object(Scheduler, "codegen", watched_codegen),
+            mock.patch.object(GraphLowering, "save_output_code", self.sources.append),
+        ):
+            yield
+        if len(self.features) == 1:  # counters do not say which program they count for
+            self.features[0] |= {f"counter {name}" for name in counters["inductor"]}
+
+
+class KernelBatch:
+    """Collects kernels until one is called, and then builds them as one file.
+
+    Most of a kernel's compile time goes on its headers and Python binding. The text of each and the
+    compiler's flags stay as Inductor has them.
+    """
+
+    def __init__(self) -> None:
+        self.sources: list[str] = []
+        self.cases: list[str] = []
+        self.entry: Callable[[int, int], None] | None = None
+
+    def add(self, types: list[str], source: str) -> Callable[..., None]:
+        number = len(self.sources)
+        self.sources.append(KERNEL_HEAD.sub(rf"\1_{number}(", source))
+        arguments = ", ".join(f"({kind})words[{i}]" for i, kind in enumerate(types))
+        self.cases.append(f"    case {number}: return kernel_{number}({arguments});")
+
+        def kernel(*values: Any) -> None:
+            words = array.array("q", [v if type(v) is int else v.data_ptr() for v in values])
+            (self.entry or self.build())(number, words.buffer_info()[0])
+
+        return kernel
+
+    def build(self) -> Callable[[int, int], None]:
+        head = (
+            'extern "C" void kernel(int64_t number, int64_t address) {',
+            "    const int64_t *words = (const int64_t *)address;",
+            "    switch (number) {",
+        )
+        source = "\n".join(itertools.chain(self.sources, head, self.cases, ("    }", "}")))
+        entry: Callable[[int, int], None] = CppPythonBindingsCodeCache.load_pybinding(
+            ["int64_t", "int64_t"], source
+        )
+        self.entry = entry
+        return entry
+
+
+def can_batch(types: list[str], source: str) -> bool:
+    """Kernels from templates bring definitions of their own, which might clash."""
+    head = KERNEL_HEAD.search(source)
+    before = source[: head.start()].split() if head else []
+    plain = len(before) == 2 and before[0] == "#include"
+    return plain and all(kind.endswith(("*", "int64_t")) for kind in types)
+
+
+@contextlib.contextmanager
+def batching_kernels() -> Iterator[None]:
+    one_by_one = AsyncCompile.cpp_pybindings
+    batch = KernelBatch()
+
+    def cpp_pybindings(compiler: Any, types: list[str], source: str) -> Any:
+        nonlocal batch
+        if not can_batch(types, source):
+            return one_by_one(compiler, types, source)
+        if batch.entry:
+            batch = KernelBatch()
+        return batch.add(types, source)
+
+    with mock.patch.object(AsyncCompile, "cpp_pybindings", cpp_pybindings):
+        yield

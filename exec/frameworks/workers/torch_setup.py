@@ -1,0 +1,77 @@
+"""Checks that torch.compile works with the user's settings, and describes the installation."""
+
+import os
+import platform
+from pathlib import Path
+
+import torch
+import torch._inductor.config
+
+from . import torch_compiler, torch_errors
+from .protocol import Json, Refusal
+
+
+def processor_name() -> str:
+    for line in Path("/proc/cpuinfo").read_text().splitlines():
+        if line.startswith("model name"):
+            return line.partition(":")[2].strip()
+    return platform.machine()
+
+
+def check_cpp_compiler() -> None:
+    from torch._inductor.cpp_builder import get_cpp_compiler
+
+    try:
+        get_cpp_compiler()
+    except Exception as error:
+        raise Refusal(
+            f"Inductor needs a C++ compiler, and `{os.environ.get('CXX', 'g++')}` does not run: "
+            "install g++, or set CXX to a compiler"
+        ) from error
+
+
+def probe(x: torch.Tensor) -> tuple[torch.Tensor, bool]:
+    return (x.sin() * 2).sum(0), torch.compiler.is_compiling()
+
+
+def warm_up(settings: Json, device: str) -> None:
+    """Proves that compiled code runs, and pays once for all that torch sets up on first use."""
+    function = torch_compiler.compile_function(probe, settings)
+    try:
+        with torch_compiler.caches(False):
+            _, compiled = function(torch.ones(4, 32, device=device))
+    except Exception as error:
+        raise Refusal(
+            "torch.compile fails even on sin(x), so mend the installation or change --backend, "
+            f"--mode or --option: {torch_errors.describe(error)}"
+        ) from error
+    if not compiled:
+        raise Refusal(torch_compiler.NOT_COMPILED)
+    torch._dynamo.reset()
+
+
+def check(settings: Json, device: str) -> Json:
+    info: Json = {"name": "torch", "device": device, "bands": True}
+    versions = [f"torch {torch.__version__}", f"Python {platform.python_version()}"]
+    uses_cpp = device == "cpu" and torch_compiler.backend_of(settings) == "inductor"
+    if uses_cpp:
+        check_cpp_compiler()
+    warm_up(settings, device)
+    if uses_cpp:
+        from torch._inductor.cpu_vec_isa import pick_vec_isa
+
+        isa = pick_vec_isa()
+        versions.append(str(isa).upper() if isa else "no vector code")
+        info["vector_bits"] = isa.bit_width()
+        if not isa:
+            info["warning"] = (
+                "Inductor emits only scalar CPU code here, which hides the faults of its vector "
+                "code: check ATEN_CPU_CAPABILITY and the C++ compiler, or use torch from PyPI"
+            )
+    if device == "cuda":
+        versions.append(f"CUDA {torch.version.cuda}")
+    return info | {
+        "device_name": torch.cuda.get_device_name() if device == "cuda" else processor_name(),
+        "versions": ", ".join(versions),
+        "options": sorted(torch._inductor.config.get_config_copy()),
+    }

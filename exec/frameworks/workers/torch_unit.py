@@ -1,0 +1,233 @@
+"""Loads programs as one function, eager or compiled, and runs it on rows of input sets."""
+
+import contextlib
+import itertools
+import linecache
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import torch
+import torch.nn.functional
+
+from . import torch_compiler, torch_errors, torch_tensors
+from .protocol import Json, LoadFailure, Message, Refusal
+from .torch_band import Nudger
+from .torch_compiler import Function
+from .torch_tensors import Call, Description, Memory
+
+Outputs = Sequence[torch.Tensor]
+# An exception's text, or a description of the outputs of each program that was wanted.
+Outcome = str | tuple[tuple[Description, ...], ...]
+
+
+def define(source: str, file: str, names: Json) -> None:
+    linecache.cache[file] = (len(source), None, source.splitlines(keepends=True), file)
+    exec(compile(source, file, "exec"), names)
+
+
+class Unit:
+    """Runs eagerly."""
+
+    def __init__(self, header: Json, device: str) -> None:
+        self.device = device
+        self.settings: Json = header["settings"]
+        self.calls = [Call(program["call"], device) for program in header["programs"]]
+        self.features: list[list[str]] = []
+        self.source = ""
+        self.names: Json = {"torch": torch, "F": torch.nn.functional}
+        self.files = [torch_errors.program_file(header["id"], i) for i in range(len(self.calls))]
+        self.afters: list[Function | None] = []
+        for index, program in enumerate(header["programs"]):
+            define(program["source"], self.files[index], self.names)
+            self.names[f"f{index}"] = self.names.pop("f")
+            self.afters.append(self.names.pop("after", None))
+        # Dynamo remembers sizes by file name, so no two units may share one.
+        self.files.append(f"unfuse_unit{header['id']}.py")
+        define(self.pack_source(), self.files[-1], self.names)
+        self.function: Function = self.names["pack"]
+
+    def pack_source(self) -> str:
+        """Its last result is true only if Dynamo traced it, which proves that no fallback ran."""
+        lists = [[f"a{i}_{k}" for k in range(len(c.inputs))] for i, c in enumerate(self.calls)]
+        calls = "".join(f"f{i}({', '.join(names)}), " for i, names in enumerate(lists))
+        parameters = ", ".join(itertools.chain(*lists))
+        return f"def pack({parameters}):\n    return {calls}torch.compiler.is_compiling()\n"
+
+    @contextlib.contextmanager
+    def modes(self) -> Iterator[None]:
+        if self.device == "cuda":
+            torch.backends.cudnn.allow_tf32 = self.settings.get("torch.tf32", True)
+        # Inductor freezes only code that runs with gradients off.
+        frozen = self.settings.get("inductor.freezing") and not any(self.afters)
+        with torch.set_grad_enabled(not frozen):
+            yield
+
+    def prepare(self, row: int, buffers: list[list[torch.UntypedStorage]]) -> None:
+        """A hook for changing the inputs before a row runs."""
+
+    def check_traced(self, traced: bool) -> None:
+        """A hook for the proof that compiled code ran."""
+
+    def call(
+        self, function: Function, arguments: list[list[Any]], wanted: Sequence[int]
+    ) -> list[Outputs]:
+        *results, traced = function(*itertools.chain(*arguments))
+        if function is self.function:
+            self.check_traced(traced)
+        return [
+            after(results[i], *arguments[i]) if (after := self.afters[i]) else results[i]
+            for i in wanted
+        ]
+
+    def run_row(
+        self, row: int, memory: Memory, starts: list[int], wanted: list[int]
+    ) -> tuple[Outcome, list[list[bytes]]]:
+        buffers = [c.cut_buffers(memory, s) for c, s in zip(self.calls, starts, strict=True)]
+        self.prepare(row, buffers)
+        arguments = [c.arguments(b) for c, b in zip(self.calls, buffers, strict=True)]
+        try:
+            results = self.call(self.function, arguments, wanted)
+            data = [[torch_tensors.to_bytes(output) for output in outputs] for outputs in results]
+            pairs = zip(results, wanted, strict=True)
+            return tuple([torch_tensors.describe(o, buffers[i]) for o, i in pairs]), data
+        except Refusal:
+            raise
+        except Exception as error:
+            torch_errors.check_survivable(error)
+            return torch_errors.describe(error), []
+
+    def run(self, count: int, wanted: list[int], memory: bytes) -> Message:
+        blocks = Memory(memory, self.device)
+        *offsets, row_size = itertools.accumulate((c.size for c in self.calls), initial=0)
+        outcomes: dict[Outcome, int] = {}
+        rows, outputs = [], []
+        with self.modes():
+            for row in range(count):
+                starts = [row * row_size + offset for offset in offsets]
+                outcome, data = self.run_row(row, blocks, starts, wanted)
+                rows.append(outcomes.setdefault(outcome, len(outcomes)))
+                outputs.append(data)
+
+        afterwards = memoryview(torch_tensors.to_bytes(blocks.tensor))
+        pieces: list[bytes | memoryview] = []
+        for row, data in enumerate(outputs):
+            for index, tensors in zip(wanted, data, strict=False):
+                start = row * row_size + offsets[index]
+                pieces += [afterwards[start : start + self.calls[index].size], *tensors]
+        header = {"outcomes": [outcome_to_json(outcome) for outcome in outcomes], "rows": rows}
+        return Message(header, b"".join(pieces))
+
+    def release(self) -> None:
+        for file in self.files:
+            linecache.cache.pop(file, None)
+
+
+def outcome_to_json(outcome: Outcome) -> Json:
+    if isinstance(outcome, str):
+        return {"raised": outcome}
+    return {"outputs": [list(map(torch_tensors.description_to_json, each)) for each in outcome]}
+
+
+class BandUnit(Unit):
+    """Runs one widened program, with each row perturbed in its own way."""
+
+    def __init__(self, header: Json, device: str) -> None:
+        super().__init__(header, device)
+        self.nudger = Nudger()
+        self.names |= {"nudge": self.nudger.nudge, "nudge_": self.nudger.nudge_}
+        buffers = header["programs"][0]["call"]["buffers"]
+        self.precisions = [buffer.get("precision") for buffer in buffers]
+
+    @contextlib.contextmanager
+    def modes(self) -> Iterator[None]:
+        torch.set_default_dtype(torch.float64)  # for the ops that make floats from integers
+        try:
+            yield
+        finally:
+            torch.set_default_dtype(torch.float32)
+
+    def prepare(self, row: int, buffers: list[list[torch.UntypedStorage]]) -> None:
+        self.nudger.start(row)
+        for index, precision in enumerate(self.precisions):
+            if precision:
+                self.nudger.nudge_(self.calls[0].flat(buffers[0], index), getattr(torch, precision))
+
+
+class CompiledUnit(Unit):
+    live = 0
+
+    def __init__(self, header: Json, device: str) -> None:
+        super().__init__(header, device)
+        self.eager = self.function
+        self.function = torch_compiler.compile_function(self.eager, self.settings)
+        CompiledUnit.live += 1
+
+    def check_traced(self, traced: bool) -> None:
+        if not traced:
+            raise Refusal(torch_compiler.NOT_COMPILED)
+
+    def attempt(self, function: Function, calls: list[Call], data: bytes) -> Exception | None:
+        memory = Memory(data, self.device)
+        starts = itertools.accumulate((call.size for call in calls), initial=0)
+        arguments = [
+            call.arguments(call.cut_buffers(memory, start))
+            for call, start in zip(calls, starts, strict=False)
+        ]
+        try:
+            self.call(function, arguments, range(len(calls)))
+        except Refusal:
+            raise
+        except Exception as error:
+            torch_errors.check_survivable(error)
+            return error
+        return None
+
+    def make_calls(self, earlier: list[Json], data: bytes) -> Exception | None:
+        """Makes the earlier calls, and then the example call, which compiles what will be run."""
+        for description in earlier:
+            call = Call(description, self.device)
+            block, data = data[: call.size], data[call.size :]
+            error = self.attempt(self.function, [call], block)
+            # The data is made up, so a call that eager rejects too is nobody's fault.
+            if error and not self.attempt(self.eager, [call], block):
+                return error
+        packed = len(self.calls) > 1
+        # In a pack the examples must run, since they stand in for programs that are not wanted.
+        if packed and (error := self.attempt(self.eager, self.calls, data)):
+            return error
+        error = self.attempt(self.function, self.calls, data)
+        return error if error and (packed or torch_errors.while_compiling(error)) else None
+
+    def compile(self, earlier: list[Json], data: bytes) -> None:
+        with contextlib.ExitStack() as stack:
+            stack.enter_context(self.modes())
+            stack.enter_context(torch_compiler.caches(remember_graphs=bool(earlier)))
+            report = None
+            if torch_compiler.backend_of(self.settings) == "inductor":
+                from . import torch_inductor
+
+                report = torch_inductor.Report(len(self.calls))
+                stack.enter_context(report.watching())
+                if len(self.calls) > 1:  # a graph alone is built just as its script will be
+                    stack.enter_context(torch_inductor.batching_kernels())
+            error = self.make_calls(earlier, data)
+        if error:
+            self.release()
+            raise LoadFailure(torch_errors.describe(error), torch_errors.suspect(error))
+        if report:
+            self.features = [sorted(features) for features in report.features]
+            self.source = "\n".join(report.sources)
+
+    def release(self) -> None:
+        super().release()
+        CompiledUnit.live -= 1
+        if CompiledUnit.live == 0:
+            torch._dynamo.reset()
+
+
+def load(header: Json, data: bytes, device: str) -> Unit:
+    if header["side"] == "eager":
+        return (BandUnit if header["band"] else Unit)(header, device)
+    unit = CompiledUnit(header, device)
+    unit.compile(header["programs"][0]["earlier"], data)
+    return unit

@@ -1,0 +1,289 @@
+#include "report/export_py.h"
+
+#include "exec/frameworks/python.h"
+#include "exec/frameworks/settings.h"
+#include "oracle/bounds.h"
+#include "oracle/difference.h"
+#include "report/export_py_inputs.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+enum { CHILD_SECONDS = 600, REPEATS = 100 };
+
+// Each is true if tensors e and c, from the lists `eager` and `compiled`, show the symptom. They
+// avoid torch's own comparers, whose tolerances pass a wrong tiny value and the sign of a zero.
+static const char *const TESTS[SYMPTOM_COUNT] = {
+    [SYMPTOM_NAN] = "(e.isnan() != c.isnan()).any()",
+    [SYMPTOM_INF] = "((e.isinf() | c.isinf()) & (e != c)).any()",
+    [SYMPTOM_ZERO_SIGN] = "((e == 0) & (c == 0) & (e.double().signbit() != "
+                          "c.double().signbit())).any()",
+    [SYMPTOM_SHAPE] = "e.shape != c.shape",
+    [SYMPTOM_DTYPE] = "e.dtype != c.dtype",
+    [SYMPTOM_STRIDE] = "any(n > 1 and a != b for n, a, b in zip(e.shape, e.stride(), c.stride()))",
+    [SYMPTOM_ALIAS] = "sharing(e, eager) != sharing(c, compiled)",
+};
+
+typedef struct {
+    const Graph *graph;
+    Symptom symptom;
+    const char *device;
+    Arena *arena;
+    FILE *file;
+    json_t *settings;
+} Script;
+
+static bool runs_in_child(const Script *script) {
+    return script->symptom == SYMPTOM_SIGNAL || script->symptom == SYMPTOM_TIMEOUT;
+}
+
+static bool writes_inputs(const Graph *graph) {
+    for (int i = graph->output_count; i < graph->observation_count; i++)
+        if (graph->observations[i].written)
+            return true;
+    return false;
+}
+
+// Python also ends a line at a form feed or a lone CR, and reads "coding:" in the first two lines.
+static void print_title(const Script *script, const char *title) {
+    fputs("#!/usr/bin/env python3\n\"\"\"Exits 1 while the fault is there, and 0 once it is "
+          "gone.\"\"\"\n# ",
+          script->file);
+    for (const char *c = title; *c; c++)
+        fputc(*c >= ' ' && *c <= '~' ? *c : ' ', script->file);
+    fputc('\n', script->file);
+}
+
+static void print_imports(const Script *script, const char *functions) {
+    fprintf(script->file, "import %ssys, torch\n", runs_in_child(script) ? "subprocess, " : "");
+    if (strstr(functions, "F."))
+        fputs("import torch.nn.functional as F\n", script->file);
+    if (export_py_has_nonfinite(script->graph))
+        fputs("from math import inf, nan\n", script->file);
+    if (runs_in_child(script))
+        fprintf(script->file,
+                "\nif sys.argv[1:] != [\"child\"]:  # the fault ends or hangs its process\n"
+                "    status = subprocess.run([sys.executable, __file__, \"child\"], timeout=%d)"
+                ".returncode\n"
+                "    sys.exit(f\"exit status {status}\" if status else 0)\n",
+                CHILD_SECONDS);
+}
+
+// The values here are those of settings_to_json, whose strings need no escapes.
+static void print_value(FILE *file, json_t *value) {
+    if (json_is_boolean(value))
+        fputs(json_is_true(value) ? "True" : "False", file);
+    else if (json_is_null(value))
+        fputs("None", file);
+    else
+        json_dumpf(value, file, JSON_ENCODE_ANY);
+}
+
+static void print_setting(const Script *script, const char *key, const char *format) {
+    json_t *value = json_object_get(script->settings, key);
+    if (!value)
+        return;
+    fputs(format, script->file);
+    print_value(script->file, value);
+}
+
+static void print_options(const Script *script) {
+    const char *mode = json_string_value(json_object_get(script->settings, "torch.mode"));
+    int count = 0;
+    const char *key = NULL;
+    json_t *value = NULL;
+    json_object_foreach (script->settings, key, value) {
+        const char *option = settings_after_prefix(key, "inductor.");
+        if (!option)
+            continue;
+        fputs(count++ ? ", " : ", options={", script->file);
+        if (count == 1 && mode) // torch.compile takes a mode or options, but not both
+            fprintf(script->file, "**torch._inductor.list_mode_options(\"%s\"), ", mode);
+        fprintf(script->file, "\"%s\": ", option);
+        print_value(script->file, value);
+    }
+    if (count)
+        fputc('}', script->file);
+    else
+        print_setting(script, "torch.mode", ", mode=");
+}
+
+static void print_modes(const Script *script) {
+    if (strcmp(script->device, "cpu") == 0)
+        fputs("torch.set_num_threads(1)\n", script->file);
+    if (json_is_false(json_object_get(script->settings, "torch.tf32")))
+        fputs("torch.backends.cudnn.allow_tf32 = False\n", script->file);
+    if (json_is_true(json_object_get(script->settings, "inductor.freezing")) &&
+        !python_has_after(script->graph))
+        fputs("torch.set_grad_enabled(False)\n", script->file);
+    fputs("torch.set_printoptions(precision=9, sci_mode=True)\n", script->file);
+}
+
+static void print_compile(const Script *script) {
+    fputs("optimized = torch.compile(f, fullgraph=True", script->file);
+    print_setting(script, "torch.backend", ", backend=");
+    print_setting(script, "torch.dynamic", ", dynamic=");
+    const char *backend = json_string_value(json_object_get(script->settings, "torch.backend"));
+    if (!backend || strcmp(backend, "inductor") == 0)
+        print_options(script);
+    fputs(")\n", script->file);
+    for (int i = 0; i < script->graph->earlier_call_count; i++)
+        export_py_earlier_call(script->graph, i, script->device, script->arena, script->file);
+}
+
+// What to print of a list of results: the outputs, and the inputs too if they matter.
+static const char *shown(const Script *script, const char *list) {
+    if (script->symptom == SYMPTOM_STRIDE)
+        return arena_format(script->arena, "[(t, t.stride()) for t in %s[:%d]]", list,
+                            script->graph->output_count);
+    if (script->symptom == SYMPTOM_ALIAS)
+        return arena_format(script->arena, "[(t, sharing(t, %s)) for t in %s]", list, list);
+    if (writes_inputs(script->graph))
+        return list;
+    return arena_format(script->arena, "%s[:%d]", list, script->graph->output_count);
+}
+
+static void print_eager_runs(const Script *script) {
+    fprintf(script->file,
+            "eager = run(f)\n"
+            "print(\"eager   \", %s, flush=True)\n"
+            "widen = lambda t: t.double() if t.is_floating_point() else t\n"
+            "try:\n"
+            "    print(\"float64 \", run(f, widen)[:%d], flush=True)\n"
+            "except RuntimeError as error:\n"
+            "    print(\"float64  does not run:\", error)\n",
+            shown(script, "eager"), script->graph->output_count);
+}
+
+static bool has_halves(const Graph *graph) {
+    for (int i = 0; i < graph->node_count; i++)
+        if (dtype_is_half(graph->nodes[i].dtype))
+            return true;
+    return false;
+}
+
+// Results rarely stray across a whole envelope, and a wrong one may lie just outside it, so half
+// the width is allowed. One that is only a few units wide is all in use.
+static double allowance(DType dtype, const Envelope *envelope) {
+    Envelope stored = envelope_stored(dtype, envelope);
+    if (!envelope_has_interval(&stored))
+        return 0;
+    double low = envelope_finite_low(&stored);
+    double high = envelope_finite_high(&stored);
+    double width = (high - low) / fmax(fabs(low), fabs(high));
+    return fmin(width, fmax(width / 2, ldexp(8, -DTYPES[dtype].precision)));
+}
+
+// The relative difference that correct rounding explains in this case, up to a gross one.
+static double tolerance(const Script *script) {
+    const Graph *graph = script->graph;
+    double gross = difference_share(has_halves(graph));
+    if (graph_is_opaque(graph))
+        return gross;
+    Rewrites profile = DEFAULT_PASSES & ~REWRITE_BIT(REWRITE_TF32);
+    profile |= REWRITE_BIT(REWRITE_FRAMEWORK);
+    if (strcmp(script->device, "cuda") == 0)
+        profile |= REWRITE_BIT(REWRITE_TF32) | REWRITE_BIT(REWRITE_APPROXIMATE);
+    Bounds *bounds = bounds_new(graph, profile, script->arena);
+    double widest = 0;
+    for (int i = 0; i < graph->observation_count; i++) {
+        const Step *step = &graph->steps[graph->observations[i].step];
+        const Envelope *envelopes = bounds_of(bounds, graph->observations[i].step);
+        for (int64_t k = 0; dtype_is_float(step->dtype) && k < step->elements; k++)
+            widest = fmax(widest, allowance(step->dtype, &envelopes[k]));
+    }
+    return fmin(widest * 1.05, gross); // it is printed to two digits
+}
+
+static void print_value_test(const Script *script) {
+    fputs("\ndef differs(e, c):\n"
+          "    if not e.is_floating_point():\n"
+          "        return (e != c).any()\n"
+          "    e, c = e.double(), c.double()\n"
+          "    size = torch.maximum(e.abs(), c.abs())",
+          script->file);
+    // With no envelope to say where terms cancel, small elements are held to the typical one.
+    if (graph_is_opaque(script->graph))
+        fputs(".fmax(e[e.isfinite()].abs().nanmedian())", script->file);
+    fprintf(script->file,
+            "\n    return ((e - c).abs() > %.2g * size).any()  # more than rounding explains\n",
+            tolerance(script));
+}
+
+static void print_helpers(const Script *script) {
+    if (script->symptom == SYMPTOM_ALIAS)
+        fputs("\ndef sharing(t, tensors):\n"
+              "    address = t.untyped_storage().data_ptr()\n"
+              "    return [i for i, u in enumerate(tensors)\n"
+              "            if t.numel() and u.numel() and u.untyped_storage().data_ptr() == "
+              "address]\n",
+              script->file);
+    if (script->symptom == SYMPTOM_VALUE)
+        print_value_test(script);
+    if (script->symptom == SYMPTOM_SIGNAL && writes_inputs(script->graph))
+        fputs("\nblocks = []\n"
+              "def guard(t):  # puts known bytes on both sides of a tensor\n"
+              "    blocks.append(t.new_full([t.nbytes + 128], 107, dtype=torch.uint8))\n"
+              "    middle = blocks[-1].untyped_storage()[64:64 + t.nbytes]\n"
+              "    return t.new_empty(0).set_(middle, 0, t.shape).copy_(t)\n",
+              script->file);
+}
+
+static void print_verdict(const Script *script) {
+    FILE *file = script->file;
+    const char *test = script->symptom == SYMPTOM_VALUE ? "differs(e, c)" : TESTS[script->symptom];
+    if (test) {
+        fprintf(file, "sys.exit(int(any(%s for e, c in zip(eager, compiled))))\n", test);
+    } else if (script->symptom == SYMPTOM_NONDETERMINISTIC) {
+        fprintf(file,
+                "exact = lambda tensors: repr([t.tolist() for t in tensors])\n"
+                "sys.exit(int(any(exact(run(optimized)) != exact(compiled) for _ in range(%d))))\n",
+                REPEATS);
+    } else if (script->symptom == SYMPTOM_SIGNAL) {
+        bool guarded = writes_inputs(script->graph);
+        fprintf(file,
+                "for _ in range(%d):  # damage to the heap may take a while to show\n"
+                "    run(optimized%s)\n",
+                REPEATS, guarded ? ", guard" : "");
+        if (guarded)
+            fputs("sys.exit(int(any((torch.cat([b[:64], b[-64:]]) != 107).any() for b in "
+                  "blocks)))\n",
+                  file);
+    }
+}
+
+static bool find_symptom(const char *name, Symptom *symptom) {
+    for (*symptom = 0; *symptom < SYMPTOM_COUNT; (*symptom)++)
+        if (strcmp(name, SYMPTOM_NAMES[*symptom]) == 0)
+            return true;
+    return false;
+}
+
+bool export_py(const Graph *graph, const char *title, const char *symptom, const char *target,
+               FILE *file, Error *error) {
+    Script script = {graph, .device = strstr(target, ":cuda") ? "cuda" : "cpu", .file = file};
+    if (!find_symptom(symptom, &script.symptom))
+        return error_set(error, "unknown symptom '%s': export it with a newer unfuse", symptom);
+    if (script.symptom == SYMPTOM_NONE)
+        script.symptom = SYMPTOM_VALUE;
+    script.arena = arena_new();
+    script.settings = settings_to_json(graph->settings, graph->setting_count);
+
+    const char *functions = python_functions(graph, (PythonStyle){script.device}, script.arena);
+    print_title(&script, title);
+    print_imports(&script, functions);
+    fprintf(file, "\n%s\n", functions);
+    export_py_run_function(graph, script.device, script.arena, file);
+    print_helpers(&script);
+    fputc('\n', file);
+    print_modes(&script);
+    print_eager_runs(&script);
+    print_compile(&script);
+    fprintf(file, "compiled = run(optimized)\nprint(\"compiled\", %s)\n",
+            shown(&script, "compiled"));
+    print_verdict(&script);
+
+    json_decref(script.settings);
+    arena_free(script.arena);
+    return true;
+}

@@ -1,0 +1,368 @@
+// Checks the op table against real PyTorch eager, which is the only thing that does not share the
+// table's mistakes. Every row is tried in every dtype that it allows, on edge values.
+//
+//   UNFUSE_PYTHON=... build/tests/check_rows [--graphs N] [--sets N] [--seed N] [OP...]
+//   UNFUSE_PYTHON=... build/tests/check_rows --generated N
+//
+// Run it from the top of the repository.
+#include "exec/target.h"
+#include "gen/gen.h"
+#include "ir/evaluate.h"
+#include "ir/text.h"
+#include "oracle/bounds.h"
+
+#include <argp.h>
+#include <fnmatch.h>
+#include <stdlib.h>
+#include <string.h>
+#include <xxhash.h>
+
+static const char EXCEPTIONS_FILE[] = "tests/row_exceptions.txt";
+
+typedef struct {
+    char op[64], dtype[8], kind[16];
+} Exception;
+
+typedef struct {
+    int graphs, sets, generated;
+    uint64_t seed;
+    bool brief;
+    TargetOptions target_options;
+    char **patterns;
+    int pattern_count;
+
+    Target *target;
+    Exception *exceptions;
+    int exception_count;
+    int64_t cases, excused;
+    int failures;
+} Check;
+
+typedef struct {
+    const char *kind; // NULL if there is none
+    const char *text;
+} Fault;
+
+static void die(const Error *error) {
+    fprintf(stderr, "check_rows: %s\n", error->message);
+    exit(2);
+}
+
+static void read_exceptions(Check *check, Arena *arena) {
+    FILE *file = fopen(EXCEPTIONS_FILE, "r");
+    if (!file)
+        die(&(Error){"cannot read the exceptions: run this from the top of the repository"});
+    char line[512];
+    while (fgets(line, sizeof line, file)) {
+        if (line[0] == '#' || line[0] == '\n')
+            continue;
+        Exception *entry = ARENA_PUSH(arena, check->exceptions, check->exception_count);
+        char reason[2];
+        if (sscanf(line, "%63s %7s %15s %1s", entry->op, entry->dtype, entry->kind, reason) != 4 ||
+            !op_find(entry->op)) {
+            Error error;
+            error_set(&error, "%s wants OP DTYPE KIND reason, not: %s", EXCEPTIONS_FILE, line);
+            die(&error);
+        }
+    }
+    fclose(file);
+}
+
+static bool covers(const Exception *entry, const Graph *graph, const Node *node) {
+    if (node_is_input(node) || strcmp(entry->op, node->call.op->name) != 0)
+        return false;
+    const Node *first = node_operand_count(node) ? &graph->nodes[node_operand(node, 0)] : node;
+    return fnmatch(entry->dtype, DTYPES[node->dtype].name, 0) == 0 ||
+           fnmatch(entry->dtype, DTYPES[first->dtype].name, 0) == 0;
+}
+
+static bool is_excused(const Check *check, const Graph *graph, const char *kind) {
+    for (int i = 0; i < check->exception_count; i++)
+        for (int n = 0; n < graph->node_count; n++)
+            if (strcmp(check->exceptions[i].kind, kind) == 0 &&
+                covers(&check->exceptions[i], graph, &graph->nodes[n]))
+                return true;
+    return false;
+}
+
+static Result *run(Executor *executor, const Graph *graph, const void *sets, int count,
+                   Arena *arena) {
+    Error error;
+    Result *results = ARENA_ARRAY(arena, Result, count);
+    Pack *pack = executor->compile(executor, &graph, 1, &error);
+    if (!pack || !executor->run(executor, pack, 0, sets, count, arena, results, &error))
+        die(&error);
+    executor->release(executor, pack);
+    return results;
+}
+
+static bool same_strides(const Layout *a, const Layout *b) {
+    for (int i = 0; i < a->shape.rank; i++)
+        if (a->shape.dims[i] > 1 && a->strides[i] != b->strides[i])
+            return false;
+    return true;
+}
+
+static const char *strides_text(const Layout *layout, Arena *arena) {
+    Shape strides = {layout->shape.rank};
+    memcpy(strides.dims, layout->strides, sizeof strides.dims);
+    return arena_string(arena, shape_text(&strides).text);
+}
+
+static Fault mismatch(const char *kind, const Node *node, const char *real, const char *predicted,
+                      Arena *arena) {
+    return (Fault){kind, arena_format(arena, "%s has %s in PyTorch, and %s in the table",
+                                      node->name, real, predicted)};
+}
+
+static Fault check_form(const Graph *graph, int index, const Observed *all, Arena *arena) {
+    const Node *node = &graph->nodes[graph->observations[index].node];
+    const Observed *real = &all[index];
+    Observed expected = observed_expected(graph, index);
+    if (real->dtype != expected.dtype)
+        return mismatch("dtype", node, DTYPES[real->dtype].name, DTYPES[expected.dtype].name,
+                        arena);
+    if (!shape_equal(&real->layout.shape, &expected.layout.shape))
+        return mismatch("shape", node, shape_text(&real->layout.shape).text,
+                        shape_text(&expected.layout.shape).text, arena);
+    // An empty tensor has no element to place or share.
+    if (shape_elements(&real->layout.shape) == 0 ||
+        shape_elements(&all[expected.storage].layout.shape) == 0)
+        return (Fault){0};
+    if (node->layout_known && !same_strides(&real->layout, &expected.layout))
+        return mismatch("stride", node, strides_text(&real->layout, arena),
+                        strides_text(&expected.layout, arena), arena);
+    // A gradient that passes straight through is the very tensor that was fed in.
+    bool is_gradient = node->call.op && node->call.op->outside;
+    if (real->storage != expected.storage && !is_gradient)
+        return mismatch("alias", node,
+                        arena_format(arena, "the storage of observation %d", real->storage),
+                        arena_format(arena, "that of %d", expected.storage), arena);
+    return (Fault){0};
+}
+
+static Fault check_values(const Graph *graph, int index, const Observed *real, Bounds *bounds,
+                          Arena *arena) {
+    const Observation *observation = &graph->observations[index];
+    const Step *step = &graph->steps[observation->step];
+    if (step->opaque)
+        return (Fault){0};
+    const Envelope *envelopes = bounds_of(bounds, observation->step);
+    for (int64_t i = 0; i < step->elements; i++) {
+        Cell value = dtype_load(real->dtype, real->data, i);
+        if (!envelope_contains(real->dtype, &envelopes[i], value))
+            return (Fault){"value",
+                           arena_format(arena, "element %d of %s is %s in PyTorch, outside %s",
+                                        (int)i, graph->nodes[observation->node].name,
+                                        number_text(real->dtype, value).text,
+                                        envelope_text(real->dtype, &envelopes[i]).text)};
+    }
+    return (Fault){0};
+}
+
+static Fault check_result(const Graph *graph, const Result *result, Bounds *bounds, Arena *arena) {
+    if (result->status != RUN_OK)
+        return (Fault){"rejected", result->message};
+    Fault fault = {0};
+    for (int i = 0; i < graph->observation_count && !fault.kind; i++) {
+        fault = check_form(graph, i, result->observed, arena);
+        if (!fault.kind)
+            fault = check_values(graph, i, &result->observed[i], bounds, arena);
+    }
+    return fault;
+}
+
+// A band is the only reference that a framework-only row has, so it must run.
+static Fault check_band(const Check *check, const Graph *graph, const void *set, Arena *arena) {
+    Result band[BAND_RUNS];
+    Error error;
+    if (!check->target->band(check->target, graph, set, arena, band, &error))
+        die(&error);
+    return band[0].status == RUN_OK ? (Fault){0} : (Fault){"band", band[0].message};
+}
+
+static Fault check_compiles(const Check *check, const Graph *graph, const void *set, Arena *arena) {
+    const Graph *compiled = target_apply_settings(check->target, graph, arena);
+    const Result *result = run(check->target->fused, compiled, set, 1, arena);
+    return result->status == RUN_OK ? (Fault){0} : (Fault){"compiled", result->message};
+}
+
+static bool passes(Check *check, const char *label, const Graph *graph, const void *set,
+                   Fault fault, Arena *arena) {
+    if (!fault.kind)
+        return true;
+    if (is_excused(check, graph, fault.kind)) {
+        check->excused++;
+        return true;
+    }
+    printf("FAIL %s %s: %.*s\n", label, fault.kind, (int)strcspn(fault.text, "\n"), fault.text);
+    if (!check->brief)
+        printf("%s\n", graph_to_text(graph_with_inputs(graph, set, arena), arena));
+    fflush(stdout);
+    return false;
+}
+
+static bool check_graph(Check *check, const char *label, const Graph *graph, Random *random,
+                        Arena *arena) {
+    uint8_t *sets = arena_alloc(arena, graph->set_size * (size_t)check->sets);
+    gen_input_sets(graph, random, check->sets, sets);
+    const Result *results = run(check->target->eager, graph, sets, check->sets, arena);
+    Evaluation *evaluation = evaluation_new(graph, arena);
+    Bounds *bounds = bounds_new(graph, check->target->profile, arena);
+    for (int i = 0; i < check->sets; i++) {
+        const void *set = sets + (size_t)i * graph->set_size;
+        evaluation_bind(evaluation, set);
+        if (!evaluation_accepts(evaluation))
+            continue;
+        bounds_bind(bounds, set);
+        check->cases++;
+        Fault fault = check_result(graph, &results[i], bounds, arena);
+        if (!passes(check, label, graph, set, fault, arena))
+            return false;
+    }
+    if (results[0].status != RUN_OK)
+        return true;
+    if (graph_is_opaque(graph) &&
+        !passes(check, label, graph, sets, check_band(check, graph, sets, arena), arena))
+        return false;
+    return !check->target_options.backend ||
+           passes(check, label, graph, sets, check_compiles(check, graph, sets, arena), arena);
+}
+
+// Stops at the first failure. The seed depends on no other row, so a row can be rerun alone.
+static void check_row(Check *check, const Op *op, DType dtype, Arena *arena) {
+    char label[96];
+    snprintf(label, sizeof label, "%s %s", op->name, DTYPES[dtype].name);
+    Random random = {XXH3_64bits_withSeed(label, strlen(label), check->seed)};
+    int made = 0;
+    for (int attempt = 0; made < check->graphs && attempt < 8 * check->graphs + 32; attempt++) {
+        arena_reset(arena);
+        GenOptions options = {.dtypes = DTYPE_BIT(dtype), .for_framework = true};
+        options.elements = attempt % 2 ? 48 : 8;
+        const Graph *graph = gen_small_graph(&options, op, NULL, &random, arena);
+        made += graph != NULL;
+        if (graph && !check_graph(check, label, graph, &random, arena)) {
+            check->failures++;
+            return;
+        }
+    }
+    if (made == 0) {
+        printf("FAIL %s: the generator made no graph\n", label);
+        check->failures++;
+    }
+}
+
+static bool is_chosen(const Check *check, const Op *op) {
+    for (int i = 0; i < check->pattern_count; i++)
+        if (fnmatch(check->patterns[i], op->name, 0) == 0 ||
+            strcmp(check->patterns[i], FAMILY_NAMES[op->family]) == 0)
+            return true;
+    return check->pattern_count == 0;
+}
+
+static bool check_rows(Check *check, Arena *arena) {
+    int rows = 0;
+    for (int i = 0; i < op_count(); i++) {
+        const Op *op = op_at(i);
+        if (!is_chosen(check, op))
+            continue;
+        rows++;
+        for (DType dtype = 0; dtype < DTYPE_COUNT; dtype++)
+            if (op->dtypes & DTYPE_BIT(dtype))
+                check_row(check, op, dtype, arena);
+    }
+    printf("%d rows, %lld cases, %lld excused, %d failures\n", rows, (long long)check->cases,
+           (long long)check->excused, check->failures);
+    return rows > 0 && check->failures == 0;
+}
+
+static bool check_generated(Check *check, Arena *arena) {
+    Random random = {check->seed};
+    GenOptions options = {.dtypes = ALL_DTYPES, .for_framework = true};
+    int rejected = 0;
+    for (int made = 0; made < check->generated;) {
+        arena_reset(arena);
+        const Graph *graph = gen_graph(&options, &random, arena);
+        if (!graph)
+            continue;
+        made++;
+        void *set = arena_alloc(arena, graph->set_size);
+        graph_pack_inputs(graph, set);
+        const Result *result = run(check->target->eager, graph, set, 1, arena);
+        Bounds *bounds = bounds_new(graph, check->target->profile, arena);
+        rejected += result->status != RUN_OK;
+        Fault fault = check_result(graph, result, bounds, arena);
+        check->failures += !passes(check, "generated", graph, set, fault, arena);
+    }
+    printf("%d graphs, %d rejected by eager, %d not as predicted in all\n", check->generated,
+           rejected, check->failures);
+    return rejected * 100 < check->generated;
+}
+
+static error_t parse_option(int key, char *text, struct argp_state *state) {
+    Check *check = state->input;
+    switch (key) {
+    case 'g':
+        check->graphs = (int)strtol(text, NULL, 10);
+        return 0;
+    case 'n':
+        check->sets = (int)strtol(text, NULL, 10);
+        return 0;
+    case 'G':
+        check->generated = (int)strtol(text, NULL, 10);
+        return 0;
+    case 's':
+        check->seed = strtoull(text, NULL, 10);
+        return 0;
+    case 'b':
+        check->brief = true;
+        return 0;
+    case 't':
+        check->target_options.target = text;
+        return 0;
+    case 'B':
+        check->target_options.backend = text;
+        return 0;
+    case ARGP_KEY_ARGS:
+        check->patterns = state->argv + state->next;
+        check->pattern_count = state->argc - state->next;
+        return 0;
+    default:
+        return ARGP_ERR_UNKNOWN;
+    }
+}
+
+static const struct argp_option OPTIONS[] = {
+    {"graphs", 'g', "N", 0, "graphs for each row and dtype (6)"},
+    {"sets", 'n', "N", 0, "input sets for each graph (16)"},
+    {"seed", 's', "N", 0, "the random seed (1)"},
+    {"brief", 'b', NULL, 0, "leave out the graph of each failure"},
+    {"target", 't', "T", 0, "the target whose eager side is checked (torch:cpu)"},
+    {"backend", 'B', "NAME", 0, "also check that each graph compiles and runs with this backend"},
+    {"generated", 'G', "N", 0, "instead, check that eager rejects under 1% of N whole graphs"},
+    {0},
+};
+
+int main(int argc, char **argv) {
+    Check check = {.graphs = 6, .sets = 16, .seed = 1, .target_options.target = "torch:cpu"};
+    const struct argp parser = {OPTIONS, parse_option, "[OP|GLOB|FAMILY...]",
+                                "Checks rows of the op table against PyTorch eager."};
+    argp_parse(&parser, argc, argv, 0, NULL, &check);
+    Arena *arena = arena_new();
+    Arena *scratch = arena_new();
+    read_exceptions(&check, arena);
+
+    TargetOptions options = check.target_options;
+    if (!options.backend)
+        options.backend = "eager"; // which starts soonest
+    Error error;
+    check.target = target_open(&options, &error);
+    if (!check.target)
+        die(&error);
+    printf("%s, seed %llu\n", check.target->versions, (unsigned long long)check.seed);
+    bool passed = check.generated ? check_generated(&check, scratch) : check_rows(&check, scratch);
+    check.target->close(check.target);
+    arena_free(scratch);
+    arena_free(arena);
+    return passed ? 0 : 1;
+}
