@@ -44,8 +44,8 @@ static Op rows[] = {
 
     OPAQUE(i0, UNARY, TO_FLOAT, IN_PLACE),
     OPAQUE(i0e, UNARY, TO_FLOAT, SPECIAL(i0e)),
-    OPAQUE(i1, UNARY, TO_FLOAT, SPECIAL(i1)),
-    OPAQUE(i1e, UNARY, TO_FLOAT, SPECIAL(i1e)),
+    OPAQUE(i1, UNARY, NO_HALVES, SPECIAL(i1)),
+    OPAQUE(i1e, UNARY, NO_HALVES, SPECIAL(i1e)),
     BESSEL(airy_ai),
     BESSEL(bessel_j0),
     BESSEL(bessel_j1),
