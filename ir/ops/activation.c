@@ -124,8 +124,9 @@ static Op rows[] = {
         WHEN("approximate=tanh")
             "t = tanh(0.7978845608028654 * (input + 0.044715 * (square(input) * input)));"
         WHEN("approximate=none")
-            "t = erf(input * 0.7071067811865476); slack = 4 * epsilon; t = " WITHIN("t", "slack") ";"
-        ALWAYS "input * 0.5 * (1 + t)",
+            "t = erf(input * 0.7071067811865476); slack = 4 * epsilon;"
+            "t = " WITHIN(framework, "t", "slack") ";"
+        ALWAYS "y = input * 0.5 * (1 + t);" EITHER_ZERO("y"),
         .weight = 5),
     ACTIVATION(softplus, ", Number{2, 0.5, -1, 10} beta=1.0, Number{1, 0, 5, 100} threshold=20.0",
         "x = input * beta; where(x > threshold, input, log1p(exp(x)) / beta)",

@@ -86,6 +86,12 @@ static Ref lower_nan_to_num(Builder *builder) {
 #define ALPHA ", Number{2, -1, 0, 1, 3, 0.5} alpha=1"
 #define VALUE ", Number{2, -1, 0, 1, 0.5} value=1"
 
+// Eager adds with -alpha, and the integer 0 has no sign to flip.
+#define DIFFERENCE(a, b)                                                                           \
+    WHEN("alpha=1") a " - " b                                                                      \
+    WHEN("alpha=0") OR_ELSE(a " - alpha * " b, a " + alpha * " b)                                  \
+    ALWAYS a " - narrow(alpha * " b ")"
+
 // Eager keeps a Python factor or divisor in f32, where a compiler may make it a 16-bit constant.
 #define WIDE_FACTOR WHEN(":half other:number") "other = " OR_ELSE("other", "narrow(other)") ";"
 
@@ -108,7 +114,7 @@ static Ref lower_nan_to_num(Builder *builder) {
 #define POWER                                                                                      \
     WHEN(":whole exponent:number") "product"                                                       \
     WHEN("exponent=0.5") OR_ELSE("sqrt(input)", "product")                                         \
-    WHEN("exponent=-0.5") OR_ELSE("rsqrt(input)", "product")                                       \
+    WHEN("exponent=-0.5") OR_ELSE(OR_ELSE("rsqrt(input)", "1 / narrow(sqrt(input))"), "product")   \
     WHEN("exponent=0") "product"                                                                   \
     WHEN("exponent=1") "product"                                                                   \
     WHEN("exponent=2") "product"                                                                   \
@@ -128,11 +134,9 @@ static Op rows[] = {
         WHEN("alpha=1") "input + other"
         ALWAYS "input + narrow(alpha * other)",
         PROMOTES(ALL_DTYPES), IN_PLACE, .weight = 10),
-    POINTWISE(sub, BINARY ALPHA,
-        WHEN("alpha=1") "input - other" ALWAYS "input - narrow(alpha * other)",
+    POINTWISE(sub, BINARY ALPHA, DIFFERENCE("input", "other"),
         PROMOTES(NUMBERS), .variant = NO_BOOL_OPERAND, IN_PLACE, .weight = 8),
-    POINTWISE(rsub, BINARY ALPHA,
-        WHEN("alpha=1") "other - input" ALWAYS "other - narrow(alpha * input)",
+    POINTWISE(rsub, BINARY ALPHA, DIFFERENCE("other", "input"),
         PROMOTES(NUMBERS), .variant = NO_BOOL_OPERAND, .weight = 2),
     POINTWISE(mul, BINARY, WIDE_FACTOR WHEN(":bool") "input & other" ALWAYS "input * other",
         PROMOTES(ALL_DTYPES), .variant = EXACT_NUMBERS, IN_PLACE, .weight = 10),

@@ -76,18 +76,19 @@ static void join_clauses(Builder *builder, const char *body, char text[MAX_BODY]
                  DTYPES[builder->dtype].name);
 }
 
+static void let_if_named(Builder *builder, const char *text, const char *name, double value) {
+    if (strstr(text, name))
+        build_let(builder, name, build_constant(builder, dtype_compute(builder->dtype), value));
+}
+
 Ref body_evaluate(Builder *builder, const char *body) {
     char text[MAX_BODY];
     join_clauses(builder, body, text);
-    DType compute = dtype_compute(builder->dtype);
-    if (strstr(text, "epsilon")) {
-        double epsilon = ldexp(1, 1 - DTYPES[compute].precision);
-        build_let(builder, "epsilon", build_constant(builder, compute, epsilon));
-    }
-    if (strstr(text, "roundoff")) {
-        double roundoff = ldexp(1, -DTYPES[builder->dtype].precision);
-        build_let(builder, "roundoff", build_constant(builder, compute, roundoff));
-    }
+    const DTypeInfo *own = &DTYPES[builder->dtype];
+    int precision = DTYPES[dtype_compute(builder->dtype)].precision;
+    let_if_named(builder, text, "epsilon", ldexp(1, 1 - precision));
+    let_if_named(builder, text, "roundoff", ldexp(1, -own->precision));
+    let_if_named(builder, text, "smallest", own->smallest);
     // Later expressions see this one's locals, whose names point into its text.
     return build_expression(builder, arena_string(builder->graph->arena, text));
 }

@@ -15,8 +15,8 @@
 //     :second           the second result of the tuple is wanted
 //     :empty            the first tensor has no elements
 //
-// Bodies may also name `epsilon`, of the type that the op is computed in, and `roundoff`, the
-// largest relative error of rounding to the op's own dtype.
+// Bodies may also name `epsilon`, of the type that the op is computed in, and of the op's own dtype
+// the `smallest` value and `roundoff`, the largest relative error of rounding.
 #pragma once
 
 #include "ir/expression.h"
@@ -26,8 +26,12 @@
 
 // Another usual algorithm, which the envelope of a framework admits too.
 #define OR_ELSE(plain, other) "either(framework, " plain ", " other ")"
-// The local `value`, which a framework may miss by up to the local `bound`.
-#define WITHIN(value, bound) OR_ELSE(OR_ELSE(value, value " - " bound), value " + " bound)
+// The local `value`, for kernels that turn -0 into +0 by adding a zero.
+#define EITHER_ZERO(value) OR_ELSE(value, value " + 0")
+// The local `value`, which an implementation that makes `rewrite` may miss by the local `bound`.
+#define WITHIN(rewrite, value, bound)                                                              \
+    "either(" #rewrite ", either(" #rewrite ", " value ", " value " - " bound "), " value          \
+    " + " bound ")"
 
 Ref body_evaluate(Builder *builder, const char *body);
 // Rounds a floating value to the op's dtype. Integers, indices and bool already have theirs.

@@ -59,7 +59,10 @@ static Op rows[] = {
         .dtypes = FLOATS, IN_PLACE, .weight = 1),
 
     POINTWISE(reciprocal, UNARY, "1 / input", TO_FLOAT, IN_PLACE, VARIES, .weight = 3),
-    FUNCTION(sqrt, .weight = 4),
+    // The CPU's goes through MKL, whose square root is within 1 ULP but not correctly rounded.
+    POINTWISE(sqrt, UNARY,
+        "r = sqrt(input);" OR_ELSE(OR_ELSE("r", "r * (1 - epsilon)"), "r * (1 + epsilon)"),
+        TO_FLOAT, IN_PLACE, .weight = 4),
     POINTWISE(rsqrt, UNARY,
         WHEN(":half") OR_ELSE("rsqrt(input)", "1 / narrow(sqrt(input))") ALWAYS "rsqrt(input)",
         TO_FLOAT, IN_PLACE, VARIES, .weight = 3),

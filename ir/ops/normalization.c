@@ -217,21 +217,32 @@ static Ref lower_distance(Builder *builder) {
         .body = WHEN(":empty") "x"                                                                 \
                 ALWAYS "z = " operand "; z = z - amax(z); e = exp(z); total = sum(e);" text,       \
         .dtypes = FLOATS, .variant = NEEDS_FLOAT, VARIES, __VA_ARGS__)
-#define SHARES OR_ELSE("e / total", "e * (1 / total)")
+// The CPU's 16-bit kernels pass some intermediates through the result's dtype.
+#define SHARES                                                                                     \
+    WHEN(":half") "e = " OR_ELSE("e", "narrow(e)") ";"                                             \
+    ALWAYS OR_ELSE("e / total", "e * (1 / total)")
+#define LOG_SHARES                                                                                 \
+    WHEN(":half") "z - " OR_ELSE("log(total)", "narrow(log(narrow(total)))")                       \
+    ALWAYS "z - log(total)"
 
 // Folding turns the norm into one multiply-add for each element. It no longer cancels a constant
 // input exactly, and overflows at other values. Kernels fold the weight in too, or apply it after.
-#define AFFINE_NORM                                                                                \
-    ALWAYS "inverse = rsqrt(variance + eps); gap = x - center;"                                    \
-           "y = gap * inverse; scale = inverse; late = x * inverse - center * inverse;"            \
+#define AFFINE_NORM(adjustment)                                                                    \
+    "inverse = rsqrt(variance + eps);" adjustment                                                  \
+    ALWAYS "gap = x - center; y = gap * inverse; scale = inverse;"                                 \
+           "late = x * inverse - center * inverse;"                                                \
     WHEN("weight") "scale = inverse * weight; late = late * weight;"                               \
-                   "y = " OR_ELSE(OR_ELSE("y * weight", "gap * scale"), "gap * weight * inverse") ";" \
+        "y = " OR_ELSE(OR_ELSE("y * weight", "gap * scale"), "gap * weight * inverse") ";"         \
     WHEN("bias") "either(norm_folding, y + bias, "                                                 \
-                 OR_ELSE("x * scale + (bias - center * scale)", "late + bias") ")"                 \
-    ALWAYS "either(norm_folding, y, " OR_ELSE("x * scale - center * scale", "late") ")"
-// The CPU's batch norm keeps the statistics of a 16-bit input in 16 bits.
+        OR_ELSE("x * scale + (bias - center * scale)", "late + bias") ")"                          \
+    ALWAYS "y = either(norm_folding, y, " OR_ELSE("x * scale - center * scale", "late") ");"       \
+        EITHER_ZERO("y")
+// The CPU's batch norm keeps the statistics of a 16-bit input in 16 bits, and takes the variance
+// about the rounded mean.
 #define STORED_STATISTICS(mode)                                                                    \
-    WHEN(":half " mode "=1") "center = " OR_ELSE("center", "narrow(center)") ";"
+    WHEN(":half " mode "=1") "stored = narrow(center); spread = variance + square(center - stored);" \
+        "center = " OR_ELSE("center", "stored") ";"                                                \
+        "inverse = " OR_ELSE("inverse", "narrow(rsqrt(spread + eps))") ";"
 
 #define EPS "Number{1e-5, 1e-6, 1e-12, 0.001, 1.0}"
 #define CHANNELS_INPUT "Tensor[N, C, ...] input, "
@@ -242,10 +253,10 @@ static Ref lower_distance(Builder *builder) {
 static Op rows[] = {
     SOFTMAX(softmax, "x", SHARES, .weight = 6),
     SOFTMAX(softmin, "-x", SHARES, FUNCTIONAL(softmin), .weight = 1),
-    SOFTMAX(log_softmax, "x", "z - log(total)", .weight = 3),
+    SOFTMAX(log_softmax, "x", LOG_SHARES, .weight = 3),
 
     COMPOSITE_BY(lower_trailing_norm, layer_norm, TRAILING "Tensor? bias=None, " EPS " eps=1e-5",
-        .body = AFFINE_NORM, .fit = fit_trailing_norm,
+        .body = AFFINE_NORM(""), .fit = fit_trailing_norm,
         .dtypes = FLOATS, FUNCTIONAL(layer_norm), VARIES, .weight = 5),
     COMPOSITE_BY(lower_trailing_norm, rms_norm, TRAILING EPS "? eps=None",
         .body = WHEN("!eps") "eps = epsilon;"
@@ -255,17 +266,17 @@ static Op rows[] = {
         .fit = fit_trailing_norm, .dtypes = FLOATS, FUNCTIONAL(rms_norm), VARIES, .weight = 3),
     COMPOSITE_BY(lower_group_norm, group_norm,
         CHANNELS_INPUT "Int{1, 2} num_groups, " AFFINE EPS " eps=1e-5",
-        .body = AFFINE_NORM, .fit = fit_group_norm,
+        .body = AFFINE_NORM(""), .fit = fit_group_norm,
         .dtypes = FLOATS, FUNCTIONAL(group_norm), VARIES, .weight = 5),
     COMPOSITE_BY(lower_batch_norm, batch_norm,
         CHANNELS_INPUT "Tensor[C]? running_mean, Tensor[C]{positive}? running_var, " AFFINE
         "Bool training=False, " MOMENTUM EPS " eps=1e-5",
-        .body = STORED_STATISTICS("training") AFFINE_NORM, .fit = fit_batch_norm,
+        .body = AFFINE_NORM(STORED_STATISTICS("training")), .fit = fit_batch_norm,
         .dtypes = FLOATS, .promotion = PROMOTE_FIRST, FUNCTIONAL(batch_norm), .weight = 5),
     COMPOSITE_BY(lower_instance_norm, instance_norm,
         "Tensor[N, C, L, ...] input, Tensor[C]? running_mean=None, Tensor[C]? running_var=None, "
         AFFINE "Bool use_input_stats=True, " MOMENTUM EPS " eps=1e-5",
-        .body = STORED_STATISTICS("use_input_stats") AFFINE_NORM, .fit = fit_instance_norm,
+        .body = AFFINE_NORM(STORED_STATISTICS("use_input_stats")), .fit = fit_instance_norm,
         .dtypes = FLOATS, .promotion = PROMOTE_FIRST, FUNCTIONAL(instance_norm), .weight = 2),
 
     COMPOSITE_BY(rowwise_map, normalize,
@@ -274,8 +285,10 @@ static Op rows[] = {
         .dtypes = FLOATS, FUNCTIONAL(normalize), VARIES, .weight = 2),
     COMPOSITE_BY(lower_cosine_similarity, cosine_similarity,
         "Tensor x1, Tensor x2, Dim dim=1, Number{1e-8, 1e-6, 0, 1} eps=1e-8",
-        .body = "u = narrow(x / maximum(narrow(sqrt(sum(square(x)))), eps));"
-                "v = narrow(y / maximum(narrow(sqrt(sum(square(y)))), eps));"
+        .body = "norm = sqrt(sum(square(x)));" LONE_NORM("x")
+                "u = narrow(x / maximum(narrow(norm), eps));"
+                "norm = sqrt(sum(square(y)));" LONE_NORM("y")
+                "v = narrow(y / maximum(narrow(norm), eps));"
                 "sum(narrow(u * v))",
         .dtypes = FLOATS, FUNCTIONAL(cosine_similarity), VARIES, .weight = 1),
     COMPOSITE_BY(lower_distance, pairwise_distance,

@@ -35,10 +35,9 @@ static Ref lower_running_extreme(Builder *builder) {
 #define WITH_KEEPDIM(flags) .variant = KEEPDIM_NEEDS_DIM | (flags), .fit = fit_keepdim
 #define SPREAD(op, text, ...)                                                                      \
     REDUCTION(op, OVER_DIMS ", Number{0, 1, 2, 0.5, 100} correction=1",                            \
-        WHEN(":second") MEAN                                                                       \
+        WHEN(":second") "mean(x)"                                                                  \
         ALWAYS "variance = m2(x) / maximum(count(x) - correction, 0);" text,                       \
         .dtypes = FLOATS, __VA_ARGS__)
-#define MEAN "mean(x)"
 #define EXTREME(op)                                                                                \
     REDUCTION(op, OVER_GIVEN_DIM, WHEN(":second") "arg" #op "(x)" ALWAYS "a" #op "(x)",            \
         .dtypes = ALL_DTYPES, .results = 2, .weight = 3)
@@ -46,6 +45,18 @@ static Ref lower_running_extreme(Builder *builder) {
 #define TRUTH(op, fold)                                                                            \
     REDUCTION(op, OVER_DIMS, "truth = " fold "(x != 0);" WHEN(":u8") "number(truth)" ALWAYS "truth",\
         .dtypes = ALL_DTYPES, .variant = NO_EMPTY_DIMS, .weight = 2)
+// Some kernels keep the running total of a 16-bit tensor in 16 bits: prod and nansum on the CPU, and
+// the scans on CUDA. These clauses name `total`, with the error and the overflow that this allows.
+#define ROUNDED_SUM(rewrite, fold)                                                                 \
+    ALWAYS "total = " fold "(x);"                                                                  \
+    WHEN(":half") "slack = count(x) * roundoff * narrow(" fold "(abs(x)));"                        \
+                  "total = " WITHIN(rewrite, "total", "slack") ";"
+#define ROUNDED_PRODUCT(rewrite, fold)                                                             \
+    ALWAYS "total = " fold "(x);"                                                                  \
+    WHEN(":half") "peak = narrow(" fold "(maximum(abs(x), 1)));"                                   \
+        "slack = abs(total) * expm1(count(x) * roundoff) + count(x) * smallest * peak + 0 * peak;" \
+        "total = " WITHIN(rewrite, "total", "slack") ";"
+#define SKIP_NAN "present = !isnan(x); x = where(present, x, 0);" ROUNDED_SUM(framework, "sum")
 #define SCAN(op, text, ...)                                                                        \
     REDUCTION_BY(rowwise_map, op, "Tensor input, Dim dim" ANY_DTYPE, .body = text,                 \
         .dtypes = ALL_DTYPES, .variant = SUMS_IN_I64, VARIES, __VA_ARGS__)
@@ -56,14 +67,13 @@ static Ref lower_running_extreme(Builder *builder) {
 static Op rows[] = {
     REDUCTION(sum, OVER_DIMS ANY_DTYPE, "sum(x)",
         .dtypes = ALL_DTYPES, WITH_KEEPDIM(SUMS_IN_I64), VARIES, .weight = 8),
-    REDUCTION(nansum, OVER_DIMS, "sum(where(isnan(x), 0, x))",
+    REDUCTION(nansum, OVER_DIMS, SKIP_NAN ALWAYS "total",
         .dtypes = ALL_DTYPES, .variant = SUMS_IN_I64, .weight = 1),
-    REDUCTION(prod, OVER_DIM ANY_DTYPE, "prod(x)",
+    REDUCTION(prod, OVER_DIM ANY_DTYPE, ROUNDED_PRODUCT(framework, "prod") ALWAYS "total",
         .dtypes = ALL_DTYPES, WITH_KEEPDIM(SUMS_IN_I64), VARIES, .weight = 2),
-    REDUCTION(mean, OVER_DIMS FLOAT_DTYPE, MEAN,
+    REDUCTION(mean, OVER_DIMS FLOAT_DTYPE, "mean(x)",
         .dtypes = FLOATS, WITH_KEEPDIM(NEEDS_FLOAT), .weight = 6),
-    REDUCTION(nanmean, OVER_DIMS,
-        "narrow(sum(where(isnan(x), 0, x))) / narrow(sum(number(!isnan(x))))",
+    REDUCTION(nanmean, OVER_DIMS, SKIP_NAN ALWAYS "narrow(total) / narrow(sum(number(present)))",
         .dtypes = FLOATS, .weight = 1),
     SPREAD(var, "variance", .weight = 3),
     SPREAD(std, "sqrt(variance)", .weight = 3),
@@ -93,8 +103,8 @@ static Op rows[] = {
     REDUCTION_BY(lower_count_nonzero, count_nonzero, "Tensor input, Dims? dim=None",
         .body = "sum(x)", .dtypes = ALL_DTYPES, .weight = 1),
 
-    SCAN(cumsum, "cumsum(x)", .weight = 4),
-    SCAN(cumprod, "cumprod(x)", .weight = 2),
+    SCAN(cumsum, ROUNDED_SUM(approximate, "cumsum") ALWAYS "total", .weight = 4),
+    SCAN(cumprod, ROUNDED_PRODUCT(approximate, "cumprod") ALWAYS "total", .weight = 2),
     RUNNING(cummax, FOLD_MAX),
     RUNNING(cummin, FOLD_MIN),
 };

@@ -49,6 +49,10 @@ Ref rowwise_reduce_value(Builder *builder, Ref input, unsigned mask);
     WHEN(p "=inf") "norm = amax(abs(x));"                                                          \
     WHEN(p "=-inf") "norm = amin(abs(x));"                                                         \
     WHEN("!" p "=2 !" p "=1 !" p "=0 !" p "=inf !" p "=-inf")                                      \
-        "norm = pow(sum(pow(abs(x), " p ")), 1 / " p ");"
+        "norm = pow(sum(pow(abs(x), " p ")), 1 / " p ");"                                        \
+    WHEN("!" p "=1 !" p "=0 !" p "=inf !" p "=-inf") LONE_NORM("x")
+// PyTorch takes the norm of one element as its magnitude, which cannot overflow or underflow.
+#define LONE_NORM(rows)                                                                            \
+    "norm = " OR_ELSE("norm", "where(count(" rows ") == 1, sum(abs(" rows ")), norm)") ";"
 // clang-format on
 #define ORDERS "{2, 1, inf, 3, 0.5, 0, -1, -inf}"
