@@ -109,10 +109,10 @@ def can_batch(types: list[str], source: str) -> bool:
 
 @contextlib.contextmanager
 def batching_kernels() -> Iterator[None]:
-    one_by_one = AsyncCompile.cpp_pybindings
+    one_by_one = AsyncCompile.cpp_pybinding
     batch = KernelBatch()
 
-    def cpp_pybindings(compiler: Any, types: list[str], source: str) -> Any:
+    def cpp_pybinding(compiler: Any, types: list[str], source: str) -> Any:
         nonlocal batch
         if not can_batch(types, source):
             return one_by_one(compiler, types, source)
@@ -120,5 +120,5 @@ def batching_kernels() -> Iterator[None]:
             batch = KernelBatch()
         return batch.add(types, source)
 
-    with mock.patch.object(AsyncCompile, "cpp_pybindings", cpp_pybindings):
+    with mock.patch.object(AsyncCompile, "cpp_pybinding", cpp_pybinding):
         yield
