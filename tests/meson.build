@@ -5,6 +5,10 @@ unit_tests = [
   'arithmetic_ops',
   'op_table',
   'db',
+  'export_cu',
+  'fused',
+  'nvrtc',
+  'target',
 ]
 
 foreach name : unit_tests
@@ -16,6 +20,7 @@ endforeach
 
 # These need PyTorch, so the end-to-end tests run them.
 executable('check_rows', 'check_rows.c', dependencies: core)
+subdir('cuda')
 
 # The parser needs only ir/, which is compiled again here with libFuzzer's coverage counters.
 if cc.get_id() == 'clang'
