@@ -24,11 +24,12 @@ enum { SILENCE_LIMIT_SECONDS = 600, LIBRARY_DESCRIPTOR = 3 };
 #define MACHINE_FLAGS ""
 #endif
 
+// With gcc, -Og compiles in half the time of -O1, and kernels this small run as fast.
 // Contraction is the fuser's decision. Builtins are off because the compiler folds them with
 // another library than the one that runs. Without the start files, no module can change the
 // floating-point mode of this process.
 static const char COMPILE_COMMAND[] =
-    COMPILER "-x c -std=c11 -O1 " MACHINE_FLAGS
+    COMPILER "-x c -std=c11 -Og " MACHINE_FLAGS
              "-ffp-contract=off -fno-math-errno -fno-builtin -fno-strict-aliasing "
              "-fno-stack-protector -fno-asynchronous-unwind-tables "
              "-Werror=implicit-function-declaration "

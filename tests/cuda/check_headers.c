@@ -13,8 +13,10 @@
 CUDA_DRIVER_FUNCTIONS(CHECK_PROTOTYPE)
 NVRTC_FUNCTIONS(CHECK_PROTOTYPE)
 
-_Static_assert((int)CUDA_ATTRIBUTE_MAJOR == (int)CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR, "major");
-_Static_assert((int)CUDA_ATTRIBUTE_MINOR == (int)CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR, "minor");
+_Static_assert((int)CUDA_ATTRIBUTE_MAJOR == (int)CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR,
+               "major");
+_Static_assert((int)CUDA_ATTRIBUTE_MINOR == (int)CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR,
+               "minor");
 _Static_assert(CUDA_SUCCESS == 0 && NVRTC_SUCCESS == 0, "success");
 
 // A symbol that the header renames is the obsolete one.

@@ -15,7 +15,13 @@ CUDA_DRIVER_FUNCTIONS(DECLARE)
 
 extern const char EMBEDDED_EMULATED_THREADS_CUH[];
 
-enum { INVALID_VALUE = 1, INVALID_IMAGE = 200, INVALID_CONTEXT = 201, NOT_FOUND = 500, LAUNCH_FAILED = 719 };
+enum {
+    INVALID_VALUE = 1,
+    INVALID_IMAGE = 200,
+    INVALID_CONTEXT = 201,
+    NOT_FOUND = 500,
+    LAUNCH_FAILED = 719
+};
 
 typedef int Launch(void *kernel, unsigned blocks, unsigned sets, unsigned size, void **arguments);
 
@@ -82,7 +88,8 @@ CudaCode cuModuleLoadData(CudaModule *module, const void *image) {
     char path[] = "/tmp/unfuse-emulated-XXXXXX";
     close(mkstemp(path));
     char command[256];
-    snprintf(command, sizeof command, "cc -x c -w -ffp-contract=off -fno-builtin -shared -fPIC -o %s - -lm", path);
+    snprintf(command, sizeof command,
+             "cc -x c -w -ffp-contract=off -fno-builtin -shared -fPIC -o %s - -lm", path);
     FILE *compiler = popen(command, "w");
     fprintf(compiler, "%s%s", EMBEDDED_EMULATED_THREADS_CUH, (const char *)image);
     *module = pclose(compiler) == 0 ? dlopen(path, RTLD_NOW) : NULL;
@@ -128,9 +135,13 @@ static CudaCode copy(void *to, const void *from, CudaPointer pointer, size_t siz
     return status();
 }
 
-CudaCode cuMemcpyHtoD_v2(CudaPointer to, const void *from, size_t size) { return copy(memory, from, to, size); }
+CudaCode cuMemcpyHtoD_v2(CudaPointer to, const void *from, size_t size) {
+    return copy(memory, from, to, size);
+}
 
-CudaCode cuMemcpyDtoH_v2(void *to, CudaPointer from, size_t size) { return copy(to, memory, from, size); }
+CudaCode cuMemcpyDtoH_v2(void *to, CudaPointer from, size_t size) {
+    return copy(to, memory, from, size);
+}
 
 // As on a GPU, a fault shows only in the calls that follow.
 CudaCode cuLaunchKernel(CudaFunction function, unsigned grid_x, unsigned grid_y, unsigned grid_z,

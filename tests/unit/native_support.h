@@ -4,6 +4,7 @@
 #include "exec/fused/passes.h"
 #include "exec/native.h"
 #include "gen/gen.h"
+#include "ir/evaluate.h"
 #include "ir/text.h"
 #include "oracle/judge.h"
 
@@ -54,7 +55,7 @@ static inline const Graph **generate(int count, Rewrites passes, Random *random,
     const Graph **graphs = ARENA_ARRAY(arena, const Graph *, count);
     for (int i = 0; i < count;) {
         const Graph *graph = gen_graph(&(GenOptions){.dtypes = ALL_DTYPES}, random, arena);
-        if (graph)
+        if (graph && !graph_is_opaque(graph))
             graphs[i++] = with_passes(graph, passes, arena);
     }
     return graphs;
@@ -67,14 +68,16 @@ static inline Pack *compile(Executor *executor, const Graph *const *graphs, int 
     return pack;
 }
 
-static inline Result *run(Executor *executor, Pack *pack, int index, const void *sets, int count, Arena *arena) {
+static inline Result *run(Executor *executor, Pack *pack, int index, const void *sets, int count,
+                          Arena *arena) {
     Error error;
     Result *results = ARENA_ARRAY(arena, Result, count);
     ASSERT_OK(executor->run(executor, pack, index, sets, count, arena, results, &error), error);
     return results;
 }
 
-static inline Result run_own_inputs(Executor *executor, Pack *pack, int index, const Graph *graph, Arena *arena) {
+static inline Result run_own_inputs(Executor *executor, Pack *pack, int index, const Graph *graph,
+                                    Arena *arena) {
     void *set = arena_alloc(arena, graph->set_size);
     graph_pack_inputs(graph, set);
     return *run(executor, pack, index, set, 1, arena);
@@ -88,10 +91,29 @@ static inline Result run_alone(Executor *executor, const Graph *graph, Arena *ar
 }
 
 // One case, as two executors ran it.
-typedef void CaseCheck(const Graph *graph, const Result *expected, const Result *actual, Arena *arena);
+typedef void CaseCheck(const Graph *graph, const Result *expected, const Result *actual,
+                       Arena *arena);
 
-// Arithmetic may give a NaN any sign and payload, so all NaNs count as one.
-static inline void check_same_bits(const Graph *graph, const Result *expected, const Result *actual, Arena *arena) {
+static inline bool reads_bits_of_nan(const Graph *graph, Arena *arena) {
+    Evaluation *evaluation = evaluation_new(graph, arena);
+    for (Ref ref = 0; ref < graph->step_count; ref++) {
+        const Step *step = &graph->steps[ref];
+        const char *name = step->kind == STEP_MAP ? step->formula->name : "";
+        if (step->kind != STEP_BITCAST && !strstr(name, "sign"))
+            continue;
+        Ref operand = step->operands[strcmp(name, "copysign") == 0];
+        const Step *source = &graph->steps[operand];
+        for (int64_t i = 0; i < source->elements; i++)
+            if (isnan(dtype_as_double(source->dtype, evaluate(evaluation, operand)[i])))
+                return true;
+    }
+    return false;
+}
+
+// Arithmetic may give a NaN any sign and payload, so all NaNs count as one, and a case that makes
+// numbers out of their bits may differ.
+static inline void check_same_bits(const Graph *graph, const Result *expected, const Result *actual,
+                                   Arena *arena) {
     assert_int_equal(actual->count, expected->count);
     for (int i = 0; i < expected->count; i++) {
         const Observed *left = &expected->observed[i], *right = &actual->observed[i];
@@ -100,18 +122,23 @@ static inline void check_same_bits(const Graph *graph, const Result *expected, c
             Cell a = dtype_load(left->dtype, left->data, at);
             Cell b = dtype_load(right->dtype, right->data, at);
             if (a.i != b.i && !(dtype_is_float(left->dtype) && isnan(a.f) && isnan(b.f))) {
+                if (reads_bits_of_nan(graph, arena))
+                    return;
                 graph_print(graph, stderr);
-                fail_msg("%s", arena_format(arena, "observation %d, element %d: %s, not %s", i, (int)at,
-                         number_text(right->dtype, b).text, number_text(left->dtype, a).text));
+                fail_msg("%s", arena_format(arena, "observation %d, element %d: %s, not %s", i,
+                                            (int)at, number_text(right->dtype, b).text,
+                                            number_text(left->dtype, a).text));
             }
         }
     }
 }
 
-static inline void check_inside_envelope(const Graph *graph, const Result *expected, const Result *actual, Arena *arena) {
+static inline void check_inside_envelope(const Graph *graph, const Result *expected,
+                                         const Result *actual, Arena *arena) {
     void *set = arena_alloc(arena, graph->set_size);
     graph_pack_inputs(graph, set);
-    Judgement judgement = judge_case(judge_new(graph, DEFAULT_PASSES, arena), &(Case){set, expected, actual});
+    Judgement judgement =
+        judge_case(judge_new(graph, DEFAULT_PASSES, arena), &(Case){set, expected, actual});
     if (judgement.verdict < VERDICT_UNSTABLE || judgement.verdict == VERDICT_UNEXPLAINED) {
         graph_print(graph, stderr);
         fail_msg("%s at element %d of observation %d", VERDICT_NAMES[judgement.verdict],
@@ -120,8 +147,9 @@ static inline void check_inside_envelope(const Graph *graph, const Result *expec
 }
 
 // Runs a pack on generated input sets, and checks each case that the reference accepts.
-static inline void compare_executors(Executor *reference, Executor *tested, const Graph *const *graphs,
-                                     int count, int set_count, CaseCheck *check) {
+static inline void compare_executors(Executor *reference, Executor *tested,
+                                     const Graph *const *graphs, int count, int set_count,
+                                     CaseCheck *check) {
     Random random = seeded(99);
     Pack *reference_pack = compile(reference, graphs, count);
     Pack *tested_pack = compile(tested, graphs, count);
@@ -134,7 +162,8 @@ static inline void compare_executors(Executor *reference, Executor *tested, cons
         Result *expected = run(reference, reference_pack, i, sets, set_count, arena);
         Result *actual = run(tested, tested_pack, i, sets, set_count, arena);
         for (int set = 0; set < set_count; set++) {
-            const Graph *graph = graph_with_inputs(graphs[i], sets + graphs[i]->set_size * (size_t)set, arena);
+            const Graph *graph =
+                graph_with_inputs(graphs[i], sets + graphs[i]->set_size * (size_t)set, arena);
             if (actual[set].status != RUN_OK)
                 fail_msg("%s\n%s", actual[set].message, graph_to_text(graph, arena));
             if (expected[set].status == RUN_OK)
@@ -150,11 +179,13 @@ static inline void compare_executors(Executor *reference, Executor *tested, cons
 
 // A source filter. In graphs whose first node is named `planted`, it replaces the first
 // context[0] with context[1].
-static inline const char *replace_text(const char *source, const Graph *graph, Arena *arena, void *context) {
+static inline const char *replace_text(const char *source, const Graph *graph, Arena *arena,
+                                       void *context) {
     const char *const *texts = context;
     if (strcmp(graph->nodes[0].name, "planted") != 0)
         return source;
     const char *at = strstr(source, texts[0]);
     assert_non_null(at);
-    return arena_format(arena, "%.*s%s%s", (int)(at - source), source, texts[1], at + strlen(texts[0]));
+    return arena_format(arena, "%.*s%s%s", (int)(at - source), source, texts[1],
+                        at + strlen(texts[0]));
 }

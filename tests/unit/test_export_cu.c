@@ -71,14 +71,15 @@ static void test_generated_graphs_build_and_agree(void **state) {
 static void test_nvcc_builds_it(void **state) {
     (void)state;
     char *output = NULL;
-    if (shell("command -v nvcc", &output) != 0) {
+    if (shell("command -v nvcc", &output) != 0 && !getenv("UNFUSE_REQUIRE_GPU")) {
         print_message("skipped: nvcc is not on the PATH\n");
         skip();
     }
     const char *command = header_command(export(parse(DIVERGING, arena), ""), "nvcc");
-    // 1 on a GPU, where it shows the difference, and 2 without one.
     int status = shell(command, &output);
-    if (!strstr(output, status == 2 ? "CUDA error: " : "y[0]: op by op inf, fused 60000\n") || status == 0)
+    bool shows = status == 1 && strstr(output, "y[0]: op by op inf, fused 60000\n");
+    bool lacks_gpu = status == 2 && strstr(output, "CUDA error: ") && !getenv("UNFUSE_REQUIRE_GPU");
+    if (!shows && !lacks_gpu)
         fail_msg("status %d: %s", status, output);
 }
 

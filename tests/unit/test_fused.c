@@ -11,13 +11,15 @@ static Arena *arena;
 static void test_without_passes_it_equals_eager(void **state) {
     (void)state;
     Random random = seeded(1);
-    compare_executors(target->eager, target->fused, generate(24, 0, &random, arena), 24, 16, check_same_bits);
+    compare_executors(target->eager, target->fused, generate(24, 0, &random, arena), 24, 16,
+                      check_same_bits);
 }
 
 static void test_fusion_alone_changes_no_bit(void **state) {
     (void)state;
     Random random = seeded(2);
-    compare_executors(target->eager, target->fused, generate(48, FUSION, &random, arena), 48, 16, check_same_bits);
+    compare_executors(target->eager, target->fused, generate(48, FUSION, &random, arena), 48, 16,
+                      check_same_bits);
 }
 
 static void test_every_modelled_op_equals_eager(void **state) {
@@ -29,8 +31,9 @@ static void test_every_modelled_op_equals_eager(void **state) {
         if (op_at(i)->framework_only)
             continue;
         const Graph *graph = NULL;
-        for (int attempt = 0; attempt < 20 && !graph; attempt++)
-            graph = gen_small_graph(&(GenOptions){.dtypes = ALL_DTYPES}, op_at(i), NULL, &random, arena);
+        for (int attempt = 0; attempt < 20 && (!graph || graph_is_opaque(graph)); attempt++)
+            graph = gen_small_graph(&(GenOptions){.dtypes = ALL_DTYPES}, op_at(i), NULL, &random,
+                                    arena);
         if (!graph)
             fail_msg("no graph holds %s", op_at(i)->name);
         graphs[count++] = with_passes(graph, FUSION, arena);
@@ -41,7 +44,8 @@ static void test_every_modelled_op_equals_eager(void **state) {
 static void test_default_passes_stay_inside_the_envelope(void **state) {
     (void)state;
     Random random = seeded(4);
-    compare_executors(target->eager, target->fused, generate(48, DEFAULT_PASSES, &random, arena), 48, 16, check_inside_envelope);
+    compare_executors(target->eager, target->fused, generate(48, DEFAULT_PASSES, &random, arena),
+                      48, 16, check_inside_envelope);
 }
 
 // These folds give one result in any order, so the tree must match the loop exactly.
@@ -52,7 +56,8 @@ static void test_split_folds_merge_exactly(void **state) {
                                "r = round(x)\n"
                                "a = argmax(r, dim=1)\nb = argmin(r, dim=1)\n"
                                "n = argmax(i, dim=1)\ns = sum(i, dim=[1])\np = prod(i, dim=1)\n"
-                               "return a, b, n, s, p\n", arena);
+                               "return a, b, n, s, p\n",
+                               arena);
     graph = with_passes(graph, FUSION | REWRITE_BIT(REWRITE_SPLIT_REDUCTIONS), arena);
     compare_executors(target->eager, target->fused, &graph, 1, 64, check_same_bits);
 }
@@ -62,7 +67,8 @@ static void test_half_conversions_equal_eager(void **state) {
     (void)state;
     const Graph *graph = parse("x = f32[65536, 5] {0}\nh = f16[65536] {0}\nb = bf16[65536] {0}\n"
                                "p = to(x, dtype=f16)\nq = to(x, dtype=bf16)\n"
-                               "r = to(h, dtype=f32)\ns = to(b, dtype=f32)\nreturn p, q, r, s\n", arena);
+                               "r = to(h, dtype=f32)\ns = to(b, dtype=f32)\nreturn p, q, r, s\n",
+                               arena);
     char *set = arena_alloc(arena, graph->set_size);
     uint32_t *singles = (uint32_t *)(set + graph->nodes[0].set_offset);
     for (uint32_t i = 0; i < 65536; i++) {
@@ -91,11 +97,14 @@ static void test_each_pass_shows_and_switches_off(void **state) {
         const char *graph;
         double off, on;
     } CASES[] = {
-        {REWRITE_FMA, "x = f32[1] {4097}\nc = f32[1] {16785408}\np = mul(x, x)\ny = sub(p, c)\n", 0, 1},
+        {REWRITE_FMA, "x = f32[1] {4097}\nc = f32[1] {16785408}\np = mul(x, x)\ny = sub(p, c)\n", 0,
+         1},
         {REWRITE_WIDE, "x = f16[1] {60000}\ns = add(x, x)\ny = sub(s, x)\n", INFINITY, 60000},
-        {REWRITE_SPLIT_REDUCTIONS, "x = f32[8] {1e10, 1, 1, 1, -1e10, 0, 0, 0}\ny = sum(x)\n", 0, 3},
+        {REWRITE_SPLIT_REDUCTIONS, "x = f32[8] {1e10, 1, 1, 1, -1e10, 0, 0, 0}\ny = sum(x)\n", 0,
+         3},
         {REWRITE_WELFORD, "x = f32[2] {3e38, 3e38}\ny = var(x)\n", INFINITY, 0},
-        {REWRITE_RECIPROCAL, "x = f32[2] {1e-40}\nd = f32[1] {1e-40}\ny = div(x, d)\n", 1, INFINITY},
+        {REWRITE_RECIPROCAL, "x = f32[2] {1e-40}\nd = f32[1] {1e-40}\ny = div(x, d)\n", 1,
+         INFINITY},
         {REWRITE_ALGEBRA, "x = f32[1] {inf}\nd = mul(x, 0)\ny = isnan(d)\n", 1, 0},
         {REWRITE_FAST_MATH, "x = f32[1] {1e-40}\ny = gt(x, 0)\n", 1, 0},
     };
@@ -110,7 +119,8 @@ static void test_each_pass_shows_and_switches_off(void **state) {
     for (int i = 0; i < 2 * COUNT; i++) {
         double value = first_element(run_own_inputs(target->fused, pack, i, graphs[i], arena));
         if (value != (i < COUNT ? CASES[i].off : CASES[i - COUNT].on))
-            fail_msg("%s %s gives %g", REWRITE_NAMES[CASES[i % COUNT].pass], i < COUNT ? "off" : "on", value);
+            fail_msg("%s %s gives %g", REWRITE_NAMES[CASES[i % COUNT].pass],
+                     i < COUNT ? "off" : "on", value);
     }
     target->fused->release(target->fused, pack);
 }
@@ -136,7 +146,8 @@ static void test_code_grows_linearly(void **state) {
     enum { LEVELS = 40 };
     const char *text = "x0 = i32[4, 4] {1}\n";
     for (int i = 0; i < LEVELS; i++)
-        text = arena_format(arena, "%st%d = transpose(x%d, 0, 1)\nx%d = add(x%d, t%d)\n", text, i, i, i + 1, i, i);
+        text = arena_format(arena, "%st%d = transpose(x%d, 0, 1)\nx%d = add(x%d, t%d)\n", text, i,
+                            i, i + 1, i, i);
     const Graph *graph = parse(arena_format(arena, "%sreturn x%d\n", text, LEVELS), arena);
     const char *source = render_kernels(plan_graph(graph, DEFAULT_PASSES, "test", arena), arena);
     assert_in_range(strlen(source), 1, 2000 * LEVELS);
@@ -147,7 +158,9 @@ static void test_empty_tensors(void **state) {
     (void)state;
     const Graph *graphs[] = {
         parse("x = f32[0, 3] {}\ny = exp(x)\nreturn y\n", arena),
-        parse("x = f32[3, 0] {}\ns = sum(x, dim=[1])\np = prod(x, dim=1)\nc = cumsum(x, 1)\nreturn s, p, c\n", arena),
+        parse("x = f32[3, 0] {}\ns = sum(x, dim=[1])\np = prod(x, dim=1)\nc = cumsum(x, 1)\nreturn "
+              "s, p, c\n",
+              arena),
         parse("x = f32[3, 0] {}\nw = f32[0, 2] {}\ny = matmul(x, w)\nreturn y\n", arena),
     };
     compare_executors(target->eager, target->fused, graphs, COUNT_OF(graphs), 2, check_same_bits);

@@ -32,7 +32,8 @@ static void test_generated_graphs_stay_inside_the_envelope(void **state) {
     (void)state;
     Target *gpu = open_or_skip((SourceFilter){0});
     Random random = seeded(6);
-    compare_executors(gpu->eager, gpu->fused, generate(16, DEFAULT_PASSES, &random, arena), 16, 3, check_inside_envelope);
+    compare_executors(gpu->eager, gpu->fused, generate(16, DEFAULT_PASSES, &random, arena), 16, 3,
+                      check_inside_envelope);
     gpu->close(gpu);
 }
 
@@ -40,8 +41,10 @@ static void test_generated_graphs_stay_inside_the_envelope(void **state) {
 static void test_the_host_adds_in_the_same_order(void **state) {
     (void)state;
     static const char *const TEXTS[] = {
-        "x = f32[3, 1031] uniform(-1, 1, seed=1)\np = mul(x, x)\nq = sub(p, x)\ny = sum(q, dim=[1])\n",
-        "x = f16[5, 70] uniform(-1, 1, seed=2)\nv = var(x, dim=[1])\nm = argmin(x, dim=1)\ny = add(v, m)\n",
+        "x = f32[3, 1031] uniform(-1, 1, seed=1)\np = mul(x, x)\nq = sub(p, x)\ny = sum(q, "
+        "dim=[1])\n",
+        "x = f16[5, 70] uniform(-1, 1, seed=2)\nv = var(x, dim=[1])\nm = argmin(x, dim=1)\ny = "
+        "add(v, m)\n",
         "x = f64[3, 130] uniform(-1, 1, seed=3)\nl = linear(x, x)\ny = relu(l)\n",
         "x = bf16[300, 3] uniform(-1, 1, seed=4)\nc = cumsum(x, 1)\ny = argsort(c)\n",
         "x = f32[2, 300] uniform(-1, 1, seed=5)\ni = i64[2, 9] {1}\ny = scatter_add(x, 1, i, x)\n",

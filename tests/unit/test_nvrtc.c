@@ -13,6 +13,7 @@ static Nvrtc open_or_skip(void) {
     Nvrtc nvrtc;
     Error error;
     if (!nvrtc_open(&nvrtc, 0, &error)) {
+        ASSERT_OK(!getenv("UNFUSE_REQUIRE_GPU"), error);
         print_message("skipped: %s\n", error.message);
         skip();
     }
@@ -33,12 +34,16 @@ static void test_generated_kernels_compile(void **state) {
     Random random = seeded(5);
     enum { COUNT = 12 };
     const Graph **graphs = generate(COUNT, DEFAULT_PASSES, &random, arena);
-    graphs[0] = parse("x = f16[4, 300] {1}\ni = i64[4, 2] {0}\nv = var(x, dim=[1])\na = argmax(x, dim=1)\n"
-                      "c = cumsum(x, 1)\no = argsort(x)\ng = gather(x, 1, i)\ns = scatter_add(x, 1, i, g)\n"
-                      "l = linear(x, x)\nreturn v, a, c, o, s, l\n", arena);
+    graphs[0] =
+        parse("x = f16[4, 300] {1}\ni = i64[4, 2] {0}\nv = var(x, dim=[1])\na = argmax(x, dim=1)\n"
+              "c = cumsum(x, 1)\no = argsort(x)\ng = gather(x, 1, i)\ns = scatter_add(x, 1, i, g)\n"
+              "l = linear(x, x)\nreturn v, a, c, o, s, l\n",
+              arena);
     const char *source = "";
     for (int i = 0; i < COUNT; i++) {
-        Rewrites passes = i % 4 == 3 ? ALL_PASSES : i % 4 == 2 ? REWRITE_BIT(REWRITE_FUSION) : DEFAULT_PASSES;
+        Rewrites passes = i % 4 == 3   ? ALL_PASSES
+                          : i % 4 == 2 ? REWRITE_BIT(REWRITE_FUSION)
+                                       : DEFAULT_PASSES;
         const Plan *plan = plan_graph(graphs[i], passes, arena_format(arena, "graph%d", i), arena);
         source = arena_format(arena, "%s%s", source, render_kernels(plan, arena));
     }
@@ -54,8 +59,10 @@ static const char *all_formulas(void) {
         Plan plan = {.passes = form == 3 ? ALL_PASSES : 0};
         Emitter emitter = {.plan = &plan, .writer = &(Writer){.arena = arena}};
         const char *type = register_type(dtype);
-        source = arena_format(arena, "%sKERNEL(form%d) {\n%s *out = BUFFER(%s, 0);\nconst %s x = out[0], y = out[1];\n",
-                              source, form, type, type, type);
+        source = arena_format(
+            arena,
+            "%sKERNEL(form%d) {\n%s *out = BUFFER(%s, 0);\nconst %s x = out[0], y = out[1];\n",
+            source, form, type, type, type);
         for (int i = 0; i < FORMULA_COUNT; i++)
             if (dtype_is_float(dtype) ? FORMULAS[i].source : FORMULAS[i].integer_source)
                 source = arena_format(arena, "%sout[%d] = %s;\n", source, i,

@@ -58,7 +58,8 @@ static void test_passes_become_settings_and_suspects(void **state) {
     const Graph *wrong = graph_with_setting(graph, "native.fusoin", "off", arena);
     assert_null(target->fused->compile(target->fused, &wrong, 1, &error));
     assert_mentions(error.message, "fusion, fma");
-    assert_false(target_accepts(target, graph_with_setting(graph, "native.fma", "no", arena), &error));
+    assert_false(
+        target_accepts(target, graph_with_setting(graph, "native.fma", "no", arena), &error));
     assert_mentions(error.message, "on or off");
     target->close(target);
 }
@@ -137,8 +138,10 @@ static void test_packs_leave_nothing_behind(void **state) {
     int before = count_descriptors();
     Target *target = open_native((NativeOptions){DEVICE_CPU});
     for (int i = 0; i < 4; i++) {
-        const Graph *graph = parse(arena_format(arena, "x = i32[1] {0}\ny = add(x, %d)\nreturn y\n", i), arena);
-        assert_int_equal(*(const int32_t *)run_alone(target->fused, graph, arena).observed[0].data, i);
+        const Graph *graph =
+            parse(arena_format(arena, "x = i32[1] {0}\ny = add(x, %d)\nreturn y\n", i), arena);
+        assert_int_equal(*(const int32_t *)run_alone(target->fused, graph, arena).observed[0].data,
+                         i);
     }
     assert_int_equal(target->compiles, 4);
     target->close(target);
