@@ -4,6 +4,7 @@ test_libraries = [core, dependency('cmocka'), dependency('mpfr')]
 unit_tests = [
   'arithmetic_ops',
   'op_table',
+  'movement_ops',
   'db',
   'export_cu',
   'fused',
