@@ -177,8 +177,13 @@ static const char *spelling_of(const Call *call, Arena *arena) {
     const Op *op = call->op;
     if (op->only_in_place && op->torch)
         return op->torch;
-    if (call->in_place)
-        return arena_format(arena, ".%s_", op->name);
+    if (call->in_place) {
+        // A row that spells out its own call of the method keeps those arguments.
+        const char *method =
+            op->torch ? strstr(op->torch, arena_format(arena, "{0}.%s(", op->name)) : NULL;
+        return method ? arena_format(arena, "{0}.%s_%s", op->name, strchr(method, '('))
+                      : arena_format(arena, ".%s_", op->name);
+    }
     return op->torch ? op->torch : arena_format(arena, "torch.%s", op->name);
 }
 
