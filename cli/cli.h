@@ -16,12 +16,20 @@ int command_export(int argc, char **argv);
 int command_fuzz(int argc, char **argv);
 int command_job(int argc, char **argv); // one process of a campaign; not listed in the help
 int command_list(int argc, char **argv);
+int command_merge(int argc, char **argv);
 int command_ops(int argc, char **argv);
 int command_reduce(int argc, char **argv);
 int command_show(int argc, char **argv);
+int command_triage(int argc, char **argv);
 
 // Prints "unfuse: MESSAGE" to stderr and gives STATUS_ERROR.
 int cli_fail(const Error *error);
+
+// For -o. An existing file is refused unless `force` is set, and a database always. NULL or "-" is
+// stdout. A file is written whole or not at all.
+bool cli_check_output(const char *path, bool force, Error *error);
+bool cli_write_output(const char *path, const char *text, bool force, Error *error);
+bool is_same_file(const char *a, const char *b);
 
 // An argp child for --target, --passes, --python, --worker, --backend, --mode and --option. Its
 // input is a zeroed TargetOptions.

@@ -21,9 +21,14 @@ static const Command COMMANDS[] = {
     // Finding faults.
 
     // Working through the findings.
+    {"list", command_list, "List the findings, the most serious first"},
+    {"show", command_show, "Explain one finding, and say whether it is worth filing"},
+    {"triage", command_triage, "Mark findings with a status, a note or a link"},
+    {"merge", command_merge, "Join the databases of several machines"},
 
     // The tool itself.
     {"doctor", command_doctor, "Check this machine's compilers, GPU and PyTorch"},
+    {"ops", command_ops, "List the ops that graphs may use"},
     {"help", command_help, "Show this page, or a command's options and examples"},
 };
 

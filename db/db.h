@@ -15,6 +15,13 @@ typedef enum {
 // A file that is not ours, or has a newer schema, is refused and left untouched.
 Db *db_open(const char *path, DbMode mode, Error *error);
 void db_close(Db *db);
+// Reads every page. Linear in the file's size, so it is for the start of a campaign or a merge.
+bool db_verify(Db *db, Error *error);
+
+// Makes several writes one transaction. db_finish commits if `ok`, otherwise it rolls back, and
+// tells whether all went well.
+bool db_begin(Db *db, Error *error);
+bool db_finish(Db *db, bool ok, Error *error);
 
 // Gives the campaign's number, or 0 on error. `options` is an object: what it was started with.
 int64_t db_begin_campaign(Db *db, const char *target, const char *seed, const char *versions,

@@ -75,7 +75,7 @@ static bool copy_all(Db *db, Db *source, Error *error) {
 }
 
 bool db_merge(Db *db, Db *source, Error *error) {
-    if (!db_verify(source, error) || !db_begin(db, error))
+    if (!db_begin(db, error))
         return false;
     // One read transaction, in case a campaign is still writing to the source.
     bool ok = sql_script(source, "BEGIN", error) && copy_all(db, source, error);

@@ -122,19 +122,22 @@ json_t *db_find(Db *db, const char *prefix, Error *error) {
     return finding;
 }
 
-json_t *db_repro(Db *db, const json_t *finding, Error *error) {
-    json_t *repro = sql_row(db, "SELECT * FROM repros WHERE id = :id AND +finding = :finding",
-                            json_pack("{ss ss}", "id", field_text(finding, "repro"), "finding",
-                                      field_text(finding, "id")),
-                            error);
-    if (json_is_null(repro)) {
-        error_set(error, "%s: finding %s has lost its repro", db->path, field_text(finding, "id"));
-        return NULL;
-    }
-    static const char *const PRIVATE[] = {"grouping", "campaign", "time", "op_count"};
-    for (int i = 0; i < COUNT_OF(PRIVATE); i++)
-        json_object_del(repro, PRIVATE[i]);
-    return repro;
+bool db_load_repro(Db *db, json_t *finding, Repro *repro, Error *error) {
+    json_auto_t *row = sql_row(db, "SELECT * FROM repros WHERE id = :repro AND +finding = :id",
+                               json_incref(finding), error);
+    if (!row)
+        return false;
+    if (json_is_null(row) || !repro_from_json(row, repro, error))
+        return error_set(error, "%s: the repro of finding %s is missing or damaged", db->path,
+                         field_text(finding, "id"));
+    repro->id = field_text(finding, "repro");
+    repro->finding = field_text(finding, "id");
+    static const char *const LEFT_OUT[] = {"id",       "finding", "grouping",
+                                           "campaign", "time",    "op_count"};
+    for (int i = 0; i < COUNT_OF(LEFT_OUT); i++)
+        json_object_del(row, LEFT_OUT[i]);
+    json_object_update(finding, row);
+    return true;
 }
 
 bool db_add_details(Db *db, json_t *finding, Error *error) {

@@ -23,8 +23,8 @@ bool db_each_finding(Db *db, const Filter *filter, bool (*visit)(json_t *finding
 // The finding that a unique prefix of a finding's or a repro's id names. In the second case its
 // `repro` is that repro, rather than the finding's best.
 json_t *db_find(Db *db, const char *prefix, Error *error);
-// The finding's `repro`, for repro_from_json.
-json_t *db_repro(Db *db, const json_t *finding, Error *error);
+// Adds the fields of its `repro` to a finding, and fills `repro`, which borrows from it.
+bool db_load_repro(Db *db, json_t *finding, Repro *repro, Error *error);
 // Adds `variants` (its best repros, in brief), `duplicates`, `history` and `rechecks`.
 bool db_add_details(Db *db, json_t *finding, Error *error);
 

@@ -23,8 +23,6 @@ typedef struct {
 
 extern const Schema SCHEMA;
 Db *db_open_schema(const char *path, DbMode mode, const Schema *schema, Error *error);
-// Reads every page. Linear in the file's size, so it is for the start of a campaign or a merge.
-bool db_verify(Db *db, Error *error);
 
 // Turns the connection's last error into advice. Returns false.
 bool sql_fail(Db *db, Error *error);
@@ -40,11 +38,6 @@ json_t *sql_row(Db *db, const char *sql, json_t *parameters, Error *error);
 // Calls `visit` with each row until it returns false.
 bool sql_each(Db *db, const char *sql, json_t *parameters, bool (*visit)(json_t *row, void *data),
               void *data, Error *error);
-
-// Transactions nest, and only the outermost counts. db_finish commits if `ok`, otherwise it rolls
-// back; it tells whether all went well.
-bool db_begin(Db *db, Error *error);
-bool db_finish(Db *db, bool ok, Error *error);
 
 // Derives a finding's row again, inside the transaction that changed what it rests on.
 bool db_refresh(Db *db, const char *finding, Error *error);

@@ -32,3 +32,5 @@ if cc.get_id() == 'clang'
     link_args: '-fsanitize=fuzzer',
     build_by_default: false)
 endif
+
+executable('store_repros', 'store_repros.c', dependencies: core)

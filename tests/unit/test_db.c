@@ -87,9 +87,10 @@ static void repros_round_trip(void **state) {
     repro.message = "'); DROP TABLE repros; -- \xff\xe2\x82";
     check(db_add_repro(db, 0, &repro, NULL, &error));
     json_auto_t *finding = db_find(db, "AA", &error);
-    json_auto_t *stored = db_repro(db, finding, &error), *given = repro_to_json(&repro);
+    json_auto_t *given = repro_to_json(&repro);
+    check(db_load_repro(db, finding, &repro, &error));
+    json_auto_t *stored = repro_to_json(&repro);
     assert_true(json_equal(stored, given));
-    check(repro_from_json(stored, &repro, &error));
     assert_non_null(strstr(repro.message, "DROP TABLE repros; -- \xef\xbf\xbd"));
     json_object_del(stored, "kernel");
     assert_false(repro_from_json(stored, &repro, &error));

@@ -1,0 +1,103 @@
+#include "cli/findings.h"
+
+#include "report/known.h"
+#include "report/quote.h"
+#include "report/ranking.h"
+
+#include <string.h>
+
+enum { KEY_DB = 0x7100, KEY_JSON, KEY_KNOWN };
+
+static error_t parse_option(int key, char *text, struct argp_state *state) {
+    Findings *findings = state->input;
+    switch (key) {
+    case KEY_DB:
+        findings->path = text;
+        return 0;
+    case KEY_JSON:
+        findings->json = true;
+        return 0;
+    case KEY_KNOWN:
+        findings->known_path = text;
+        return 0;
+    case ARGP_KEY_ARGS:
+        findings->arguments = state->argv + state->next;
+        findings->argument_count = state->argc - state->next;
+        return 0;
+    default:
+        return ARGP_ERR_UNKNOWN;
+    }
+}
+
+static const struct argp_option DATABASE_OPTIONS[] = {
+    {"db", KEY_DB, "FILE", 0, "The database (default: " DEFAULT_DATABASE ")"},
+    {"json", KEY_JSON, NULL, 0, "Print JSON"},
+    {0},
+};
+const struct argp DATABASE_ARGP = {DATABASE_OPTIONS, parse_option};
+
+static const struct argp_option KNOWN_OPTIONS[] = {
+    {"known", KEY_KNOWN, "FILE", 0, "Add to the list of faults known upstream (or $UNFUSE_KNOWN)"},
+    {0},
+};
+const struct argp KNOWN_ARGP = {KNOWN_OPTIONS, parse_option};
+
+void findings_share(Findings *findings, int count, struct argp_state *state) {
+    for (int i = 0; i < count; i++)
+        state->child_inputs[i] = findings;
+}
+
+bool findings_open(Findings *findings, DbMode mode, Error *error) {
+    if (!findings->path)
+        findings->path = DEFAULT_DATABASE;
+    findings->known = known_load(findings->known_path, error);
+    findings->db = findings->known ? db_open(findings->path, mode, error) : NULL;
+    return findings->db != NULL;
+}
+
+int findings_close(Findings *findings, bool ok, const Error *error) {
+    const Filter *filter = &findings->filter;
+    json_t *owned[] = {findings->known, filter->verdicts, filter->symptoms, filter->statuses,
+                       filter->ops,     filter->dtypes,   filter->targets};
+    for (int i = 0; i < COUNT_OF(owned); i++)
+        json_decref(owned[i]);
+    db_close(findings->db);
+    return ok ? STATUS_DONE : cli_fail(error);
+}
+
+json_t *findings_select(const Findings *findings, size_t limit, Error *error) {
+    if (findings->argument_count == 0)
+        return ranking_select(findings->db, &findings->filter, findings->known, limit, error);
+    if (findings->filtered) {
+        error_set(error, "give either ids ('%s') or filters, not both", findings->arguments[0]);
+        return NULL;
+    }
+    json_auto_t *selected = json_array(), *seen = json_object();
+    for (int i = 0; i < findings->argument_count; i++) {
+        json_auto_t *finding = db_find(findings->db, findings->arguments[i], error);
+        if (!finding)
+            return NULL;
+        json_auto_t *key =
+            json_sprintf("%s %s", field_text(finding, "id"), field_text(finding, "repro"));
+        if (json_object_get(seen, json_string_value(key)))
+            continue;
+        json_object_set_new(seen, json_string_value(key), json_true());
+        known_annotate(findings->known, finding);
+        json_array_append(selected, finding);
+    }
+    return json_incref(selected);
+}
+
+const char *findings_db_option(const Findings *findings, Arena *arena) {
+    if (strcmp(findings->path, DEFAULT_DATABASE) == 0)
+        return "";
+    return arena_format(arena, " --db %s", shell_quote(findings->path, arena));
+}
+
+void print_json(const json_t *json) {
+    // Escaping all but ASCII keeps C1 control characters off the terminal.
+    json_dumpf(json, stdout, JSON_INDENT(2) | JSON_ENSURE_ASCII | JSON_REAL_PRECISION(15));
+    putchar('\n');
+}
+
+const char *plural(int64_t count) { return count == 1 ? "" : "s"; }

@@ -1,0 +1,44 @@
+// What the commands that work on stored findings share: their options, and choosing findings.
+#pragma once
+
+#include "cli/cli.h"
+#include "db/json.h"
+#include "db/query.h"
+
+// Starts zeroed, and is the input of each argp child below.
+typedef struct {
+    const char *path, *known_path;
+    bool json;
+    Filter filter;
+    bool filtered; // some filter was given
+    int argument_count;
+    char **arguments; // ids, or the files of `merge`
+
+    // Set by findings_open.
+    Db *db;
+    json_t *known;
+} Findings;
+
+extern const struct argp DATABASE_ARGP;      // --db, --json, and the arguments
+extern const struct argp KNOWN_ARGP;         // --known
+extern const struct argp FILTER_ARGP;        // --verdict, --status, ..., --found-on
+extern const struct argp FILTER_TARGET_ARGP; // --target, for --found-on, where nothing is run
+
+// For a command's parser at ARGP_KEY_INIT: gives `findings` to its first `count` children.
+void findings_share(Findings *findings, int count, struct argp_state *state);
+// A usage error unless `word` is one of `names`.
+void require_choice(const char *option, const char *word, const char *const *names, int count,
+                    struct argp_state *state);
+
+bool findings_open(Findings *findings, DbMode mode, Error *error);
+// Releases everything, and gives the command's exit status: it prints `error` unless `ok`.
+int findings_close(Findings *findings, bool ok, const Error *error);
+// The findings that the arguments name, or without any, the first `limit` (0 for all) that pass
+// the filter. The caller owns the array. NULL on error.
+json_t *findings_select(const Findings *findings, size_t limit, Error *error);
+
+// " --db PATH", quoted for a shell, or "" for the default: for a command that is suggested.
+const char *findings_db_option(const Findings *findings, Arena *arena);
+void print_json(const json_t *json);
+// "s" unless the count is 1.
+const char *plural(int64_t count);

@@ -1,0 +1,109 @@
+// unfuse ops: the op table.
+#include "cli/findings.h"
+#include "ir/op.h"
+#include "report/terminal.h"
+
+#include <inttypes.h>
+#include <stdlib.h>
+
+enum { KEY_JSON = 0x100 };
+
+static error_t parse_option(int key, char *text, struct argp_state *state) {
+    (void)text;
+    if (key != KEY_JSON)
+        return ARGP_ERR_UNKNOWN;
+    *(bool *)state->input = true;
+    return 0;
+}
+
+static const struct argp ARGP = {
+    .options = (const struct argp_option[]){{"json", KEY_JSON, NULL, 0, "Print JSON"}, {0}},
+    .parser = parse_option,
+    .doc = "List the ops that graphs may use. A modelled op has an envelope and runs on every "
+           "target; a framework op runs only on a framework, and is judged against its float64 "
+           "run.\v"
+           "Examples:\n"
+           "  unfuse ops | grep norm\n"
+           "  unfuse ops --json"};
+
+static void print_literal(const Arg *arg, FILE *file) {
+    if (arg->kind == ARG_INTS) {
+        fputc('[', file);
+        for (int i = 0; i < arg->count; i++)
+            fprintf(file, "%s%" PRId64, i ? ", " : "", arg->items[i]);
+        fputc(']', file);
+    } else if (arg->kind == ARG_BOOL) {
+        fputs(arg->integer ? "True" : "False", file);
+    } else if (arg_is_number(arg)) {
+        fprintf(file, "%.9g", arg_as_double(arg));
+    } else if (arg->kind == ARG_DTYPE) {
+        fputs(DTYPES[arg->dtype].name, file);
+    } else {
+        fputs(arg->kind == ARG_WORD ? arg->word : "None", file);
+    }
+}
+
+// Without the generator's hints that the row's own signature has.
+static json_t *describe_parameters(const Op *op) {
+    char *text;
+    size_t size;
+    FILE *file = open_memstream(&text, &size);
+    for (int i = 0; i < op->param_count; i++) {
+        fprintf(file, "%s%s", i ? ", " : "", op->params[i].name);
+        if (op->params[i].has_default) {
+            fputc('=', file);
+            print_literal(&op->params[i].default_value, file);
+        }
+    }
+    fclose(file);
+    json_t *parameters = json_string(text);
+    free(text);
+    return parameters;
+}
+
+static json_t *describe_op(const Op *op) {
+    json_t *dtypes = json_array();
+    for (DType dtype = 0; dtype < DTYPE_COUNT; dtype++)
+        if (op->dtypes & DTYPE_BIT(dtype))
+            json_array_append_new(dtypes, json_string(DTYPES[dtype].name));
+    return json_pack("{ss ss ss so so sb}", "name", op->name, "family", FAMILY_NAMES[op->family],
+                     "tier", op->framework_only ? "framework" : "modelled", "parameters",
+                     describe_parameters(op), "dtypes", dtypes, "in_place",
+                     op->has_in_place || op->only_in_place);
+}
+
+static void shorten_dtypes(json_t *row, DTypeSet dtypes) {
+    static const struct {
+        DTypeSet set;
+        const char *name;
+    } GROUPS[] = {{ALL_DTYPES, "all"},
+                  {NUMBERS, "all but bool"},
+                  {FLOATS, "floats"},
+                  {INTEGERS, "integers"},
+                  {INTEGERS | BOOLS, "integers, bool"}};
+    for (int i = 0; i < COUNT_OF(GROUPS); i++)
+        if (GROUPS[i].set == dtypes)
+            json_object_set_new(row, "dtypes", json_string(GROUPS[i].name));
+}
+
+int command_ops(int argc, char **argv) {
+    static const Column COLUMNS[] = {{"name", "NAME"},
+                                     {"family", "FAMILY"},
+                                     {"tier", "TIER"},
+                                     {"dtypes", "DTYPES"},
+                                     {"parameters", "PARAMETERS"}};
+    bool as_json = false;
+    argp_parse(&ARGP, argc, argv, 0, NULL, &as_json);
+    json_auto_t *rows = json_array();
+    for (int i = 0; i < op_count(); i++) {
+        json_t *row = describe_op(op_at(i));
+        if (!as_json)
+            shorten_dtypes(row, op_at(i)->dtypes);
+        json_array_append_new(rows, row);
+    }
+    if (as_json)
+        print_json(rows);
+    else
+        terminal_print_table(rows, COLUMNS, COUNT_OF(COLUMNS), "", stdout);
+    return STATUS_DONE;
+}

@@ -1,0 +1,13 @@
+// The order in which findings deserve attention, and what to do about each.
+#pragma once
+
+#include "db/query.h"
+
+// The first `limit` matching findings (all, for 0), each passed through known_annotate. They come
+// in the database's order, except that open findings which upstream knows follow the other open
+// ones. The caller owns the array. NULL on error.
+json_t *ranking_select(Db *db, const Filter *filter, const json_t *known, size_t limit,
+                       Error *error);
+
+// Whether an annotated finding is worth filing and why, in plain sentences. The caller owns it.
+json_t *ranking_advice(const json_t *finding, const Repro *repro);
