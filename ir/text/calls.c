@@ -36,8 +36,6 @@ static void parse_op(Parser *parser, Call *call) {
     }
     if (!call->op)
         fail_for_op(parser, at, name);
-    if (call->op->only_in_place && at.start[at.length - 1] == '_')
-        call->in_place = true;
 }
 
 static Arg parse_number(Parser *parser) {

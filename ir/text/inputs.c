@@ -170,7 +170,7 @@ static void parse_data(Parser *parser, Input *input) {
     if (at_list(parser))
         parse_values(parser, input, data);
     else
-        input->recipe = arena_string(arena, parse_recipe(parser, input->dtype, extent, data));
+        input->recipe = parse_recipe(parser, input->dtype, extent, data);
 }
 
 Input parse_input(Parser *parser, bool with_data) {

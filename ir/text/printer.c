@@ -48,8 +48,7 @@ static void print_argument(const Graph *graph, const Arg *arg, FILE *file) {
 // Operands go by position while none has been left out, and everything else by keyword.
 static void print_call(const Graph *graph, const Call *call, FILE *file) {
     const Op *op = call->op;
-    bool needs_mark = call->in_place && op->name[strlen(op->name) - 1] != '_';
-    fprintf(file, "%s%s(", op->name, needs_mark ? "_" : "");
+    fprintf(file, "%s%s(", op->name, call->in_place ? "_" : "");
     int printed = 0;
     bool by_keyword = false;
     for (int i = 0; i < op->param_count; i++) {

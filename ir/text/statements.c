@@ -7,7 +7,7 @@
 #include <string.h>
 #include <sys/stat.h>
 
-enum { MAX_FILE_MEGABYTES = 256, MAX_SETTINGS = 256, MAX_EARLIER_CALLS = 64 };
+enum { MAX_FILE_MEGABYTES = 256, MAX_EARLIER_CALLS = 16 };
 static const size_t MAX_FILE_BYTES = (size_t)MAX_FILE_MEGABYTES << 20;
 
 // What has to wait until every node is there.
@@ -78,10 +78,9 @@ static void parse_setting(Parser *parser) {
     if (parser->token.kind != '=')
         parser_expected(parser, "`=`, as in `set KEY = VALUE`");
     const char *value = parse_setting_word(parser, "a value, as in `set KEY = VALUE`");
-    if (graph->setting_count == MAX_SETTINGS)
-        parser_fail(parser, at, "a graph has at most %d settings", MAX_SETTINGS);
-    if (!graph_set(graph, arena_string(graph->arena, key), arena_string(graph->arena, value),
-                   parser->error))
+    if (graph_setting(graph, key))
+        parser_fail(parser, at, "`%s` is set twice", key);
+    if (!graph_set(graph, key, value, parser->error))
         parser_fail_with_error(parser, at);
 }
 
@@ -131,7 +130,7 @@ static void parse_definition(Parser *parser) {
     Graph *graph = parser->graph;
     Token name = parser_take(parser);
     check_new_name(parser, name);
-    const char *text = arena_string(graph->arena, parser_text(parser, name));
+    const char *text = parser_text(parser, name);
     parser_take(parser);
     Token at = parser->token;
     int node = NO_NODE;
