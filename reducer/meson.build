@@ -1,2 +1,15 @@
 sources += files(
+  'cuts.c',
+  'revision.c',
+  'features.c',
+  'focus.c',
+  'gate.c',
+  'order.c',
+  'ranks.c',
+  'reducer.c',
+  'shapes.c',
+  'sizes.c',
+  'subject.c',
+  'values.c',
+  'wildcards.c',
 )
