@@ -84,6 +84,14 @@ static bool is_worth_keeping(Draft *draft, int index) {
     return !look.constant || random_chance(draft->random, 0.35);
 }
 
+// Some modelled ops leave some of their arguments to a framework.
+static bool needs_framework(const Graph *graph, int node) {
+    for (Ref ref = graph->nodes[node].first_step; ref < graph->step_count; ref++)
+        if (graph->steps[ref].opaque)
+            return true;
+    return false;
+}
+
 int draft_try_call(Draft *draft, const Call *call, bool steer) {
     Graph *graph = draft->graph;
     int64_t typical = draft->options.elements, scale = draft->style.elements, largest = 0;
@@ -104,7 +112,7 @@ int draft_try_call(Draft *draft, const Call *call, bool steer) {
     int64_t elements = shape_elements(&graph->nodes[index].layout.shape);
     bool swollen = elements > largest && elements > 4 * scale + typical;
     bool vanished = elements == 0 && largest > 0 && random_chance(draft->random, 0.85);
-    if (graph->nodes[index].doubtful ||
+    if (graph->nodes[index].doubtful || (!draft->options.for_framework && needs_framework(graph, index)) ||
         (steer && (swollen || vanished || !is_worth_keeping(draft, index)))) {
         draft_truncate(draft, index);
         return NO_NODE;
@@ -142,7 +150,7 @@ static bool *choose_returned(Draft *draft) {
         for (int j = 0; j < node_operand_count(node); j++) {
             const Node *operand = &graph->nodes[node_operand(node, j)];
             if (!node_is_input(operand) && masks(graph, node, operand) &&
-                random_chance(random, graph->steps[node->step].fixed ? 1 : 0.6))
+                random_chance(random, graph->steps[node->step].fixed ? 1 : 0.15 + 1.5 * draft->style.returned))
                 returned[node_operand(node, j)] = true;
         }
     }

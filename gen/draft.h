@@ -131,6 +131,7 @@ int draft_add_any(Draft *draft);
 
 // The tensor that a parameter needs.
 typedef struct {
+    const Call *call; // as far as it is drawn
     DTypeSet dtypes;
     DType dtype; // for a new input
     Range range;

@@ -104,10 +104,10 @@ static void plan_sets(Plan *plan, const Graph *graph, Arena *arena) {
 }
 
 static Mood draw_mood(Random *random) {
-    static const Mood MOODS[] = {MOOD_CALM,     MOOD_CALM,     MOOD_CALM,     MOOD_CALM,
-                                 MOOD_ONE_WILD, MOOD_ONE_WILD, MOOD_ONE_WILD, MOOD_ONE_WILD,
-                                 MOOD_ONE_WILD, MOOD_WILD,     MOOD_ALIKE,    MOOD_CROSSED};
-    return MOODS[random_below(random, COUNT_OF(MOODS))];
+    int share = random_below(random, 100);
+    if (share < 22)
+        return MOOD_CALM;
+    return share < 57 ? MOOD_ONE_WILD : share < 74 ? MOOD_WILD : share < 86 ? MOOD_ALIKE : MOOD_CROSSED;
 }
 
 // Copies the values of an earlier buffer of this set, so that differences cancel and ties occur.
@@ -157,7 +157,7 @@ static void draw_set(Plan *plan, char *set) {
     Random *random = plan->random;
     Mood mood = draw_mood(random);
     int chosen = random_below(random, plan->buffer_count);
-    bool strays = random_chance(random, 0.25);
+    bool strays = random_chance(random, 0.4);
     uint64_t shared_seed = random_bits(random);
     for (int i = 0; i < plan->buffer_count; i++) {
         const Buffer *buffer = &plan->buffers[i];

@@ -19,14 +19,22 @@ static double worth(const Draft *draft, const Node *node) {
     return factor;
 }
 
+static bool is_operand_of(const Call *call, int node) {
+    for (int i = 0; i < call->op->param_count; i++)
+        if (call->args[i].kind == ARG_TENSOR && call->args[i].node == node)
+            return true;
+    return false;
+}
+
 int draft_pick_node(Draft *draft, const Need *need) {
     const Graph *graph = draft->graph;
     const bool *read = draft_find_read(draft);
     double *weights = ARENA_ARRAY(draft->arena, double, graph->node_count);
     double recency = 1;
+    bool repeats = !need || random_chance(draft->random, 0.15);
     for (int i = graph->node_count - 1; i >= 0; i--) {
         const Node *node = &graph->nodes[i];
-        if (!is_usable(node, need))
+        if (!is_usable(node, need) || (!repeats && is_operand_of(need->call, i)))
             continue;
         weights[i] = (0.08 + recency) * (read[i] ? 1 : 4) * worth(draft, node);
         recency *= 0.6;

@@ -163,7 +163,7 @@ Style style_draw(const GenOptions *options, Theme theme, Random *random, Arena *
     style.in_place = one_of(random, 0.01, 0.45, 0.22);
     style.keeps_default = one_of(random, 0.55, 0.2, 0.5);
     style.number_operand = one_of(random, 0.25, 0.6, 0.2);
-    style.returned = one_of(random, 0.05, 0.4, 0.4);
+    style.returned = one_of(random, 0.03, 0.4, 0.3);
     if (style.elements > 16 * options->elements)
         style.op_count = (style.op_count + 2) / 3;
     lean_to_theme(&style, options, random);
@@ -176,7 +176,7 @@ const Op *draft_draw_op(Draft *draft, Family family) {
     for (int i = 0; i < op_count(); i++) {
         const Op *op = op_at(i);
         // Whatever is computed from a framework-only op is judged on weaker evidence.
-        double share = !op->framework_only ? 1 : draft->near_outputs ? 2 : 0.3;
+        double share = !op->framework_only ? 1 : draft->near_outputs ? 3 : 0.5;
         if (family == FAMILY_COUNT || op->family == family)
             weights[i] = draft->style.weights[i] * share;
     }

@@ -7,6 +7,8 @@ unit_tests = [
   'arithmetic_ops',
   'op_table',
   'movement_ops',
+  'generator',
+  'input_sets',
   'db',
   'export_cu',
   'fused',
