@@ -121,11 +121,23 @@ static unsigned forms_of(const Graph *graph, const Op *op) {
     return forms;
 }
 
+// These keywords are in their rows so that other values can be refused with a reason.
+static unsigned fixed_forms(const Op *op) {
+    static const char *const FIXED[][2] = {{"instance_norm", "running_mean"},
+                                           {"instance_norm", "running_var"},
+                                           {"instance_norm", "use_input_stats"}};
+    unsigned forms = 0;
+    for (int i = 0; i < COUNT_OF(FIXED); i++)
+        if (strcmp(FIXED[i][0], op->name) == 0)
+            forms |= 1U << op_param(op, FIXED[i][1]);
+    return forms;
+}
+
 static void every_op_is_drawn_with_every_keyword(void **state) {
     int missing = 0;
     for (int i = 0; i < op_count(); i++) {
         const Op *op = op_at(i);
-        unsigned forms = 0, all = (2U << op->param_count) - 1;
+        unsigned forms = fixed_forms(op), all = (2U << op->param_count) - 1;
         for (uint64_t seed = 0; seed < 300 && forms != all; seed++) {
             arena_reset(*state);
             const Graph *graph = gen_small_graph(&FRAMEWORK, op, NULL, &(Random){seed}, *state);
