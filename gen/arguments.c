@@ -101,9 +101,10 @@ static Arg draw_dtype(Draft *draft, const Param *param, bool of_tensor) {
 static double chance_of_default(const Draft *draft, const Param *param, const Shape *first) {
     if (param->kind == PARAM_DTYPE)
         return first ? 0.8 : draft->style.dtype == DTYPE_F32 ? 0.5 : 0;
-    // These draw their default often enough as one of their values.
-    bool few_values = param->kind == PARAM_BOOL || param->kind == PARAM_WORD;
-    return draft->style.keeps_default * (few_values ? 0.3 : 1);
+    // These draw their default as one of their few values too.
+    double keeps = draft->style.keeps_default;
+    bool few_values = param->kind == PARAM_BOOL || (param->kind == PARAM_WORD && !param->optional);
+    return few_values ? keeps * keeps * keeps : keeps;
 }
 
 Arg draft_draw_argument(Draft *draft, const Param *param, DType dtype, const Shape *first) {

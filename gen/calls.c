@@ -199,7 +199,8 @@ static bool choose_dtypes(Drawing *drawing, Need *need) {
 static int bring(Drawing *drawing, const Param *param, const Shape *exact) {
     drawing->param = param;
     drawing->exact = exact;
-    Need need = {.call = &drawing->call, .suits = shape_suits, .draw_shape = draw_shape, .context = drawing};
+    Need need = {
+        .call = &drawing->call, .suits = shape_suits, .draw_shape = draw_shape, .context = drawing};
     if (!choose_dtypes(drawing, &need))
         return NO_NODE;
     need.reuse = drawing->draft->saw_nan ? 0.25 : drawing->has_reference ? 0.5 : 0.75;

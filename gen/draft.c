@@ -64,14 +64,31 @@ static Look look_at(const Graph *graph, Evaluation *evaluation, Ref ref) {
     return (Look){(double)lost / (double)step->elements, same == step->elements && same >= 4};
 }
 
+// Whether a node overwrites all of a computed value before anything has read it.
+static bool erases_work(const Graph *graph, int index) {
+    const Node *node = &graph->nodes[index], *base = &graph->nodes[node->storage];
+    if (!node->call.op->only_in_place || node_is_input(base) || graph->steps[base->step].fixed ||
+        shape_elements(&node->layout.shape) < shape_elements(&base->layout.shape))
+        return false;
+    for (int i = node->storage + 1; i < index; i++) {
+        const Node *reader = &graph->nodes[i];
+        for (int j = 0; reader->storage != node->storage && j < node_operand_count(reader); j++)
+            if (graph->nodes[node_operand(reader, j)].storage == node->storage)
+                return false;
+    }
+    return true;
+}
+
 // NaN and constants hide the faults of the ops before them and starve those after them. Some are
 // let through, since compilers fold them.
 static bool is_worth_keeping(Draft *draft, int index) {
     const Graph *graph = draft->graph;
     const Node *node = &graph->nodes[index];
+    if (erases_work(graph, index) && random_chance(draft->random, 0.85))
+        return false;
     Look look = look_at(graph, draft->evaluation, node->step);
     if (graph->steps[node->step].fixed)
-        return look.lost == 0 || random_chance(draft->random, 0.4);
+        return look.lost == 0 || random_chance(draft->random, 0.7);
     double inherited = 0;
     for (int i = 0; look.lost > 0 && i < node_operand_count(node); i++) {
         Ref operand = graph->nodes[node_operand(node, i)].step;
@@ -81,7 +98,7 @@ static bool is_worth_keeping(Draft *draft, int index) {
         draft->saw_nan = true;
         return false;
     }
-    return !look.constant || random_chance(draft->random, 0.35);
+    return !look.constant || node->call.op->only_in_place || random_chance(draft->random, 0.35);
 }
 
 // Some modelled ops leave some of their arguments to a framework.
@@ -92,7 +109,17 @@ static bool needs_framework(const Graph *graph, int node) {
     return false;
 }
 
+static bool names_forbidden_dtype(const Draft *draft, const Call *call) {
+    for (int i = 0; i < call->op->param_count; i++)
+        if (call->args[i].kind == ARG_DTYPE &&
+            !(draft->options.dtypes & DTYPE_BIT(call->args[i].dtype)))
+            return true;
+    return false;
+}
+
 int draft_try_call(Draft *draft, const Call *call, bool steer) {
+    if (names_forbidden_dtype(draft, call))
+        return NO_NODE;
     Graph *graph = draft->graph;
     int64_t typical = draft->options.elements, scale = draft->style.elements, largest = 0;
     Node probe = {.call = *call};
@@ -112,7 +139,8 @@ int draft_try_call(Draft *draft, const Call *call, bool steer) {
     int64_t elements = shape_elements(&graph->nodes[index].layout.shape);
     bool swollen = elements > largest && elements > 4 * scale + typical;
     bool vanished = elements == 0 && largest > 0 && random_chance(draft->random, 0.85);
-    if (graph->nodes[index].doubtful || (!draft->options.for_framework && needs_framework(graph, index)) ||
+    if (graph->nodes[index].doubtful ||
+        (!draft->options.for_framework && needs_framework(graph, index)) ||
         (steer && (swollen || vanished || !is_worth_keeping(draft, index)))) {
         draft_truncate(draft, index);
         return NO_NODE;
@@ -150,7 +178,9 @@ static bool *choose_returned(Draft *draft) {
         for (int j = 0; j < node_operand_count(node); j++) {
             const Node *operand = &graph->nodes[node_operand(node, j)];
             if (!node_is_input(operand) && masks(graph, node, operand) &&
-                random_chance(random, graph->steps[node->step].fixed ? 1 : 0.15 + 1.5 * draft->style.returned))
+                random_chance(random, graph->steps[node->step].fixed
+                                          ? 1
+                                          : 0.15 + 1.5 * draft->style.returned))
                 returned[node_operand(node, j)] = true;
         }
     }

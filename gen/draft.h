@@ -5,7 +5,6 @@
 #pragma once
 
 #include "gen/gen.h"
-#include "gen/templates.h"
 #include "gen/values.h"
 #include "ir/evaluate.h"
 
@@ -31,7 +30,8 @@ typedef struct {
     int64_t elements;
     double *weights; // by Op.index; 0 for an op that may not be used
     // Chances, for each occasion.
-    double mixed, strided, shared, empty, in_place, keeps_default, number_operand, returned;
+    double mixed, strided, shared, empty, size_one, in_place, keeps_default, number_operand,
+        returned;
 } Style;
 
 enum { MAX_KEPT = 32 };
@@ -156,9 +156,3 @@ enum { MAX_GRADIENTS = 3 };
 int draft_add_gradients(Draft *draft, int *outputs, int output_count);
 // For the finished graph.
 void draft_add_earlier_calls(Draft *draft, Graph *graph);
-
-// templates.c
-
-// Adds the ops of a template, as far as they fit. Gives whether all of them did.
-bool draft_read_template(Draft *draft, const Template *template);
-void draft_add_template(Draft *draft);

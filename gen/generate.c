@@ -1,5 +1,5 @@
 // Makes new graphs. Drafts live in an arena of their own, so the caller's holds only the result.
-#include "gen/draft.h"
+#include "gen/templates.h"
 
 #include "ir/edit.h"
 
@@ -20,8 +20,8 @@ static void fill_graph(Draft *draft) {
     Random *random = draft->random;
     int op_count = draft->style.op_count;
     // At the start a template has inputs as its operands, and later computed ones.
-    for (double chance = 0.5;
-         graph_op_count(draft->graph) < op_count && random_chance(random, chance); chance = 0.45) {
+    for (double chance = 0.6;
+         graph_op_count(draft->graph) < op_count && random_chance(random, chance); chance = 0.5) {
         int done = graph_op_count(draft->graph);
         if (random_chance(random, 0.4))
             grow(draft, done + random_below(random, op_count - done - 2));

@@ -107,7 +107,10 @@ static Mood draw_mood(Random *random) {
     int share = random_below(random, 100);
     if (share < 22)
         return MOOD_CALM;
-    return share < 57 ? MOOD_ONE_WILD : share < 74 ? MOOD_WILD : share < 86 ? MOOD_ALIKE : MOOD_CROSSED;
+    return share < 57   ? MOOD_ONE_WILD
+           : share < 74 ? MOOD_WILD
+           : share < 86 ? MOOD_ALIKE
+                        : MOOD_CROSSED;
 }
 
 // Copies the values of an earlier buffer of this set, so that differences cancel and ties occur.

@@ -1,7 +1,7 @@
 // Mutation and crossover. Both replay a parent into a draft, node by node, with one thing changed.
 // A later call that the change has made invalid is drawn again around the operands that it still
 // has, so most changes of size or dtype survive.
-#include "gen/draft.h"
+#include "gen/templates.h"
 
 #include "ir/edit.h"
 
@@ -68,12 +68,8 @@ static Wish wish_to_repeat(const Replay *replay, int index) {
     Wish wish = {.pick_pinned = true};
     edit_map_call(&replay->edit, index, &wish.call);
     wish.writing = wish.call.in_place ? WRITE_ALWAYS : WRITE_NEVER;
-    for (int i = 0; i < wish.call.op->param_count; i++) {
-        const Arg *arg = &wish.call.args[i];
-        bool forbidden =
-            arg->kind == ARG_DTYPE && !(replay->draft->options.dtypes & DTYPE_BIT(arg->dtype));
-        wish.pinned[i] = !names_missing_node(arg) && !forbidden;
-    }
+    for (int i = 0; i < wish.call.op->param_count; i++)
+        wish.pinned[i] = !names_missing_node(&wish.call.args[i]);
     return wish;
 }
 

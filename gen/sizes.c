@@ -38,15 +38,19 @@ void draft_complete_shape(Draft *draft, Shape *shape) {
         else
             room /= fmax(1, (double)shape->dims[i]);
     }
+    // Loops are tiled only where two dimensions are long, which an even split seldom gives.
+    bool two_long = random_chance(random, 0.35);
     for (; open_count > 0; open_count--) {
         int which = random_below(random, open_count);
         int dim = open[which];
         open[which] = open[open_count - 1];
         double share = open_count == 1 ? 1 : (0.4 + 1.3 * random_unit(random)) / open_count;
-        int64_t size = earlier_size(draft, shape);
+        if (two_long && open_count > 1)
+            share = open_count == 2 ? 0.5 : 0;
+        int64_t size = two_long && open_count > 2 ? -1 : earlier_size(draft, shape);
         if (random_chance(random, draft->style.empty))
             size = 0;
-        else if (random_chance(random, room < 1.5 ? 0.6 : 0.11))
+        else if (random_chance(random, room < 1.5 || share == 0 ? 0.55 : draft->style.size_one))
             size = 1;
         else if (size < 2 || (double)size > 1.5 * room || random_chance(random, 0.75))
             size = draft_draw_size(draft, pow(fmax(room, 1), share));

@@ -118,13 +118,13 @@ static double *draw_weights(const GenOptions *options, const Style *style, Rando
 }
 
 static int64_t draw_elements(const GenOptions *options, Random *random) {
-    double octaves = -2.5 + 3.3 * random_unit(random);
+    double octaves = -2 + 3.2 * random_unit(random);
     double rare = random_unit(random);
     if (rare < 0.01)
         octaves = 4 + 3.5 * random_unit(random); // long reductions are split
-    else if (rare < 0.08)
+    else if (rare < (options->for_framework ? 0.16 : 0.06))
         octaves = 1 + 2.5 * random_unit(random); // loops are tiled
-    else if (rare < 0.18)
+    else if (rare > 0.9)
         octaves = -7 + 4 * random_unit(random); // loops are unrolled, or stay scalar
     double elements = (double)options->elements * exp2(octaves);
     return (int64_t)fmin(fmax(elements, 2), (double)DEFAULT_LIMITS.elements / 16);
@@ -160,8 +160,9 @@ Style style_draw(const GenOptions *options, Theme theme, Random *random, Arena *
     style.strided = one_of(random, 0.04, 0.55, 0.35);
     style.shared = one_of(random, 0, 0.4, 0.06);
     style.empty = one_of(random, 0, 0.2, 0.03);
+    style.size_one = one_of(random, 0.08, 0.35, 0.2);
     style.in_place = one_of(random, 0.01, 0.45, 0.22);
-    style.keeps_default = one_of(random, 0.55, 0.2, 0.5);
+    style.keeps_default = one_of(random, 0.65, 0.25, 0.4);
     style.number_operand = one_of(random, 0.25, 0.6, 0.2);
     style.returned = one_of(random, 0.03, 0.4, 0.3);
     if (style.elements > 16 * options->elements)

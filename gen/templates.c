@@ -1,6 +1,5 @@
 // Reads a template (gen/templates.h) and adds its statements to a draft.
 #include "gen/templates.h"
-#include "gen/draft.h"
 
 #include <ctype.h>
 #include <stdlib.h>
@@ -270,24 +269,16 @@ static bool read_statement(Reader *reader) {
     if (name)
         reader->names[name[0] - 'a'] = value;
     else if (value.kind == ARG_TENSOR && !node_is_input(&draft->graph->nodes[value.node]) &&
-             !draft->graph->nodes[value.node].call.in_place && random_chance(draft->random, 0.8))
+             !draft->graph->nodes[value.node].call.in_place && random_chance(draft->random, 0.9))
         draft_keep(draft, value.node);
     return value.kind != ARG_NONE;
 }
 
-// Templates that use what a theme varies are its best chance.
 static double template_weight(const Draft *draft, const Template *template) {
-    bool writes = strchr(template->text, '!') != NULL;
-    switch (draft->style.theme) {
-    case THEME_GRADIENT:
-        return writes ? 0 : template->weight;
-    case THEME_ALIASING:
-        return template->weight * (writes && strstr(template->text, "like(") ? 30 : 1);
-    case THEME_SCALARS:
-        return template->weight * (strstr(template->text, "number(") ? 60 : 1);
-    default:
-        return template->weight;
-    }
+    Theme theme = draft->style.theme == THEME_SIZES ? THEME_DYNAMIC : draft->style.theme;
+    if (theme == THEME_GRADIENT && strchr(template->text, '!'))
+        return 0;
+    return template->weight * (theme != THEME_PLAIN && theme == template->theme ? 25 : 1);
 }
 
 bool draft_read_template(Draft *draft, const Template *template) {
@@ -303,5 +294,11 @@ void draft_add_template(Draft *draft) {
     double *weights = ARENA_ARRAY(draft->arena, double, TEMPLATE_COUNT);
     for (int i = 0; i < TEMPLATE_COUNT; i++)
         weights[i] = template_weight(draft, &TEMPLATES[i]);
+    // A compiler's patterns mostly want default arguments; their faults are in forgetting to check.
+    double keeps_default = draft->style.keeps_default;
+    if (random_chance(draft->random, 0.6))
+        draft->style.keeps_default = 0.85;
+    draft->near_outputs = random_chance(draft->random, 0.3);
     draft_read_template(draft, &TEMPLATES[draw_weighted(draft->random, weights, TEMPLATE_COUNT)]);
+    draft->style.keeps_default = keeps_default;
 }

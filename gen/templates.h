@@ -21,10 +21,17 @@
 //     call
 #pragma once
 
+#include "gen/draft.h"
+
 typedef struct {
     int weight;
     const char *text;
+    Theme theme; // unless plain, graphs of this theme take it far more often
 } Template;
 
 extern const Template TEMPLATES[];
 extern const int TEMPLATE_COUNT;
+
+// Adds the ops of a template, as far as they fit. Gives whether all of them did.
+bool draft_read_template(Draft *draft, const Template *template);
+void draft_add_template(Draft *draft);

@@ -1,5 +1,5 @@
 // What the generator and the mutators promise of every graph, and what they reach over many.
-#include "gen/draft.h"
+#include "gen/templates.h"
 #include "ir/edit.h"
 #include "ir/text.h"
 
@@ -107,13 +107,15 @@ static void graphs_reach_every_dtype_and_trait(void **state) {
     assert_in_range(ops, GRAPHS * 9, GRAPHS * 11);
 }
 
-// A bit for each parameter that has been seen away from its default, then one for the in-place form.
+// A bit for each parameter that has been seen away from its default, then one for the in-place
+// form.
 static unsigned forms_of(const Graph *graph, const Op *op) {
     unsigned forms = 0;
     for (int i = 0; graph && i < graph->node_count; i++) {
         const Call *call = &graph->nodes[i].call;
         for (int j = 0; call->op == op && j < op->param_count; j++)
-            if (!op->params[j].has_default || !arg_equal(&call->args[j], &op->params[j].default_value))
+            if (!op->params[j].has_default ||
+                !arg_equal(&call->args[j], &op->params[j].default_value))
                 forms |= 1U << j;
         if (call->op == op && (call->in_place || !op->has_in_place))
             forms |= 1U << op->param_count;
@@ -125,7 +127,8 @@ static unsigned forms_of(const Graph *graph, const Op *op) {
 static unsigned fixed_forms(const Op *op) {
     static const char *const FIXED[][2] = {{"instance_norm", "running_mean"},
                                            {"instance_norm", "running_var"},
-                                           {"instance_norm", "use_input_stats"}};
+                                           {"instance_norm", "use_input_stats"},
+                                           {"masked_attention", "is_causal"}};
     unsigned forms = 0;
     for (int i = 0; i < COUNT_OF(FIXED); i++)
         if (strcmp(FIXED[i][0], op->name) == 0)
@@ -156,15 +159,18 @@ static void every_op_is_drawn_with_every_keyword(void **state) {
 }
 
 static void the_first_op_of_a_pair_feeds_the_second(void **state) {
-    const char *const pairs[][2] = {{"transpose", "argmin"}, {"gt", "where"}, {"conv2d", "batch_norm"},
-                                    {"relu", "cat"},         {"sum", "div"},  {"softmax", "grad"}};
+    const char *const pairs[][2] = {{"transpose", "argmin"},  {"gt", "where"},
+                                    {"conv2d", "batch_norm"}, {"relu", "cat"},
+                                    {"sum", "div"},           {"softmax", "grad"}};
     for (int i = 0; i < COUNT_OF(pairs) * 5; i++) {
         const Op *first = op_find(pairs[i / 5][0]), *second = op_find(pairs[i / 5][1]);
-        const Graph *graph = gen_small_graph(&FRAMEWORK, first, second, &(Random){(uint64_t)i}, *state);
+        const Graph *graph =
+            gen_small_graph(&FRAMEWORK, first, second, &(Random){(uint64_t)i}, *state);
         check_graph(&FRAMEWORK, graph, *state);
         bool feeds = false;
         for (int j = 0; j < graph->node_count; j++)
-            for (int k = 0; graph->nodes[j].call.op == second && k < node_operand_count(&graph->nodes[j]); k++)
+            for (int k = 0;
+                 graph->nodes[j].call.op == second && k < node_operand_count(&graph->nodes[j]); k++)
                 feeds |= graph->nodes[node_operand(&graph->nodes[j], k)].call.op == first;
         assert_true(feeds);
     }
@@ -222,8 +228,9 @@ static void lineages_change_and_stay_small(void **state) {
         Random random = {seed};
         const Graph *founder = gen_graph(&FRAMEWORK, &random, *state), *graph = founder;
         for (int i = 0; i < GENERATIONS; i++) {
-            const Graph *child = i % 10 == 9 ? gen_crossover(&FRAMEWORK, graph, founder, &random, *state)
-                                             : gen_mutate(&FRAMEWORK, graph, &random, *state);
+            const Graph *child = i % 10 == 9
+                                     ? gen_crossover(&FRAMEWORK, graph, founder, &random, *state)
+                                     : gen_mutate(&FRAMEWORK, graph, &random, *state);
             check_graph(&FRAMEWORK, child, *state);
             assert_int_not_equal(graph_hash(child), graph_hash(graph));
             assert_in_range(graph_op_count(child), 1, 30);

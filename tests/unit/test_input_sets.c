@@ -72,7 +72,9 @@ static void two_operands_meet_in_every_pair_of_specials(void **state) {
     const DType dtypes[] = {DTYPE_F32, DTYPE_F16, DTYPE_I32};
     for (int d = 0; d < COUNT_OF(dtypes); d++) {
         const char *name = DTYPES[dtypes[d]].name;
-        draw_sets(drawn, arena_format(drawn->arena, "a = %s[40] {-1}\nb = %s[40] {-1}\ny = mul(a, b)\nreturn y\n", name, name));
+        draw_sets(drawn, arena_format(drawn->arena,
+                                      "a = %s[40] {-1}\nb = %s[40] {-1}\ny = mul(a, b)\nreturn y\n",
+                                      name, name));
         Cell specials[CORE_SPECIAL_COUNT];
         specials_core(dtypes[d], specials);
         for (int pair = 0; pair < CORE_SPECIAL_COUNT * CORE_SPECIAL_COUNT; pair++) {
@@ -95,7 +97,8 @@ static void sets_hold_each_kind_of_value(void **state) {
     Drawn *drawn = *state;
     draw_sets(drawn, "x = f32[8, 8] normal(0, 1, seed=1)\ny = clamp(x, min=0.37)\nreturn y\n");
     bool classes[CLASS_COUNT] = {false};
-    int at_threshold = 0, beside_threshold = 0, at_exp_limit = 0, constant = 0, near_max = 0, lone_nan = 0;
+    int at_threshold = 0, beside_threshold = 0, at_exp_limit = 0, constant = 0, near_max = 0,
+        lone_nan = 0;
     for (int set = 0; set < SETS; set++) {
         int equal = 0, huge = 0, nans = 0;
         for (int i = 0; i < 64; i++) {
@@ -133,8 +136,10 @@ static void neighbours_are_adjacent(void **state) {
     const float values[] = {1, 0.37F, -2, FLT_MIN, 3e-42F, 1e30F};
     for (int i = 0; i < COUNT_OF(values); i++) {
         float value = values[i];
-        assert_true(specials_neighbour(DTYPE_F32, (double)value, 1) == (double)nextafterf(value, 2 * value));
-        assert_true(specials_neighbour(DTYPE_F32, (double)value, -1) == (double)nextafterf(value, 0));
+        assert_true(specials_neighbour(DTYPE_F32, (double)value, 1) ==
+                    (double)nextafterf(value, 2 * value));
+        assert_true(specials_neighbour(DTYPE_F32, (double)value, -1) ==
+                    (double)nextafterf(value, 0));
     }
     assert_true(specials_neighbour(DTYPE_F16, 65504, 1) == 65504);
 }
@@ -158,7 +163,8 @@ static void measure_graph(const Graph *graph, Random *random, Arena *arena, Tigh
     }
 }
 
-// Eager accepts every set, so domains are kept; and extremes reach the outputs without flooding them.
+// Eager accepts every set, so domains are kept; and extremes reach the outputs without flooding
+// them.
 static void most_outputs_can_be_judged(void **state) {
     (void)state;
     Arena *arena = arena_new();
