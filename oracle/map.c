@@ -56,47 +56,50 @@ Envelope map_extreme(bool maximum, const Envelope *a, const Envelope *b) {
     return result;
 }
 
-static inline bool is_plain(const Envelope *envelope) {
-    return envelope->flags == 0 && (envelope->low > 0 || envelope->high < 0);
+// The least and greatest result, and the same rounded to f32.
+typedef struct {
+    double low, high, rounded_low, rounded_high;
+} Ends;
+
+static inline bool sum_ends(bool add, const Envelope *a, const Envelope *b, Ends *ends) {
+    double a_low = envelope_finite_low(a);
+    double a_high = envelope_finite_high(a);
+    double b_low = add ? envelope_finite_low(b) : -envelope_finite_high(b);
+    double b_high = add ? envelope_finite_high(b) : -envelope_finite_low(b);
+    *ends = (Ends){a_low + b_low, a_high + b_high, map_sum_as_f32(a_low, b_low),
+                   map_sum_as_f32(a_high, b_high)};
+    return ((a->flags | b->flags) & MAY_NONFINITE) == 0;
 }
 
-// The range of the exact result, if the operands are simple enough.
-static inline bool shortcut_range(Shortcut shortcut, const Envelope *a, const Envelope *b,
-                                  double *low, double *high) {
-    if (shortcut == SHORTCUT_ADD || shortcut == SHORTCUT_SUBTRACT) {
-        bool add = shortcut == SHORTCUT_ADD;
-        *low = envelope_finite_low(a) + (add ? envelope_finite_low(b) : -envelope_finite_high(b));
-        *high = envelope_finite_high(a) + (add ? envelope_finite_high(b) : -envelope_finite_low(b));
-        return ((a->flags | b->flags) & MAY_NONFINITE) == 0;
-    }
-    if (!is_plain(a) || !is_plain(b)) {
-        return false;
-    }
-    // With both signs known, two of the four corners are the extremes.
-    bool multiply = shortcut == SHORTCUT_MULTIPLY;
-    bool in_step = ((a->low > 0) == (b->low > 0)) == multiply;
-    double with_low = in_step ? b->low : b->high;
-    double with_high = in_step ? b->high : b->low;
-    double first = multiply ? a->low * with_low : a->low / with_low;
-    double second = multiply ? a->high * with_high : a->high / with_high;
-    *low = lesser(first, second);
-    *high = greater(first, second);
-    return true;
+static inline bool product_ends(bool multiply, const Envelope *a, const Envelope *b, Ends *ends) {
+    // All four corners cost less than a branch on the signs.
+    double w = multiply ? a->low * b->low : a->low / b->low;
+    double x = multiply ? a->low * b->high : a->low / b->high;
+    double y = multiply ? a->high * b->low : a->high / b->low;
+    double z = multiply ? a->high * b->high : a->high / b->high;
+    double low = lesser(lesser(w, x), lesser(y, z));
+    double high = greater(greater(w, x), greater(y, z));
+    *ends = (Ends){low, high, (double)(float)low, (double)(float)high};
+    return (a->flags | b->flags) == 0;
 }
 
-static inline void map_arithmetic(const MapPlan *plan, Shortcut shortcut, const Envelope *a,
-                                  const Envelope *b, int64_t count, Envelope *result) {
+__attribute__((always_inline)) static inline void
+map_arithmetic(const MapPlan *plan, Shortcut shortcut, const Envelope *a, const Envelope *b,
+               int64_t count, Envelope *result) {
     const double normal = DTYPES[plan->dtype].smallest_normal;
     const double largest = DTYPES[plan->dtype].largest;
     const bool rounds = plan->dtype == DTYPE_F32;
     for (int64_t i = 0; i < count; i++) {
-        double low;
-        double high;
-        if (shortcut_range(shortcut, &a[i], &b[i], &low, &high) &&
-            lesser(fabs(low), fabs(high)) >= normal && greater(-low, high) <= largest &&
-            (low > 0) == (high > 0)) {
-            result[i] = (Envelope){.low = rounds ? lesser(low, (double)(float)low) : low,
-                                   .high = rounds ? greater(high, (double)(float)high) : high};
+        Ends ends;
+        bool finite = shortcut == SHORTCUT_ADD || shortcut == SHORTCUT_SUBTRACT
+                          ? sum_ends(shortcut == SHORTCUT_ADD, &a[i], &b[i], &ends)
+                          : product_ends(shortcut == SHORTCUT_MULTIPLY, &a[i], &b[i], &ends);
+        // Of one sign, and in the normal range.
+        if (finite && greater(ends.low, -ends.high) >= normal &&
+            greater(-ends.low, ends.high) <= largest) {
+            result[i] =
+                (Envelope){.low = rounds ? lesser(ends.low, ends.rounded_low) : ends.low,
+                           .high = rounds ? greater(ends.high, ends.rounded_high) : ends.high};
         } else {
             result[i] = map_by_pieces(plan, &a[i], &b[i]);
         }

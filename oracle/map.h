@@ -42,6 +42,19 @@ Envelope map_integers(const Formula *formula, DType dtype, const Envelope *a, co
 // The floating maximum or minimum, in which NaN wins, and either zero where +0 meets -0.
 Envelope map_extreme(bool maximum, const Envelope *a, const Envelope *b);
 
+// a + b rounded once to f32, as an FMA gives it. Rounding the sum to a double first could land on a
+// tie that the exact sum is not on.
+static inline double map_sum_as_f32(double a, double b) {
+    double sum = a + b;
+    double b_part = sum - a;
+    double lost = (a - (sum - b_part)) + (b - b_part);
+    // Of the two doubles around an inexact sum, the odd one is never on a tie.
+    Cell odd = {.f = sum};
+    int64_t outward = ((lost > 0) - (lost < 0)) * (odd.i < 0 ? -1 : 1);
+    odd.i += odd.i & 1 ? 0 : outward;
+    return (double)(float)odd.f;
+}
+
 // Whether a cast leaves every envelope as it is.
 bool cast_is_exact(DType from, DType to);
 void cast_envelopes(DType from, DType to, const Envelope *x, int64_t count, Envelope *result);

@@ -90,12 +90,19 @@ Envelope moment_mean(const Envelope *row, int64_t count, const Arithmetic *arith
     if (count == 0) {
         return envelope_of_flags(MAY_NAN);
     }
+    if (count == 1) {
+        Envelope only = row[0];
+        only.flags |= only.flags & MAY_INF ? MAY_NAN : 0U;
+        only.flags |= only.flags & MAY_MINUS_ZERO ? MAY_PLUS_ZERO : 0U;
+        envelope_add_rounded(arithmetic->dtype, &only);
+        return only;
+    }
     Moments moments = measure(row, count, arithmetic);
     Envelope result = envelope_of_flags(nonfinite_means(&moments, arithmetic));
     if (moments.sum.not_finite) {
         return result;
     }
-    long double radius = moments.mean_radius + (count > 1 ? moments.mean_error : 0);
+    long double radius = moments.mean_radius + moments.mean_error;
     double low = saturate(moments.mean - radius);
     double high = saturate(moments.mean + radius);
     envelope_add_range(&result, moments.sum.negative == 0 ? greater(low, 0) : low,

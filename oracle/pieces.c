@@ -66,6 +66,10 @@ static void split(const MapPlan *plan, const Envelope *envelope, bool is_first, 
 static inline bool is_point(Piece piece) { return !(piece.low < piece.high); }
 static inline bool is_special(double value) { return value == 0 || !isfinite(value); }
 
+static inline bool is_addition(const MapPlan *plan) {
+    return plan->shortcut == SHORTCUT_ADD || plan->shortcut == SHORTCUT_SUBTRACT;
+}
+
 static Piece magnitudes(Piece piece) {
     return signbit(piece.low) ? (Piece){-piece.high, -piece.low} : piece;
 }
@@ -110,6 +114,14 @@ static inline Piece corner(const MapPlan *plan, double a, double b) {
     const Formula *formula = plan->formula;
     if (plan->exact_product) {
         return enclose_product(a, formula->arity == 1 ? a : b);
+    }
+    if (plan->dtype == DTYPE_F32 && is_addition(plan)) {
+        b = plan->shortcut == SHORTCUT_ADD ? b : -b;
+        double sum = a + b;
+        double rounded = map_sum_as_f32(a, b);
+        // Zero and Inf are added later, apart from the interval.
+        rounded = is_special(rounded) ? sum : rounded;
+        return (Piece){lesser(sum, rounded), greater(sum, rounded)};
     }
     bool needs_precision = !plan->budget.exact && plan->dtype == DTYPE_F64;
     double value = needs_precision ? evaluate_precisely(formula, a, b) : formula->in_double(a, b);
@@ -312,7 +324,7 @@ Envelope map_by_pieces(const MapPlan *plan, const Envelope *a, const Envelope *b
     }
     if (plan->dtype != DTYPE_F64) {
         envelope_add_rounded(plan->dtype, &result);
-    } else if (plan->shortcut == SHORTCUT_ADD || plan->shortcut == SHORTCUT_SUBTRACT) {
+    } else if (is_addition(plan)) {
         add_unrounded_product(a, false, &result);
         add_unrounded_product(b, plan->shortcut == SHORTCUT_SUBTRACT, &result);
     }

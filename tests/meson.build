@@ -9,6 +9,8 @@ unit_tests = [
   'movement_ops',
   'generator',
   'input_sets',
+  'envelope_maps',
+  'envelope_folds',
   'db',
   'export_cu',
   'fused',
