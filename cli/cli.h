@@ -18,7 +18,9 @@ int command_job(int argc, char **argv); // one process of a campaign; not listed
 int command_list(int argc, char **argv);
 int command_merge(int argc, char **argv);
 int command_ops(int argc, char **argv);
+int command_recheck(int argc, char **argv);
 int command_reduce(int argc, char **argv);
+int command_report(int argc, char **argv);
 int command_show(int argc, char **argv);
 int command_triage(int argc, char **argv);
 

@@ -1,7 +1,10 @@
 sources += files(
+  'export.c',
   'export_cu.c',
+  'export_draft.c',
   'export_py.c',
   'export_py_inputs.c',
+  'html.c',
   'known.c',
   'quote.c',
   'ranking.c',
@@ -11,4 +14,8 @@ sources += files(
 sources += embed.process(
   'export_cu_runner.cuh',
   'known.tsv',
+  'page/drawing.js',
+  'page/page.css',
+  'page/page.html',
+  'page/page.js',
 )

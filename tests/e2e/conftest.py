@@ -6,10 +6,12 @@ $UNFUSE names the binary (default: build/unfuse), and $UNFUSE_PYTHON an interpre
 import json
 import os
 import subprocess
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
 import pytest
+import stored
 
 ROOT = Path(__file__).resolve().parents[2]
 BINARY = Path(os.environ.get("UNFUSE", ROOT / "build" / "unfuse")).absolute()
@@ -82,3 +84,9 @@ def torch_python() -> str:
     if not python:
         pytest.fail("set UNFUSE_PYTHON to an interpreter with torch, or use ./dev test")
     return python
+
+
+@pytest.fixture
+def store(build: Path, tmp_path: Path) -> Callable[..., None]:
+    """store(*repros, db="unfuse.db") adds a campaign with made-up repros from stored.py."""
+    return lambda *lines, db="unfuse.db": stored.store(build, tmp_path / db, lines)

@@ -1,0 +1,207 @@
+// unfuse export: findings as files for other people and programs.
+#include "report/export.h"
+#include "cli/findings.h"
+#include "report/terminal.h"
+
+#include <errno.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/stat.h>
+
+enum { KEY_OUTPUT = 'o', KEY_FORMAT = 0x100, KEY_FORCE, KEY_ORIGINAL };
+
+typedef struct {
+    Findings findings;
+    const ExportFormat *format;
+    const char *output;
+    bool force, original;
+} Options;
+
+static bool ends_with(const char *text, const char *end) {
+    return strlen(text) >= strlen(end) && strcmp(text + strlen(text) - strlen(end), end) == 0;
+}
+
+static const ExportFormat *parse_format(const char *text, struct argp_state *state) {
+    const char *names[EXPORT_FORMAT_COUNT];
+    for (int i = 0; i < EXPORT_FORMAT_COUNT; i++) {
+        names[i] = EXPORT_FORMATS[i].name;
+        if (strcmp(names[i], text) == 0)
+            return &EXPORT_FORMATS[i];
+    }
+    require_choice("--format", text, names, EXPORT_FORMAT_COUNT, state);
+    return NULL;
+}
+
+static const ExportFormat *format_of_file(const char *path) {
+    for (int i = 0; path && i < EXPORT_FORMAT_COUNT; i++)
+        if (ends_with(path, EXPORT_FORMATS[i].extension))
+            return &EXPORT_FORMATS[i];
+    return &EXPORT_FORMATS[0];
+}
+
+static error_t parse_option(int key, char *text, struct argp_state *state) {
+    Options *options = state->input;
+    switch (key) {
+    case ARGP_KEY_INIT:
+        findings_share(&options->findings, 4, state);
+        return 0;
+    case KEY_OUTPUT:
+        options->output = strcmp(text, "-") == 0 ? NULL : text;
+        return 0;
+    case KEY_FORMAT:
+        options->format = parse_format(text, state);
+        return 0;
+    case KEY_FORCE:
+        options->force = true;
+        return 0;
+    case KEY_ORIGINAL:
+        options->original = true;
+        return 0;
+    case ARGP_KEY_END:
+        if (!options->format)
+            options->format = format_of_file(options->output);
+        if (options->findings.argument_count != 1 && !options->output && !options->format->preamble)
+            argp_error(state, "give one id, or -o FOLDER for several findings");
+        if (options->original && options->format->render == export_draft)
+            argp_error(state, "a draft describes the minimized case, so it cannot be --original");
+        return 0;
+    default:
+        return ARGP_ERR_UNKNOWN;
+    }
+}
+
+static const struct argp ARGP = {
+    .options =
+        (const struct argp_option[]){
+            {"format", KEY_FORMAT, "FORMAT", 0,
+             "graph, py, cu, md or pytest (default: by the extension of -o, or graph)"},
+            {"output", KEY_OUTPUT, "PATH", 0, "A file, or a folder for several findings"},
+            {"force", KEY_FORCE, NULL, 0, "Replace files that exist"},
+            {"original", KEY_ORIGINAL, NULL, 0, "Export the case as it was before reduction"},
+            {0}},
+    .parser = parse_option,
+    .args_doc = "[ID...]",
+    .doc = "Write findings as a graph file, a script that needs only torch (py), a standalone CUDA "
+           "program (cu), the draft of an issue (md), or one file of regression tests (pytest). "
+           "Without an ID, every finding that passes the filters. Nothing is ever posted.\v"
+           "Examples:\n"
+           "  unfuse export 3fa9 -o repro.py\n"
+           "  unfuse export 3fa9 --format md\n"
+           "  unfuse export --verdict miscompile --format py -o repros\n"
+           "  unfuse export --status reported --format pytest -o test_compile.py",
+    .children = (const struct argp_child[]){
+        {&DATABASE_ARGP}, {&KNOWN_ARGP}, {&FILTER_ARGP}, {&FILTER_TARGET_ARGP}, {0}}};
+
+static bool wants_folder(const Options *options) {
+    struct stat status;
+    if (!options->output)
+        return false;
+    if (ends_with(options->output, "/") ||
+        (stat(options->output, &status) == 0 && S_ISDIR(status.st_mode)))
+        return true;
+    if (options->findings.argument_count == 1)
+        return false;
+    return !options->format->preamble || !ends_with(options->output, options->format->extension);
+}
+
+// Adds an object with id and text to `files`. A variant that was asked for goes by its own id.
+static bool render(const Options *options, json_t *finding, json_t *files, Error *error) {
+    Db *db = options->findings.db;
+    json_auto_t *whole = json_copy(finding);
+    Repro repro;
+    if (!db_load_repro(db, whole, &repro, error) || !db_add_details(db, whole, error))
+        return false;
+    if (options->original)
+        repro.graph = repro.original;
+    bool is_best = field_is(json_array_get(json_object_get(whole, "variants"), 0), "id", repro.id);
+    Arena *arena = arena_new();
+    const char *text = options->format->render(whole, &repro, arena, error);
+    if (text)
+        json_array_append_new(files,
+                              json_pack("{ss so}", "id",
+                                        export_name(is_best ? repro.finding : repro.id, arena),
+                                        "text", json_text(text)));
+    arena_free(arena);
+    return text || error_prefix(error, "cannot export %s: ", repro.finding);
+}
+
+static void join_files(const char *preamble, json_t *files) {
+    char *text;
+    size_t size;
+    FILE *file = open_memstream(&text, &size);
+    fputs(preamble, file);
+    for (size_t i = 0; i < json_array_size(files); i++)
+        fputs(field_text(json_array_get(files, i), "text"), file);
+    fclose(file);
+    json_array_clear(files);
+    json_array_append_new(files, json_pack("{ss ss}", "id", "test_unfuse", "text", text));
+    free(text);
+}
+
+static const char *path_for(const Options *options, const json_t *file, Arena *arena) {
+    if (!wants_folder(options))
+        return options->output;
+    return arena_format(arena, "%s%s%s%s", options->output,
+                        ends_with(options->output, "/") ? "" : "/", field_text(file, "id"),
+                        options->format->extension);
+}
+
+// Every name is checked first, so that a refusal leaves the folder as it was.
+static bool write_files(const Options *options, json_t *files, Arena *arena, Error *error) {
+    size_t i;
+    json_t *file;
+    json_array_foreach (files, i, file) {
+        if (!cli_check_output(path_for(options, file, arena), options->force, error))
+            return false;
+    }
+    bool to_folder = wants_folder(options), as_json = options->findings.json;
+    if (to_folder && mkdir(options->output, 0777) != 0 && errno != EEXIST)
+        return error_set(error, "cannot make the folder %s: %s", options->output, strerror(errno));
+    json_array_foreach (files, i, file) {
+        const char *path = path_for(options, file, arena);
+        if ((path || !as_json) &&
+            !cli_write_output(path, field_text(file, "text"), options->force, error))
+            return false;
+        json_object_set_new(file, "path", json_text(path));
+        if (to_folder && !as_json)
+            terminal_print_block(path, "", stdout);
+    }
+    if (as_json)
+        print_json(files);
+    return true;
+}
+
+static bool export_findings(const Options *options, Error *error) {
+    json_auto_t *selected = findings_select(&options->findings, 0, error), *files = json_array();
+    if (!selected)
+        return false;
+    size_t count = json_array_size(selected);
+    if (count == 0)
+        return error_set(error, "no finding matches, so nothing was exported");
+    // One finding that has no such form does not cost a set the others.
+    for (size_t i = 0; i < count; i++) {
+        if (render(options, json_array_get(selected, i), files, error))
+            continue;
+        if (count == 1)
+            return false;
+        cli_fail(error);
+    }
+    size_t failures = count - json_array_size(files);
+    if (failures < count && options->format->preamble)
+        join_files(options->format->preamble, files);
+    Arena *arena = arena_new();
+    bool ok = failures == count || write_files(options, files, arena, error);
+    arena_free(arena);
+    if (ok && failures > 0)
+        return error_set(error, "%zu of %zu findings could not be exported", failures, count);
+    return ok;
+}
+
+int command_export(int argc, char **argv) {
+    Options options = {0};
+    argp_parse(&ARGP, argc, argv, 0, NULL, &options);
+    Error error;
+    bool ok =
+        findings_open(&options.findings, DB_READ, &error) && export_findings(&options, &error);
+    return findings_close(&options.findings, ok, &error);
+}

@@ -1,0 +1,100 @@
+"""The export command: its forms, files and folders."""
+
+import ast
+import re
+import subprocess
+
+from stored import GRAPH, HOSTILE, hex_id, hostile_repro, make_repro
+
+A = hex_id("a")
+
+
+def test_a_graph_says_how_to_check_it(unfuse, store):
+    store(make_repro("a"))
+    text = unfuse("export", A[:5]).stdout
+    assert text.startswith("# a\n") and text.endswith(GRAPH)
+    assert "unfuse check --target torch:cpu" in text
+    assert "relu" in unfuse("export", A, "--original").stdout
+
+
+def test_an_existing_file_is_kept(unfuse, store):
+    store(make_repro("a"))
+    path = unfuse.write("repro.py", "mine")
+    assert "already exists" in unfuse("export", A, "-o", path, status=2).stderr
+    assert path.read_text() == "mine"
+    unfuse("export", A, "-o", path, "--force")
+    assert "torch.compile" in path.read_text()
+    assert "database" in unfuse("export", A, "-o", "unfuse.db", "--force", status=2).stderr
+    assert "No space" in unfuse("export", A, "-o", "/dev/full", status=2).stderr
+
+
+def test_a_filtered_set_goes_into_a_folder(unfuse, store):
+    store(make_repro("a"), make_repro("b"), make_repro("c", verdict="crash"))
+    unfuse("export", "--verdict", "miscompile", "--format", "md", "-o", "out")
+    folder = unfuse.folder / "out"
+    assert {path.name for path in folder.iterdir()} == {f"{A}.md", f"{hex_id('b')}.md"}
+    assert "already exists" in unfuse("export", "--format", "md", "-o", "out", status=2).stderr
+    assert len(list(folder.iterdir())) == 2
+    assert "no finding" in unfuse("export", "--status", "fixed", "-o", "none", status=2).stderr
+
+
+def test_one_finding_without_the_form_does_not_cost_the_rest(unfuse, store):
+    store(make_repro("a", target="native:cpu"), make_repro("b"))
+    result = unfuse("export", "--format", "cu", "-o", "out", status=2)
+    assert hex_id("b") in result.stderr and "1 of 2" in result.stderr
+    assert (unfuse.folder / "out" / f"{A}.cu").exists()
+
+
+def test_the_draft_has_what_pytorch_asks_for(unfuse, store):
+    store(make_repro("a"))
+    draft = unfuse("export", A, "--format", "md").stdout
+    assert unfuse("export", A, "--format", "py").stdout in draft
+    assert "exceeds the default tolerances" in draft
+    assert "| `aot_eager` | no |\n| `aot_eager_decomp_partition` | yes |" in draft
+    for needed in ("fuzzer", "float64", "tied indices", "torch 2.14.1", "collect_env"):
+        assert needed in draft
+
+
+def test_the_pytest_file_holds_each_script_exactly(unfuse, store):
+    store(make_repro("a"), hostile_repro(verdict="unstable"))
+    unfuse("export", "--format", "pytest", "-o", "test_found.py")
+    module = ast.parse((unfuse.folder / "test_found.py").read_text())
+    scripts = [
+        test.body[0].value.value
+        for test in module.body
+        if getattr(test, "name", "").startswith("test_")
+    ]
+    assert scripts == [
+        unfuse("export", hex_id(name), "--format", "py").stdout for name in ("a", "hostile")
+    ]
+    assert not any(isinstance(node, ast.Raise) for node in module.body)
+
+
+def test_hostile_text_stays_out_of_exported_code(unfuse, store):
+    store(make_repro("a", target="native:cpu"), hostile_repro(target="native:cpu"))
+
+    def both(form):
+        return [
+            unfuse("export", hex_id(name), "--format", form).stdout for name in ("a", "hostile")
+        ]
+
+    def without_c_comments(text):
+        command = ["cpp", "-fpreprocessed", "-dD", "-P", "-w"]
+        return subprocess.run(
+            command, input=text, capture_output=True, text=True, check=True
+        ).stdout
+
+    plain, hostile = both("py")
+    assert ast.dump(ast.parse(plain)) == ast.dump(ast.parse(hostile))
+    plain, hostile = both("cu")
+    assert without_c_comments(plain) == without_c_comments(hostile)
+    plain, hostile = both("graph")
+    assert plain.splitlines()[2:] == hostile.splitlines()[2:]
+
+
+def test_hostile_text_stays_text_in_markdown(unfuse, store):
+    store(hostile_repro())
+    draft = unfuse("export", hex_id("hostile"), "--format", "md").stdout
+    assert HOSTILE[:20] in draft and "\x1b" not in draft
+    prose = re.sub(r"(?ms)^(`{3,})\w+\n.*?^\1$", "", draft)
+    assert not re.search(r"(?<!\\)<(img|/script)|^# heading|^raise|^```", prose, re.MULTILINE)
