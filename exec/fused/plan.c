@@ -12,6 +12,8 @@ enum {
     MAX_EXTRA_EVALUATIONS = 512,
     MIN_SPLIT_ROW = 8,
     MIN_SPLIT_DOT = 64,
+    // Each takes up to 6 KB of shared memory, of which a block has 48 KB.
+    MAX_SPLITS_IN_KERNEL = 4,
     MAX_BLOCKS = 4096,
 };
 
@@ -29,6 +31,7 @@ typedef struct {
     Site sites[MAX_SITES];
     bool needs_memory;
     bool observed;
+    int splits; // for a root: the split folds of its kernel
 } Uses;
 
 typedef struct {
@@ -173,13 +176,16 @@ static void place(Planner *planner, Ref ref) {
     const Step *step = &plan->graph->steps[ref];
     Placement *placement = &plan->steps[ref];
     Uses *uses = &planner->uses[ref];
-    placement->stored = step->elements == 0 || !can_inline(step, uses);
+    placement->lanes = choose_lanes(plan, ref);
+    bool is_crowded =
+        placement->lanes > 0 && planner->uses[uses->sites[0].root].splits == MAX_SPLITS_IN_KERNEL;
+    placement->stored = step->elements == 0 || is_crowded || !can_inline(step, uses);
     if (placement->stored) {
         placement->once = step->fixed && !uses->observed;
         uses->count = 1;
         uses->sites[0] = moved(planner, (Site){.root = ref, .evaluations = (double)step->elements});
     }
-    placement->lanes = choose_lanes(plan, ref);
+    planner->uses[uses->sites[0].root].splits += placement->lanes > 0;
     Placement *root = &plan->steps[uses->sites[0].root];
     if (placement->lanes > root->threads)
         root->threads = placement->lanes;

@@ -50,6 +50,19 @@ static void test_generated_kernels_compile(void **state) {
     assert_compiles(&nvrtc, source);
 }
 
+static void test_many_reductions_fit_in_shared_memory(void **state) {
+    (void)state;
+    Nvrtc nvrtc = open_or_skip();
+    enum { COUNT = 13 };
+    const char *text = "s0 = f64[] {0}\n";
+    for (int i = 0; i < COUNT; i++)
+        text = arena_format(arena, "%sx%d = f64[512] {1}\nv%d = var(x%d)\ns%d = add(s%d, v%d)\n",
+                            text, i, i, i, i + 1, i, i);
+    const Graph *graph = parse(arena_format(arena, "%sreturn s%d\n", text, COUNT), arena);
+    assert_compiles(&nvrtc,
+                    render_kernels(plan_graph(graph, DEFAULT_PASSES, "test", arena), arena));
+}
+
 // Each form of each formula, plain and fast, whether or not the generator reaches it.
 static const char *all_formulas(void) {
     static const DType TYPES[] = {DTYPE_F32, DTYPE_F64, DTYPE_I32, DTYPE_F32};
@@ -106,6 +119,7 @@ static void test_architectures_and_errors(void **state) {
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(test_generated_kernels_compile),
+        cmocka_unit_test(test_many_reductions_fit_in_shared_memory),
         cmocka_unit_test(test_every_formula_compiles),
         cmocka_unit_test(test_architectures_and_errors),
     };
