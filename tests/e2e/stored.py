@@ -3,6 +3,7 @@
 import hashlib
 import json
 import subprocess
+from collections.abc import Iterable
 from pathlib import Path
 
 GRAPH = """unfuse 1
@@ -21,11 +22,11 @@ HOSTILE = (
 )
 
 
-def hex_id(name):
+def hex_id(name: str) -> str:
     return hashlib.sha256(name.encode()).hexdigest()[:16]
 
 
-def make_repro(name, **fields):
+def make_repro(name: str, **fields: object) -> dict[str, object]:
     """A repro, in a finding of its own unless `finding` is given."""
     element = {"eager": "9.0", "fused": "nan", "reference": "9.0", "envelope": "9.0"}
     result = {"eager": ["9.0", "12.0", "15.0"], "fused": ["nan", "12.0", "nan"]}
@@ -62,12 +63,12 @@ def make_repro(name, **fields):
     }
 
 
-def hostile_repro(**fields):
+def hostile_repro(**fields: object) -> dict[str, object]:
     texts = ["title", "summary", "message", "cause", "kernel", "device", "versions", "pattern"]
     return make_repro("hostile", **dict.fromkeys(texts, HOSTILE), **fields)
 
 
-def store(build: Path, path: Path, lines):
+def store(build: Path, path: Path, lines: Iterable[object]) -> None:
     """Stores repros and samples as one campaign."""
     text = "\n".join(map(json.dumps, lines))
     subprocess.run([build / "tests" / "store_repros", path], input=text, text=True, check=True)
