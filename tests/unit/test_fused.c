@@ -99,12 +99,12 @@ static void test_each_pass_shows_and_switches_off(void **state) {
     } CASES[] = {
         {REWRITE_FMA, "x = f32[1] {4097}\nc = f32[1] {16785408}\np = mul(x, x)\ny = sub(p, c)\n", 0,
          1},
-        {REWRITE_WIDE, "x = f16[1] {60000}\ns = add(x, x)\ny = sub(s, x)\n", INFINITY, 60000},
+        {REWRITE_WIDE, "x = f16[1] {60000}\ns = add(x, x)\ny = sub(s, x)\n", HUGE_VAL, 60000},
         {REWRITE_SPLIT_REDUCTIONS, "x = f32[8] {1e10, 1, 1, 1, -1e10, 0, 0, 0}\ny = sum(x)\n", 0,
          3},
-        {REWRITE_WELFORD, "x = f32[2] {3e38, 3e38}\ny = var(x)\n", INFINITY, 0},
+        {REWRITE_WELFORD, "x = f32[2] {3e38, 3e38}\ny = var(x)\n", HUGE_VAL, 0},
         {REWRITE_RECIPROCAL, "x = f32[2] {1e-40}\nd = f32[1] {1e-40}\ny = div(x, d)\n", 1,
-         INFINITY},
+         HUGE_VAL},
         {REWRITE_ALGEBRA, "x = f32[1] {inf}\nd = mul(x, 0)\ny = isnan(d)\n", 1, 0},
         {REWRITE_FAST_MATH, "x = f32[1] {1e-40}\ny = gt(x, 0)\n", 1, 0},
     };
