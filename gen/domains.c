@@ -3,14 +3,6 @@
 
 #include <math.h>
 #include <stdlib.h>
-#include <string.h>
-
-bool param_wants_positive(const Param *param) {
-    for (int i = 0; i < param->choice_count; i++)
-        if (param->choices[i].kind == ARG_WORD && strcmp(param->choices[i].word, "positive") == 0)
-            return true;
-    return false;
-}
 
 void values_keep_range(const Fill *fill, Range range) {
     if (range == RANGE_ANY || fill->dtype == DTYPE_BOOL)

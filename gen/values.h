@@ -39,8 +39,9 @@ void values_crossed(const Fill *fill, int lane, int64_t start);
 // Cells that hold another tensor's values become equal to them, opposite, or one ULP apart.
 void values_echo(const Fill *fill);
 
-// Whether a tensor parameter has the choice `positive`.
-bool param_wants_positive(const Param *param);
+static inline bool param_wants_positive(const Param *param) {
+    return param_has_word(param, "positive");
+}
 void values_keep_range(const Fill *fill, Range range);
 // The narrowest range that the finite cells lie in.
 Range values_range(const Fill *fill);

@@ -34,6 +34,19 @@ static Path path_from(const Graph *graph, int input, int output) {
     return paths[output];
 }
 
+// Autograd raises as soon as such an operand depends on an input that wants a gradient.
+static bool reaches_constant_operand(const Graph *graph, int input) {
+    for (int n = input + 1; n < graph->node_count; n++) {
+        const Call *call = &graph->nodes[n].call;
+        for (int i = 0; call->op && i < call->op->param_count; i++)
+            if (call->args[i].kind == ARG_TENSOR &&
+                param_has_word(&call->op->params[i], "constant") &&
+                path_from(graph, input, call->args[i].node) != PATH_NONE)
+                return true;
+    }
+    return false;
+}
+
 void gradient_check(Builder *builder) {
     check_inside(builder);
     if (!builder->op->outside)
@@ -46,7 +59,7 @@ void gradient_check(Builder *builder) {
     BUILD_CHECK(builder, dtype_is_float(graph->nodes[input].dtype), "the input must be floating");
     Path path = output > input ? path_from(graph, input, output) : PATH_NONE;
     BUILD_CHECK(builder, path != PATH_NONE, "the output does not depend on the input");
-    if (path == PATH_BLOCKED)
+    if (path == PATH_BLOCKED || reaches_constant_operand(graph, input))
         build_doubt(builder);
     // Autograd refuses a write to the input, or to anything that it saved for the backward pass.
     for (int i = 0; i < graph->node_count; i++)

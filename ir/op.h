@@ -13,7 +13,8 @@
 //   ?                   None is allowed too
 //
 // Choices other than a Word's are only what the generator draws from. For a tensor, the choice
-// `positive` asks it for mostly positive values (a variance).
+// `positive` asks it for mostly positive values (a variance), and `constant` says that no gradient
+// may be asked through it (running statistics, the `other` of view_as).
 //
 // A pattern tells the generator what shape to bring; the lowering does the checking. Its items are
 // integers, letters (the same letter is the same size), `letter*param` and `letter/param` with an
@@ -97,6 +98,8 @@ typedef struct {
     Arg *choices;
 } Param;
 
+// Whether a word is among its choices.
+bool param_has_word(const Param *param, const char *word);
 static inline bool param_takes_tensors(const Param *param) { return param->kind <= PARAM_TENSORS; }
 
 typedef enum {

@@ -269,7 +269,8 @@ static Op rows[] = {
         .body = AFFINE_NORM(""), .fit = fit_group_norm,
         .dtypes = FLOATS, FUNCTIONAL(group_norm), VARIES, .weight = 5),
     COMPOSITE_BY(lower_batch_norm, batch_norm,
-        CHANNELS_INPUT "Tensor[C]? running_mean, Tensor[C]{positive}? running_var, " AFFINE
+        CHANNELS_INPUT "Tensor[C]{constant}? running_mean, "
+        "Tensor[C]{positive, constant}? running_var, " AFFINE
         "Bool training=False, " MOMENTUM EPS " eps=1e-5",
         .body = AFFINE_NORM(STORED_STATISTICS("training")), .fit = fit_batch_norm,
         .dtypes = FLOATS, .promotion = PROMOTE_FIRST, FUNCTIONAL(batch_norm), .weight = 5),

@@ -283,7 +283,7 @@ static Op rows[] = {
     MOVEMENT("reshape", "Tensor input, Ints shape", .lower = lower_reshape, .fit = fit_reshape, .weight = 7),
     MOVEMENT("view", "Tensor input, Ints size",
         .lower = lower_view, .fit = fit_view, .torch = ".view", .weight = 4),
-    MOVEMENT("view_as", "Tensor input, Tensor other",
+    MOVEMENT("view_as", "Tensor input, Tensor{constant} other",
         .lower = lower_view, .fit = fit_view_as, .torch = ".view_as", .weight = 1),
     MOVEMENT("flatten", "Tensor input, Dim start_dim=0, Dim end_dim=-1",
         .lower = lower_flatten, .fit = fit_flatten, .weight = 4),

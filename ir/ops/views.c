@@ -382,7 +382,7 @@ static Op rows[] = {
         .lower = lower_unfold, .fit = fit_unfold, .torch = ".unfold", .weight = 3),
     MOVEMENT("expand", "Tensor input, Ints size",
         .lower = lower_expand, .fit = fit_expand, .torch = ".expand", .weight = 5),
-    MOVEMENT("expand_as", "Tensor input, Tensor other",
+    MOVEMENT("expand_as", "Tensor input, Tensor{constant} other",
         .lower = lower_expand_as, .fit = fit_expand_as, .torch = ".expand_as", .weight = 1),
     MOVEMENT("unsqueeze", "Tensor input, Int dim", .lower = lower_unsqueeze, .fit = fit_unsqueeze, .weight = 4),
     MOVEMENT("squeeze", "Tensor input, Dims? dim=None", .lower = lower_squeeze, .weight = 2),
