@@ -157,6 +157,9 @@ static const char *template_text(const Printer *printer, const Node *node, const
         const char *value = isdigit((unsigned char)open[1])
                                 ? arg_text(printer, node, (int)strtol(open + 1, NULL, 10))
                                 : arena_format(printer->arena, "\"%s\"", printer->style.device);
+        // After a dot, a word names an attribute, as in torch.{1}.
+        if (value[0] == '"' && open > spelling && open[-1] == '.')
+            value = arena_format(printer->arena, "%.*s", (int)strlen(value) - 2, value + 1);
         // A minus sign binds less tightly than ** and a method call do.
         bool wrap = value[0] == '-' && !strchr(",)]:", close[1]);
         text = arena_format(printer->arena, wrap ? "%s%.*s(%s)" : "%s%.*s%s", text,
