@@ -126,3 +126,5 @@ Ref build_alias_or_copy(Builder *builder, Shape shape, bool needs_contiguous);
 Ref build_with_layout(Builder *builder, Ref value, const Layout *layout);
 // Eager may reject the node, so the generator drops it.
 void build_doubt(Builder *builder);
+// The same for any gradient that passes through the node.
+void build_doubt_gradient(Builder *builder);

@@ -290,3 +290,5 @@ Ref build_opaque(Builder *builder, DType dtype, Shape shape) {
 }
 
 void build_doubt(Builder *builder) { builder->node->doubtful = true; }
+
+void build_doubt_gradient(Builder *builder) { builder->node->underivable = true; }

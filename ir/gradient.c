@@ -28,7 +28,7 @@ static Path path_from(const Graph *graph, int input, int output) {
         for (int i = 0; i < node_operand_count(node); i++)
             if (paths[node_operand(node, i)] > paths[n])
                 paths[n] = paths[node_operand(node, i)];
-        if (paths[n] && node->call.op->no_gradient)
+        if (paths[n] && (node->call.op->no_gradient || node->underivable))
             paths[n] = PATH_BLOCKED;
     }
     return paths[output];
