@@ -45,12 +45,15 @@ static Ref convolve(Builder *builder, const Window *window, Ref padded, Ref filt
     Shape filter_shape = build_shape(builder, filters);
     int64_t groups = filter_shape.dims[0];
     int64_t width = filter_shape.dims[1];
+    bool transposed = build_has(builder, "output_padding");
     Product product = {
         .left = window_rows(builder, window, padded),
         .right = filters,
         .shape = SHAPE(groups, build_shape(builder, padded).dims[0], window_places(builder, window),
                        width),
-        .padded = build_has(builder, "output_padding"),
+        .padded = transposed,
+        // The transposed kernels add each tap's product into the result.
+        .rounds_sums = transposed,
     };
     for (int i = 0; i < window->rank; i++)
         product.padded = product.padded || window->axes[i].padding > 0;

@@ -151,10 +151,10 @@ static Op rows[] = {
     {"tensor", "Ints data, " DTYPE, FAMILY_MOVEMENT, MADE, .lower = lower_tensor, .fit = fit_tensor, .weight = 2},
     {"eye", "Int{0, 1, 2, 3, 4, 8, 9} n, Int{1, 2, 3, 5, 17}? m=None, " DTYPE, FAMILY_MOVEMENT, MADE,
         .lower = lower_eye, .weight = 1},
-    {"arange", "Number start, Number end, Number step=1, " DTYPE, FAMILY_MOVEMENT, MADE,
+    {"arange", "Number start, Number end, Number step=1, " DTYPE, FAMILY_MOVEMENT, NUMBERS,
         .lower = lower_arange, .fit = fit_arange, .weight = 3},
     {"linspace", "Number{0, -1, 0.5, 3} start, Number{1, 0, -2, 10} end, Int{0, 1, 2, 3, 5, 8, 17} steps, DType{f32, f64, f16, bf16}? dtype=None",
-        FAMILY_COMPOSITE, MADE, .lower = lower_linspace, .weight = 1},
+        FAMILY_COMPOSITE, FLOATS, .lower = lower_linspace, .weight = 1},
 };
 // clang-format on
 

@@ -147,29 +147,30 @@ Ref move_flip(Builder *builder, Ref value, unsigned dims) {
 // certain only for an input.
 static bool is_plainly_contiguous(const Node *node) {
     const Layout *layout = &node->layout;
-    if (!node->layout_known || !layout_is_contiguous(layout))
-        return false;
-    if (layout->shape.rank < 3)
-        return true;
-    Layout other = layout_channels_last(&layout->shape);
-    if (!layout_is_contiguous(&other) && shape_elements(&layout->shape) > 0)
-        return true;
     Layout plain = layout_contiguous(&layout->shape);
     for (int dim = 0; dim < layout->shape.rank; dim++)
         if (layout->strides[dim] != plain.strides[dim])
             return false;
-    return node_is_input(node);
+    if (layout->shape.rank < 3 || node_is_input(node))
+        return node->layout_known;
+    Layout other = layout_channels_last(&layout->shape);
+    return node->layout_known && !layout_is_contiguous(&other) &&
+           shape_elements(&layout->shape) > 0;
 }
 
-Ref move_image_result(Builder *builder, Ref value) {
+bool move_operands_are_plain(const Builder *builder) {
     for (int param = 0; param < builder->op->param_count; param++) {
         const Arg *arg = &builder->args[param];
         if (arg->kind != ARG_TENSOR && arg->kind != ARG_TENSORS)
             continue;
         for (int i = 0; i < arg_node_count(arg); i++)
             if (!is_plainly_contiguous(&builder->graph->nodes[arg_node(arg, i)]))
-                return value;
+                return false;
     }
+    return true;
+}
+
+Ref move_image_result(Builder *builder, Ref value) {
     Layout layout = move_dense(builder, value);
-    return build_with_layout(builder, value, &layout);
+    return move_operands_are_plain(builder) ? build_with_layout(builder, value, &layout) : value;
 }

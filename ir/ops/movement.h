@@ -54,8 +54,10 @@ Ref move_positions(Builder *builder, Shape shape, int dim, Ref indices);
 Layout move_dense(const Builder *builder, Ref value);
 Ref move_flip(Builder *builder, Ref value, unsigned dims);
 
+// Whether every operand is known to be contiguous, and could not pass for channels-last.
+bool move_operands_are_plain(const Builder *builder);
 // The result of a row with `odd_layout`, for an op that answers channels-last operands in kind.
-// Its layout is known if no operand could pass for channels-last.
+// Its layout is known if they are plain.
 Ref move_image_result(Builder *builder, Ref value);
 
 // Views that a scatter can write through too. Each reads the arguments of the op of its name.

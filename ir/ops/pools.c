@@ -167,6 +167,19 @@ static Ref divide(Builder *builder, const Taps *taps, Ref sums, Ref count) {
         build_exact_map(builder, "mul", sums, build_exact_map(builder, "div", one, count)));
 }
 
+// The adaptive kernels divide by the length of each axis in turn. That for three axes does it all
+// in the op's dtype.
+static Ref mean_by_axes(Builder *builder, const Taps *taps, Ref windows) {
+    bool rounds = taps->window.rank == 3;
+    windows = rounds ? build_cast(builder, windows, builder->dtype) : windows;
+    Ref mean = move_widen(builder, build_reduce(builder, windows, FOLD_SUM));
+    for (int i = 0; i < taps->window.rank; i++) {
+        mean = divide(builder, taps, mean, taps->counts[i]);
+        mean = rounds ? move_round(builder, mean) : mean;
+    }
+    return mean;
+}
+
 static Ref lower_average_pool(Builder *builder) {
     Taps taps = read_taps(builder);
     Ref windows = read_windows(builder, &taps);
@@ -183,10 +196,12 @@ static Ref lower_average_pool(Builder *builder) {
     }
     Ref mean = divide(builder, &taps, sums, count);
     if (build_has(builder, "output_size")) {
-        // The adaptive kernels divide by the length of each axis in turn.
-        for (int i = 0; i < taps.window.rank; i++)
-            sums = divide(builder, &taps, sums, taps.counts[i]);
-        mean = build_either(builder, REWRITE_FRAMEWORK, mean, sums);
+        mean =
+            build_either(builder, REWRITE_FRAMEWORK, mean, mean_by_axes(builder, &taps, windows));
+    } else {
+        // The CPU's kernel adds the mean to a cleared result, and so never gives -0.0.
+        Ref added = build_exact_map(builder, "add", move_round(builder, mean), zero);
+        mean = build_either(builder, REWRITE_FRAMEWORK, mean, added);
     }
     return pooled(builder, &taps, build_cast(builder, mean, builder->dtype));
 }
@@ -255,8 +270,8 @@ static void fit_adaptive_pool(Fitting *fitting) {
 #define DIVISOR ", Int{1, 2, 3, 7, -2}? divisor_override=None"
 #define ADAPTIVE(op_name, n, ...) \
     POOL(op_name, n, "Ints" #n " output_size", .fit = fit_adaptive_pool, __VA_ARGS__)
-#define POWER_POOL(op_name, n) \
-    POOL(op_name, n, "Number{1, 2, 2, 3, 1.5} norm_type, " KERNEL(n) "Bool ceil_mode=False", .dtypes = FLOATS, \
+#define POWER_POOL(op_name, n, kernel) \
+    POOL(op_name, n, "Number{1, 2, 2, 3, 1.5} norm_type, " kernel "Bool ceil_mode=False", .dtypes = FLOATS, \
         .lower = lower_power_pool, .fit = fit_power_pool, .framework_only = true, VARIES, .weight = 1)
 #define VARIES .autocast = AUTOCAST_VARIES
 
@@ -277,8 +292,8 @@ static Op rows[] = {
     ADAPTIVE("adaptive_max_pool2d", 2, .dtypes = FLOATS, .lower = lower_max_pool, .weight = 1),
     ADAPTIVE("adaptive_max_pool3d", 3, .dtypes = FLOATS, .lower = lower_max_pool, VARIES, .weight = 1),
     ADAPTIVE("adaptive_max_pool2d_with_indices", 2, .dtypes = FLOATS, .lower = lower_max_pool, .results = 2, .weight = 1),
-    POWER_POOL("lp_pool1d", 1),
-    POWER_POOL("lp_pool2d", 2),
+    POWER_POOL("lp_pool1d", 1, "Int kernel_size, Int? stride=None, "),
+    POWER_POOL("lp_pool2d", 2, KERNEL(2)),
 };
 // clang-format on
 

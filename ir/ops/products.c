@@ -12,6 +12,13 @@ static Ref sum_products(Builder *builder, const Product *product, Ref addend, do
     if (addend != NO_REF)
         addend = build_reshape(builder, addend, shape);
     Ref sums = build_dot(builder, product->left, product->right, addend, scale, product->padded);
+    if (product->rounds_sums && dtype_is_half(builder->dtype)) {
+        Ref left = build_cast(builder, product->left, builder->dtype);
+        Ref right = build_cast(builder, product->right, builder->dtype);
+        addend = addend == NO_REF ? NO_REF : build_cast(builder, addend, builder->dtype);
+        Ref rounded = build_dot(builder, left, right, addend, scale, product->padded);
+        sums = build_either(builder, REWRITE_FRAMEWORK, sums, move_widen(builder, rounded));
+    }
     return build_reshape(builder, sums, product->shape);
 }
 
@@ -181,6 +188,7 @@ static Ref lower_addr(Builder *builder) {
         .left = build_reshape(builder, read_wide(builder, "vec1"), SHAPE(1, height, 1)),
         .right = build_reshape(builder, read_wide(builder, "vec2"), SHAPE(1, width, 1)),
         .shape = SHAPE(height, width),
+        .rounds_sums = true,
     };
     return add_scaled(builder, &product);
 }
@@ -206,6 +214,8 @@ static Ref lower_tensordot(Builder *builder) {
     for (int dim = (int)dims; dim < b.rank; dim++)
         shape_insert(&shape, shape.rank, b.dims[dim]);
     product.shape = shape;
+    // For a single result, PyTorch multiplies and then sums, as two ops.
+    product.rounds_sums = shape_elements(&shape) == 1;
     return build_cast(builder, product_with_addend(builder, &product, NO_REF), builder->dtype);
 }
 
@@ -235,6 +245,9 @@ static Ref lower_outer(Builder *builder) {
 static Ref lower_kron(Builder *builder) {
     Shape a = move_shape(builder, "input", 1, SHAPE_CAPACITY / 2);
     Shape b = move_shape(builder, "other", 1, SHAPE_CAPACITY / 2);
+    // PyTorch takes a view of a product that has its operands' strides.
+    if (!move_operands_are_plain(builder))
+        build_doubt(builder);
     Shape left = {0};
     Shape right = {0};
     Shape result = {0};

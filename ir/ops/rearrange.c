@@ -150,14 +150,22 @@ static Ref shuffle(Builder *builder, Shape parts, const int *order, Shape result
     return move_image_result(builder, value);
 }
 
-static Ref lower_pixel_shuffle(Builder *builder) {
+static Shape pixels_shape(Builder *builder) {
     Shape shape = move_shape(builder, "input", 3, MAX_RANK);
+    BUILD_CHECK(builder, shape_elements(&shape) > 0, "input must not be empty");
+    // The CPU's kernel raises for strides that look like channels_last_3d.
+    if (shape.rank == 5 && !move_operands_are_plain(builder))
+        build_doubt(builder);
+    return shape;
+}
+
+static Ref lower_pixel_shuffle(Builder *builder) {
+    Shape shape = pixels_shape(builder);
     int64_t factor = build_int(builder, "upscale_factor");
     int64_t *image = &shape.dims[shape.rank - 3];
     BUILD_CHECK(builder, factor > 0 && image[0] % move_times(builder, factor, factor) == 0,
                 "upscale_factor must be positive, and its square divide the %" PRId64 " channels",
                 image[0]);
-    BUILD_CHECK(builder, shape_elements(&shape) > 0, "input must not be empty");
     image[0] /= factor * factor;
     Shape parts =
         SHAPE(move_span(builder, &shape, 0, shape.rank - 2), factor, factor, image[1], image[2]);
@@ -167,12 +175,11 @@ static Ref lower_pixel_shuffle(Builder *builder) {
 }
 
 static Ref lower_pixel_unshuffle(Builder *builder) {
-    Shape shape = move_shape(builder, "input", 3, MAX_RANK);
+    Shape shape = pixels_shape(builder);
     int64_t factor = build_int(builder, "downscale_factor");
     int64_t *image = &shape.dims[shape.rank - 3];
     BUILD_CHECK(builder, factor > 0 && image[1] % factor == 0 && image[2] % factor == 0,
                 "downscale_factor must be positive, and divide the height and the width");
-    BUILD_CHECK(builder, shape_elements(&shape) > 0, "input must not be empty");
     image[1] /= factor;
     image[2] /= factor;
     Shape parts =

@@ -67,7 +67,11 @@ static Ref view_as_shape(Builder *builder, Shape shape) {
     return build_alias(builder, &layout);
 }
 
-static Ref lower_view(Builder *builder) { return view_as_shape(builder, target_shape(builder)); }
+static Ref lower_view(Builder *builder) {
+    if (build_has(builder, "other"))
+        build_doubt_gradient(builder); // `other` has none
+    return view_as_shape(builder, target_shape(builder));
+}
 
 static Shape draw_shape(Fitting *fitting) {
     int64_t elements = shape_elements(&fitting->first->shape);
@@ -294,9 +298,9 @@ static Op rows[] = {
     MOVEMENT("as_strided", "Tensor input, Ints size, Ints stride, Int? storage_offset=None",
         .lower = lower_as_strided, .fit = fit_as_strided, .weight = 3),
     MOVEMENT("contiguous", "Tensor input, Word{contiguous_format, channels_last, channels_last_3d} memory_format=contiguous_format",
-        .lower = lower_contiguous, .fit = fit_memory_format, .torch = ".contiguous", .weight = 3),
+        .lower = lower_contiguous, .fit = fit_memory_format, .torch = "{0}.contiguous(memory_format=torch.{1})", .weight = 3),
     MOVEMENT("clone", "Tensor input, Word{preserve_format, contiguous_format, channels_last, channels_last_3d} memory_format=preserve_format",
-        .lower = lower_clone, .fit = fit_memory_format, .weight = 4),
+        .lower = lower_clone, .fit = fit_memory_format, .torch = "{0}.clone(memory_format=torch.{1})", .weight = 4),
 };
 // clang-format on
 

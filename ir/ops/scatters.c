@@ -79,6 +79,8 @@ static Ref lower_scatter(Builder *builder) {
     Shape extent = build_shape(builder, positions);
     Shape source = build_shape(builder, values);
     BUILD_CHECK(builder, source.rank == extent.rank, "src must have as many dimensions as index");
+    if (!shape_equal(&source, &extent))
+        build_doubt_gradient(builder);
     for (int dim = 0; dim < extent.rank; dim++) {
         BUILD_CHECK(builder, extent.dims[dim] <= source.dims[dim],
                     "index is larger than src in dimension %d", dim);

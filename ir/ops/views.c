@@ -205,6 +205,7 @@ static Ref lower_expand(Builder *builder) {
 }
 
 static Ref lower_expand_as(Builder *builder) {
+    build_doubt_gradient(builder); // `other` has none
     return expand_to(builder, build_node(builder, "other")->layout.shape);
 }
 

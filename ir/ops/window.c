@@ -15,7 +15,8 @@ Shape window_input_shape(Builder *builder, int rank) {
 
 static int64_t read_item(Builder *builder, const char *name, int index, int64_t omitted,
                          int64_t lowest) {
-    int64_t item = build_has(builder, name) ? build_item(builder, name, index) : omitted;
+    int64_t item =
+        build_has(builder, name) ? move_list_item(build_arg(builder, name), index) : omitted;
     BUILD_CHECK(builder, item >= lowest, "%s must be at least %" PRId64 ", not %" PRId64, name,
                 lowest, item);
     return item;
