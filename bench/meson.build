@@ -1,0 +1,1 @@
+executable('throughput', 'throughput.c', dependencies: core)

@@ -4,6 +4,7 @@
 
 #include <errno.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
 #include <unistd.h>
@@ -76,4 +77,31 @@ bool cli_write_output(const char *path, const char *text, bool force, Error *err
     }
     arena_free(arena);
     return ok;
+}
+
+double cli_parse_duration(const char *option, const char *text, struct argp_state *state) {
+    static const char UNITS[] = "smhdw";
+    static const double SECONDS[] = {1, 60, 3600, 86400, 604800};
+    double total = 0;
+    const char *at = text;
+    while (*at >= '0' && *at <= '9') {
+        char *end;
+        double count = strtod(at, &end);
+        const char *unit = *end ? strchr(UNITS, *end) : NULL;
+        if (!unit)
+            break;
+        total += count * SECONDS[unit - UNITS];
+        at = end + 1;
+    }
+    if (*at || !(total > 0 && total < 1e10))
+        argp_error(state, "%s takes a time with its unit, such as 90s, 30m, 8h or 7d; not '%s'",
+                   option, text);
+    return total;
+}
+
+Target *cli_open_target(const TargetOptions *options, Error *error) {
+    Target *target = target_open(options, error);
+    if (target && target->warning)
+        fprintf(stderr, "unfuse: warning: %s\n", target->warning);
+    return target;
 }

@@ -14,7 +14,6 @@ int command_check(int argc, char **argv);
 int command_doctor(int argc, char **argv);
 int command_export(int argc, char **argv);
 int command_fuzz(int argc, char **argv);
-int command_job(int argc, char **argv); // one process of a campaign; not listed in the help
 int command_list(int argc, char **argv);
 int command_merge(int argc, char **argv);
 int command_ops(int argc, char **argv);
@@ -32,6 +31,11 @@ int cli_fail(const Error *error);
 bool cli_check_output(const char *path, bool force, Error *error);
 bool cli_write_output(const char *path, const char *text, bool force, Error *error);
 bool is_same_file(const char *a, const char *b);
+
+// "90s", "8h", "1h30m", in seconds. Anything else is a usage error.
+double cli_parse_duration(const char *option, const char *text, struct argp_state *state);
+// target_open, which also tells the user the target's warning.
+Target *cli_open_target(const TargetOptions *options, Error *error);
 
 // An argp child for --target, --passes, --python, --worker, --backend, --mode and --option. Its
 // input is a zeroed TargetOptions.

@@ -5,7 +5,6 @@
 #include "ir/spelling.h"
 #include "oracle/verdict.h"
 
-#include <math.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -83,18 +82,6 @@ static int64_t parse_campaign(const char *text, struct argp_state *state) {
     return number;
 }
 
-static double parse_age(const char *text, struct argp_state *state) {
-    static const char UNITS[] = "smhdw";
-    static const double SECONDS[] = {1, 60, 3600, 86400, 604800};
-    char *end;
-    double count = strtod(text, &end);
-    const char *unit = *end && !end[1] ? strchr(UNITS, *end) : NULL;
-    if (unit && count > 0 && isfinite(count))
-        return count * SECONDS[unit - UNITS];
-    argp_error(state, "--since takes an age such as 30m, 12h or 7d, not '%s'", text);
-    return 0;
-}
-
 static error_t parse_filter(int key, char *text, struct argp_state *state) {
     Findings *findings = state->input;
     if (key < KEY_VERDICT || key > KEY_SINCE)
@@ -103,7 +90,7 @@ static error_t parse_filter(int key, char *text, struct argp_state *state) {
     if (key == KEY_CAMPAIGN)
         findings->filter.campaign = parse_campaign(text, state);
     else if (key == KEY_SINCE)
-        findings->filter.since = parse_age(text, state);
+        findings->filter.since = cli_parse_duration("--since", text, state);
     else
         for (const char *word; (word = strsep(&text, ","));)
             add_word(&findings->filter, key, word, state);

@@ -19,6 +19,9 @@ static int command_help(int argc, char **argv);
 // In the order of the help.
 static const Command COMMANDS[] = {
     // Finding faults.
+    {"fuzz", command_fuzz, "Run a campaign, and store what it finds"},
+    {"check", command_check, "Run graph files on a target, and explain each verdict"},
+    {"reduce", command_reduce, "Shrink one diverging graph"},
 
     // Working through the findings.
     {"list", command_list, "List the findings, the most serious first"},

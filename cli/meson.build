@@ -1,5 +1,9 @@
 cli_sources = files(
+  'check.c',
   'cli.c',
+  'fuzz.c',
+  'fuzz_summary.c',
+  'reduce.c',
   'doctor.c',
   'export.c',
   'filters.c',

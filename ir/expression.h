@@ -8,14 +8,15 @@
 //
 //     + - * /  < <= > >= == !=  & |  and prefix - !     with the precedence of Python
 //     any formula of formulas.def by name; inf, nan, pi
-//     quotient(a, b)                                    a / b, never by way of a reciprocal
+//     quotient(a, b)                  a / b, never by way of a reciprocal
 //     where(condition, then, otherwise)
-//     sum prod amax amin argmax argmin mean m2          fold each row, leaving a last dimension of
-//     1 cumsum cumprod                                    scan each row count(x) the length of the
-//     rows number(x)                                         x in the type that the op is computed
-//     in narrow(x)                                         x rounded to the op's dtype and widened
-//     again either(REWRITE, plain, rewritten)                 REWRITE as --passes spells it, with _
-//     for -
+//     sum prod amax amin mean m2      fold each row, leaving a last dimension of 1
+//     argmax argmin                   likewise, to an index
+//     cumsum cumprod                  scan each row
+//     count(x)                        the length of the rows
+//     number(x)                       x in the type that the op is computed in
+//     narrow(x)                       x rounded to the op's dtype and widened again
+//     either(REWRITE, plain, other)   REWRITE as --passes spells it, with _ for -
 #pragma once
 
 #include "ir/build.h"

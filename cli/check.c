@@ -1,0 +1,151 @@
+// unfuse check: runs graph files on a target, and explains each verdict.
+#include "cli/findings.h"
+#include "fuzz/describe.h"
+#include "ir/text.h"
+#include "report/terminal.h"
+
+enum { OPTION_JSON = 1000 };
+
+typedef struct {
+    TargetOptions target;
+    bool json;
+    char **paths;
+    int path_count;
+} Options;
+
+static const struct argp_option OPTIONS[] = {
+    {"json", OPTION_JSON, NULL, 0, "Print an array with an object for each file"},
+    {0},
+};
+
+static error_t parse_option(int key, char *value, struct argp_state *state) {
+    Options *options = state->input;
+    (void)value;
+    switch (key) {
+    case ARGP_KEY_INIT:
+        state->child_inputs[0] = &options->target;
+        return 0;
+    case OPTION_JSON:
+        options->json = true;
+        return 0;
+    case ARGP_KEY_ARGS:
+        options->paths = state->argv + state->next;
+        options->path_count = state->argc - state->next;
+        return 0;
+    case ARGP_KEY_NO_ARGS:
+        argp_error(state, "name at least one graph file");
+        return 0;
+    default:
+        return ARGP_ERR_UNKNOWN;
+    }
+}
+
+static const struct argp_child CHILDREN[] = {{&TARGET_ARGP}, {0}};
+
+static const struct argp ARGP = {
+    OPTIONS,
+    parse_option,
+    "GRAPH...",
+    "Run graph files op by op and fused, and explain each verdict.\v"
+    "Exit status: 0 if none diverges, 1 if one does, 2 if one could not be run.\n\n"
+    "Examples:\n"
+    "  unfuse check corpus/norm_chain.graph\n"
+    "  unfuse check --passes +algebra corpus/beta_zero.graph\n"
+    "  unfuse check --target torch --json *.graph",
+    CHILDREN,
+};
+
+static void print_verdict(const char *path, const Repro *repro, bool diverges) {
+    terminal_print_text(path, stdout);
+    fputs(": ", stdout);
+    terminal_print_word(repro->verdict, stdout);
+    printf(" on %s%s", repro->target, diverges ? ": " : "");
+    terminal_print_text(diverges ? repro->title : "", stdout);
+    putchar('\n');
+    if (diverges)
+        terminal_print_repro(repro, stdout);
+    fflush(stdout);
+}
+
+static json_t *verdict_json(const char *path, const Repro *repro) {
+    static const char *const STORED_ONLY[] = {"id",       "finding", "pattern", "graph",
+                                              "original", "kernel",  "seed",    "trigger",
+                                              "results",  "runs",    "failures"};
+    json_t *object = repro_to_json(repro);
+    for (int i = 0; i < COUNT_OF(STORED_ONLY); i++)
+        json_object_del(object, STORED_ONLY[i]);
+    json_object_set_new(object, "file", json_text(path));
+    return object;
+}
+
+static const Trial *run_graph(Lab *lab, const Graph *graph, Arena *arena, Error *error) {
+    graph = target_apply_settings(lab_target(lab), graph, arena);
+    if (!target_accepts(lab_target(lab), graph, error))
+        return NULL;
+    const Trial *trial = lab_run(lab, &graph, 1, arena, error);
+    if (!trial || trial->judgement.verdict != VERDICT_REJECTED)
+        return trial;
+    error_set(error, "eager rejects this graph or its values: %s", case_message(&trial->test));
+    return NULL;
+}
+
+// Gives the exit status for this file. `objects` is NULL unless JSON is wanted.
+static int check_graph(Lab *lab, const char *path, const Graph *graph, json_t *objects,
+                       Arena *arena, Error *error) {
+    const Trial *trial = run_graph(lab, graph, arena, error);
+    bool diverges = trial && verdict_is_divergence(trial->judgement.verdict);
+    Diagnosis diagnosis = {.trial = trial};
+    if (!trial || (diverges && !diagnose(lab, trial, arena, &diagnosis, error))) {
+        error_prefix(error, "%s: ", path);
+        return cli_fail(error);
+    }
+    Repro repro =
+        describe_case(lab_target(lab), diagnosis.trial, diverges ? &diagnosis : NULL, arena);
+    if (diagnosis.rejudged)
+        repro.summary = arena_format(arena,
+                                     "Cut out with its real operands, this part shows a fault "
+                                     "that the whole graph's envelope hides. %s",
+                                     repro.summary);
+    if (objects)
+        json_array_append_new(objects, verdict_json(path, &repro));
+    else
+        print_verdict(path, &repro, diverges);
+    repro_release(&repro);
+    return diverges ? STATUS_DIVERGED : STATUS_DONE;
+}
+
+// The target opens on first need, so that a wrong file is refused before a framework has started.
+static int check_files(const Options *options, json_t *objects) {
+    Target *target = NULL;
+    Lab *lab = NULL;
+    int worst = STATUS_DONE;
+    for (int i = 0; i < options->path_count; i++) {
+        Arena *arena = arena_new();
+        Error error;
+        const Graph *graph = graph_read_file(options->paths[i], arena, &error);
+        if (graph && !target && (target = cli_open_target(&options->target, &error)))
+            lab = lab_new(target);
+        int status = graph && lab
+                         ? check_graph(lab, options->paths[i], graph, objects, arena, &error)
+                         : cli_fail(&error);
+        worst = status > worst ? status : worst;
+        arena_free(arena);
+        if (graph && !target)
+            break;
+    }
+    if (lab) {
+        lab_free(lab);
+        target->close(target);
+    }
+    return worst;
+}
+
+int command_check(int argc, char **argv) {
+    Options options = {0};
+    argp_parse(&ARGP, argc, argv, 0, NULL, &options);
+    json_auto_t *objects = options.json ? json_array() : NULL;
+    int status = check_files(&options, objects);
+    if (objects)
+        print_json(objects);
+    return status;
+}

@@ -1,0 +1,200 @@
+// unfuse fuzz: a campaign.
+#include "cli/findings.h"
+#include "cli/fuzz_summary.h"
+#include "fuzz/campaign.h"
+#include "fuzz/search.h"
+#include "ir/spelling.h"
+#include "ir/text.h"
+
+#include <errno.h>
+#include <inttypes.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/random.h>
+
+enum {
+    KEY_JOBS = 'j',
+    KEY_TIME = 0x100,
+    KEY_CASES,
+    KEY_SEED,
+    KEY_OPS,
+    KEY_DTYPES,
+    KEY_FROM,
+    KEY_NO_CORPUS,
+    KEY_FAIL_ON_NEW,
+    KEY_REACH,
+};
+
+typedef struct {
+    CampaignOptions campaign;
+    Findings findings;
+    bool ops[MAX_OPS];
+    const char *from;
+    bool fail_on_new, reach;
+} Options;
+
+static uint64_t parse_count(const char *option, const char *text, uint64_t least, uint64_t most,
+                            struct argp_state *state) {
+    char *end;
+    errno = 0;
+    uint64_t count = strtoull(text, &end, 10);
+    if (*text < '0' || *text > '9' || *end || errno || count < least || count > most)
+        argp_error(state, "%s takes a whole number from %" PRIu64 " to %" PRIu64 ", not '%s'",
+                   option, least, most, text);
+    return count;
+}
+
+static void allow_ops(const char *word, bool *allowed, struct argp_state *state) {
+    Nearest nearest = nearest_begin(word);
+    bool found = false;
+    for (int i = 0; i < op_count(); i++) {
+        const Op *op = op_at(i);
+        if (strcmp(word, op->name) == 0 || strcmp(word, FAMILY_NAMES[op->family]) == 0)
+            found = allowed[i] = true;
+        nearest_offer(&nearest, op->name);
+    }
+    if (!found && nearest.best)
+        argp_error(state, "--ops: there is no op '%s'; did you mean '%s'?", word, nearest.best);
+    else if (!found)
+        argp_error(state, "--ops: there is no op or family '%s'; `unfuse ops` lists them", word);
+}
+
+static void allow_dtype(const char *word, DTypeSet *allowed, struct argp_state *state) {
+    DType dtype;
+    if (dtype_find(word, &dtype))
+        *allowed |= DTYPE_BIT(dtype);
+    else
+        argp_error(state,
+                   "--dtypes: '%s' is none of f16, bf16, f32, f64, u8, i8, i16, i32, i64, bool",
+                   word);
+}
+
+static void parse_list(int key, char *text, Options *options, struct argp_state *state) {
+    GenOptions *gen = &options->campaign.gen;
+    if (!text[strspn(text, ", ")])
+        argp_error(state, "%s needs at least one name", key == KEY_OPS ? "--ops" : "--dtypes");
+    for (char *rest, *word = strtok_r(text, ", ", &rest); word;
+         word = strtok_r(NULL, ", ", &rest)) {
+        if (key == KEY_OPS)
+            allow_ops(word, options->ops, state);
+        else
+            allow_dtype(word, &gen->dtypes, state);
+    }
+    if (key == KEY_OPS)
+        gen->ops = options->ops;
+}
+
+static error_t parse_option(int key, char *text, struct argp_state *state) {
+    Options *options = state->input;
+    CampaignOptions *campaign = &options->campaign;
+    switch (key) {
+    case ARGP_KEY_INIT:
+        state->child_inputs[0] = &options->findings;
+        state->child_inputs[1] = &campaign->target;
+        return 0;
+    case KEY_TIME:
+        campaign->seconds = cli_parse_duration("--time", text, state);
+        return 0;
+    case KEY_CASES:
+        campaign->cases = (int64_t)parse_count("--cases", text, 1, INT64_MAX, state);
+        return 0;
+    case KEY_JOBS:
+        campaign->jobs = (int)parse_count("--jobs", text, 1, MAX_JOBS, state);
+        return 0;
+    case KEY_SEED:
+        campaign->seed = parse_count("--seed", text, 0, UINT64_MAX, state);
+        return 0;
+    case KEY_OPS:
+    case KEY_DTYPES:
+        parse_list(key, text, options, state);
+        return 0;
+    case KEY_FROM:
+        options->from = text;
+        return 0;
+    case KEY_NO_CORPUS:
+        campaign->no_corpus = true;
+        return 0;
+    case KEY_FAIL_ON_NEW:
+        options->fail_on_new = true;
+        return 0;
+    case KEY_REACH:
+        options->reach = true;
+        return 0;
+    case ARGP_KEY_ARG:
+        argp_error(state, "unexpected '%s'; to search around a graph file, use --from", text);
+        return 0;
+    default:
+        return ARGP_ERR_UNKNOWN;
+    }
+}
+
+static const struct argp ARGP = {
+    .options =
+        (const struct argp_option[]){
+            {"time", KEY_TIME, "TIME", 0,
+             "Stop after this long: 90s, 10m, 8h (default: at Ctrl-C)"},
+            {"cases", KEY_CASES, "N", 0, "Stop after N cases"},
+            {"jobs", KEY_JOBS, "N", 0, "Processes to run, one core each (default: 1)"},
+            {"seed", KEY_SEED, "S", 0,
+             "With one job and --cases, it decides the findings (default: random)"},
+            {"ops", KEY_OPS, "LIST", 0, "Only these ops or families, with commas between"},
+            {"dtypes", KEY_DTYPES, "LIST", 0, "Only inputs of these dtypes"},
+            {"from", KEY_FROM, "GRAPH", 0, "Search around this graph file"},
+            {"no-corpus", KEY_NO_CORPUS, NULL, 0,
+             "Start without the built-in and the saved graphs"},
+            {"fail-on-new", KEY_FAIL_ON_NEW, NULL, 0, "Exit with 1 if there is a new finding"},
+            {"reach", KEY_REACH, NULL, 0, "List the ops, dtypes and traits that were not reached"},
+            {0}},
+    .parser = parse_option,
+    .doc = "Generate graphs with extreme inputs, run each op by op and fused, and store every "
+           "divergence, minimized and explained. A later campaign on the same database goes on "
+           "from there.\v"
+           "Examples:\n"
+           "  unfuse fuzz --time 1m\n"
+           "  unfuse fuzz --passes +algebra --ops contraction,add --time 5m\n"
+           "  unfuse fuzz --target torch --time 8h --jobs 16 --db night.db",
+    .children = (const struct argp_child[]){{&DATABASE_ARGP}, {&TARGET_ARGP}, {0}}};
+
+static bool read_from(Options *options, Arena *arena, Error *error) {
+    if (!options->from)
+        return true;
+    const Graph *graph = graph_read_file(options->from, arena, error);
+    options->campaign.from = graph;
+    if (graph && graph->set_size > MAX_UNIT_SIZE / 2)
+        return error_set(
+            error,
+            "%s: --from takes a graph with at most %d MB of inputs; `unfuse reduce` can shrink it",
+            options->from, MAX_UNIT_SIZE / 2 >> 20);
+    return graph != NULL;
+}
+
+static int run_campaign(Options *options, Arena *arena) {
+    Error error;
+    json_auto_t *summary =
+        read_from(options, arena, &error) ? campaign_run(&options->campaign, &error) : NULL;
+    if (!summary)
+        return cli_fail(&error);
+    if (options->findings.json) {
+        print_json(summary);
+    } else {
+        print_campaign_summary(summary, findings_db_option(&options->findings, arena));
+        if (options->reach)
+            print_campaign_reach(summary);
+    }
+    return options->fail_on_new && field_integer(summary, "new_findings") > 0 ? STATUS_DIVERGED
+                                                                              : STATUS_DONE;
+}
+
+int command_fuzz(int argc, char **argv) {
+    uint32_t seed = 0;
+    getentropy(&seed, sizeof seed);
+    Options options = {.campaign = {.jobs = 1, .seed = seed, .progress = stderr}};
+    argp_parse(&ARGP, argc, argv, 0, NULL, &options);
+    options.campaign.database = options.findings.path;
+    if (!options.campaign.gen.dtypes)
+        options.campaign.gen.dtypes = ALL_DTYPES;
+    Arena *arena = arena_new();
+    int status = run_campaign(&options, arena);
+    arena_free(arena);
+    return status;
+}

@@ -1,0 +1,161 @@
+// unfuse reduce: shrinks one diverging graph.
+#include "cli/findings.h"
+#include "fuzz/describe.h"
+#include "fuzz/minimize.h"
+#include "ir/text.h"
+#include "report/terminal.h"
+
+#include <inttypes.h>
+#include <unistd.h>
+
+enum { KEY_OUTPUT = 'o', KEY_DB = 0x100, KEY_FORCE, KEY_JSON };
+
+typedef struct {
+    TargetOptions target;
+    const char *path, *output, *database;
+    bool force, json;
+} Options;
+
+static error_t parse_option(int key, char *text, struct argp_state *state) {
+    Options *options = state->input;
+    switch (key) {
+    case ARGP_KEY_INIT:
+        state->child_inputs[0] = &options->target;
+        return 0;
+    case KEY_OUTPUT:
+        options->output = text;
+        return 0;
+    case KEY_DB:
+        options->database = text;
+        return 0;
+    case KEY_FORCE:
+        options->force = true;
+        return 0;
+    case KEY_JSON:
+        options->json = true;
+        return 0;
+    case ARGP_KEY_ARG:
+        if (options->path)
+            argp_error(state, "it takes one graph file, and '%s' is a second", text);
+        options->path = text;
+        return 0;
+    case ARGP_KEY_NO_ARGS:
+        argp_error(state, "name a graph file");
+        return 0;
+    default:
+        return ARGP_ERR_UNKNOWN;
+    }
+}
+
+static const struct argp ARGP = {
+    .options =
+        (const struct argp_option[]){
+            {"output", KEY_OUTPUT, "FILE", 0,
+             "Write the reduced graph here, not to standard output"},
+            {"force", KEY_FORCE, NULL, 0, "Replace that file if it exists"},
+            {"db", KEY_DB, "FILE", 0, "Store it as a finding in this database"},
+            {"json", KEY_JSON, NULL, 0, "Print the repro as a JSON object"},
+            {0}},
+    .parser = parse_option,
+    .args_doc = "GRAPH",
+    .doc = "Shrink a diverging graph's ops, shapes, dtypes and values, and name the cause.\v"
+           "Examples:\n"
+           "  unfuse reduce corpus/norm_chain.graph\n"
+           "  unfuse reduce --target torch big.graph -o small.graph\n"
+           "  unfuse reduce --target torch big.graph --db unfuse.db",
+    .children = (const struct argp_child[]){{&TARGET_ARGP}, {0}}};
+
+static bool store(const Options *options, Minimized *result, Error *error) {
+    result->repro.trigger = trigger_to_json(&result->trigger);
+    Db *db = db_open(options->database, DB_CREATE, error);
+    if (!db)
+        return false;
+    bool is_new, stored = db_add_repro(db, 0, &result->repro, &is_new, error);
+    db_close(db);
+    if (stored)
+        fprintf(stderr, "stored under %s finding %.8s\n", is_new ? "the new" : "the known",
+                result->repro.finding);
+    return stored;
+}
+
+static void explain(const Graph *original, const Minimized *result) {
+    Repro repro = result->repro;
+    int before = graph_op_count(original), after = graph_op_count(result->graph);
+    fprintf(stderr,
+            "reduced %d op%s and %" PRId64 " element%s to %d and %" PRId64 ", in %d compile%s\n",
+            before, plural(before), original->input_elements, plural(original->input_elements),
+            after, repro.elements, result->compiles, plural(result->compiles));
+    terminal_print_word(repro.verdict, stderr);
+    fprintf(stderr, " on %s: ", repro.target);
+    terminal_print_text(repro.title, stderr);
+    fputc('\n', stderr);
+    repro.graph = "";
+    terminal_print_repro(&repro, stderr);
+}
+
+// A reduction is too costly to lose, so if the file cannot be written it goes to standard output.
+static bool deliver(const Options *options, Minimized *result, Error *error) {
+    bool to_file = options->output != NULL;
+    bool ok =
+        !to_file || cli_write_output(options->output, result->repro.graph, options->force, error);
+    ok = ok && (!options->database || store(options, result, error));
+    if (options->json) {
+        json_auto_t *object = repro_to_json(&result->repro);
+        json_object_set_new(object, "compiles", json_integer(result->compiles));
+        print_json(object);
+    } else if (!to_file || !ok) {
+        fputs(result->repro.graph, stdout);
+    }
+    return ok;
+}
+
+static bool reduce_on(Lab *lab, const Options *options, const Graph *graph, Arena *arena,
+                      Error *error) {
+    Target *target = lab_target(lab);
+    graph = target_apply_settings(target, graph, arena);
+    Minimized result;
+    if (!target_accepts(target, graph, error) ||
+        !minimize_case(lab, graph, NULL, arena, &result, error))
+        return error_prefix(error, "%s: ", options->path);
+    if (result.state != MINIMIZED_DONE)
+        return error_set(error,
+                         verdict_is_divergence(result.verdict)
+                             ? "%s: it is %s on %s once, but not again in a fresh process"
+                             : "%s: nothing to reduce, since its verdict is `%s` on %s",
+                         options->path, VERDICT_NAMES[result.verdict], target->name);
+    explain(graph, &result);
+    bool ok = deliver(options, &result, error);
+    repro_release(&result.repro);
+    return ok;
+}
+
+static bool check_destinations(const Options *options, Error *error) {
+    if (!cli_check_output(options->output, options->force, error))
+        return false;
+    if (!options->database || access(options->database, F_OK) != 0)
+        return true;
+    Db *db = db_open(options->database, DB_CREATE, error);
+    if (db)
+        db_close(db);
+    return db != NULL;
+}
+
+int command_reduce(int argc, char **argv) {
+    Options options = {0};
+    argp_parse(&ARGP, argc, argv, 0, NULL, &options);
+    Arena *arena = arena_new();
+    Error error;
+    const Graph *graph = graph_read_file(options.path, arena, &error);
+    Target *target = graph && check_destinations(&options, &error)
+                         ? cli_open_target(&options.target, &error)
+                         : NULL;
+    bool ok = false;
+    if (target) {
+        Lab *lab = lab_new(target);
+        ok = reduce_on(lab, &options, graph, arena, &error);
+        lab_free(lab);
+        target->close(target);
+    }
+    arena_free(arena);
+    return ok ? STATUS_DONE : cli_fail(&error);
+}

@@ -1,0 +1,141 @@
+#include "fuzz/chooser.h"
+
+#include "fuzz/leads.h"
+#include "fuzz/sweep.h"
+#include "ir/edit.h"
+
+enum { COUNTER_COUNT = 1 << 19, SWEEP_TRIES = 8 };
+
+// Proposals for each compile, on the built-in compiler and on a framework.
+static const int WINDOWS[2] = {2, 16};
+
+struct Chooser {
+    Job *job;
+    Sweep sweep;
+    uint8_t compiled[COUNTER_COUNT]; // how often each feature has been, up to 255
+
+    int proposals;
+    Arena *best_arena;
+    const Graph *best;
+    double best_score;
+
+    Arena *pack_arena;
+    const Graph **pack;
+    Feedback *feedback;
+    int count;
+    int done, handed_out; // of the last pack that ran
+};
+
+Chooser *chooser_new(Job *job, Arena *arena) {
+    Chooser *chooser = ARENA_ARRAY(arena, Chooser, 1);
+    chooser->job = job;
+    chooser->sweep = sweep_start(job, arena);
+    chooser->best_arena = arena_new();
+    chooser->pack_arena = arena_new();
+    chooser->pack = arena_alloc(arena, sizeof(Graph *) * (size_t)job->target->pack_size);
+    chooser->feedback = ARENA_ARRAY(arena, Feedback, job->target->pack_size);
+    return chooser;
+}
+
+static void run_pack(Chooser *chooser) {
+    Job *job = chooser->job;
+    batch_run(job, chooser->pack, chooser->count, chooser->feedback);
+    chooser->done = chooser->count;
+    chooser->count = chooser->handed_out = 0;
+    job_exchange(job);
+    if (job_cases_left(job) <= 0)
+        job_finish(job);
+    leads_follow(job, false);
+    figures_enter(job->figures, PHASE_GENERATE);
+}
+
+static void add_to_pack(Chooser *chooser, const Graph *graph) {
+    if (chooser->count == 0) {
+        arena_reset(chooser->pack_arena);
+        chooser->done = 0;
+    }
+    chooser->pack[chooser->count++] = graph_clone(graph, chooser->pack_arena);
+}
+
+static bool is_full(const Chooser *chooser) {
+    return chooser->count == chooser->job->target->pack_size;
+}
+
+void chooser_insist(Chooser *chooser, const Graph *graph) {
+    add_to_pack(chooser, graph);
+    if (is_full(chooser))
+        run_pack(chooser);
+}
+
+// A few are let through, in case the crash has been fixed or the trigger is too wide.
+static bool would_crash(Job *job, const Graph *graph) {
+    return known_crash(&job->known, graph) && !random_chance(&job->random, 0.05);
+}
+
+// A framework's shallow faults get in the way of all else, so its first lap comes early.
+static void add_from_sweep(Chooser *chooser) {
+    Job *job = chooser->job;
+    if (job->options->no_sweep || job->options->from)
+        return;
+    for (int i = 0; i < SWEEP_TRIES && !is_full(chooser); i++) {
+        bool hurries = job->target->is_framework && sweep_is_first_lap(&chooser->sweep);
+        if (!random_chance(&job->random, hurries ? 0.95 : job->target->is_framework ? 0.5 : 0.25))
+            return;
+        arena_reset(chooser->best_arena);
+        const Graph *graph = sweep_next(&chooser->sweep, job, chooser->best_arena);
+        if (graph && !would_crash(job, graph))
+            add_to_pack(chooser, graph);
+    }
+}
+
+static double rarity(const Chooser *chooser, const uint32_t *hashes, int count) {
+    double total = 0;
+    for (int i = 0; i < count; i++)
+        total += 1.0 / (1 + chooser->compiled[hashes[i] % COUNTER_COUNT]);
+    return total;
+}
+
+void chooser_propose(Chooser *chooser, const Graph *graph, const Features *features) {
+    Job *job = chooser->job;
+    // For what the graph costs, so that size alone does not win. Among the common ops most pairs
+    // are soon known, so pairs weigh little, or only the rare ops would be compiled.
+    double score = (rarity(chooser, features->hashes, features->count) +
+                    0.25 * rarity(chooser, features->pairs, features->pair_count)) /
+                   (graph_op_count(graph) + 3);
+    if ((!chooser->best || score > chooser->best_score) && !would_crash(job, graph)) {
+        arena_reset(chooser->best_arena);
+        chooser->best = graph_clone(graph, chooser->best_arena);
+        chooser->best_score = score;
+    }
+    if (--chooser->proposals > 0 || !chooser->best)
+        return;
+    // Half the windows hold one proposal, which keeps the generator's own weights in play.
+    chooser->proposals = random_chance(&job->random, 0.5) ? 1 : WINDOWS[job->target->is_framework];
+    add_to_pack(chooser, chooser->best);
+    chooser->best = NULL;
+    add_from_sweep(chooser);
+    if (is_full(chooser))
+        run_pack(chooser);
+}
+
+Compiles chooser_next_compiled(Chooser *chooser) {
+    if (chooser->handed_out >= chooser->done)
+        return (Compiles){0};
+    int index = chooser->handed_out++;
+    return (Compiles){chooser->pack[index], &chooser->feedback[index]};
+}
+
+static bool count_compile(Chooser *chooser, const uint32_t *hashes, int count) {
+    bool is_new = false;
+    for (int i = 0; i < count; i++) {
+        uint8_t *counter = &chooser->compiled[hashes[i] % COUNTER_COUNT];
+        is_new |= *counter == 0;
+        *counter += *counter < UINT8_MAX;
+    }
+    return is_new;
+}
+
+bool chooser_learn(Chooser *chooser, const Features *features) {
+    count_compile(chooser, features->pairs, features->pair_count);
+    return count_compile(chooser, features->hashes, features->count);
+}

@@ -1,0 +1,225 @@
+#include "fuzz/describe.h"
+
+#include "db/json.h"
+#include "fuzz/failure.h"
+#include "ir/text.h"
+
+#include <inttypes.h>
+#include <string.h>
+#include <xxhash.h>
+
+enum { KEPT_ELEMENTS = 256, TITLE_OPS = 4 };
+
+static const char *or_empty(const char *text) { return text ? text : ""; }
+
+static const char *op_name(const Graph *graph, int node, Arena *arena) {
+    if (node == NO_NODE || node_is_input(&graph->nodes[node]))
+        return "";
+    const Call *call = &graph->nodes[node].call;
+    return arena_format(arena, "%s%s", call->op->name, call->in_place ? "_" : "");
+}
+
+static const char *join(const char *list, const char *separator, const char *item, Arena *arena) {
+    return *list ? arena_format(arena, "%s%s%s", list, separator, item) : item;
+}
+
+static const char *scalar_text(const Arg *arg, Arena *arena) {
+    if (arg->kind == ARG_WORD || arg->kind == ARG_DTYPE)
+        return arg->kind == ARG_WORD ? arg->word : DTYPES[arg->dtype].name;
+    if (arg->kind == ARG_BOOL)
+        return arg->integer ? "True" : "False";
+    if (arg->kind == ARG_INT)
+        return arena_format(arena, "%" PRId64, arg->integer);
+    return arg->kind == ARG_FLOAT ? arena_format(arena, "%g", arg->real) : NULL;
+}
+
+// With the numbers and words that survived the reduction: "addmm(beta=0)".
+static const char *op_with_arguments(const Graph *graph, int node, Arena *arena) {
+    const Call *call = &graph->nodes[node].call;
+    const char *arguments = "";
+    for (int i = 0; i < call->op->param_count; i++) {
+        const Param *param = &call->op->params[i];
+        const char *text = param->kind == PARAM_DIM ? NULL : scalar_text(&call->args[i], arena);
+        if (text && !(param->has_default && arg_equal(&call->args[i], &param->default_value)))
+            arguments =
+                join(arguments, ", ", arena_format(arena, "%s=%s", param->name, text), arena);
+    }
+    const char *name = op_name(graph, node, arena);
+    return *arguments ? arena_format(arena, "%s(%s)", name, arguments) : name;
+}
+
+static const char *make_title(const Graph *graph, const Explanation *explanation, Arena *arena) {
+    int count = graph_op_count(graph);
+    const char *ops = "", *dtype = NULL;
+    for (int i = 0; i < graph->node_count; i++) {
+        const Node *node = &graph->nodes[i];
+        if (!dtype && !node->input.is_scalar)
+            dtype = DTYPES[node->dtype].name;
+        bool matters = i == explanation->origin || i == explanation->amplifier;
+        if (!node_is_input(node) && (count <= TITLE_OPS || matters))
+            ops = join(ops, " > ",
+                       count <= 2 ? op_with_arguments(graph, i, arena) : op_name(graph, i, arena),
+                       arena);
+    }
+    if (count > TITLE_OPS || count == 0)
+        ops = join(ops, " in ", arena_format(arena, "%d ops", count), arena);
+    return arena_format(arena, "%s: %s (%s)", ops, or_empty(explanation->headline),
+                        or_empty(dtype));
+}
+
+static bool holds_extremes(const Node *node) {
+    for (int64_t i = 0; i < layout_extent(&node->layout); i++) {
+        ValueClass class =
+            dtype_classify(node->dtype, dtype_load(node->dtype, node->input.data, i));
+        if (class != CLASS_ORDINARY && class != CLASS_ZERO && class != CLASS_SMALL &&
+            class != CLASS_LARGE)
+            return true;
+    }
+    return false;
+}
+
+static void describe_graph(Repro *repro, const Graph *graph) {
+    repro->ops = json_array();
+    repro->dtypes = json_array();
+    repro->elements = graph->input_elements;
+    repro->ordinary = true;
+    for (int i = 0; i < graph->node_count; i++) {
+        const Node *node = &graph->nodes[i];
+        if (!node_is_input(node))
+            json_array_append_new(repro->ops, json_string(node->call.op->name));
+        if (!node->input.is_scalar && !json_array_has(repro->dtypes, DTYPES[node->dtype].name))
+            json_array_append_new(repro->dtypes, json_string(DTYPES[node->dtype].name));
+        if (node_owns_buffer(node) && holds_extremes(node))
+            repro->ordinary = false;
+    }
+}
+
+static json_t *values_of(const Result *result, int observation) {
+    json_t *values = json_array();
+    if (result->status != RUN_OK)
+        return values;
+    const Observed *seen = &result->observed[observation];
+    for (int64_t i = 0; i < shape_elements(&seen->layout.shape) && i < KEPT_ELEMENTS; i++) {
+        Cell value = dtype_load(seen->dtype, seen->data, i);
+        json_array_append_new(values, json_string(number_text(seen->dtype, value).text));
+    }
+    return values;
+}
+
+static json_t *describe_results(const Trial *trial) {
+    const Graph *graph = trial->graph;
+    json_t *results = json_array();
+    for (int i = 0; i < graph->observation_count; i++) {
+        const Observation *seen = &graph->observations[i];
+        if (seen->is_input && !seen->written && i != trial->judgement.observation)
+            continue;
+        Observed expected = observed_expected(graph, i);
+        json_t *shape = json_array();
+        for (int d = 0; d < expected.layout.shape.rank; d++)
+            json_array_append_new(shape, json_integer(expected.layout.shape.dims[d]));
+        json_array_append_new(
+            results, json_pack("{ss ss so so so}", "name", graph->nodes[seen->node].name, "dtype",
+                               DTYPES[expected.dtype].name, "shape", shape, "eager",
+                               values_of(&trial->eager, i), "fused", values_of(&trial->fused, i)));
+    }
+    return results;
+}
+
+static json_t *describe_worst(const Explanation *explanation) {
+    json_t *worst = json_array();
+    for (int i = 0; i < explanation->element_count; i++) {
+        const ElementReport *at = &explanation->elements[i];
+        json_array_append_new(worst,
+                              json_pack("{ss ss ss ss ss ss}", "tensor", at->tensor, "index",
+                                        at->index, "eager", at->eager, "fused", at->fused,
+                                        "reference", at->reference, "envelope", at->envelope));
+    }
+    return worst;
+}
+
+Repro describe_case(const Target *target, const Trial *trial, const Diagnosis *diagnosis,
+                    Arena *arena) {
+    const Graph *graph = trial->graph;
+    Explanation explanation =
+        diagnosis ? diagnosis->explanation
+                  : explain_case(trial->judge, &trial->test, &trial->judgement, NULL, arena);
+    Repro repro = {
+        .id = "",
+        .finding = "",
+        .pattern = "",
+        .graph = "",
+        .original = "",
+        .kernel = "",
+        .seed = "",
+        .target = target->name,
+        .versions = or_empty(target->versions),
+        .device = or_empty(target->device),
+        .verdict = VERDICT_NAMES[trial->judgement.verdict],
+        .symptom = SYMPTOM_NAMES[trial->judgement.symptom],
+        .cause = diagnosis ? diagnosis->cause : "",
+        .title = make_title(graph, &explanation, arena),
+        .from_band = trial->judgement.from_band,
+        .summary = or_empty(explanation.summary),
+        .origin = op_name(graph, explanation.origin, arena),
+        .amplifier = op_name(graph, explanation.amplifier, arena),
+        .mechanism = or_empty(explanation.mechanism),
+        .nearer = or_empty(explanation.nearer),
+        .message = case_message(&trial->test),
+        .worst = describe_worst(&explanation),
+        .results = describe_results(trial),
+    };
+    describe_graph(&repro, graph);
+    return repro;
+}
+
+static const char *hash_text(const char *text, Arena *arena) {
+    return arena_format(arena, "%016" PRIx64, (uint64_t)XXH3_64bits(text, strlen(text)));
+}
+
+static const char *spell_pattern(const Graph *graph, const bool *wild, const char *wildcard,
+                                 Arena *arena) {
+    const char *pattern = "";
+    for (int i = 0; i < graph->node_count; i++)
+        if (!node_is_input(&graph->nodes[i]) && (!wild[i] || wildcard))
+            pattern = join(pattern, " ", wild[i] ? wildcard : op_name(graph, i, arena), arena);
+    return pattern;
+}
+
+// Any pointwise op rounds, so where a later op amplifies that, what matters is how it does.
+static const char *unstable_group(const Repro *repro, const Diagnosis *diagnosis) {
+    const Explanation *explanation = &diagnosis->explanation;
+    if (diagnosis->trial->judgement.symptom == SYMPTOM_ZERO_SIGN)
+        return repro->symptom;
+    const Op *origin = explanation->origin == NO_NODE
+                           ? NULL
+                           : diagnosis->trial->graph->nodes[explanation->origin].call.op;
+    bool only_rounds = origin && origin->family == FAMILY_POINTWISE &&
+                       explanation->origin != explanation->amplifier;
+    return !origin || only_rounds ? repro->mechanism : origin->name;
+}
+
+void describe_identity(Repro *repro, const Diagnosis *diagnosis, const bool *wild, Arena *arena) {
+    const Trial *trial = diagnosis->trial;
+    Failure failure = failure_of(&trial->test, &trial->judgement);
+    repro->graph = graph_to_text(trial->graph, arena);
+    repro->pattern = spell_pattern(trial->graph, wild, "*", arena);
+    const char *group = spell_pattern(trial->graph, wild, NULL, arena);
+    if (failure.verdict == VERDICT_UNSTABLE)
+        group = unstable_group(repro, diagnosis);
+    else if (failure.digest[0])
+        group = failure.digest;
+    repro->id = hash_text(
+        arena_format(arena, "%s %016" PRIx64, repro->target, graph_hash(trial->graph)), arena);
+    repro->finding =
+        hash_text(arena_format(arena, "%s|%s|%s|%s|%s", repro->target, repro->verdict,
+                               SYMPTOM_NAMES[failure_kind(&failure)], repro->cause, group),
+                  arena);
+}
+
+void repro_release(Repro *repro) {
+    json_decref(repro->ops);
+    json_decref(repro->dtypes);
+    json_decref(repro->worst);
+    json_decref(repro->results);
+    json_decref(repro->trigger);
+}

@@ -1,0 +1,17 @@
+// Works out why a case diverges: where the sides part, and which pass or setting is behind it.
+#pragma once
+
+#include "fuzz/trial.h"
+#include "oracle/explain.h"
+
+typedef struct {
+    // The case that the verdict is about. A loose envelope can hide a fault, so the op where the
+    // sides part is judged again from its real operands. If that shows one, this is that case.
+    const Trial *trial;
+    bool rejudged;
+    Explanation explanation;
+    const char *cause;
+} Diagnosis;
+
+// For a trial whose verdict is a divergence. It costs a few compiles.
+bool diagnose(Lab *lab, const Trial *trial, Arena *arena, Diagnosis *diagnosis, Error *error);

@@ -1,0 +1,50 @@
+#include "fuzz/failure.h"
+
+#include "fuzz/trial.h"
+
+#include <ctype.h>
+#include <string.h>
+
+enum { DIGEST_WORDS = 10 };
+
+// Keeps the first words that hold no digit: buffer names, sizes, addresses and dtypes all do.
+static void digest_message(const char *message, char *digest) {
+    size_t length = 0;
+    for (int words = 0; *message && *message != '\n' && words < DIGEST_WORDS;) {
+        size_t size = 0;
+        while (isalnum((unsigned char)message[size]) || message[size] == '_')
+            size++;
+        if (size > 0 && strcspn(message, "0123456789") >= size &&
+            length + size + 1 < DIGEST_CAPACITY) {
+            if (words++ > 0)
+                digest[length++] = ' ';
+            memcpy(digest + length, message, size);
+            length += size;
+        }
+        message += size ? size : 1;
+    }
+    digest[length] = '\0';
+}
+
+Failure failure_of(const Case *test, const Judgement *judgement) {
+    Failure failure = {judgement->verdict, judgement->symptom,
+                       .observation = judgement->observation, .element = judgement->element};
+    // An overrun ends in one signal or another, as the heap happens to lie.
+    if (judgement->symptom == SYMPTOM_EXCEPTION)
+        digest_message(case_message(test), failure.digest);
+    return failure;
+}
+
+Symptom failure_kind(const Failure *failure) {
+    bool is_class = failure->symptom == SYMPTOM_NAN || failure->symptom == SYMPTOM_INF;
+    return is_class ? SYMPTOM_VALUE : failure->symptom;
+}
+
+bool failure_alike(const Failure *a, const Failure *b) {
+    return a->verdict == b->verdict && failure_kind(a) == failure_kind(b) &&
+           strcmp(a->digest, b->digest) == 0;
+}
+
+bool failure_same(const Failure *a, const Failure *b) {
+    return failure_alike(a, b) && a->symptom == b->symptom;
+}

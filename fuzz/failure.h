@@ -1,0 +1,30 @@
+// How a case fails, in the terms that say whether two cases fail alike.
+#pragma once
+
+#include "oracle/judge.h"
+
+enum { DIGEST_CAPACITY = 96 };
+
+typedef struct {
+    Verdict verdict;
+    Symptom symptom;
+    // Of an exception: its first line without the numbers and names that vary.
+    char digest[DIGEST_CAPACITY];
+    int observation;
+    int64_t element;
+} Failure;
+
+Failure failure_of(const Case *test, const Judgement *judgement);
+
+// One wrong formula gives NaN, Inf or a wrong value by turns, so those are one kind.
+Symptom failure_kind(const Failure *failure);
+// The same verdict, kind and digest.
+bool failure_alike(const Failure *a, const Failure *b);
+// Alike, and with the same symptom too: what a reduction must keep.
+bool failure_same(const Failure *a, const Failure *b);
+
+// A divergence that blames an implementation, where `unstable` blames the arithmetic.
+static inline bool verdict_is_fault(Verdict verdict) { return verdict < VERDICT_UNSTABLE; }
+static inline bool symptom_has_element(Symptom symptom) {
+    return symptom >= SYMPTOM_NAN && symptom <= SYMPTOM_ZERO_SIGN;
+}

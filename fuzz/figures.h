@@ -1,0 +1,55 @@
+// What a campaign counts. Each job's figures lie in memory that the supervisor shares, so they are
+// always current, and outlast the job.
+#pragma once
+
+#include "gen/gen.h"
+#include "oracle/judge.h"
+
+#include <jansson.h>
+
+enum { COVERAGE_SIZE = 1 << 16, MAX_OPS = 1024 };
+
+typedef enum {
+    PHASE_GENERATE,
+    PHASE_COMPILE,
+    PHASE_RUN,
+    PHASE_JUDGE,
+    PHASE_REDUCE,
+    PHASE_COUNT
+} Phase;
+
+extern const char *const PHASE_NAMES[PHASE_COUNT];
+
+typedef struct {
+    int64_t graphs, cases;
+    int64_t ops, tensors, elements; // of those graphs
+    int64_t verdicts[VERDICT_COUNT];
+    int64_t rejected_graphs; // eager ran none of their input sets: the generator's fault
+    int64_t undecided;       // cases of framework-only ops that got no band
+    int64_t eager_outside;   // cases, of those whose envelope was computed
+    int64_t unconfirmed;     // divergences that did not show again
+    int64_t waiting;         // divergences that are still to be reduced
+    int64_t restarts;        // of workers and jobs
+    Tightness tightness;     // of a sample of the cases
+    double seconds[PHASE_COUNT];
+    double repeat_seconds; // the part of reducing that led to a known finding
+    Phase phase;
+    double phase_start;        // 0 while no phase runs
+    DTypeSet reached[MAX_OPS]; // by Op.index
+    Traits traits;
+} Figures;
+
+// On the monotonic clock.
+double clock_seconds(void);
+// Books the time since the last call to the phase that ran.
+void figures_enter(Figures *figures, Phase phase);
+void figures_stop_clock(Figures *figures);
+void figures_count_graph(Figures *figures, const Graph *graph);
+void figures_add(Figures *total, const Figures *part);
+
+// 0 if the whole is.
+double share_of(double part, double whole);
+// The caller owns these.
+json_t *figures_json(const Figures *figures);
+// Adds `reached` (ops and their dtypes), and `missed` (ops, dtypes and traits that `allowed` has).
+void figures_add_reach(const Figures *figures, const GenOptions *allowed, json_t *object);

@@ -1,0 +1,297 @@
+#include "fuzz/leads.h"
+
+#include "fuzz/describe.h"
+#include "fuzz/minimize.h"
+#include "ir/edit.h"
+#include "ir/text.h"
+
+#include <inttypes.h>
+#include <string.h>
+
+enum { MAX_LEADS = 512, FULL_VARIANTS = 3, MAX_SIDE_LEADS = 2 };
+
+typedef enum { TIER_FAULT, TIER_MINOR, TIER_UNSTABLE, TIER_SAMPLE, TIER_COUNT } Tier;
+
+// Against the search's own compiles. Unstable cases are all that a correct built-in compiler has to
+// show, while on a framework they only stand in the way of its faults.
+static const double BUDGETS[2][TIER_COUNT] = {{2, 0.3, 1, 0.05}, {1.5, 0.15, 0.08, 0.05}};
+
+typedef struct {
+    Arena *arena;
+    Lead lead;
+    Tier tier;
+    const Graph *with_company; // or NULL
+    char shelved[ID_CAPACITY]; // its hash in the backlog, or ""
+    int64_t repeats;
+} Waiting;
+
+struct Leads {
+    int count;
+    Waiting waiting[MAX_LEADS];
+    int64_t spent[TIER_COUNT];
+    int followed[FAMILY_COUNT]; // unstable leads, by the family of their loose op
+};
+
+// One lead being reduced.
+typedef struct {
+    Job *job;
+    int side_leads;
+    Trigger repeat; // what to learn, if it turns out to be one
+} Pursuit;
+
+Leads *leads_new(Arena *arena) { return ARENA_ARRAY(arena, Leads, 1); }
+
+static Tier tier_of(const Lead *lead) {
+    Symptom symptom = lead->failure.symptom;
+    if (lead->is_sample || lead->failure.verdict == VERDICT_UNSTABLE)
+        return lead->is_sample ? TIER_SAMPLE : TIER_UNSTABLE;
+    return symptom == SYMPTOM_ZERO_SIGN || symptom == SYMPTOM_STRIDE ||
+                   lead->failure.verdict == VERDICT_UNEXPLAINED
+               ? TIER_MINOR
+               : TIER_FAULT;
+}
+
+// Unstable leads take turns by family, the most common first. The others go by size.
+static bool goes_before(const Leads *leads, const Waiting *a, const Waiting *b) {
+    if (a->tier != b->tier)
+        return a->tier < b->tier;
+    if (a->tier != TIER_UNSTABLE)
+        return graph_op_count(a->lead.graph) < graph_op_count(b->lead.graph);
+    bool a_is_minor = a->lead.failure.symptom == SYMPTOM_ZERO_SIGN;
+    if (a_is_minor != (b->lead.failure.symptom == SYMPTOM_ZERO_SIGN))
+        return !a_is_minor;
+    int a_turns = leads->followed[a->lead.loose ? a->lead.loose->family : 0];
+    int b_turns = leads->followed[b->lead.loose ? b->lead.loose->family : 0];
+    return a_turns != b_turns ? a_turns < b_turns : a->repeats > b->repeats;
+}
+
+static Waiting take_out(Job *job, Waiting *place) {
+    Leads *leads = job->leads;
+    Waiting taken = *place;
+    memmove(place, place + 1, sizeof *place * (size_t)(leads->waiting + --leads->count - place));
+    job->figures->waiting -= taken.tier < TIER_UNSTABLE;
+    return taken;
+}
+
+static void discard(Job *job, Waiting waiting) {
+    if (waiting.shelved[0])
+        job_report(job, json_pack("{ss ss}", "type", "settled", "hash", waiting.shelved));
+    arena_free(waiting.arena);
+}
+
+// One graph that holds them all side by side, with the settings of the first.
+static const Graph *join_company(const Lead *lead, Arena *arena) {
+    Arena *scratch = arena_new();
+    Edit edit = edit_start(lead->graph, scratch);
+    int *outputs = NULL, output_count = 0;
+    Error error;
+    bool valid = true;
+    for (int i = -1; valid && i < lead->company_count; i++) {
+        edit.source = i < 0 ? lead->graph : lead->company[i];
+        edit.map = ARENA_ARRAY(scratch, int, edit.source->node_count);
+        for (int node = 0; valid && node < edit.source->node_count; node++)
+            valid = edit_copy(&edit, node, &error);
+        for (int o = 0; valid && o < edit.source->output_count; o++)
+            *ARENA_PUSH(scratch, outputs, output_count) =
+                edit.map[edit.source->observations[o].node];
+    }
+    valid = valid && graph_finish(edit.graph, outputs, output_count, &error);
+    const Graph *joined = valid ? graph_clone(edit.graph, arena) : NULL;
+    arena_free(scratch);
+    return joined;
+}
+
+// Unstable cases that turn loose at one op, and exceptions with one message, need only one lead.
+static Waiting *find_twin(Leads *leads, const Waiting *new) {
+    if (new->tier != TIER_UNSTABLE && !new->lead.failure.digest[0])
+        return NULL;
+    for (Waiting *at = leads->waiting; at < leads->waiting + leads->count; at++)
+        if (at->tier == new->tier && at->lead.loose == new->lead.loose &&failure_alike(
+                                                           &at->lead.failure, &new->lead.failure))
+            return at;
+    return NULL;
+}
+
+static Waiting *find_last(Leads *leads) {
+    Waiting *last = leads->waiting;
+    for (Waiting *at = leads->waiting; at < leads->waiting + leads->count; at++)
+        if (!goes_before(leads, at, last))
+            last = at;
+    return last;
+}
+
+// NULL if the lead is no better than those that wait.
+static Waiting *make_place(Job *job, Waiting *new) {
+    Leads *leads = job->leads;
+    Waiting *rival = find_twin(leads, new);
+    if (rival) {
+        new->repeats = ++rival->repeats;
+        if (graph_op_count(rival->lead.graph) <= graph_op_count(new->lead.graph))
+            return NULL;
+    } else if (leads->count == MAX_LEADS) {
+        rival = find_last(leads);
+        if (!goes_before(leads, new, rival))
+            return NULL;
+    }
+    if (rival)
+        discard(job, take_out(job, rival));
+    job->figures->waiting += new->tier < TIER_UNSTABLE;
+    return &leads->waiting[leads->count++];
+}
+
+static Waiting *keep(Job *job, const Lead *lead) {
+    Waiting new = {.lead = *lead, .tier = tier_of(lead)};
+    Waiting *place = make_place(job, &new);
+    if (!place)
+        return NULL;
+    new.arena = arena_new();
+    new.lead.graph = graph_clone(lead->graph, new.arena);
+    if (lead->company_count > 0 && new.tier == TIER_FAULT)
+        new.with_company = join_company(lead, new.arena);
+    *place = new;
+    return place;
+}
+
+void leads_offer(Job *job, const Lead *lead) {
+    Waiting *kept = job->options->no_reduce ? NULL : keep(job, lead);
+    if (!kept || kept->tier >= TIER_UNSTABLE)
+        return;
+    snprintf(kept->shelved, sizeof kept->shelved, "%016" PRIx64, graph_hash(lead->graph));
+    job_report_graph(job, "backlog", lead->graph);
+}
+
+// How it failed is not kept, so it is run again when its turn comes.
+void leads_resume(Job *job, const char *text, const char *hash) {
+    Arena *arena = arena_new();
+    Error error;
+    Lead lead = {graph_parse(text, strlen(text), "backlog", NULL, arena, &error),
+                 .failure = {VERDICT_MISCOMPILE, SYMPTOM_NONE, .observation = -1}};
+    Waiting *kept =
+        lead.graph && target_accepts(job->target, lead.graph, &error) ? keep(job, &lead) : NULL;
+    if (kept)
+        snprintf(kept->shelved, sizeof kept->shelved, "%s", hash);
+    else
+        job_report(job, json_pack("{ss ss}", "type", "settled", "hash", hash));
+    arena_free(arena);
+}
+
+static void note_other_failure(void *context, const Graph *graph, const Failure *failure) {
+    Pursuit *pursuit = context;
+    if (pursuit->side_leads < MAX_SIDE_LEADS &&
+        !known_fault_in(&pursuit->job->known, graph, failure)) {
+        pursuit->side_leads++;
+        leads_offer(pursuit->job, &(Lead){graph, *failure});
+    }
+}
+
+// Once a case is down to the very ops of a known fault, the rest of its reduction would teach
+// little. Other kinds of value may mean a second fault, so a falling share of those go on.
+static bool note_repeat(void *context, const Graph *graph, const Failure *failure) {
+    Pursuit *pursuit = context;
+    Known *known = &pursuit->job->known;
+    Trigger *same = NULL;
+    int variants =
+        failure->verdict == VERDICT_UNSTABLE ? 0 : known_variants(known, graph, failure, &same);
+    if (variants == 0)
+        return false;
+    Trigger *fired = known_fault_in(known, graph, failure);
+    if (!fired && (variants < FULL_VARIANTS || (variants & (variants - 1)) == 0))
+        return false;
+    pursuit->repeat = fired ? (Trigger){0} : trigger_from_repro(graph, failure, NULL);
+    memcpy(pursuit->repeat.finding, (fired ? fired : same)->finding, ID_CAPACITY);
+    return true;
+}
+
+static bool knows_finding(const Known *known, const char *finding) {
+    for (int i = 0; i < known->count; i++)
+        if (strcmp(known->triggers[i].finding, finding) == 0)
+            return true;
+    return false;
+}
+
+static void report_repro(Job *job, const Waiting *waiting, Minimized *result, Arena *arena) {
+    Trigger *trigger = &result->trigger;
+    if (trigger->failure.verdict == VERDICT_UNSTABLE) {
+        trigger->loose = waiting->lead.loose;
+        trigger->failure.symptom = waiting->lead.failure.symptom;
+    }
+    known_add(&job->known, trigger);
+    result->repro.trigger = trigger_to_json(trigger);
+    result->repro.seed = arena_format(arena, "%" PRIu64, job->options->seed);
+    job_report(job, json_pack("{ss so}", "type", "repro", "repro", repro_to_json(&result->repro)));
+    job_count_hit(job, trigger->finding, waiting->repeats);
+    repro_release(&result->repro);
+}
+
+// Gives whether it led to a finding that was not known.
+static bool pursue(Job *job, const Waiting *waiting, Arena *arena) {
+    Pursuit pursuit = {job};
+    Watcher watcher = {&pursuit, note_other_failure, note_repeat};
+    Minimized result;
+    Error error;
+    if (!minimize_case(job->lab, waiting->lead.graph, &watcher, arena, &result, &error))
+        job_fail(job, &error);
+    if (!verdict_is_divergence(result.verdict) && waiting->with_company &&
+        !minimize_case(job->lab, waiting->with_company, &watcher, arena, &result, &error))
+        job_fail(job, &error);
+    job->figures->unconfirmed += result.state == MINIMIZED_GONE;
+    if (result.state == MINIMIZED_REPEAT) {
+        job_count_hit(job, pursuit.repeat.finding, 1 + waiting->repeats);
+        if (pursuit.repeat.op_count > 0)
+            known_add(&job->known, &pursuit.repeat);
+    }
+    if (result.state != MINIMIZED_DONE)
+        return false;
+    bool is_new = !knows_finding(&job->known, result.repro.finding);
+    report_repro(job, waiting, &result, arena);
+    return is_new;
+}
+
+// A fault that was learned while the lead waited may account for it by now.
+static const Trigger *find_account(Job *job, const Lead *lead) {
+    if (lead->is_sample)
+        return NULL;
+    const Trigger *fault = known_fault_in(&job->known, lead->graph, &lead->failure);
+    if (fault || lead->failure.verdict != VERDICT_UNSTABLE)
+        return fault;
+    return known_unstable(&job->known, lead->loose, &lead->failure);
+}
+
+static void follow(Job *job, Waiting waiting) {
+    const Trigger *account = find_account(job, &waiting.lead);
+    if (account) {
+        job_count_hit(job, account->finding, 1 + waiting.repeats);
+    } else {
+        int64_t spent = lab_spent(job->lab);
+        double start = clock_seconds();
+        if (!pursue(job, &waiting, waiting.arena))
+            job->figures->repeat_seconds += clock_seconds() - start;
+        job->leads->spent[waiting.tier] += lab_spent(job->lab) - spent;
+        if (waiting.tier == TIER_UNSTABLE)
+            job->leads->followed[waiting.lead.loose ? waiting.lead.loose->family : 0]++;
+    }
+    discard(job, waiting);
+}
+
+static Waiting *choose(const Job *job, bool is_last_chance) {
+    Leads *leads = job->leads;
+    const double *budgets = BUDGETS[job->target->is_framework];
+    Waiting *best = NULL;
+    for (Waiting *at = leads->waiting; at < leads->waiting + leads->count; at++) {
+        bool is_affordable =
+            (double)leads->spent[at->tier] < budgets[at->tier] * (double)job->fuzz_cost ||
+            (is_last_chance && at->tier < TIER_UNSTABLE);
+        if (is_affordable && (!best || goes_before(leads, at, best)))
+            best = at;
+    }
+    return best;
+}
+
+void leads_follow(Job *job, bool is_last_chance) {
+    figures_enter(job->figures, PHASE_REDUCE);
+    // A target that fails on everything has a broken set-up, not a fault to store.
+    for (Waiting *next; job->has_compared && (next = choose(job, is_last_chance));) {
+        follow(job, take_out(job, next));
+        job_exchange(job);
+    }
+}

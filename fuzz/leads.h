@@ -1,0 +1,25 @@
+// Leads: diverging cases that no known fault accounts for, waiting to be reduced.
+//
+// Reducing costs far more than finding, so each kind of lead has a budget, as a share of what the
+// search has compiled. The smallest lead goes first, and what it teaches often settles the others.
+#pragma once
+
+#include "fuzz/job.h"
+
+typedef struct {
+    const Graph *graph; // with the values that diverge
+    Failure failure;
+    const Op *loose; // for an unstable case, see judge_first_loose_op
+    bool is_sample;  // a known fault accounts for it, but a second may hide behind that one
+    // The graphs that it was compiled with, in case it fails only in their company.
+    const Graph *const *company;
+    int company_count;
+} Lead;
+
+Leads *leads_new(Arena *arena);
+// Copies what it keeps.
+void leads_offer(Job *job, const Lead *lead);
+// Takes up a case that an earlier campaign had no time for.
+void leads_resume(Job *job, const char *text, const char *hash);
+// Reduces leads while their budgets last. At the end of a job, faults have no budget to keep to.
+void leads_follow(Job *job, bool is_last_chance);

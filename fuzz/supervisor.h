@@ -1,0 +1,61 @@
+// The state of a campaign's supervisor. campaign.c runs its loop, processes.c starts and ends its
+// jobs, ledger.c stores what they report, and status.c shows it. Private to fuzz/.
+#pragma once
+
+#include "db/db.h"
+#include "fuzz/job.h"
+
+#include <signal.h>
+
+typedef struct {
+    pid_t pid; // 0 unless it runs
+    Inbox reports;
+    int log; // its standard error
+    int generation;
+    int64_t graphs_at_start;
+    int idle_deaths; // in a row, each before it had run a graph
+} Process;
+
+typedef struct {
+    const CampaignOptions *options;
+    Shared *shared;
+    Process processes[MAX_JOBS];
+    int bulletin;
+    sigset_t caller_mask;
+
+    Db *db;
+    int64_t campaign;
+    json_t *ready; // the first job's report of its target; NULL until then
+    double start, last_finding;
+    json_t *findings;                // all that this campaign has met, by id
+    json_t *new_findings;            // an array of those that the database did not have
+    json_t *hits, *corpus, *backlog; // not stored yet
+    bool has_fault;
+    int status_lines; // on the terminal now
+} Supervisor;
+
+// processes.c
+
+bool process_start(Supervisor *supervisor, int index, Error *error);
+// Kills the job and all that it started, and waits for it. Gives its wait status.
+int process_end(Supervisor *supervisor, int index);
+// For a job whose reports have ended: starts it again, unless it is done or keeps dying.
+bool process_replace(Supervisor *supervisor, int index, Error *error);
+
+// ledger.c
+
+// Takes one report of a job.
+bool ledger_take(Supervisor *supervisor, int index, json_t *report, Error *error);
+// Stores what has gathered since the last time.
+bool ledger_flush(Supervisor *supervisor, Error *error);
+
+// status.c
+
+// The campaign's figures now. The caller owns them.
+json_t *status_figures(const Supervisor *supervisor, bool with_reach);
+bool status_is_live(const Supervisor *supervisor);
+void status_show(Supervisor *supervisor);
+// A line that stays, above the status.
+void status_note(Supervisor *supervisor, const char *format, ...)
+    __attribute__((format(printf, 2, 3)));
+void status_clear(Supervisor *supervisor);

@@ -1,0 +1,8 @@
+// Follows marked elements forward through a graph's steps, to every element that depends on one.
+#pragma once
+
+#include "ir/evaluate.h"
+
+// `marks` has an entry for each step: NULL, or a byte for each element. Fills in those that follow
+// from the ones given. `evaluation` is bound to the case, and gives the positions of gathers.
+void taint_spread(const Graph *graph, Evaluation *evaluation, uint8_t **marks, Arena *arena);

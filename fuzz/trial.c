@@ -1,0 +1,197 @@
+#include "fuzz/trial.h"
+
+#include "fuzz/compiled.h"
+#include "ir/edit.h"
+
+#include <stdlib.h>
+
+enum { KEPT_COMPILES = 6 };
+
+typedef struct {
+    Arena *arena; // NULL while the place is free
+    Compiled compiled;
+    uint64_t *hashes;
+    int64_t last_use;
+} Kept;
+
+struct Lab {
+    Target *target;
+    Kept kept[KEPT_COMPILES];
+    int64_t uses, spent;
+};
+
+Lab *lab_new(Target *target) {
+    Lab *lab = calloc(1, sizeof *lab);
+    if (!lab)
+        abort();
+    lab->target = target;
+    return lab;
+}
+
+static void forget(Kept *kept) {
+    compiled_close(&kept->compiled);
+    arena_free(kept->arena);
+    *kept = (Kept){0};
+}
+
+static void forget_all(Lab *lab) {
+    for (int i = 0; i < KEPT_COMPILES; i++)
+        forget(&lab->kept[i]);
+}
+
+void lab_free(Lab *lab) {
+    forget_all(lab);
+    free(lab);
+}
+
+Target *lab_target(const Lab *lab) { return lab->target; }
+
+int64_t lab_spent(const Lab *lab) { return lab->spent; }
+
+bool lab_refresh(Lab *lab, Error *error) {
+    forget_all(lab);
+    return !lab->target->refresh || lab->target->refresh(lab->target, error);
+}
+
+// Starting a compiler costs about as much as thirty ops, and a graph's own kernel as three.
+int64_t compile_cost(const Graph *const *graphs, int count) {
+    int64_t cost = 30;
+    for (int i = 0; i < count; i++)
+        cost += 3 + graph_op_count(graphs[i]);
+    return cost;
+}
+
+bool case_add_band(Target *target, const Graph *graph, Case *test, Arena *arena, Error *error) {
+    Result *band = ARENA_ARRAY(arena, Result, BAND_RUNS);
+    test->band = band;
+    test->band_count = BAND_RUNS;
+    return target->band(target, graph, test->set, arena, band, error);
+}
+
+const char *case_message(const Case *test) {
+    const Result *failed = test->eager->status != RUN_OK ? test->eager : test->fused;
+    return failed->status != RUN_OK && failed->message ? failed->message : "";
+}
+
+// Gives the graph's index in the compile, or -1.
+static int find(Lab *lab, uint64_t hash, Kept **found) {
+    for (Kept *kept = lab->kept; kept < lab->kept + KEPT_COMPILES; kept++) {
+        for (int i = 0; i < kept->compiled.count; i++) {
+            if (kept->hashes[i] == hash) {
+                kept->last_use = ++lab->uses;
+                *found = kept;
+                return i;
+            }
+        }
+    }
+    return -1;
+}
+
+const char *lab_source(Lab *lab, const Graph *graph, Arena *arena) {
+    Executor *fused = lab->target->fused;
+    Kept *kept;
+    int index = fused->source ? find(lab, graph_structure_hash(graph), &kept) : -1;
+    const char *source =
+        index < 0 ? NULL : fused->source(fused, kept->compiled.fused, index, arena);
+    return source ? source : "";
+}
+
+static void keep_results(Trial *trial, const Result *eager, const Result *fused) {
+    trial->eager = *eager;
+    trial->fused = *fused;
+    trial->test.eager = &trial->eager;
+    trial->test.fused = &trial->fused;
+}
+
+static bool run_if_compiled(Lab *lab, Trial *trial, Arena *arena, Error *error) {
+    Kept *kept;
+    int index = trial->test.eager ? -1 : find(lab, graph_structure_hash(trial->graph), &kept);
+    if (index < 0)
+        return true;
+    Result *eager, *fused;
+    if (!compiled_run(&kept->compiled, index, trial->test.set, 1, arena, &eager, &fused, error))
+        return false;
+    keep_results(trial, eager, fused);
+    return true;
+}
+
+static Kept *take_oldest(Lab *lab) {
+    Kept *oldest = lab->kept;
+    for (Kept *kept = lab->kept; kept < lab->kept + KEPT_COMPILES; kept++)
+        if (kept->last_use < oldest->last_use)
+            oldest = kept;
+    forget(oldest);
+    oldest->arena = arena_new();
+    oldest->last_use = ++lab->uses;
+    return oldest;
+}
+
+// The first trial of each structure that has not run yet. Gives how many there are.
+static int find_new(Trial *trials, int count, Trial **fresh, uint64_t *hashes) {
+    int found = 0;
+    for (int i = 0; i < count; i++) {
+        if (trials[i].test.eager)
+            continue;
+        hashes[found] = graph_structure_hash(trials[i].graph);
+        int first = 0;
+        while (hashes[first] != hashes[found])
+            first++;
+        if (first == found)
+            fresh[found++] = &trials[i];
+    }
+    return found;
+}
+
+static bool compile_and_run(Lab *lab, Trial *trials, int count, Arena *arena, Error *error) {
+    Trial **fresh = arena_alloc(arena, sizeof(Trial *) * (size_t)count);
+    uint64_t *hashes = ARENA_ARRAY(arena, uint64_t, count);
+    count = find_new(trials, count, fresh, hashes);
+    if (count == 0)
+        return true;
+    Kept *kept = take_oldest(lab);
+    kept->hashes = arena_copy(kept->arena, hashes, sizeof *hashes * (size_t)count);
+    const Graph **graphs = arena_alloc(kept->arena, sizeof(Graph *) * (size_t)count);
+    const void **sets = ARENA_ARRAY(arena, const void *, count);
+    for (int i = 0; i < count; i++) {
+        graphs[i] = graph_clone(fresh[i]->graph, kept->arena);
+        sets[i] = fresh[i]->test.set;
+    }
+    lab->spent += compile_cost(graphs, count);
+    Result **eager = arena_alloc(arena, sizeof(Result *) * (size_t)count);
+    Result **fused = arena_alloc(arena, sizeof(Result *) * (size_t)count);
+    if (!compiled_open(&kept->compiled, lab->target, graphs, count, error) ||
+        !compiled_run_all(&kept->compiled, sets, 1, arena, eager, fused, error))
+        return false;
+    for (int i = 0; i < count; i++)
+        keep_results(fresh[i], eager[i], fused[i]);
+    return true;
+}
+
+static bool judge_trial(Target *target, Trial *trial, Arena *arena, Error *error) {
+    trial->judge = judge_new(trial->graph, target->profile, arena);
+    trial->judgement = judge_case(trial->judge, &trial->test);
+    if (!trial->judgement.needs_band || !target->band)
+        return true;
+    if (!case_add_band(target, trial->graph, &trial->test, arena, error))
+        return false;
+    trial->judgement = judge_case(trial->judge, &trial->test);
+    return true;
+}
+
+Trial *lab_run(Lab *lab, const Graph *const *graphs, int count, Arena *arena, Error *error) {
+    Trial *trials = ARENA_ARRAY(arena, Trial, count);
+    for (int i = 0; i < count; i++) {
+        void *set = arena_alloc_raw(arena, graphs[i]->set_size);
+        graph_pack_inputs(graphs[i], set);
+        trials[i] = (Trial){.graph = graphs[i], .test.set = set};
+        if (!run_if_compiled(lab, &trials[i], arena, error))
+            return NULL;
+    }
+    if (!compile_and_run(lab, trials, count, arena, error))
+        return NULL;
+    for (int i = 0; i < count; i++)
+        if (!run_if_compiled(lab, &trials[i], arena, error) ||
+            !judge_trial(lab->target, &trials[i], arena, error))
+            return NULL;
+    return trials;
+}

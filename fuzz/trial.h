@@ -1,0 +1,40 @@
+// Runs single cases on a target and judges them: what `check`, the reducer and `recheck` ask for.
+//
+// A lab keeps its last few compiles, so a graph that differs from a recent one only in its values
+// costs no compile. Graphs run with their own settings: see target_apply_settings.
+#pragma once
+
+#include "exec/target.h"
+#include "oracle/judge.h"
+
+typedef struct Lab Lab;
+
+typedef struct {
+    const Graph *graph;
+    Result eager, fused;
+    Judge *judge;
+    Case test;
+    Judgement judgement;
+} Trial;
+
+Lab *lab_new(Target *target);
+void lab_free(Lab *lab);
+Target *lab_target(const Lab *lab);
+// Drops every compile, and moves to a process that has run nothing else.
+bool lab_refresh(Lab *lab, Error *error);
+// What the lab's compiles have cost so far, in the unit of compile_cost.
+int64_t lab_spent(const Lab *lab);
+
+// One trial for each graph, on its own values, with one compile for all that need one. The trials
+// are in `arena` and point to the graphs. NULL if the target is unusable.
+Trial *lab_run(Lab *lab, const Graph *const *graphs, int count, Arena *arena, Error *error);
+// The kernels of a graph that ran recently, or "".
+const char *lab_source(Lab *lab, const Graph *graph, Arena *arena);
+
+// A measure of compile time that needs no clock, so that a seed decides a whole campaign.
+int64_t compile_cost(const Graph *const *graphs, int count);
+
+// Runs the band that a judgement asked for, and puts it in the case.
+bool case_add_band(Target *target, const Graph *graph, Case *test, Arena *arena, Error *error);
+// The message of the side that failed, or "".
+const char *case_message(const Case *test);
