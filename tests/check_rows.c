@@ -132,9 +132,7 @@ static Fault check_form(const Graph *graph, int index, const Observed *all, Aren
     if (node->layout_known && !same_strides(&real->layout, &expected.layout))
         return mismatch("stride", node, strides_text(&real->layout, arena),
                         strides_text(&expected.layout, arena), arena);
-    // A gradient that passes straight through is the very tensor that was fed in.
-    bool is_gradient = node->call.op && node->call.op->outside;
-    if (real->storage != expected.storage && !is_gradient)
+    if (real->storage != expected.storage)
         return mismatch("alias", node,
                         arena_format(arena, "the storage of observation %d", real->storage),
                         arena_format(arena, "that of %d", expected.storage), arena);

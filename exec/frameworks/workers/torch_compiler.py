@@ -13,6 +13,8 @@ import torch
 import torch._dynamo
 import torch._functorch.config
 import torch._inductor.config
+from torch._functorch._aot_autograd.autograd_cache import AOTAutogradCache
+from torch._inductor.codecache import FxGraphCache
 
 from . import cache
 from .protocol import Json, Refusal
@@ -24,7 +26,7 @@ NOT_COMPILED = (
     "torch.compile ran the function without compiling it: "
     "unset TORCHDYNAMO_DISABLE, TORCH_COMPILE_DISABLE and TORCHDYNAMO_SUPPRESS_ERRORS"
 )
-RECOMPILE_LIMIT = 64
+RECOMPILE_LIMIT = 128
 
 # Past its limit Dynamo would run eager, and every case would agree.
 torch._dynamo.config.cache_size_limit = RECOMPILE_LIMIT
@@ -94,7 +96,9 @@ def caches(remember_graphs: bool) -> Iterator[None]:
         if remember_graphs:
             shared.mkdir(exist_ok=True)
             private = stack.enter_context(tempfile.TemporaryDirectory(dir=shared))
-            stack.enter_context(mock.patch.dict(os.environ, TORCHINDUCTOR_CACHE_DIR=private))
+            for kind in (FxGraphCache, AOTAutogradCache):
+                folder = os.path.join(private, kind.__name__)
+                stack.enter_context(mock.patch.object(kind, "_get_tmp_dir", return_value=folder))
         else:
             stack.enter_context(torch._inductor.config.patch(fx_graph_cache=False))
             stack.enter_context(torch._functorch.config.patch(enable_autograd_cache=False))

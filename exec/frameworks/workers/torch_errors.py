@@ -37,11 +37,15 @@ def causes(error: BaseException) -> list[BaseException]:
         chain.append(inner)
 
 
+def is_cpp_error(error: BaseException) -> bool:
+    return type(error).__name__ == "CppCompileError"
+
+
 def describe(error: BaseException) -> str:
     """The innermost exception's type and first line, and then where torch raised it."""
     inner = causes(error)[-1]
     text = str(inner)
-    diagnostic = re.search(r"\berror: (.*)", text) if "CppCompile" in type(inner).__name__ else None
+    diagnostic = re.search(r"\berror: (.*)", text) if is_cpp_error(inner) else None
     line = diagnostic[1] if diagnostic else next(iter(text.strip().splitlines()), "")
     message = f"{type(inner).__name__}: {line[:MAX_LINE]}".removesuffix(": ")
     for frame, _ in reversed(list(traceback.walk_tb(inner.__traceback__))):
@@ -67,7 +71,7 @@ def check_survivable(error: BaseException) -> None:
 
 
 def while_compiling(error: BaseException) -> bool:
-    if isinstance(error, torch._dynamo.exc.TorchDynamoException):
+    if isinstance(error, torch._dynamo.exc.TorchDynamoException) or is_cpp_error(error):
         return True
     frames = traceback.walk_tb(error.__traceback__)  # a backward pass is compiled on first use
     return any(frame.f_code.co_filename.endswith("compile_fx.py") for frame, _ in frames)

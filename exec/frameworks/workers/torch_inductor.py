@@ -1,8 +1,7 @@
-"""Watches Inductor at work, and builds the C++ kernels of a pack in one run of the compiler."""
+"""Watches Inductor at work, and builds the C++ kernels of a unit in one run of the compiler."""
 
 import array
 import contextlib
-import itertools
 import re
 from collections.abc import Callable, Iterator
 from typing import Any
@@ -15,6 +14,8 @@ from torch._inductor.graph import GraphLowering
 from torch._inductor.scheduler import Scheduler
 
 from . import torch_errors
+
+Kernel = Callable[..., None]
 
 KERNEL_HEAD = re.compile(r'(extern "C"\s+void\s+kernel)\(')
 
@@ -69,33 +70,36 @@ class KernelBatch:
     """
 
     def __init__(self) -> None:
-        self.sources: list[str] = []
-        self.cases: list[str] = []
-        self.entry: Callable[[int, int], None] | None = None
+        self.kernels: list[tuple[list[str], str]] = []
+        self.entry: Kernel | None = None
 
-    def add(self, types: list[str], source: str) -> Callable[..., None]:
-        number = len(self.sources)
-        self.sources.append(KERNEL_HEAD.sub(rf"\1_{number}(", source))
-        arguments = ", ".join(f"({kind})words[{i}]" for i, kind in enumerate(types))
-        self.cases.append(f"    case {number}: return kernel_{number}({arguments});")
+    def add(self, types: list[str], source: str) -> Kernel:
+        number = len(self.kernels)
+        self.kernels.append((types, source))
 
         def kernel(*values: Any) -> None:
+            self.entry = self.entry or self.build()
+            if len(self.kernels) == 1:
+                self.entry(*values)
+                return
             words = array.array("q", [v if type(v) is int else v.data_ptr() for v in values])
-            (self.entry or self.build())(number, words.buffer_info()[0])
+            self.entry(number, words.buffer_info()[0])
 
         return kernel
 
-    def build(self) -> Callable[[int, int], None]:
-        head = (
-            'extern "C" void kernel(int64_t number, int64_t address) {',
-            "    const int64_t *words = (const int64_t *)address;",
-            "    switch (number) {",
-        )
-        source = "\n".join(itertools.chain(self.sources, head, self.cases, ("    }", "}")))
-        entry: Callable[[int, int], None] = CppPythonBindingsCodeCache.load_pybinding(
-            ["int64_t", "int64_t"], source
-        )
-        self.entry = entry
+    def merged_source(self) -> str:
+        lines = [KERNEL_HEAD.sub(rf"\1_{i}(", source) for i, (_, source) in enumerate(self.kernels)]
+        lines += ['extern "C" void kernel(int64_t number, int64_t address) {']
+        lines += ["    const int64_t *words = (const int64_t *)address;"]
+        for number, (types, _) in enumerate(self.kernels):
+            arguments = ", ".join(f"({kind})words[{i}]" for i, kind in enumerate(types))
+            lines += [f"    if (number == {number}) return kernel_{number}({arguments});"]
+        return "\n".join([*lines, "}"])
+
+    def build(self) -> Kernel:
+        alone = len(self.kernels) == 1
+        types, source = self.kernels[0] if alone else (["int64_t"] * 2, self.merged_source())
+        entry: Kernel = CppPythonBindingsCodeCache.load_pybinding(types, source)
         return entry
 
 

@@ -208,8 +208,7 @@ class CompiledUnit(Unit):
 
                 report = torch_inductor.Report(len(self.calls))
                 stack.enter_context(report.watching())
-                if len(self.calls) > 1:  # a graph alone is built just as its script will be
-                    stack.enter_context(torch_inductor.batching_kernels())
+                stack.enter_context(torch_inductor.batching_kernels())
             error = self.make_calls(earlier, data)
         if error:
             self.release()
@@ -231,3 +230,4 @@ def load(header: Json, data: bytes, device: str) -> Unit:
     unit = CompiledUnit(header, device)
     unit.compile(header["programs"][0]["earlier"], data)
     return unit
+
