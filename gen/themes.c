@@ -81,7 +81,9 @@ int draft_add_gradients(Draft *draft, int *outputs, int output_count) {
         if (draft->graph->nodes[i].call.in_place)
             return output_count;
     int added = 0;
-    for (int i = output_count - 1; op && i >= 0 && added < MAX_GRADIENTS; i--)
+    // Of one output only: a compiled backward pass feeds zeros into the others, by design, and
+    // those turn into NaN where eager computes nothing.
+    for (int i = output_count - 1; op && i >= 0 && added == 0; i--)
         if (draft->options.dtypes & DTYPE_BIT(draft->graph->nodes[outputs[i]].dtype))
             added += add_gradients_of(draft, op, outputs[i], outputs + output_count + added,
                                       MAX_GRADIENTS - added);
