@@ -27,6 +27,8 @@ endforeach
 
 # These need PyTorch, so the end-to-end tests run them.
 executable('check_rows', 'check_rows.c', dependencies: core)
+executable('check_worker', 'check_worker.c', dependencies: test_libraries)
+executable('print_script', 'print_script.c', dependencies: core)
 subdir('cuda')
 
 # The parser needs only ir/, which is compiled again here with libFuzzer's coverage counters.

@@ -1,0 +1,214 @@
+"""The torch target: its rows, its workers, its set-up errors and its exported scripts."""
+
+import json
+import os
+import shlex
+import signal
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+import pytest
+
+SINE = "unfuse 1\nx = f32[2] {0.5, -1}\ny = sin(x)\nreturn y\n"
+
+
+@pytest.fixture(scope="session")
+def planted(tmp_path_factory, repo):
+    """An environment in which tests/planted_backend.py is registered, as a package would be."""
+    site = tmp_path_factory.mktemp("site")
+    package = site / "planted-1.dist-info"
+    package.mkdir()
+    (package / "METADATA").write_text("Name: planted\nVersion: 1\n")
+    (package / "entry_points.txt").write_text(
+        "[torch_dynamo_backends]\nplanted = planted_backend:planted\n"
+    )
+    (site / "planted_backend.py").symlink_to(repo / "tests" / "planted_backend.py")
+    return {"PYTHONPATH": str(site)}
+
+
+def run(command, cwd, env=None):
+    result = subprocess.run(
+        command, cwd=cwd, env=os.environ | (env or {}), capture_output=True, text=True, timeout=3000
+    )
+    assert result.returncode == 0, result.stdout[-20000:] + result.stderr[-5000:]
+    return result.stdout
+
+
+@pytest.mark.usefixtures("torch_python")
+class TestAgainstEager:
+    def test_every_row_in_every_dtype(self, build, repo):
+        run([build / "tests" / "check_rows"], repo)
+
+    def test_generated_graphs_are_accepted(self, build, repo):
+        run([build / "tests" / "check_rows", "--generated=1000", "--brief"], repo)
+
+    @pytest.mark.long
+    def test_every_row_on_more_graphs(self, build, repo):
+        run([build / "tests" / "check_rows", "--graphs=24", "--seed=2"], repo)
+
+
+@pytest.mark.usefixtures("torch_python")
+def test_executors(build, repo, planted):
+    run([build / "tests" / "check_worker"], repo, planted)
+
+
+@pytest.mark.usefixtures("torch_python")
+@pytest.mark.parametrize(
+    ("options", "env", "fix"),
+    [
+        (["--python", "/no/such/python"], {}, "--python or UNFUSE_PYTHON"),
+        (["--python", "/bin/false"], {}, "--python or UNFUSE_PYTHON"),
+        (["--backend", "inducter"], {}, "did you mean 'inductor'"),
+        (["--mode", "fastest"], {}, "max-autotune"),
+        (["--option", "cpp.simdlenn=1"], {}, "did you mean 'cpp.simdlen'"),
+        (["--option", "pattern_matcher=maybe"], {}, "should be bool"),
+        (["--option", "pattern_matcher"], {}, "KEY=VALUE"),
+        (["--option", "cpp.simdlen=__import__('os')"], {}, "letters, digits"),
+        (["--backend", "eager", "--mode", "max-autotune"], {}, "drop them"),
+        (["--target", "torch:cuda"], {"CUDA_VISIBLE_DEVICES": ""}, "--target torch:cpu"),
+        ([], {"CXX": "/no/such/compiler"}, "install g++"),
+        (["--backend", "eager"], {"TORCHDYNAMO_DISABLE": "1"}, "unset TORCHDYNAMO_DISABLE"),
+        ([], {"XDG_CACHE_HOME": "/dev/null"}, "set XDG_CACHE_HOME"),
+        ([], {"UNFUSE_WORKER_TIMEOUT": "soon"}, "number of seconds"),
+        (["--worker", "echo hello"], {}, "worker-protocol.md"),
+        (["--worker", """read x; echo '{"protocol": 2}'"""], {}, "speaks protocol 2"),
+    ],
+)
+def test_bad_set_up_names_the_fix(unfuse, options, env, fix):
+    graph = unfuse.write("sine.graph", SINE)
+    result = unfuse("check", "--target", "torch:cpu", *options, graph, env=env, status=2)
+    assert fix in result.stderr
+    assert "Traceback" not in result.stderr
+
+
+def test_an_interpreter_without_torch(unfuse):
+    python = unfuse.write("python", f'#!/bin/sh\nexec {shlex.quote(sys.executable)} -I -S "$@"\n')
+    python.chmod(0o755)
+    graph = unfuse.write("sine.graph", SINE)
+    result = unfuse("check", "--target", "torch", "--python", python, graph, status=2)
+    assert "pip install torch" in result.stderr
+
+
+@pytest.mark.usefixtures("torch_python")
+def test_a_hang_is_a_crash_and_the_next_graph_runs(unfuse, planted):
+    hang = unfuse.write("hang.graph", "unfuse 1\nx = f32[1] {13}\ny = sinh(x)\nreturn y\n")
+    fine = unfuse.write("sine.graph", SINE)
+    env = planted | {"UNFUSE_WORKER_TIMEOUT": "5"}
+    options = ["--target", "torch:cpu", "--backend", "planted"]
+    first, second = unfuse.json("check", *options, hang, fine, env=env, status=1)
+    assert (first["verdict"], first["symptom"]) == ("crash", "timeout")
+    assert second["verdict"] == "agree"
+
+
+def wait_for(condition):
+    for _ in range(600):
+        if condition():
+            return
+        time.sleep(0.1)
+    pytest.fail("waited in vain")
+
+
+def is_running(pid):
+    try:
+        return Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()[0] != "Z"
+    except (FileNotFoundError, ProcessLookupError):
+        return False
+
+
+def test_what_a_worker_starts_does_not_outlive_unfuse(unfuse):
+    graph = unfuse.write("sine.graph", SINE)
+    process = unfuse.start("check", "--worker", "sleep 600 & echo $! >p; mv p pid; wait", graph)
+    try:
+        wait_for((unfuse.folder / "pid").exists)
+        pid = int((unfuse.folder / "pid").read_text())
+        assert is_running(pid)
+    finally:
+        process.send_signal(signal.SIGKILL)
+        process.communicate()
+    wait_for(lambda: not is_running(pid))
+
+
+def test_the_example_worker(unfuse, repo, torch_python):
+    worker = shlex.join([torch_python, str(repo / "examples" / "torchscript_worker.py")])
+    agreeing = unfuse.write(
+        "view.graph",
+        "unfuse 1\nx = f32[2, 2] {1, 2, 3, 4}\nc = float 2.5\nv = t(x)\nw = mul_(v, c)\n"
+        "y = sum(w)\nreturn w, y\n",
+    )
+    (result,) = unfuse.json("check", "--worker", worker, agreeing)
+    assert result["verdict"] == "agree"
+
+
+def test_the_cache_keeps_to_its_budget(tmp_path, repo, monkeypatch):
+    monkeypatch.syspath_prepend(repo / "exec" / "frameworks")
+    from workers import cache
+
+    for age in range(4):
+        file = tmp_path / f"{age}.so"
+        file.write_bytes(bytes(10_000))
+        os.utime(file, (time.time() - 1000 * age,) * 2)
+    cache.trim(tmp_path, budget=25_000)
+    assert sorted(file.name for file in tmp_path.iterdir()) == ["0.so", "1.so"]
+    cache.trim(tmp_path, budget=0)
+    assert [file.name for file in tmp_path.iterdir()] == ["0.so"]  # a job may be about to load it
+
+
+# A name, a symptom, an input, and the lines that lead from x to y.
+FAULTS = [
+    ("tiny", "value", "f32[3] {3e-8, 0.5, nan}", "y = erf(x)"),
+    ("slight", "value", "f32[2] {1, inf}", "y = exp(x)"),
+    ("integer", "value", "i64[1] {9007199254740993}", "y = bitwise_not(x)"),
+    ("written", "value", "f32[2] {2, 3}", "y = square(x)"),
+    ("gradient", "value", "f32[2] {2, 3}", "g = f32[2] {1}\nt = tanh(x)\ny = grad(t, x, g)"),
+    ("nan", "nan", "f32[3] {-1, 2, 3}", "y = log(x)"),
+    ("inf", "inf", "bf16[2] {0, nan}", "y = reciprocal(x)"),
+    ("zero", "zero-sign", "f16[8] {0}", "y = neg(x)"),
+    ("alias", "alias", "f32[] {1}", "y = clone(x)"),
+    ("stride", "stride", "f32[2, 3] strides(1, 2) {1, 2, 3, 4, 5, 6}", "y = floor(x)"),
+    ("dtype", "dtype", "f32[0] {}", "y = ceil(x)"),
+    ("shape", "shape", "f32[1] {1}", "y = trunc(x)"),
+    ("random", "nondeterministic", "f32[2] {1, nan}", "y = round(x)"),
+    ("raises", "exception", "f32[1] {1}", "y = cos(x)\nbefore x = f32[3]"),
+    ("dies", "signal", "f32[1] {13}", "y = tan(x)"),
+    ("overrun", "signal", "f32[3] {-1}", "y = abs_(x)"),
+]
+
+# Importing torch takes longer than any of the scripts, so each runs in a fork.
+SCRIPT_RUNNER = """
+import json, multiprocessing, os, runpy, sys
+import torch._dynamo
+
+def run(script, planted):
+    os.environ["PLANTED"] = planted
+    os.dup2(os.open(f"{script}.{planted}", os.O_WRONLY | os.O_CREAT), 1)
+    sys.argv = [script]
+    runpy.run_path(script, run_name="__main__")
+
+def status(*arguments):
+    process = multiprocessing.get_context("fork").Process(target=run, args=arguments)
+    process.start()
+    process.join()
+    return process.exitcode
+
+torch.compile(lambda x: x + 1, backend="eager")(torch.ones(1))
+print(json.dumps({script: [status(script, "on"), status(script, "off")] for script in sys.argv[1:]}))
+"""
+
+
+def test_scripts_fail_only_while_the_fault_is_there(tmp_path, build, torch_python, planted):
+    title = 'a title\nraise SystemExit(7)\r""" coding: rot13'
+    for name, symptom, x, body in FAULTS:
+        ops, _, before = body.partition("before")
+        lines = f"x = {x}\n{ops}\n{before and 'before' + before}\nreturn y\n"
+        (tmp_path / name).write_text(f"unfuse 1\nset torch.backend = planted\n{lines}")
+        script = run([build / "tests" / "print_script", name, symptom, title], tmp_path)
+        (tmp_path / f"show_{name}.py").write_text(script)
+    scripts = [f"show_{name}.py" for name, *_ in FAULTS]
+    statuses = json.loads(run([torch_python, "-c", SCRIPT_RUNNER, *scripts], tmp_path, planted))
+    assert statuses == {script: [1, 0] for script in scripts}
+    for (_, symptom, *_), script in zip(FAULTS, scripts, strict=True):
+        printed = [line.split()[0] for line in (tmp_path / f"{script}.on").read_text().splitlines()]
+        assert {"eager", "float64"} <= set(printed)
+        assert "compiled" in printed or symptom in ("exception", "signal")
