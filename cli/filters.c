@@ -31,17 +31,19 @@ void require_choice(const char *option, const char *word, const char *const *nam
     argp_error(state, "%s takes one of %s; not '%s'", option, choices, word);
 }
 
-static void require_op(const char *word, struct argp_state *state) {
+// Findings list an in-place op under its plain name.
+static const char *parse_op(const char *word, struct argp_state *state) {
     size_t length = strlen(word);
-    if (op_find(word) ||
-        (length > 1 && word[length - 1] == '_' && op_find(strndupa(word, length - 1))))
-        return;
+    const Op *op = op_find(strndupa(word, length - (length > 1 && word[length - 1] == '_')));
+    if (op)
+        return op->name;
     Nearest nearest = nearest_begin(word);
     for (int i = 0; i < op_count(); i++)
         nearest_offer(&nearest, op_at(i)->name);
     if (nearest.best)
         argp_error(state, "unknown op '%s'; did you mean '%s'?", word, nearest.best);
     argp_error(state, "unknown op '%s'; `unfuse ops` lists them", word);
+    return word;
 }
 
 // Checks one word of a list, and adds it. A typo must not look like "no findings".
@@ -58,7 +60,7 @@ static void add_word(Filter *filter, int key, const char *word, struct argp_stat
         require_choice("--status", word, TRIAGE_STATUSES, TRIAGE_STATUS_COUNT, state);
         list = &filter->statuses;
     } else if (key == KEY_OP) {
-        require_op(word, state);
+        word = parse_op(word, state);
         list = &filter->ops;
     } else if (key == KEY_DTYPE) {
         if (!dtype_find(word, &dtype))

@@ -24,8 +24,7 @@ static const char MATCHING[] =
     WANTED(":statuses", "wanted.value = status")
     WANTED(":targets", "instr(target || ':', wanted.value || ':') = 1")
     WANTED(":dtypes", "wanted.value IN (SELECT value FROM json_each(dtypes))")
-    WANTED(":ops", "EXISTS (SELECT 1 FROM json_each(ops) op"
-                   " WHERE op.value IN (wanted.value, wanted.value || '_'))")
+    WANTED(":ops", "wanted.value IN (SELECT value FROM json_each(ops))")
     " AND (:campaign IS NULL OR EXISTS"
     " (SELECT 1 FROM hits WHERE finding = findings.id AND campaign = :campaign))"
     " ORDER BY rank, hits DESC, id";

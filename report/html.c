@@ -54,17 +54,24 @@ static json_t *describe_node(const Graph *graph, int index, Arena *arena) {
                      "operands", operands, "input", is_input, "returned", returned);
 }
 
+static bool calls(const Node *node, const char *name) {
+    if (node_is_input(node))
+        return false;
+    size_t length = strlen(node->call.op->name);
+    return strncmp(name, node->call.op->name, length) == 0 &&
+           strcmp(name + length, node->call.in_place ? "_" : "") == 0;
+}
+
 // A repro names ops, not nodes: the origin is the first of its name, and the amplifier the last.
 // Where it names none, the node of the worst element is marked, or else the last.
 static void mark_divergence(const Graph *graph, const Repro *repro, json_t *nodes) {
     const char *worst = field_text(json_array_get(repro->worst, 0), "tensor");
     int origin = NO_NODE, amplifier = NO_NODE, shown = graph->node_count - 1;
     for (int i = 0; i < graph->node_count; i++) {
-        const Op *op = graph->nodes[i].call.op;
-        if (op && origin == NO_NODE && strcmp(op->name, repro->origin) == 0)
+        if (origin == NO_NODE && calls(&graph->nodes[i], repro->origin))
             origin = i;
-        else if (op && strcmp(op->name, repro->amplifier) == 0 &&
-                 strcmp(op->name, repro->origin) != 0)
+        else if (calls(&graph->nodes[i], repro->amplifier) &&
+                 !calls(&graph->nodes[i], repro->origin))
             amplifier = i;
         if (strcmp(graph->nodes[i].name, worst) == 0)
             shown = i;

@@ -49,7 +49,7 @@ def test_json_has_the_contract_fields(unfuse, store):
 
 
 def test_filters(unfuse, store):
-    store(make_repro("a"), make_repro("b", verdict="crash", ops=["add_"], dtypes=["bf16"]))
+    store(make_repro("a"), make_repro("b", verdict="crash", ops=["add"], dtypes=["bf16"]))
     with sqlite3.connect(unfuse.folder / "unfuse.db") as db:
         db.execute("UPDATE findings SET first_seen = first_seen - 7200e6")
     store(make_repro("c", verdict="unstable", target="native:cpu", symptom="inf"))
@@ -57,7 +57,7 @@ def test_filters(unfuse, store):
     assert titles(unfuse, "--verdict", "crash,unstable") == ["b", "c"]
     assert titles(unfuse, "--status", "confirmed") == ["b"]
     assert titles(unfuse, "--symptom", "inf") == ["c"]
-    assert titles(unfuse, "--op", "add") == ["b"]
+    assert titles(unfuse, "--op", "add_") == ["b"]
     assert titles(unfuse, "--dtype", "bfloat16") == ["b"]
     assert titles(unfuse, "--target", "torch") == ["a", "b"]
     assert titles(unfuse, "--target", "torch:cuda") == []
@@ -182,7 +182,7 @@ def test_the_shipped_known_faults_name_real_ops(unfuse, repo):
     names = {op["name"] for op in unfuse.json("ops")}
     lines = (repo / "report" / "known.tsv").read_text().splitlines()[2:]
     used = {op for line in lines for op in re.split("[ ,]", line.split("\t")[6])}
-    assert {op for op in used if op not in names and op.removesuffix("_") not in names} == set()
+    assert used - names == set()
 
 
 def test_hostile_text_stays_text_in_the_terminal_and_in_sql(unfuse, store):
