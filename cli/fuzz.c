@@ -188,7 +188,8 @@ static int run_campaign(Options *options, Arena *arena) {
 int command_fuzz(int argc, char **argv) {
     uint32_t seed = 0;
     getentropy(&seed, sizeof seed);
-    Options options = {.campaign = {.jobs = 1, .seed = seed, .progress = stderr}};
+    Options options = {.campaign = {.jobs = 1, .seed = seed, .progress = stderr},
+                       .findings.path = DEFAULT_DATABASE};
     argp_parse(&ARGP, argc, argv, 0, NULL, &options);
     options.campaign.database = options.findings.path;
     if (!options.campaign.gen.dtypes)

@@ -13,8 +13,24 @@ static bool still_shows(const Trial *original, const Trial *variant, bool is_sta
            (verdict_is_divergence(is.verdict) && failure_kind(&is) == failure_kind(&was));
 }
 
-// The built-in compiler takes any settings in one compile. A framework needs one for each, so there
-// the search stops at the first that fits.
+// Gives the index of the first suspect that fits its variant, `count` if none does, or -1 on error.
+// The built-in compiler takes any settings in one compile. A framework needs one for each.
+static int first_to_fit(Lab *lab, const Trial *trial, const Suspect *suspects,
+                        const Graph *const *variants, int count, Arena *arena, Error *error) {
+    int group = lab_target(lab)->is_framework ? 1 : count;
+    for (int first = 0; first < count; first += group) {
+        const Trial *trials = lab_run(lab, variants + first, group, arena, error);
+        if (!trials)
+            return -1;
+        for (int i = 0; i < group; i++) {
+            bool is_stage = suspects[first + i].is_stage;
+            if (still_shows(trial, &trials[i], is_stage) == is_stage)
+                return first + i;
+        }
+    }
+    return count;
+}
+
 static const char *find_cause(Lab *lab, const Trial *trial, Arena *arena, Error *error) {
     Target *target = lab_target(lab);
     if (trial->judgement.verdict == VERDICT_EAGER_FAULT)
@@ -22,22 +38,20 @@ static const char *find_cause(Lab *lab, const Trial *trial, Arena *arena, Error 
     Suspect suspects[MAX_SUSPECTS];
     const char *fallback = "";
     int count = target->suspects(target, trial->graph, suspects, &fallback);
-    const Graph *variants[MAX_SUSPECTS];
-    for (int i = 0; i < count; i++)
-        variants[i] = graph_with_setting(trial->graph, suspects[i].setting.key,
-                                         suspects[i].setting.value, arena);
-    int group = target->is_framework ? 1 : count;
-    for (int first = 0; first < count; first += group) {
-        const Trial *trials = lab_run(lab, variants + first, group, arena, error);
-        if (!trials)
-            return NULL;
-        for (int i = 0; i < group; i++) {
-            const Suspect *suspect = &suspects[first + i];
-            if (still_shows(trial, &trials[i], suspect->is_stage) == suspect->is_stage)
-                return arena_string(arena, suspect->cause);
-        }
+    const Graph *alone[MAX_SUSPECTS], *together[MAX_SUSPECTS];
+    for (int i = 0; i < count; i++) {
+        Setting setting = suspects[i].setting;
+        alone[i] = graph_with_setting(trial->graph, setting.key, setting.value, arena);
+        together[i] = graph_with_setting(i ? together[i - 1] : trial->graph, setting.key,
+                                         setting.value, arena);
     }
-    return fallback;
+    int found = first_to_fit(lab, trial, suspects, alone, count, arena, error);
+    // Where each of several passes is enough by itself, the last one to go is named.
+    if (found == count && !target->is_framework)
+        found = first_to_fit(lab, trial, suspects, together, count, arena, error);
+    if (found < 0)
+        return NULL;
+    return found < count ? arena_string(arena, suspects[found].cause) : fallback;
 }
 
 // The op where the sides part alone, then with the producers that it may be fused with. The op
