@@ -129,6 +129,9 @@ Course course_find(Judge *judge, const Judgement *judgement, const Probe *probes
         course.origin = course.amplifier = first_loose;
     }
     find_mechanism(&course, judge, &trace, first_loose, reference);
+    if (course.mechanism == MECHANISM_ROUNDING && judgement->symptom == SYMPTOM_ZERO_SIGN) {
+        course.mechanism = MECHANISM_ZERO_SIGN;
+    }
     if (course.observed &&
         (course.mechanism == MECHANISM_RESIDUE || course.mechanism == MECHANISM_CANCELLATION)) {
         course.amplifier = find_magnifier(graph, gaps, course.amplifier);

@@ -125,13 +125,15 @@ static double next_stored(DType dtype, double value) {
     if (value < -info->largest) {
         return -info->largest;
     }
-    double spacing = greater(ldexp(1, ilogb(value) + 1 - info->precision), info->smallest);
+    Cell binade = {.f = value};
+    binade.i &= (Cell){.f = HUGE_VAL}.i; // the exponent alone
+    double spacing = greater(binade.f / (double)(INT64_C(1) << (info->precision - 1)), info->smallest);
     double result = ceil(value / spacing) * spacing;
     return result == 0 ? info->smallest : result > info->largest ? HUGE_VAL : result;
 }
 
 Envelope envelope_stored(DType dtype, const Envelope *envelope) {
-    if (!dtype_is_float(dtype) || !envelope_has_interval(envelope)) {
+    if (!dtype_is_float(dtype) || dtype == DTYPE_F64 || !envelope_has_interval(envelope)) {
         return *envelope;
     }
     Envelope result = {.low = next_stored(dtype, envelope->low),

@@ -351,14 +351,21 @@ Judgement judge_case(Judge *judge, const Case *test) {
     return judgement;
 }
 
+static bool is_close_around(const Envelope *envelope, double value) {
+    double allowed = 0.05 * fabs(value);
+    return value - envelope_finite_low(envelope) <= allowed &&
+           envelope_finite_high(envelope) - value <= allowed;
+}
+
 static bool is_tight(DType dtype, const Envelope *envelope, double value) {
     if (envelope->flags & MAY_NONFINITE) {
         return false;
     }
+    if (is_close_around(envelope, value)) {
+        return true;
+    }
     Envelope stored = envelope_stored(dtype, envelope);
-    double allowed = 0.05 * fabs(value);
-    return value - envelope_finite_low(&stored) <= allowed &&
-           envelope_finite_high(&stored) - value <= allowed;
+    return is_close_around(&stored, value);
 }
 
 bool judge_measure(Judge *judge, const Case *test, Tightness *tightness) {

@@ -15,7 +15,14 @@ static Shortcut find_shortcut(const MapPlan *plan) {
             return plan->budget.exact && !plan->exact_product ? (Shortcut)i : SHORTCUT_NONE;
         }
     }
-    return SHORTCUT_NONE;
+    const Formula *formula = plan->formula;
+    const Budget *budget = &plan->budget;
+    bool monotone = formula->arity == 1 && formula->rule == RULE_CORNERS &&
+                    formula->turn_count == 0 && !formula->predicate && !plan->exact_product;
+    // A double is exact enough to apply the budget of an f32 to.
+    bool simple = budget->exact || (plan->dtype == DTYPE_F32 && budget->absolute == 0 &&
+                                    budget->ulps_per_operand == 0);
+    return monotone && simple ? SHORTCUT_MONOTONE : SHORTCUT_NONE;
 }
 
 // The exceptions, such as pow(nan, 0) and hypot(inf, nan), all involve one of these values.
@@ -61,7 +68,7 @@ typedef struct {
     double low, high, rounded_low, rounded_high;
 } Ends;
 
-static inline bool sum_ends(bool add, const Envelope *a, const Envelope *b, Ends *ends) {
+__attribute__((always_inline)) static inline bool sum_ends(bool add, const Envelope *a, const Envelope *b, Ends *ends) {
     double a_low = envelope_finite_low(a);
     double a_high = envelope_finite_high(a);
     double b_low = add ? envelope_finite_low(b) : -envelope_finite_high(b);
@@ -106,6 +113,30 @@ map_arithmetic(const MapPlan *plan, Shortcut shortcut, const Envelope *a, const 
     }
 }
 
+// A function of one operand that is monotone on each side of zero, with only a relative budget.
+static void map_monotone(const MapPlan *plan, const Envelope *a, int64_t count, Envelope *result) {
+    const Budget *budget = &plan->budget;
+    const double normal = 2 * DTYPES[plan->dtype].smallest_normal;
+    const double largest = DTYPES[plan->dtype].largest / 2;
+    const double error = budget->ulps * budget->epsilon;
+    const bool rounds = plan->dtype == DTYPE_F32;
+    for (int64_t i = 0; i < count; i++) {
+        bool plain = a[i].flags == 0 && greater(a[i].low, -a[i].high) > 0;
+        double first = plain ? plan->formula->in_double(a[i].low, 0) : 0;
+        double last = plain && a[i].high != a[i].low ? plan->formula->in_double(a[i].high, 0) : first;
+        double low = lesser(first, last);
+        double high = greater(first, last);
+        if (!isnan(first + last) && greater(low, -high) >= normal && greater(-low, high) <= largest) {
+            low = greater(low - error * fabs(low), budget->floor);
+            high = lesser(high + error * fabs(high), budget->ceiling);
+            result[i] = (Envelope){.low = rounds ? lesser(low, (double)(float)low) : low,
+                                   .high = rounds ? greater(high, (double)(float)high) : high};
+        } else {
+            result[i] = map_by_pieces(plan, &a[i], &a[i]);
+        }
+    }
+}
+
 void map_envelopes(const MapPlan *plan, const Envelope *a, const Envelope *b, int64_t count,
                    Envelope *result) {
     b = b ? b : a;
@@ -134,6 +165,9 @@ void map_envelopes(const MapPlan *plan, const Envelope *a, const Envelope *b, in
         for (int64_t i = 0; i < count; i++) {
             result[i] = map_extreme(plan->shortcut == SHORTCUT_MAXIMUM, &a[i], &b[i]);
         }
+        break;
+    case SHORTCUT_MONOTONE:
+        map_monotone(plan, a, count, result);
         break;
     case SHORTCUT_NONE:
         for (int64_t i = 0; i < count; i++) {

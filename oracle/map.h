@@ -18,6 +18,7 @@ typedef enum {
     SHORTCUT_DIVIDE,
     SHORTCUT_MAXIMUM,
     SHORTCUT_MINIMUM,
+    SHORTCUT_MONOTONE,
 } Shortcut;
 
 // What is worked out once for a formula, and not for each element.

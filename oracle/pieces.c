@@ -139,6 +139,15 @@ static inline Piece corner(const MapPlan *plan, double a, double b) {
 }
 
 static void add_corners(const MapPlan *plan, Piece a, Piece b, Envelope *result) {
+    if (is_point(a) && is_point(b)) {
+        Piece value = corner(plan, a.low, b.low);
+        if (!(value.low < value.high)) {
+            envelope_add(result, value.low);
+        } else {
+            envelope_add_range(result, value.low, value.high);
+        }
+        return;
+    }
     const double as[] = {a.low, a.high};
     const double bs[] = {b.low, b.high};
     int a_count = is_point(a) ? 1 : 2;
@@ -300,10 +309,20 @@ static void add_unrounded_product(const Envelope *term, bool negated, Envelope *
     }
 }
 
-Envelope map_by_pieces(const MapPlan *plan, const Envelope *a, const Envelope *b) {
-    if (plan->propagates_nan && (envelope_is_nan(a) || envelope_is_nan(b))) {
-        return envelope_of_flags(MAY_NAN);
+// Most operands are one piece as they stand.
+static inline bool as_piece(const Envelope *envelope, Piece *piece) {
+    if (envelope->flags == 0) {
+        *piece = (Piece){envelope->low, envelope->high};
+        return greater(envelope->low, -envelope->high) > 0;
     }
+    double zero = envelope->flags == MAY_PLUS_ZERO ? 0.0 : -0.0;
+    *piece = (Piece){zero, zero};
+    return !envelope_has_interval(envelope) &&
+           (envelope->flags == MAY_PLUS_ZERO || envelope->flags == MAY_MINUS_ZERO);
+}
+
+static void add_all_pairs(const MapPlan *plan, const Envelope *a, const Envelope *b,
+                          Envelope *result) {
     Pieces first;
     Pieces second;
     split(plan, a, true, &first);
@@ -313,11 +332,26 @@ Envelope map_by_pieces(const MapPlan *plan, const Envelope *a, const Envelope *b
         second.count = 0;
         push(&second, 0, 0);
     }
-    Envelope result = envelope_of_flags(0);
     for (int i = 0; i < first.count; i++) {
         for (int j = 0; j < second.count; j++) {
-            add_pair(plan, first.items[i], second.items[j], &result);
+            add_pair(plan, first.items[i], second.items[j], result);
         }
+    }
+}
+
+Envelope map_by_pieces(const MapPlan *plan, const Envelope *a, const Envelope *b) {
+    const Formula *formula = plan->formula;
+    if (plan->propagates_nan && (envelope_is_nan(a) || envelope_is_nan(b))) {
+        return envelope_of_flags(MAY_NAN);
+    }
+    Envelope result = envelope_of_flags(0);
+    Piece first;
+    Piece second = {0, 0};
+    if (as_piece(a, &first) && (formula->arity == 1 || as_piece(b, &second)) &&
+        (is_point(first) || (formula->turn_count == 0 && formula->rule != RULE_POWER))) {
+        add_pair(plan, first, second, &result);
+    } else {
+        add_all_pairs(plan, a, b, &result);
     }
     if (plan->formula->predicate) {
         return envelope_integers(!(result.flags & MAY_ZERO), envelope_has_interval(&result));

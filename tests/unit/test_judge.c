@@ -1,0 +1,279 @@
+// Each verdict and symptom, and the envelopes of generated graphs.
+#include "gen/gen.h"
+#include "oracle/bounds.h"
+#include "oracle_cases.h"
+
+#include <math.h>
+
+#define EXPECT(trial, expected_verdict, expected_symptom)                                          \
+    do {                                                                                           \
+        Judgement judged = judge_case((trial)->judge, &(trial)->test);                             \
+        assert_string_equal(VERDICT_NAMES[judged.verdict], expected_verdict);                      \
+        assert_string_equal(SYMPTOM_NAMES[judged.symptom], expected_symptom);                      \
+    } while (0)
+
+static const char RELU[] = "x = f32[2, 3] {1, -2, nan, 4, inf, 6}\ny = relu(x)\nreturn y";
+
+static void test_runs_that_fail(void **state) {
+    Trial *trial = trial_new(*state, RELU, DEFAULT_PASSES);
+    EXPECT(trial, "agree", "none");
+    trial->fused.result.status = RUN_RAISED;
+    EXPECT(trial, "crash", "exception");
+    trial->fused.result.status = RUN_TIMED_OUT;
+    EXPECT(trial, "crash", "timeout");
+    trial->fused.result.status = RUN_DIED;
+    EXPECT(trial, "crash", "signal");
+    trial->eager.result.status = RUN_RAISED;
+    EXPECT(trial, "rejected", "none");
+    trial->eager.result.status = RUN_DIED;
+    EXPECT(trial, "eager-fault", "signal");
+}
+
+static void test_wrong_values(void **state) {
+    Trial *trial = trial_new(*state, RELU, DEFAULT_PASSES);
+    put(trial->fused.observed, 2, -(double)NAN);
+    EXPECT(trial, "agree", "none");
+    put(trial->fused.observed, 1, -0.0);
+    EXPECT(trial, "miscompile", "zero-sign");
+    put(trial->fused.observed, 0, (double)nextafterf(1, 2));
+    EXPECT(trial, "miscompile", "value");
+    put(trial->fused.observed, 4, 3e38);
+    EXPECT(trial, "miscompile", "inf");
+    put(trial->fused.observed, 2, 0);
+    Judgement judgement = judge_case(trial->judge, &trial->test);
+    assert_int_equal(judgement.symptom, SYMPTOM_NAN);
+    assert_int_equal(judgement.element, 2);
+    assert_int_equal(judgement.count, 4);
+    assert_false(judgement.eager_outside);
+
+    trial->test.excused = (const uint8_t *const[]){(const uint8_t[]){1, 0, 1, 0, 1, 0}, NULL};
+    EXPECT(trial, "miscompile", "zero-sign");
+}
+
+static void test_eager_outside(void **state) {
+    Trial *trial = trial_new(*state, RELU, DEFAULT_PASSES);
+    put(trial->eager.observed, 0, 2);
+    EXPECT(trial, "eager-fault", "value");
+    put(trial->fused.observed, 0, 3);
+    EXPECT(trial, "unexplained", "value");
+    put(trial->fused.observed, 0, 2.0001);
+    EXPECT(trial, "noise", "value");
+    assert_true(judge_case(trial->judge, &trial->test).eager_outside);
+    assert_false(judge_measure(trial->judge, &trial->test, &(Tightness){0}));
+}
+
+static void test_rounding_is_no_fault(void **state) {
+    Trial *trial = trial_new(*state, "x = f32[3] {1e8, 1, -1e8}\ny = sum(x)\nreturn y", 0);
+    put(trial->fused.observed, 0, 1);
+    EXPECT(trial, "unstable", "value");
+    put(trial->fused.observed, 0, 100);
+    EXPECT(trial, "miscompile", "value");
+
+    // The same difference is small beside the other elements.
+    trial = trial_new(*state,
+                      "x = f32[3, 3] {1e8, 1, -1e8, 1e8, 1, 1, 1e8, 1, 1}\n"
+                      "y = sum(x, dim=1)\nreturn y",
+                      0);
+    put(trial->fused.observed, 0, 1);
+    EXPECT(trial, "noise", "value");
+}
+
+static void test_skipped_rounding_to_16_bits(void **state) {
+    Trial *trial = trial_new(*state,
+                             "x = f32[1] {1.003}\nh = to(x, bf16)\ny = to(h, f32)\nreturn y", 0);
+    assert_true(get(trial->eager.observed, 0) == 1);
+    put(trial->fused.observed, 0, 1.003);
+    EXPECT(trial, "noise", "value");
+    put(trial->fused.observed, 0, 1.004);
+    EXPECT(trial, "miscompile", "value");
+}
+
+static void test_profile_decides_rewrites(void **state) {
+    const char *times_zero = "x = f32[1] {inf}\ny = mul(x, 0)\nreturn y";
+    const char *subnormal = "x = f32[1] {1e-40}\ny = mul(x, 1e30)\nreturn y";
+    const struct {
+        const char *lines;
+        Rewrites profile;
+        Verdict verdict;
+    } cases[] = {
+        {times_zero, DEFAULT_PASSES, VERDICT_MISCOMPILE},
+        {times_zero, REWRITE_BIT(REWRITE_ALGEBRA), VERDICT_UNSTABLE},
+        {subnormal, DEFAULT_PASSES, VERDICT_MISCOMPILE},
+        {subnormal, REWRITE_BIT(REWRITE_FLUSH), VERDICT_UNSTABLE},
+    };
+    for (int i = 0; i < COUNT_OF(cases); i++) {
+        Trial *trial = trial_new(*state, cases[i].lines, cases[i].profile);
+        put(trial->fused.observed, 0, 0);
+        assert_int_equal(judge_case(trial->judge, &trial->test).verdict, cases[i].verdict);
+    }
+}
+
+static void test_what_else_a_caller_sees(void **state) {
+    Trial *trial = trial_new(*state, "x = f32[2, 1, 3] {1}\ny = relu(x)\nreturn y", 0);
+    Observed *output = trial->fused.observed;
+    output->layout.strides[1] = 99;
+    EXPECT(trial, "agree", "none");
+    output->layout.strides[0] = 1;
+    EXPECT(trial, "miscompile", "stride");
+    output->storage = 1;
+    EXPECT(trial, "miscompile", "alias");
+    trial->test.values_only = true;
+    EXPECT(trial, "agree", "none");
+    output->dtype = DTYPE_I32;
+    EXPECT(trial, "miscompile", "dtype");
+    output->layout.shape = SHAPE(6);
+    EXPECT(trial, "miscompile", "shape");
+
+    trial = trial_new(*state, "x = f32[2, 0] {1}\ny = relu(x)\nreturn y", 0);
+    trial->fused.observed->layout.strides[0] = 7;
+    EXPECT(trial, "agree", "none");
+}
+
+static void test_inputs_after_the_call(void **state) {
+    Trial *trial = trial_new(*state, RELU, 0);
+    put(&trial->fused.observed[1], 2, -(double)NAN);
+    EXPECT(trial, "miscompile", "nan");
+
+    trial = trial_new(*state, "x = f32[2] {-1, 2}\ny = relu_(x)\nz = neg(y)\nreturn z", 0);
+    put(&trial->fused.observed[1], 0, -1);
+    EXPECT(trial, "miscompile", "value");
+    assert_int_equal(judge_case(trial->judge, &trial->test).observation, 1);
+}
+
+static void test_inputs_outside_a_domain(void **state) {
+    Trial *trial = trial_new(*state, "a = i32[1] {7}\nb = i32[1] {2}\ny = fmod(a, b)\nreturn y", 0);
+    put(trial->fused.observed, 0, 5);
+    EXPECT(trial, "miscompile", "value");
+    memset((char *)trial->test.set + trial->graph->nodes[1].set_offset, 0, sizeof(int32_t));
+    EXPECT(trial, "rejected", "none");
+}
+
+// A framework-only op on one element, whose band runs give `low` and `high` in turn.
+static Trial *band_trial(Arena *arena, const char *input, double eager, double fused, double low,
+                         double high) {
+    enum { RUNS = 6 };
+    Trial *trial = trial_new(arena, arena_format(arena, "x = %s\ny = digamma(x)\nreturn y", input), 0);
+    assert_true(graph_is_opaque(trial->graph));
+    put(trial->eager.observed, 0, eager);
+    put(trial->fused.observed, 0, fused);
+    Result *band = ARENA_ARRAY(arena, Result, RUNS);
+    for (int i = 0; i < RUNS; i++) {
+        Side run = side_new(trial->graph, trial->evaluation, arena);
+        run.observed->dtype = DTYPE_F64;
+        run.observed->data = arena_copy(arena, i % 2 ? &high : &low, sizeof(double));
+        band[i] = run.result;
+    }
+    trial->test.band = band;
+    trial->test.band_count = RUNS;
+    return trial;
+}
+
+static void test_bands(void **state) {
+    const struct {
+        const char *input;
+        double eager, fused, low, high;
+        const char *verdict;
+    } cases[] = {
+        {"f32[1] {3}", 1, 1.0005, 1, 1, "noise"},
+        {"f32[1] {3}", 1, 1.1, 1, 1.000001, "miscompile"},
+        {"f32[1] {3}", 1, (double)NAN, 1, 1.000001, "miscompile"},
+        {"f32[1] {3}", 1.1, 1, 1, 1.000001, "eager-fault"},
+        {"f32[1] {3}", 1.1, 1.2, 1, 1.000001, "unexplained"},
+        {"f32[1] {3}", 1, 1.005, 1, 1.0005, "unstable"},
+        {"f32[1] {3}", 1, 50, 1, 2, "unstable"},
+        {"f32[1] {3}", 1, (double)NAN, 1, HUGE_VAL, "unstable"},
+        {"f32[1] {3}", 0, -0.0, 0, 0, "unexplained"},
+        {"f32[1] {3e30}", 1, HUGE_VAL, 1, 1.000001, "unexplained"},
+        {"f64[1] {3}", 1, 1.1, 1, 1, "unexplained"},
+    };
+    for (int i = 0; i < COUNT_OF(cases); i++) {
+        Trial *trial = band_trial(*state, cases[i].input, cases[i].eager, cases[i].fused,
+                                  cases[i].low, cases[i].high);
+        Judgement judgement = judge_case(trial->judge, &trial->test);
+        bool gross = judgement.verdict != VERDICT_NOISE;
+        assert_string_equal(VERDICT_NAMES[judgement.verdict], cases[i].verdict);
+        assert_int_equal(judgement.from_band, gross);
+        assert_false(judgement.needs_band);
+
+        trial->test.band_count = 0;
+        judgement = judge_case(trial->judge, &trial->test);
+        assert_int_equal(judgement.verdict, gross ? VERDICT_UNEXPLAINED : VERDICT_NOISE);
+        assert_int_equal(judgement.needs_band, gross);
+    }
+}
+
+static void test_first_loose_op_follows_the_element(void **state) {
+    Trial *trial = trial_new(*state,
+                             "x = f32[2, 3] {1e8, 1, -1e8, 0.1, 0.2, 0.7}\n"
+                             "s = sum(x, dim=1)\nf = floor(s)\ny = flip(f, [0])\nreturn y",
+                             0);
+    assert_int_equal(judge_first_loose_op(trial->judge, &trial->test, 0, 0), 2);
+    assert_int_equal(judge_first_loose_op(trial->judge, &trial->test, 0, 1), 1);
+    trial = trial_new(*state, RELU, 0);
+    assert_int_equal(judge_first_loose_op(trial->judge, &trial->test, 0, 0), NO_NODE);
+}
+
+static void expect_every_step_inside(const Graph *graph, const void *set, Bounds *bounds,
+                                     Evaluation *evaluation, Arena *arena) {
+    for (Ref ref = 0; ref < graph->step_count; ref++) {
+        const Step *step = &graph->steps[ref];
+        const Envelope *envelopes = bounds_of(bounds, ref);
+        const Cell *values = evaluate(evaluation, ref);
+        for (int64_t i = 0; i < step->elements; i++) {
+            if (!envelope_contains(step->dtype, &envelopes[i], values[i])) {
+                fail_msg("step %d of %s gives %s, outside %s, in\n%s", ref,
+                         graph->nodes[step->node].name, number_text(step->dtype, values[i]).text,
+                         envelope_text(step->dtype, &envelopes[i]).text,
+                         graph_to_text(graph_with_inputs(graph, set, arena), arena));
+            }
+        }
+    }
+}
+
+static void test_generated_graphs_are_inside_tight_envelopes(void **state) {
+    enum { GRAPHS = 300, SETS = 6 };
+    Arena *arena = *state;
+    Random random = {1};
+    Tightness tightness = {0};
+    for (int index = 0; index < GRAPHS; index++) {
+        arena_reset(arena);
+        Graph *graph = gen_graph(&(GenOptions){.dtypes = ALL_DTYPES, .elements = 48}, &random, arena);
+        if (!graph) {
+            continue;
+        }
+        Rewrites profile = index % 4 == 0 ? REWRITE_BIT(REWRITE_COUNT) - 1 : DEFAULT_PASSES;
+        char *sets = arena_alloc(arena, graph->set_size * SETS);
+        gen_input_sets(graph, &random, SETS, sets);
+        Bounds *bounds = bounds_new(graph, profile, arena);
+        Judge *judge = judge_new(graph, DEFAULT_PASSES, arena);
+        Evaluation *evaluation = evaluation_new(graph, arena);
+        for (size_t i = 0; i < SETS; i++) {
+            const char *set = sets + i * graph->set_size;
+            bounds_bind(bounds, set);
+            evaluation_bind(evaluation, set);
+            expect_every_step_inside(graph, set, bounds, evaluation, arena);
+            Side eager = side_new(graph, evaluation, arena);
+            assert_true(judge_measure(judge, &(Case){.set = set, .eager = &eager.result}, &tightness));
+        }
+    }
+    assert_true(tightness.finite > GRAPHS * SETS);
+    assert_true(tightness.tight > tightness.finite / 10 * 8);
+}
+
+int main(void) {
+    const struct CMUnitTest tests[] = {
+        ARENA_TEST(test_runs_that_fail),
+        ARENA_TEST(test_wrong_values),
+        ARENA_TEST(test_eager_outside),
+        ARENA_TEST(test_rounding_is_no_fault),
+        ARENA_TEST(test_skipped_rounding_to_16_bits),
+        ARENA_TEST(test_profile_decides_rewrites),
+        ARENA_TEST(test_what_else_a_caller_sees),
+        ARENA_TEST(test_inputs_after_the_call),
+        ARENA_TEST(test_inputs_outside_a_domain),
+        ARENA_TEST(test_bands),
+        ARENA_TEST(test_first_loose_op_follows_the_element),
+        ARENA_TEST(test_generated_graphs_are_inside_tight_envelopes),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
