@@ -127,7 +127,8 @@ static double next_stored(DType dtype, double value) {
     }
     Cell binade = {.f = value};
     binade.i &= (Cell){.f = HUGE_VAL}.i; // the exponent alone
-    double spacing = greater(binade.f / (double)(INT64_C(1) << (info->precision - 1)), info->smallest);
+    double spacing =
+        greater(binade.f / (double)(INT64_C(1) << (info->precision - 1)), info->smallest);
     double result = ceil(value / spacing) * spacing;
     return result == 0 ? info->smallest : result > info->largest ? HUGE_VAL : result;
 }

@@ -68,7 +68,8 @@ typedef struct {
     double low, high, rounded_low, rounded_high;
 } Ends;
 
-__attribute__((always_inline)) static inline bool sum_ends(bool add, const Envelope *a, const Envelope *b, Ends *ends) {
+__attribute__((always_inline)) static inline bool sum_ends(bool add, const Envelope *a,
+                                                           const Envelope *b, Ends *ends) {
     double a_low = envelope_finite_low(a);
     double a_high = envelope_finite_high(a);
     double b_low = add ? envelope_finite_low(b) : -envelope_finite_high(b);
@@ -123,10 +124,12 @@ static void map_monotone(const MapPlan *plan, const Envelope *a, int64_t count, 
     for (int64_t i = 0; i < count; i++) {
         bool plain = a[i].flags == 0 && greater(a[i].low, -a[i].high) > 0;
         double first = plain ? plan->formula->in_double(a[i].low, 0) : 0;
-        double last = plain && a[i].high != a[i].low ? plan->formula->in_double(a[i].high, 0) : first;
+        double last =
+            plain && a[i].high != a[i].low ? plan->formula->in_double(a[i].high, 0) : first;
         double low = lesser(first, last);
         double high = greater(first, last);
-        if (!isnan(first + last) && greater(low, -high) >= normal && greater(-low, high) <= largest) {
+        if (!isnan(first + last) && greater(low, -high) >= normal &&
+            greater(-low, high) <= largest) {
             low = greater(low - error * fabs(low), budget->floor);
             high = lesser(high + error * fabs(high), budget->ceiling);
             result[i] = (Envelope){.low = rounds ? lesser(low, (double)(float)low) : low,

@@ -11,6 +11,8 @@ unit_tests = [
   'input_sets',
   'envelope_maps',
   'envelope_folds',
+  'judge',
+  'explain',
   'db',
   'export_cu',
   'fused',

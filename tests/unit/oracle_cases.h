@@ -30,7 +30,8 @@ static inline Observed observe_step(const Graph *graph, Evaluation *evaluation, 
     const Step *step = &graph->steps[ref];
     void *data = arena_alloc(arena, dtype_bytes(step->dtype, step->elements));
     dtype_store_all(step->dtype, data, step->elements, evaluate(evaluation, ref));
-    return (Observed){.dtype = step->dtype, .layout = layout_contiguous(&step->shape), .data = data};
+    return (Observed){
+        .dtype = step->dtype, .layout = layout_contiguous(&step->shape), .data = data};
 }
 
 typedef struct {

@@ -19,7 +19,8 @@ static Probe *probe_with(Trial *trial, const double *eager, const double *fused,
         Observed *sides = ARENA_ARRAY(trial->arena, Observed, 2);
         int given = node - (graph->node_count - count);
         for (int side = 0; side < 2; side++) {
-            sides[side] = observe_step(graph, trial->evaluation, graph->nodes[node].step, trial->arena);
+            sides[side] =
+                observe_step(graph, trial->evaluation, graph->nodes[node].step, trial->arena);
             if (given >= 0) {
                 put(&sides[side], 0, (side == 0 ? eager : fused)[given]);
             }
@@ -159,12 +160,9 @@ static void test_reference_is_inside_envelopes(void **state) {
 
 int main(void) {
     const struct CMUnitTest tests[] = {
-        ARENA_TEST(test_amplified_residue),
-        ARENA_TEST(test_division_near_zero),
-        ARENA_TEST(test_mechanisms),
-        ARENA_TEST(test_miscompile_says_what_is_allowed),
-        ARENA_TEST(test_other_differences),
-        ARENA_TEST(test_reference_is_inside_envelopes),
+        ARENA_TEST(test_amplified_residue), ARENA_TEST(test_division_near_zero),
+        ARENA_TEST(test_mechanisms),        ARENA_TEST(test_miscompile_says_what_is_allowed),
+        ARENA_TEST(test_other_differences), ARENA_TEST(test_reference_is_inside_envelopes),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -79,8 +79,8 @@ static void test_rounding_is_no_fault(void **state) {
 }
 
 static void test_skipped_rounding_to_16_bits(void **state) {
-    Trial *trial = trial_new(*state,
-                             "x = f32[1] {1.003}\nh = to(x, bf16)\ny = to(h, f32)\nreturn y", 0);
+    Trial *trial =
+        trial_new(*state, "x = f32[1] {1.003}\nh = to(x, bf16)\ny = to(h, f32)\nreturn y", 0);
     assert_true(get(trial->eager.observed, 0) == 1);
     put(trial->fused.observed, 0, 1.003);
     EXPECT(trial, "noise", "value");
@@ -152,7 +152,8 @@ static void test_inputs_outside_a_domain(void **state) {
 static Trial *band_trial(Arena *arena, const char *input, double eager, double fused, double low,
                          double high) {
     enum { RUNS = 6 };
-    Trial *trial = trial_new(arena, arena_format(arena, "x = %s\ny = digamma(x)\nreturn y", input), 0);
+    Trial *trial =
+        trial_new(arena, arena_format(arena, "x = %s\ny = digamma(x)\nreturn y", input), 0);
     assert_true(graph_is_opaque(trial->graph));
     put(trial->eager.observed, 0, eager);
     put(trial->fused.observed, 0, fused);
@@ -237,7 +238,8 @@ static void test_generated_graphs_are_inside_tight_envelopes(void **state) {
     Tightness tightness = {0};
     for (int index = 0; index < GRAPHS; index++) {
         arena_reset(arena);
-        Graph *graph = gen_graph(&(GenOptions){.dtypes = ALL_DTYPES, .elements = 48}, &random, arena);
+        Graph *graph =
+            gen_graph(&(GenOptions){.dtypes = ALL_DTYPES, .elements = 48}, &random, arena);
         if (!graph) {
             continue;
         }
@@ -253,7 +255,8 @@ static void test_generated_graphs_are_inside_tight_envelopes(void **state) {
             evaluation_bind(evaluation, set);
             expect_every_step_inside(graph, set, bounds, evaluation, arena);
             Side eager = side_new(graph, evaluation, arena);
-            assert_true(judge_measure(judge, &(Case){.set = set, .eager = &eager.result}, &tightness));
+            assert_true(
+                judge_measure(judge, &(Case){.set = set, .eager = &eager.result}, &tightness));
         }
     }
     assert_true(tightness.finite > GRAPHS * SETS);
