@@ -1,6 +1,6 @@
 // CUDA's execution model in plain C, put in front of a module by the emulated driver. Each thread of
-// a block is a coroutine that runs until its next barrier. The last thread goes first, so a kernel
-// that lacks a barrier reads what is not yet written.
+// a block is a coroutine that runs until its next barrier. Thread 0, which gathers results, goes
+// first, so in a kernel that lacks a barrier it reads what is not yet written.
 #include <math.h>
 #include <string.h>
 #include <ucontext.h>
@@ -54,7 +54,7 @@ static void run_block(void) {
         makecontext(&threads[i], run_thread, 0);
     }
     for (launched.finished = 0; launched.finished == 0;)
-        for (threadIdx.x = blockDim.x; threadIdx.x-- > 0;)
+        for (threadIdx.x = 0; threadIdx.x < blockDim.x; threadIdx.x++)
             swapcontext(&scheduler, &threads[threadIdx.x]);
     // Some threads wait at a barrier that the others never reach.
     launched.faulted |= launched.finished != blockDim.x;
