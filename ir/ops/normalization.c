@@ -240,7 +240,8 @@ static Ref lower_distance(Builder *builder) {
 // The CPU's batch norm keeps the statistics of a 16-bit input in 16 bits, and takes the variance
 // about the rounded mean.
 #define STORED_STATISTICS(mode)                                                                    \
-    WHEN(":half " mode "=1") "stored = narrow(center); spread = variance + square(center - stored);" \
+    WHEN(":half " mode "=1") "stored = narrow(center); n = count(rows);"                           \
+        "spread = narrow((variance + square(center - stored)) * n) / n;"                           \
         "center = " OR_ELSE("center", "stored") ";"                                                \
         "inverse = " OR_ELSE("inverse", "narrow(rsqrt(spread + eps))") ";"
 
