@@ -90,6 +90,7 @@ static Ref lower_triplet_margin(Builder *builder) {
 // clang-format off
 #define REDUCED ", Word{mean, sum, none} reduction=mean"
 #define PAIR "Tensor[...] input, Tensor[...] target"
+#define LABELLED "Tensor[...] input, Tensor[...]{constant} target"
 #define LOSS_BY(function, op, parameters, ...)                                                     \
     COMPOSITE_BY(function, op, parameters REDUCED, .dtypes = FLOATS, FUNCTIONAL(op), VARIES,       \
         __VA_ARGS__)
@@ -99,7 +100,7 @@ static Ref lower_triplet_margin(Builder *builder) {
 #define GAP "gap = abs(narrow(input - target));"
 #define WEIGHTED WHEN("weight") "narrow(loss) * weight" ALWAYS "loss"
 #define CLASSES                                                                                    \
-    "Tensor[N, C, ...] input, Index[N, ...] target, Tensor[C]{positive, constant}? weight=None, "            \
+    "Tensor[N, C, ...] input, Index[N, ...] target, Tensor[C]{positive, constant}? weight=None, "  \
     "Int{0, 1, -1} ignore_index=-100"
 
 static Op rows[] = {
@@ -109,10 +110,12 @@ static Op rows[] = {
         GAP "where(gap < beta, narrow(narrow(0.5 * gap) * gap) / beta, gap - narrow(0.5 * beta))"),
     PAIR_LOSS_BY(lower_huber, huber_loss, ", Number{0.5, 2.0, 0.1} delta=1.0",
         GAP "where(gap < delta, narrow(0.5 * gap) * gap, delta * narrow(gap - narrow(0.5 * delta)))"),
-    LOSS_BY(lower_loss, soft_margin_loss, "Tensor[...] input, Tensor[...]{constant} target",
+    LOSS_BY(lower_loss, soft_margin_loss, LABELLED,
         .body = "log1p(narrow(exp(narrow(-input * target))))", .variant = 2, .weight = 1),
-    PAIR_LOSS(hinge_embedding_loss, ", Number{0.0, 0.5, 2.0} margin=1.0",
-        "where(target != 1, maximum(narrow(margin - input), 0), 0) + where(target != -1, input, 0)"),
+    LOSS_BY(lower_loss, hinge_embedding_loss, LABELLED ", Number{0.0, 0.5, 2.0} margin=1.0",
+        .body = "where(target != 1, maximum(narrow(margin - input), 0), 0) +"
+                "where(target != -1, input, 0)",
+        .variant = 2, .weight = 1),
     LOSS_BY(lower_loss, margin_ranking_loss,
         "Tensor[...] input1, Tensor[...] input2, Tensor[...] target, Number{0.5, 1.0} margin=0",
         .body = "maximum(narrow(-target * narrow(input1 - input2)) + margin, 0)",
@@ -128,7 +131,8 @@ static Op rows[] = {
         "miss = narrow(narrow(target - 1) * maximum(narrow(log1p(-input)), -100));"
         "loss = miss - narrow(target * maximum(narrow(log(input)), -100));" WEIGHTED),
     PAIR_LOSS(binary_cross_entropy_with_logits,
-        ", Tensor[~...]{positive, constant}? weight=None, Tensor[~...]{positive, constant}? pos_weight=None",
+        ", Tensor[~...]{positive, constant}? weight=None, "
+        "Tensor[~...]{positive, constant}? pos_weight=None",
         "hit = narrow(" LOG_SIGMOID("input") ");"
         WHEN("pos_weight") "hit = narrow(hit * narrow(narrow(narrow(pos_weight - 1) * target) + 1));"
         ALWAYS "loss = narrow(narrow(1 - target) * input) - hit;" WEIGHTED),

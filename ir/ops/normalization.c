@@ -203,6 +203,8 @@ static Ref lower_distance(Builder *builder) {
     Shape shape = body_broadcast_shape(builder);
     BUILD_CHECK(builder, shape_elements(&shape) > 0, "the tensors may not be empty");
     body_let_exact(builder, "p");
+    if (build_real(builder, "p") == 0)
+        build_doubt_gradient(builder);
     unsigned all = (1U << shape.rank) - 1;
     if (!build_has(builder, "eps"))
         return rowwise_reduce_value(builder, build_expression(builder, "narrow(input - other)"),
@@ -225,25 +227,36 @@ static Ref lower_distance(Builder *builder) {
     WHEN(":half") "z - " OR_ELSE("log(total)", "narrow(log(narrow(total)))")                       \
     ALWAYS "z - log(total)"
 
+#define INVERSE "inverse = rsqrt(variance + eps);"
 // Folding turns the norm into one multiply-add for each element. It no longer cancels a constant
 // input exactly, and overflows at other values. Kernels fold the weight in too, or apply it after.
-#define AFFINE_NORM(adjustment)                                                                    \
-    "inverse = rsqrt(variance + eps);" adjustment                                                  \
+#define NORMALIZED                                                                                 \
     ALWAYS "gap = x - center; y = gap * inverse; scale = inverse;"                                 \
            "late = x * inverse - center * inverse;"                                                \
     WHEN("weight") "scale = inverse * weight; late = late * weight;"                               \
         "y = " OR_ELSE(OR_ELSE("y * weight", "gap * scale"), "gap * weight * inverse") ";"         \
-    WHEN("bias") "either(norm_folding, y + bias, "                                                 \
-        OR_ELSE("x * scale + (bias - center * scale)", "late + bias") ")"                          \
-    ALWAYS "y = either(norm_folding, y, " OR_ELSE("x * scale - center * scale", "late") ");"       \
-        EITHER_ZERO("y")
+    WHEN("bias") "y = either(norm_folding, y + bias, "                                             \
+        OR_ELSE("x * scale + (bias - center * scale)", "late + bias") ");"                         \
+    WHEN("!bias") "y = either(norm_folding, y, " OR_ELSE("x * scale - center * scale", "late") ");"\
+        "y = " EITHER_ZERO("y") ";"
+#define AFFINE_NORM INVERSE NORMALIZED ALWAYS "y"
+
 // The CPU's batch norm keeps the statistics of a 16-bit input in 16 bits, and takes the variance
-// about the rounded mean.
-#define STORED_STATISTICS(mode)                                                                    \
+// about the rounded mean. Where a tensor is strided, it also rounds after every operation.
+#define CHANNEL_NORM(mode)                                                                         \
+    INVERSE                                                                                        \
     WHEN(":half " mode "=1") "stored = narrow(center); n = count(rows);"                           \
-        "spread = narrow((variance + square(center - stored)) * n) / n;"                           \
+        "spread = narrow(narrow((variance + square(center - stored)) * n) / n);"                   \
         "center = " OR_ELSE("center", "stored") ";"                                                \
-        "inverse = " OR_ELSE("inverse", "narrow(rsqrt(spread + eps))") ";"
+        "inverse = " OR_ELSE("inverse", "narrow(rsqrt(spread + eps))") ";"                         \
+    WHEN(":half " mode "=0")                                                                       \
+        "inverse = " OR_ELSE("inverse", "narrow(1 / narrow(sqrt(narrow(variance + eps))))") ";"    \
+    NORMALIZED                                                                                     \
+    WHEN(":half") "staged = narrow(narrow(gap) * inverse);"                                        \
+    WHEN(":half weight") "staged = narrow(staged * weight);"                                       \
+    WHEN(":half bias") "staged = staged + bias;"                                                   \
+    WHEN(":half") OR_ELSE("y", "staged")                                                           \
+    ALWAYS "y"
 
 #define EPS "Number{1e-5, 1e-6, 1e-12, 0.001, 1.0}"
 #define CHANNELS_INPUT "Tensor[N, C, ...] input, "
@@ -257,7 +270,7 @@ static Op rows[] = {
     SOFTMAX(log_softmax, "x", LOG_SHARES, .weight = 3),
 
     COMPOSITE_BY(lower_trailing_norm, layer_norm, TRAILING "Tensor? bias=None, " EPS " eps=1e-5",
-        .body = AFFINE_NORM(""), .fit = fit_trailing_norm,
+        .body = AFFINE_NORM, .fit = fit_trailing_norm,
         .dtypes = FLOATS, FUNCTIONAL(layer_norm), VARIES, .weight = 5),
     COMPOSITE_BY(lower_trailing_norm, rms_norm, TRAILING EPS "? eps=None",
         .body = WHEN("!eps") "eps = epsilon;"
@@ -267,18 +280,18 @@ static Op rows[] = {
         .fit = fit_trailing_norm, .dtypes = FLOATS, FUNCTIONAL(rms_norm), VARIES, .weight = 3),
     COMPOSITE_BY(lower_group_norm, group_norm,
         CHANNELS_INPUT "Int{1, 2} num_groups, " AFFINE EPS " eps=1e-5",
-        .body = AFFINE_NORM(""), .fit = fit_group_norm,
+        .body = AFFINE_NORM, .fit = fit_group_norm,
         .dtypes = FLOATS, FUNCTIONAL(group_norm), VARIES, .weight = 5),
     COMPOSITE_BY(lower_batch_norm, batch_norm,
         CHANNELS_INPUT "Tensor[C]{constant}? running_mean, "
         "Tensor[C]{positive, constant}? running_var, " AFFINE
         "Bool training=False, " MOMENTUM EPS " eps=1e-5",
-        .body = AFFINE_NORM(STORED_STATISTICS("training")), .fit = fit_batch_norm,
+        .body = CHANNEL_NORM("training"), .fit = fit_batch_norm,
         .dtypes = FLOATS, .promotion = PROMOTE_FIRST, FUNCTIONAL(batch_norm), .weight = 5),
     COMPOSITE_BY(lower_instance_norm, instance_norm,
         "Tensor[N, C, L, ...] input, Tensor[C]? running_mean=None, Tensor[C]? running_var=None, "
         AFFINE "Bool use_input_stats=True, " MOMENTUM EPS " eps=1e-5",
-        .body = AFFINE_NORM(STORED_STATISTICS("use_input_stats")), .fit = fit_instance_norm,
+        .body = CHANNEL_NORM("use_input_stats"), .fit = fit_instance_norm,
         .dtypes = FLOATS, .promotion = PROMOTE_FIRST, FUNCTIONAL(instance_norm), .weight = 2),
 
     COMPOSITE_BY(rowwise_map, normalize,

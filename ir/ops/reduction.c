@@ -16,6 +16,8 @@ static Ref lower_vector_norm(Builder *builder) {
     const Shape *shape = &build_node(builder, "x")->layout.shape;
     BUILD_CHECK(builder, build_real(builder, "ord") >= 0 || shape_elements(shape) > 0,
                 "an empty tensor has no norm of negative order");
+    if (build_real(builder, "ord") == 0)
+        build_doubt_gradient(builder);
     return rowwise_reduce(builder);
 }
 
