@@ -27,6 +27,7 @@ static const Command COMMANDS[] = {
     {"list", command_list, "List the findings, the most serious first"},
     {"show", command_show, "Explain one finding, and say whether it is worth filing"},
     {"triage", command_triage, "Mark findings with a status, a note or a link"},
+    {"recheck", command_recheck, "Replay findings on another target or release"},
     {"export", command_export, "Write findings as graphs, scripts, issue drafts or tests"},
     {"report", command_report, "Write one self-contained HTML page"},
     {"merge", command_merge, "Join the databases of several machines"},

@@ -12,6 +12,7 @@ cli_sources = files(
   'main.c',
   'merge.c',
   'ops.c',
+  'recheck.c',
   'report.c',
   'show.c',
   'target_options.c',

@@ -16,6 +16,7 @@ sources += files(
   'minimize.c',
   'probe.c',
   'processes.c',
+  'recheck.c',
   'search.c',
   'sift.c',
   'status.c',

@@ -1,0 +1,171 @@
+// unfuse recheck: replays stored findings, on their own target or on another.
+#include "fuzz/recheck.h"
+#include "cli/findings.h"
+#include "report/terminal.h"
+
+#include <string.h>
+
+enum { KEY_TABLE = 0x100 };
+
+typedef struct {
+    Findings findings;
+    TargetOptions target;
+    bool table_only;
+} Options;
+
+static error_t parse_option(int key, char *text, struct argp_state *state) {
+    (void)text;
+    Options *options = state->input;
+    switch (key) {
+    case ARGP_KEY_INIT:
+        findings_share(&options->findings, 2, state);
+        state->child_inputs[2] = &options->target;
+        return 0;
+    case KEY_TABLE:
+        options->table_only = true;
+        return 0;
+    default:
+        return ARGP_ERR_UNKNOWN;
+    }
+}
+
+static const struct argp ARGP = {
+    .options = (const struct argp_option[]){{"table", KEY_TABLE, NULL, 0,
+                                             "Run nothing; show the results of earlier rechecks"},
+                                            {0}},
+    .parser = parse_option,
+    .args_doc = "[ID...]",
+    .doc = "Replay stored findings, and show a table of findings against versions. Without "
+           "--target, each runs on the target that found it. A finding that is gone there, in the "
+           "same release or a newer one, is marked fixed, and a fixed one that shows is reopened.\v"
+           "Examples:\n"
+           "  unfuse recheck --python ~/nightly/bin/python\n"
+           "  unfuse recheck --target torch --found-on native\n"
+           "  unfuse recheck --table",
+    .children = (const struct argp_child[]){{&DATABASE_ARGP}, {&FILTER_ARGP}, {&TARGET_ARGP}, {0}}};
+
+static void print_progress(size_t done, size_t count) {
+    fprintf(stderr, "replayed %zu of %zu\n", done, count);
+}
+
+// Options for one kind of target are left out for the findings of another.
+static TargetOptions options_for(const Options *options, const char *name) {
+    TargetOptions chosen = options->target;
+    if (chosen.target || chosen.worker)
+        return chosen;
+    if (strncmp(name, "native", strlen("native")) == 0)
+        return (TargetOptions){.target = name, .passes = chosen.passes};
+    chosen.target = name;
+    chosen.passes = NULL;
+    return chosen;
+}
+
+static bool replay_on(const Options *options, const char *name, json_t *group, Error *error) {
+    TargetOptions chosen = options_for(options, name);
+    Target *target = target_open(&chosen, error);
+    if (!target)
+        return *name ? error_prefix(error,
+                                    "for the findings of %s (--found-on leaves them out): ", name)
+                     : false;
+    fprintf(stderr, "%s: %s\n", target->name, target->versions);
+    if (target->warning)
+        fprintf(stderr, "warning: %s\n", target->warning);
+    bool ok = recheck_findings(options->findings.db, target, group, print_progress, error);
+    target->close(target);
+    return ok;
+}
+
+static bool replay(const Options *options, json_t *selected, Error *error) {
+    json_auto_t *groups = json_object();
+    size_t i;
+    json_t *finding, *group;
+    json_array_foreach (selected, i, finding) {
+        const char *name =
+            options->target.target || options->target.worker ? "" : field_text(finding, "target");
+        if (!json_object_get(groups, name))
+            json_object_set_new(groups, name, json_array());
+        json_array_append(json_object_get(groups, name), finding);
+    }
+    const char *name;
+    json_object_foreach (groups, name, group) {
+        if (!replay_on(options, name, group, error))
+            return false;
+    }
+    return true;
+}
+
+// Puts a finding's results in cells keyed by target and versions, and those keys in `columns`.
+static void fill_cells(json_t *finding, json_t *columns, Arena *arena) {
+    size_t i;
+    json_t *result;
+    json_array_foreach (json_object_get(finding, "rechecks"), i, result) {
+        const char *key = arena_format(arena, "%s, %s", field_text(result, "target"),
+                                       field_text(result, "versions"));
+        json_object_set(finding, key,
+                        json_object_get(result, field_is(result, "outcome", "changed")
+                                                    ? "verdict"
+                                                    : "outcome"));
+        if (!json_array_has(columns, key))
+            json_array_append_new(columns, json_string(key));
+    }
+}
+
+static void print_table(json_t *selected) {
+    Arena *arena = arena_new();
+    json_auto_t *keys = json_array();
+    for (size_t i = 0; i < json_array_size(selected); i++)
+        fill_cells(json_array_get(selected, i), keys, arena);
+    Column *columns = ARENA_ARRAY(arena, Column, json_array_size(keys) + 4);
+    int count = 0;
+    columns[count++] = (Column){"id", "ID"};
+    columns[count++] = (Column){"verdict", "VERDICT"};
+    columns[count++] = (Column){"status", "STATUS"};
+    for (size_t i = 0; i < json_array_size(keys); i++) {
+        Column column = {json_string_value(json_array_get(keys, i)),
+                         arena_format(arena, "[%zu]", i + 1)};
+        terminal_print_block(arena_format(arena, "%s %s", column.heading, column.key), "", stdout);
+        columns[count++] = column;
+    }
+    columns[count++] = (Column){"title", "TITLE"};
+    fputs(json_array_size(keys) ? "\n" : "", stdout);
+    terminal_print_table(selected, columns, count, "", stdout);
+    arena_free(arena);
+}
+
+static void print_changes(const json_t *selected) {
+    int fixed = 0, reopened = 0;
+    for (size_t i = 0; i < json_array_size(selected); i++) {
+        fixed += field_is(json_array_get(selected, i), "marked", "fixed");
+        reopened += field_is(json_array_get(selected, i), "marked", "new");
+    }
+    printf("\n%d marked fixed, %d reopened.\n", fixed, reopened);
+}
+
+static bool recheck(const Options *options, Error *error) {
+    const Findings *findings = &options->findings;
+    json_auto_t *selected = findings_select(findings, 0, error);
+    if (!selected || (!options->table_only && !replay(options, selected, error)))
+        return false;
+    for (size_t i = 0; i < json_array_size(selected); i++)
+        if (!db_add_details(findings->db, json_array_get(selected, i), error))
+            return false;
+    if (findings->json) {
+        print_json(selected);
+    } else if (json_array_size(selected) == 0) {
+        fputs("No finding to recheck.\n", stderr);
+    } else {
+        print_table(selected);
+        if (!options->table_only)
+            print_changes(selected);
+    }
+    return true;
+}
+
+int command_recheck(int argc, char **argv) {
+    Options options = {0};
+    argp_parse(&ARGP, argc, argv, 0, NULL, &options);
+    Error error;
+    bool ok = findings_open(&options.findings, options.table_only ? DB_READ : DB_WRITE, &error) &&
+              recheck(&options, &error);
+    return findings_close(&options.findings, ok, &error);
+}
