@@ -6,8 +6,8 @@
 // Identities and annihilators come first, and often: they are what compilers fold.
 static const double COMMON_REALS[] = {0,  1,    1,   -1,  0.5, 2,    -0.0, 3,
                                       -2, -0.5, 1.5, 0.1, 1.1, 1e-6, 2.5,  0.3};
-static const double RARE_REALS[] = {INFINITY, -INFINITY, INFINITY, -INFINITY, NAN,    1e-8,
-                                    1e-20,    1e-40,     1e20,     -1e30,     3e38,   65504,
+static const double RARE_REALS[] = {HUGE_VAL, -HUGE_VAL, HUGE_VAL, -HUGE_VAL, (double)NAN, 1e-8,
+                                    1e-20,    1e-40,     1e20,     -1e30,     3e38,        65504,
                                     1e5,      100,       -7.7,     16777217,  1.0 / 3};
 static const int64_t COMMON_INTEGERS[] = {0, 0, 1, 1, -1, 2, 2, 3, -2, -3, 4, 5, 7};
 

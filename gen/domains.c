@@ -28,7 +28,7 @@ void values_keep_range(const Fill *fill, Range range) {
 }
 
 Range values_range(const Fill *fill) {
-    double low = INFINITY, high = -INFINITY;
+    double low = HUGE_VAL, high = -HUGE_VAL;
     for (int64_t i = 0; i < fill->count; i++) {
         double value = dtype_as_double(fill->dtype, fill->cells[i]);
         if (isfinite(value)) {

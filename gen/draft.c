@@ -248,7 +248,9 @@ Graph *draft_finish(Draft *draft, Arena *arena) {
     int count = choose_outputs(draft, outputs);
     if (count == 0)
         return NULL;
-    if (draft->style.theme == THEME_GRADIENT)
+    Theme theme = draft->style.theme;
+    bool may_train = theme == THEME_DYNAMIC || theme == THEME_SIZES || theme == THEME_AUTOCAST;
+    if (theme == THEME_GRADIENT || (may_train && random_chance(draft->random, 0.25)))
         count = draft_add_gradients(draft, outputs, count);
     Error error;
     if (!graph_finish(draft->graph, outputs, count, &error))

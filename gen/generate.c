@@ -3,7 +3,7 @@
 
 #include "ir/edit.h"
 
-enum { GRAPH_ATTEMPTS = 24 };
+enum { GRAPH_ATTEMPTS = 24, TEMPLATE_ROOM = 2 };
 
 // Adds ops until there are `op_count`, or until it is clear that none will fit.
 static void grow(Draft *draft, int op_count) {
@@ -20,11 +20,11 @@ static void fill_graph(Draft *draft) {
     Random *random = draft->random;
     int op_count = draft->style.op_count;
     // At the start a template has inputs as its operands, and later computed ones.
-    for (double chance = 0.6;
-         graph_op_count(draft->graph) < op_count && random_chance(random, chance); chance = 0.5) {
+    while (op_count - graph_op_count(draft->graph) >= TEMPLATE_ROOM &&
+           random_chance(random, 0.58)) {
         int done = graph_op_count(draft->graph);
         if (random_chance(random, 0.4))
-            grow(draft, done + random_below(random, op_count - done - 2));
+            grow(draft, done + random_below(random, op_count - done - TEMPLATE_ROOM));
         draft_add_template(draft);
     }
     grow(draft, op_count);

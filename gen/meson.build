@@ -1,6 +1,7 @@
 sources += files(
   'arguments.c',
   'calls.c',
+  'crossover.c',
   'domains.c',
   'draft.c',
   'generate.c',
@@ -9,6 +10,7 @@ sources += files(
   'mutate.c',
   'operands.c',
   'pattern.c',
+  'replay.c',
   'sizes.c',
   'specials.c',
   'style.c',

@@ -17,8 +17,8 @@ typedef struct {
     Shape rest; // what `...` stands for
 } Bindings;
 
-// Whether a shape suits the pattern of one of the call's parameters. Only if so are its sizes
-// bound.
-bool pattern_match(const char *pattern, const Call *call, const Shape *shape, Bindings *bindings);
+// Whether a shape suits the pattern `text` of one of the call's parameters. Only if so are its
+// sizes bound.
+bool pattern_match(const char *text, const Call *call, const Shape *shape, Bindings *bindings);
 // A shape that suits the pattern. It binds nothing.
-Shape pattern_draw(Draft *draft, const char *pattern, const Call *call, const Bindings *bindings);
+Shape pattern_draw(Draft *draft, const char *text, const Call *call, const Bindings *bindings);

@@ -96,60 +96,63 @@ static Arguments read_arguments(Reader *reader) {
 
 static Arg node_arg(int node) { return node == NO_NODE ? NONE_ARG : TENSOR_ARG(node); }
 
-static Arg make_input(Draft *draft, const Arg *rank, const Arg *unused) {
-    (void)unused;
-    Shape shape = draft_draw_shape(draft, rank->kind == ARG_INT ? (int)rank->integer : -1);
+static Node node_of(const Draft *draft, const Argument *argument) {
+    return draft->graph->nodes[argument->value.node];
+}
+
+static int rank_asked(const Argument *argument) {
+    return argument->value.kind == ARG_INT ? (int)argument->value.integer : -1;
+}
+
+static Arg make_input(Draft *draft, const Argument *arguments) {
+    Shape shape = draft_draw_shape(draft, rank_asked(arguments));
     return node_arg(draft_add_input(draft, draft->style.dtype, &shape, RANGE_ANY));
 }
 
-static Arg make_tensor(Draft *draft, const Arg *rank, const Arg *unused) {
-    int node = draft_pick_node(draft, NULL);
-    if (node != NO_NODE &&
-        (rank->kind != ARG_INT || draft->graph->nodes[node].layout.shape.rank == rank->integer))
+static Arg make_tensor(Draft *draft, const Argument *arguments) {
+    int node = draft_pick_node(draft, NULL), rank = rank_asked(arguments);
+    if (node != NO_NODE && (rank < 0 || draft->graph->nodes[node].layout.shape.rank == rank))
         return TENSOR_ARG(node);
-    return make_input(draft, rank, unused);
+    return make_input(draft, arguments);
 }
 
-static Arg make_like(Draft *draft, const Arg *model, const Arg *unused) {
-    (void)unused;
-    Node node = draft->graph->nodes[model->node];
+static Arg make_like(Draft *draft, const Argument *arguments) {
+    Node model = node_of(draft, arguments);
     DType dtype;
-    if (!draft_draw_dtype(draft, DTYPE_BIT(node.dtype), false, &dtype))
+    if (!draft_draw_dtype(draft, DTYPE_BIT(model.dtype), false, &dtype))
         return NONE_ARG;
-    return node_arg(draft_add_input(draft, dtype, &node.layout.shape, RANGE_ANY));
+    return node_arg(draft_add_input(draft, dtype, &model.layout.shape, RANGE_ANY));
 }
 
-static Arg make_turned(Draft *draft, const Arg *model, const Arg *unused) {
+static Arg make_turned(Draft *draft, const Argument *arguments) {
     double strided = draft->style.strided;
     draft->style.strided = 1;
-    Arg input = make_like(draft, model, unused);
+    Arg input = make_like(draft, arguments);
     draft->style.strided = strided;
     return input;
 }
 
-static Arg make_number(Draft *draft, const Arg *unused, const Arg *unused_too) {
-    (void)unused, (void)unused_too;
+static Arg make_number(Draft *draft, const Argument *arguments) {
+    (void)arguments;
     Arg number = draft_draw_number(draft, draft->style.dtype);
     return draft->style.theme == THEME_SCALARS ? draft_scalar_input(draft, number) : number;
 }
 
-static Arg make_dim(Draft *draft, const Arg *tensor, const Arg *unused) {
-    (void)unused;
-    return INT_ARG(
-        random_below(draft->random, draft->graph->nodes[tensor->node].layout.shape.rank));
+static Arg make_dim(Draft *draft, const Argument *arguments) {
+    return INT_ARG(random_below(draft->random, node_of(draft, arguments).layout.shape.rank));
 }
 
-static Arg make_again(Draft *draft, const Arg *result, const Arg *operand) {
-    Call call = draft->graph->nodes[result->node].call;
+// An optional statement that was left out stands for an input, and repeating it does nothing.
+static Arg make_again(Draft *draft, const Argument *arguments) {
+    Call call = node_of(draft, arguments).call;
     if (!call.op || call.args[0].kind != ARG_TENSOR)
-        return *operand;
-    call.args[0] = *operand;
+        return arguments[1].value;
+    call.args[0] = arguments[1].value;
     return node_arg(draft_try_call(draft, &call, true));
 }
 
-static Arg make_next(Draft *draft, const Arg *result, const Arg *unused) {
-    (void)unused;
-    Call call = draft->graph->nodes[result->node].call;
+static Arg make_next(Draft *draft, const Argument *arguments) {
+    Call call = node_of(draft, arguments).call;
     if (!call.op || call.op->results == 0)
         return NONE_ARG;
     call.pick++;
@@ -160,7 +163,7 @@ static Arg make_next(Draft *draft, const Arg *result, const Arg *unused) {
 
 typedef struct {
     const char *name;
-    Arg (*make)(Draft *draft, const Arg *first, const Arg *second);
+    Arg (*make)(Draft *draft, const Argument *arguments);
 } Builtin;
 
 static const Builtin BUILTINS[] = {
@@ -242,7 +245,7 @@ static Arg read_call(Reader *reader, Arg *first) {
     if (first->kind == ARG_TENSORS)
         *first = TENSOR_ARG((int)first->items[0]);
     if (builtin)
-        return builtin->make(draft, &arguments.items[0].value, &arguments.items[1].value);
+        return builtin->make(draft, arguments.items);
     if (!op || (writes && !op->has_in_place && !op->only_in_place))
         return NONE_ARG;
     Wish wish = make_wish(draft, op, &arguments);

@@ -21,10 +21,11 @@ Theme theme_of_graph(const Graph *graph) {
         [THEME_DYNAMIC] = TRAIT_DYNAMIC,     [THEME_SCALARS] = TRAIT_SCALAR_INPUT,
         [THEME_SIZES] = TRAIT_EARLIER_SIZES, [THEME_ALIASING] = TRAIT_EARLIER_ALIASING,
     };
-    for (int theme = THEME_PLAIN + 1; theme < THEME_COUNT; theme++)
+    // Other themes may come with gradients, so those count last.
+    for (int theme = THEME_GRADIENT + 1; theme < THEME_COUNT; theme++)
         if (traits & TRAIT_BIT(signs[theme]))
             return (Theme)theme;
-    return THEME_PLAIN;
+    return traits & TRAIT_BIT(signs[THEME_GRADIENT]) ? THEME_GRADIENT : THEME_PLAIN;
 }
 
 static const Op *find_gradient_op(const Draft *draft) {

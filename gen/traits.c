@@ -1,6 +1,8 @@
 // Tells what a graph exercises besides its ops and dtypes.
 #include "gen/gen.h"
 
+#include <string.h>
+
 // From about here on, compilers split reductions and run loops in parallel.
 enum { LARGE_ELEMENTS = 8192 };
 
@@ -142,9 +144,10 @@ static Traits override_traits(const Graph *graph, const Override *override) {
 }
 
 Traits graph_traits(const Graph *graph) {
+    const char *dynamic = graph_setting(graph, "torch.dynamic");
     Traits traits = output_traits(graph) |
                     when(graph_setting(graph, "autocast") != NULL, TRAIT_AUTOCAST) |
-                    when(graph_setting(graph, "torch.dynamic") != NULL, TRAIT_DYNAMIC);
+                    when(dynamic && strcmp(dynamic, "True") == 0, TRAIT_DYNAMIC);
     for (int i = 0; i < graph->node_count; i++)
         traits |= node_traits(graph, i);
     for (int i = 0; i < graph->earlier_call_count; i++)

@@ -236,7 +236,7 @@ static Cell poison(const Fill *fill) {
         return random_chance(fill->random, 0.6) ? core_special(fill)
                                                 : specials_edge(fill->dtype, fill->random);
     double largest = DTYPES[fill->dtype].largest;
-    const double worst[] = {NAN, NAN, INFINITY, -INFINITY, largest, -largest};
+    const double worst[] = {(double)NAN, (double)NAN, HUGE_VAL, -HUGE_VAL, largest, -largest};
     return (Cell){.f = worst[random_below(fill->random, COUNT_OF(worst))]};
 }
 
