@@ -44,3 +44,4 @@ if cc.get_id() == 'clang'
 endif
 
 executable('store_repros', 'store_repros.c', dependencies: core)
+executable('planted_campaign', 'planted_campaign.c', dependencies: core)

@@ -1,0 +1,82 @@
+"""`check` and `reduce` on graph files."""
+
+import pytest
+
+HOST = ("--target", "native:cpu")
+AGREES = "unfuse 1\nx = f32[2] {1, 2}\ny = neg(x)\nreturn y\n"
+
+
+@pytest.mark.parametrize(
+    ("name", "origin", "amplifier", "cause"),
+    [
+        ("conv_near_max", "conv2d", "conv2d", "tf32"),
+        ("norm_chain", "group_norm", "log", None),
+        ("select_divide", "conv2d", "div", "tf32"),
+        ("srgan_overflow", "conv2d", "conv2d", None),
+    ],
+)
+def test_the_founding_reports_that_are_no_fault(unfuse, repo, name, origin, amplifier, cause):
+    [verdict] = unfuse.json("check", *HOST, repo / "corpus" / f"{name}.graph", status=1)
+    assert verdict["verdict"] == "unstable"
+    assert (verdict["origin"], verdict["amplifier"]) == (origin, amplifier)
+    assert verdict["cause"] == cause or (not cause and verdict["cause"] != "compiler")
+
+
+def test_beta_zero_is_a_miscompile_of_the_algebra_pass(unfuse, repo):
+    graph = repo / "corpus" / "beta_zero.graph"
+    assert unfuse.json("check", *HOST, graph)[0]["verdict"] in ("agree", "noise")
+    [verdict] = unfuse.json("check", *HOST, "--passes", "+algebra", graph, status=1)
+    assert [verdict[key] for key in ("verdict", "symptom", "cause")] == [
+        "miscompile",
+        "nan",
+        "algebra",
+    ]
+
+
+def test_a_loose_envelope_does_not_hide_a_fault(unfuse):
+    # The sum may come out as anything from -Inf to NaN, so 0 times it may be 0 or NaN. On the value
+    # that it really has, only NaN is right.
+    text = """unfuse 1
+        x = f32[1, 3] {3e38, 3e38, -3e38}
+        s = sum(x, dim=1)
+        y = mul(s, 0)
+        return y"""
+    [verdict] = unfuse.json(
+        "check", *HOST, "--passes", "+algebra", unfuse.write("a.graph", text), status=1
+    )
+    assert (verdict["verdict"], verdict["ops"]) == ("miscompile", ["mul"])
+
+
+def test_a_wrong_file_is_located_and_the_others_still_run(unfuse):
+    unfuse.write("bad.graph", AGREES.replace("neg", "negg"))
+    unfuse.write("good.graph", AGREES)
+    result = unfuse("check", *HOST, "bad.graph", "good.graph", status=2)
+    assert "bad.graph:3:5" in result.stderr
+    assert "neg" in result.stderr
+    assert result.stdout == "good.graph: agree on native:cpu\n"
+
+
+def test_values_that_eager_rejects_are_an_error(unfuse):
+    text = "unfuse 1\nx = i32[2] {1, 0}\ny = floor_divide(x, x)\nreturn y\n"
+    assert "eager rejects" in unfuse("check", unfuse.write("a.graph", text), status=2).stderr
+
+
+def test_reduce_writes_a_graph_that_still_fails(unfuse, repo):
+    graph = repo / "corpus" / "beta_zero.graph"
+    unfuse("reduce", *HOST, "--passes", "+algebra", graph, "-o", "small.graph")
+    [verdict] = unfuse.json("check", *HOST, "small.graph", status=1)
+    assert (verdict["verdict"], len(verdict["ops"]), verdict["elements"]) == ("miscompile", 1, 3)
+    assert "exists" in unfuse("reduce", *HOST, graph, "-o", "small.graph", status=2).stderr
+
+
+def test_reduce_stores_a_finding_once(unfuse, repo):
+    for _ in range(2):
+        unfuse("reduce", *HOST, repo / "corpus" / "conv_near_max.graph", "--db", "unfuse.db")
+    [finding] = unfuse.json("list")
+    assert (finding["ops"], finding["cause"], finding["hits"]) == (["conv2d"], "tf32", 2)
+
+
+def test_reduce_refuses_a_graph_that_agrees(unfuse):
+    result = unfuse("reduce", *HOST, unfuse.write("a.graph", AGREES), "-o", "out", status=2)
+    assert "nothing to reduce" in result.stderr
+    assert not (unfuse.folder / "out").exists()
