@@ -2,6 +2,8 @@ test_libraries = [core, dependency('cmocka'), dependency('mpfr')]
 
 # Each is tests/unit/test_NAME.c.
 unit_tests = [
+  'graph',
+  'known',
   'number',
   'text',
   'arithmetic_ops',

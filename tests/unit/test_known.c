@@ -1,0 +1,100 @@
+// Recognising a known fault without a compile: what a trigger claims, and what it leaves alone.
+#include "fuzz/known.h"
+#include "ir/text.h"
+
+#include <setjmp.h>
+#include <stdarg.h>
+#include <string.h>
+
+#include <cmocka.h>
+
+static Arena *arena;
+
+static Graph *parse(const char *lines) {
+    Error error;
+    const char *text = arena_format(arena, "unfuse 1\n%s\n", lines);
+    Graph *graph = graph_parse(text, strlen(text), "test", NULL, arena, &error);
+    if (!graph)
+        fail_msg("%s", error.message);
+    return graph;
+}
+
+static Failure wrong_at(int observation, int64_t element) {
+    return (Failure){VERDICT_MISCOMPILE, SYMPTOM_VALUE, .observation = observation,
+                     .element = element};
+}
+
+// Through JSON, as a later campaign would get it.
+static Known knowing(const char *repro, Failure failure) {
+    Trigger trigger = trigger_from_repro(parse(repro), &failure, NULL);
+    json_auto_t *json = trigger_to_json(&trigger);
+    assert_true(trigger_from_json("0123456789abcdef", json, &trigger));
+    Known known = {arena};
+    known_add(&known, &trigger);
+    return known;
+}
+
+static bool claims(Known *known, const char *lines, Failure failure) {
+    return known_fault_in(known, parse(lines), &failure) != NULL;
+}
+
+static void a_trigger_claims_only_what_depends_on_its_values(void **state) {
+    (void)state;
+    Known known = knowing("x = f32[1] {1e-30}\ny = erf(x)\nreturn y", wrong_at(0, 0));
+    const char *graph = "x = f32[2, 2] {1, 2e-31, 3, 4}\ne = erf(x)\nt = transpose(e, 0, 1)\n"
+                        "s = sum(t, dim=1)\nn = neg(x)\nreturn t, s, n";
+    assert_true(claims(&known, graph, wrong_at(0, 2)));
+    assert_false(claims(&known, graph, wrong_at(0, 1)));
+    assert_true(claims(&known, graph, wrong_at(1, 1)));
+    assert_false(claims(&known, graph, wrong_at(1, 0)));
+    assert_false(claims(&known, graph, wrong_at(2, 1)));
+    assert_false(claims(&known, "x = f32[1] {1e30}\ny = erf(x)\nreturn y", wrong_at(0, 0)));
+}
+
+static void a_trigger_needs_the_arguments_of_its_repro(void **state) {
+    (void)state;
+    const char *inputs = "c = f32[1] {nan}\na = f32[1, 1] {1}\n";
+    Known known = knowing(arena_format(arena, "%sy = addmm(c, a, a, beta=0)\nreturn y", inputs),
+                          wrong_at(0, 0));
+    const char *calls[] = {"addmm(c, a, a, beta=0, alpha=2)", "addmm(c, a, a, beta=2)",
+                           "addmm(a, a, a, beta=0)"};
+    for (int i = 0; i < COUNT_OF(calls); i++)
+        assert_int_equal(claims(&known, arena_format(arena, "%sy = %s\nreturn y", inputs, calls[i]),
+                                wrong_at(0, 0)),
+                         i == 0);
+}
+
+static void a_pattern_needs_all_its_ops_in_order(void **state) {
+    (void)state;
+    Known known = knowing("x = f32[1] {1}\ne = exp(x)\ny = log(e)\nreturn y", wrong_at(0, 0));
+    assert_true(claims(&known, "x = f32[1] {2}\ne = exp(x)\nn = abs(e)\ny = log(n)\nreturn y",
+                       wrong_at(0, 0)));
+    assert_false(
+        claims(&known, "x = f32[1] {2}\nl = log(x)\ny = exp(l)\nreturn y", wrong_at(0, 0)));
+}
+
+static void exceptions_are_alike_whatever_their_numbers(void **state) {
+    (void)state;
+    const char *messages[] = {"KeyError: buf12 has size 4\nline 1",
+                              "KeyError: buf3 has size 17\nother", "TypeError: buf3 has size 17"};
+    Failure failures[COUNT_OF(messages)];
+    for (int i = 0; i < COUNT_OF(messages); i++)
+        failures[i] = failure_of(
+            &(Case){.eager = &(Result){RUN_OK}, .fused = &(Result){RUN_RAISED, messages[i]}},
+            &(Judgement){VERDICT_CRASH, SYMPTOM_EXCEPTION});
+    assert_true(failure_alike(&failures[0], &failures[1]));
+    assert_false(failure_alike(&failures[1], &failures[2]));
+}
+
+int main(void) {
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(a_trigger_claims_only_what_depends_on_its_values),
+        cmocka_unit_test(a_trigger_needs_the_arguments_of_its_repro),
+        cmocka_unit_test(a_pattern_needs_all_its_ops_in_order),
+        cmocka_unit_test(exceptions_are_alike_whatever_their_numbers),
+    };
+    arena = arena_new();
+    int failed = cmocka_run_group_tests(tests, NULL, NULL);
+    arena_free(arena);
+    return failed;
+}
