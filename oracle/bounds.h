@@ -20,10 +20,10 @@ Bounds *bounds_new(const Graph *graph, Rewrites profile, Arena *arena);
 void bounds_bind(Bounds *bounds, const void *set);
 
 // One envelope for each element, valid until the next bind. An opaque step may be anything.
-const Envelope *bounds_of(Bounds *bounds, Ref step);
+const Envelope *bounds_of(Bounds *bounds, Ref target);
 // For a STEP_VIEW, the position in its operand of each element; NULL if each stays where it is.
-const int32_t *bounds_view_positions(Bounds *bounds, Ref step);
+const int32_t *bounds_view_positions(Bounds *bounds, Ref ref);
 // A step's operand, or NO_REF if it has none there or the profile lacks that rewrite.
-Ref bounds_operand(const Bounds *bounds, Ref step, int index);
+Ref bounds_operand(const Bounds *bounds, Ref ref, int index);
 // The buffer of an input node, in the set that is bound.
 const void *bounds_input(const Bounds *bounds, int node);

@@ -16,8 +16,8 @@ struct Judge {
 };
 
 // Whether a result has the dtype and shape that the graph predicts, so that envelopes apply to it.
-bool judge_is_modelled(const Judge *judge, Ref step, const Observed *observed);
+bool judge_is_modelled(const Judge *judge, Ref ref, const Observed *observed);
 // The yardstick for a step's values as they were observed.
 Yardstick judge_yardstick(const Judge *judge, Ref step, const Observed *observed);
 // The yardstick for a step's envelopes.
-Yardstick judge_step_yardstick(Judge *judge, Ref step);
+Yardstick judge_step_yardstick(Judge *judge, Ref ref);

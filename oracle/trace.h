@@ -12,7 +12,7 @@ typedef struct {
 
 // An `element` of -1 starts from all of them. With `uncertain_only` it stops at an element whose
 // envelope is one value, since no difference between correct results can come from there.
-Trace trace_element(Judge *judge, Ref step, int64_t element, bool uncertain_only, Arena *arena);
+Trace trace_element(Judge *judge, Ref start, int64_t element, bool uncertain_only, Arena *arena);
 
 // The first element of a step that has been reached and whose envelope is loose, or -1.
 int64_t trace_loose_element(Judge *judge, const Trace *trace, Ref step);

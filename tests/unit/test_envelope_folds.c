@@ -260,7 +260,7 @@ static void test_exact_folds_are_one_value(void **state) {
     expect_only(reduce(FOLD_SUM, ROW(-HUGE_VAL, HUGE_VAL)), (double)NAN);
     expect_only(reduce(FOLD_PROD, ROW(3, -5, 0.25)), -3.75);
     expect_only(reduce(FOLD_PROD, ROW(3, -5, 0)), -0.0);
-    expect_only(reduce(FOLD_MAX, ROW(3, NAN, 4)), (double)NAN);
+    expect_only(reduce(FOLD_MAX, ROW(3, (double)NAN, 4)), (double)NAN);
     expect_only(dot(ROW(1, 2, 3), ROW(4, -5, 6), NULL, 0.5, false), 6);
     expect_only(dot(ROW(0, 2), ROW(HUGE_VAL, 3), NULL, 1, false), (double)NAN);
     expect_text(DTYPE_F32, dot(ROW(0, 2), ROW(HUGE_VAL, 0), NULL, 1, true), "0.0 or nan");

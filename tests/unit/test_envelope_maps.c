@@ -207,12 +207,18 @@ static void test_special_results_are_exact(void **state) {
         double a, b;
         const char *text;
     } CASES[] = {
-        {"sin", -0.0, 0, "-0.0"},   {"log", 0, 0, "-inf"},
-        {"log", 1, 0, "0.0"},       {"sqrt", -1, 0, "nan"},
-        {"exp", -200, 0, "0.0"},    {"exp", 200, 0, "inf"},
-        {"add", -0.0, 0, "0.0"},    {"mul", HUGE_VAL, 0, "nan"},
-        {"atanh", -1, 0, "-inf"},   {"maximum", -0.0, 0, "-0.0 or 0.0"},
-        {"maximum", NAN, 0, "nan"}, {"minimum", -0.0, 1, "-0.0"},
+        {"sin", -0.0, 0, "-0.0"},
+        {"log", 0, 0, "-inf"},
+        {"log", 1, 0, "0.0"},
+        {"sqrt", -1, 0, "nan"},
+        {"exp", -200, 0, "0.0"},
+        {"exp", 200, 0, "inf"},
+        {"add", -0.0, 0, "0.0"},
+        {"mul", HUGE_VAL, 0, "nan"},
+        {"atanh", -1, 0, "-inf"},
+        {"maximum", -0.0, 0, "-0.0 or 0.0"},
+        {"maximum", (double)NAN, 0, "nan"},
+        {"minimum", -0.0, 1, "-0.0"},
     };
     for (int i = 0; i < COUNT_OF(CASES); i++) {
         Envelope result = bound_values(CASES[i].formula, DTYPE_F32, 0, CASES[i].a, CASES[i].b);

@@ -101,7 +101,7 @@ static const char CHAIN[] = "x = f32[3] {nan, 2, 3}\nh = relu(x)\ny = add(h, 9)\
 
 static void test_miscompile_says_what_is_allowed(void **state) {
     Trial *trial = trial_new(*state, CHAIN, DEFAULT_PASSES);
-    Probe *probes = probe_with(trial, (double[]){NAN, NAN}, (double[]){0, 9}, 2);
+    Probe *probes = probe_with(trial, (double[]){(double)NAN, (double)NAN}, (double[]){0, 9}, 2);
     put(trial->fused.observed, 2, 13);
     Explanation explanation = explain(trial, "miscompile", probes);
     assert_string_equal(explanation.headline, "9.0, eager gives nan");
