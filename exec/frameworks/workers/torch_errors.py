@@ -32,7 +32,7 @@ def causes(error: BaseException) -> list[BaseException]:
             inner = last.__context__
         if inner is None and type(last).__name__ == "LoweringException":
             inner = last.__context__
-        if not isinstance(inner, BaseException) or inner in chain:
+        if not isinstance(inner, BaseException) or inner in chain or is_cpp_error(last):
             return chain
         chain.append(inner)
 
