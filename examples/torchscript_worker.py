@@ -40,7 +40,9 @@ def make_buffers(call: Json, block: bytearray) -> list[torch.Tensor]:
         dtype = getattr(torch, buffer["dtype"])
         count = buffer["size"] // dtype.itemsize
         if count:
-            buffers.append(torch.frombuffer(block, dtype=dtype, count=count, offset=buffer["start"]))
+            buffers.append(
+                torch.frombuffer(block, dtype=dtype, count=count, offset=buffer["start"])
+            )
         else:
             buffers.append(torch.empty(0, dtype=dtype))
     return buffers
@@ -109,7 +111,12 @@ def answer(request: Json, payload: bytes, programs: dict[int, Program]) -> tuple
     match request["request"]:
         case "hello":
             versions = f"torch {torch.__version__}"
-            return {"protocol": 1, "name": "torchscript", "device": "cpu", "versions": versions}, b""
+            return {
+                "protocol": 1,
+                "name": "torchscript",
+                "device": "cpu",
+                "versions": versions,
+            }, b""
         case "load":
             try:
                 programs[request["id"]] = Program(request, payload)

@@ -144,7 +144,8 @@ static void test_deaths_are_traced_to_their_graph_and_set(void **state) {
 static void test_views_writes_and_gradients_are_observed(void **state) {
     (void)state;
     Trial trial = {0};
-    add_graph(&trial, parse("x = f32[2, 3] {1, 2, 3, 4, 5, 6}\nv = t(x)\nw = mul_(v, 2)\nreturn w"));
+    add_graph(&trial,
+              parse("x = f32[2, 3] {1, 2, 3, 4, 5, 6}\nv = t(x)\nw = mul_(v, 2)\nreturn w"));
     add_graph(&trial, parse("x = f32[1] {3}\ng = f32[1] {5}\ny = mul(x, x)\nd = grad(y, x, g)\n"
                             "return d"));
     add_graph(&trial, parse("torch = f32[2] {1, 9}\nlambda = sort(torch)[1]\nF = sort(torch)[0]\n"
@@ -205,8 +206,8 @@ static void test_inductor_builds_a_pack_of_several_kernels(void **state) {
 
 static void test_an_inductor_error_is_traced_to_its_graph(void **state) {
     (void)state;
-    Trial trial = run_ops("set inductor.cpp.inject_relu_bug_TESTING_ONLY = compile_error",
-                          "sin relu");
+    Trial trial =
+        run_ops("set inductor.cpp.inject_relu_bug_TESTING_ONLY = compile_error", "sin relu");
     assert_sine(&trial, 0);
     assert_failure(&trial.results[1][0], RUN_RAISED, "CppCompileError: ");
     release(&trial);

@@ -259,7 +259,8 @@ static void print_node(const Printer *printer, int index) {
         value = arena_format(printer->arena, "%s[%d]", value, node->call.pick);
     // Autograd promises neither the strides of a gradient nor storage of its own.
     if (is_outside_row(node))
-        value = arena_format(printer->arena, "%s.clone(memory_format=torch.contiguous_format)", value);
+        value =
+            arena_format(printer->arena, "%s.clone(memory_format=torch.contiguous_format)", value);
     if (printer->style.widened && rounds_result(printer->graph, node)) {
         if (node->call.in_place)
             value = nudged(printer, "nudge_", value, node->dtype);

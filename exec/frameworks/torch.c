@@ -132,7 +132,8 @@ int torch_suspects(const json_t *info, const Graph *graph, Suspect *suspects,
         }
         suspects[count] = STAGES[count];
     }
-    if (graph_setting(graph, "torch.dynamic") || graph->earlier_call_count > 0)
+    const char *dynamic = graph_setting(graph, "torch.dynamic");
+    if (dynamic ? strcmp(dynamic, "false") != 0 : graph->earlier_call_count > 0)
         suspects[count++] = (Suspect){{"torch.dynamic", "false"}, "dynamic_shapes"};
     if (strcmp(*fallback, "inductor") != 0)
         return count;

@@ -155,6 +155,23 @@ def test_the_cache_keeps_to_its_budget(tmp_path, repo, monkeypatch):
     assert [file.name for file in tmp_path.iterdir()] == ["0.so"]  # a job may be about to load it
 
 
+def test_a_file_that_a_killed_job_was_building_is_removed(tmp_path, repo, monkeypatch):
+    monkeypatch.syspath_prepend(repo / "exec" / "frameworks")
+    from workers import cache
+
+    killed, live = tmp_path / "killed.so", tmp_path / "live.so"
+    if (pid := os.fork()) == 0:
+        with cache.building(tmp_path, str(killed)):
+            killed.touch()
+            os.kill(os.getpid(), signal.SIGKILL)
+    os.waitpid(pid, 0)
+    assert killed.exists()
+    with cache.building(tmp_path, str(live)):
+        live.touch()
+        cache.remove_unfinished(tmp_path)
+    assert list(tmp_path.iterdir()) == [live]
+
+
 # A name, a symptom, an input, and the lines that lead from x to y.
 FAULTS = [
     ("tiny", "value", "f32[3] {3e-8, 0.5, nan}", "y = erf(x)"),
@@ -193,7 +210,7 @@ def status(*arguments):
     return process.exitcode
 
 torch.compile(lambda x: x + 1, backend="eager")(torch.ones(1))
-print(json.dumps({script: [status(script, "on"), status(script, "off")] for script in sys.argv[1:]}))
+print(json.dumps({file: [status(file, "on"), status(file, "off")] for file in sys.argv[1:]}))
 """
 
 

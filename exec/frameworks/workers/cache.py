@@ -1,8 +1,11 @@
 """The folder in which a framework keeps what it has compiled, shared by all jobs and runs."""
 
 import contextlib
+import fcntl
 import os
+import tempfile
 import time
+from collections.abc import Iterator
 from pathlib import Path
 
 from .protocol import Refusal
@@ -24,7 +27,29 @@ def folder(name: str) -> Path:
             f"cannot write to the cache folder {path}: {error.strerror}; "
             "set XDG_CACHE_HOME to a folder that can be written"
         ) from error
+    remove_unfinished(path)
     return path
+
+
+@contextlib.contextmanager
+def building(root: Path, target: str) -> Iterator[None]:
+    """Leaves a locked note of a file while it is written. A kill frees the lock, not the note."""
+    with tempfile.NamedTemporaryFile("w", dir=root, prefix="building-") as note:
+        fcntl.flock(note, fcntl.LOCK_EX)
+        note.write(target)
+        note.flush()
+        yield
+
+
+def remove_unfinished(root: Path) -> None:
+    """A framework takes any file in its cache for a finished one, even after a kill."""
+    for path in root.glob("building-*"):
+        with contextlib.suppress(OSError), path.open() as note:
+            if target := note.read():  # written once its lock was held
+                fcntl.flock(note, fcntl.LOCK_EX | fcntl.LOCK_NB)
+                path.unlink()
+                if Path(target).is_relative_to(root):
+                    Path(target).unlink()
 
 
 def trim(path: Path, budget: int = BUDGET) -> None:

@@ -20,6 +20,8 @@ GIB = 1 << 30
 # Growth since its first reply at which a process asks to be replaced, and at which it is killed.
 WORN_GROWTH = GIB // 2
 FATAL_GROWTH = 8 * GIB
+# Compilers make many small objects, and Python's default collects after every 700 of them.
+COLLECTION_THRESHOLD = 100_000
 
 Server = Callable[[Stream], None]
 
@@ -90,6 +92,7 @@ def ask_once(server: Server, request: Message) -> Message:
 
 def relay(stream: Stream, server: Server) -> None:
     gc.freeze()  # or each child's first collection would copy the whole heap
+    gc.set_threshold(COLLECTION_THRESHOLD)
     gc.enable()
     children: dict[str, Child] = {}
     while request := stream.receive():

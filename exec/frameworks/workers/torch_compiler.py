@@ -15,6 +15,7 @@ import torch._functorch.config
 import torch._inductor.config
 from torch._functorch._aot_autograd.autograd_cache import AOTAutogradCache
 from torch._inductor.codecache import FxGraphCache
+from torch._inductor.cpp_builder import CppBuilder
 
 from . import cache
 from .protocol import Json, Refusal
@@ -32,6 +33,18 @@ RECOMPILE_LIMIT = 128
 torch._dynamo.config.cache_size_limit = RECOMPILE_LIMIT
 torch._dynamo.config.fail_on_cache_limit_hit = True
 torch._dynamo.config.suppress_errors = False
+
+
+def kernel_folder() -> Path:
+    return Path(os.environ["TORCHINDUCTOR_CACHE_DIR"])
+
+
+def build_with_note(builder: Any, build: Function = CppBuilder.build) -> Any:
+    with cache.building(kernel_folder().parents[1], builder.get_target_file_path()):
+        return build(builder)
+
+
+CppBuilder.build = build_with_note
 
 
 def unknown(kind: str, name: object, known: Iterable[str], advice: str) -> Refusal:
@@ -90,11 +103,11 @@ def caches(remember_graphs: bool) -> Iterator[None]:
     Their cache has had faults of its own, by which one case would change the result of another. A
     case with several calls can show those faults, so it gets an empty cache to itself.
     """
-    shared = Path(os.environ["TORCHINDUCTOR_CACHE_DIR"])
-    cache.trim_if_due(shared)
+    shared = kernel_folder()
+    cache.trim_if_due(shared.parent)
     with contextlib.ExitStack() as stack:
         if remember_graphs:
-            shared.mkdir(exist_ok=True)
+            shared.mkdir(parents=True, exist_ok=True)
             private = stack.enter_context(tempfile.TemporaryDirectory(dir=shared))
             for kind in (FxGraphCache, AOTAutogradCache):
                 folder = os.path.join(private, kind.__name__)

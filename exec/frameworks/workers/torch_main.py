@@ -4,7 +4,9 @@ import ctypes
 import gc
 import logging
 import os
+import resource
 import sys
+import tempfile
 import warnings
 from pathlib import Path
 
@@ -33,10 +35,7 @@ def set_environment(device: str) -> None:
         os.environ[f"{name}_THREADS"] = "1"
     if device == "cpu":
         os.environ["CUDA_VISIBLE_DEVICES"] = ""
-    root = cache.folder("torch")
-    (root / "headers").mkdir(exist_ok=True)
-    os.environ["TORCHINDUCTOR_CACHE_DIR"] = str(root / "kernels")
-    os.environ["TMPDIR"] = str(root / "headers")  # Inductor keeps its precompiled headers there
+    resource.setrlimit(resource.RLIMIT_CORE, (0, 0))  # deaths are routine
     preload_sleef()
     warnings.simplefilter("ignore")
     logging.disable(logging.CRITICAL)
@@ -55,6 +54,19 @@ def import_torch() -> None:
             f"{sys.executable} has torch {torch.__version__}, and unfuse needs 2.6 or later: "
             f"upgrade it, {INTERPRETER_ADVICE}"
         )
+
+
+def choose_folders(root: Path) -> None:
+    """Inductor's keys leave out torch's headers, so after an upgrade it would load old kernels."""
+    import torch
+
+    kernels = root / "kernels" / f"{torch.__version__}-{torch.version.git_version[:8]}"
+    headers = root / "headers"
+    for folder in (kernels, headers):
+        folder.mkdir(parents=True, exist_ok=True)
+    os.environ["TORCHINDUCTOR_CACHE_DIR"] = str(kernels)
+    os.environ["TMPDIR"] = str(kernels)  # what a killed compiler leaves is trimmed with the rest
+    tempfile.tempdir = str(headers)  # where Inductor keeps its precompiled headers
 
 
 def check(hello: Json, device: str) -> Json:
@@ -77,8 +89,10 @@ def check_cuda(stream: Stream) -> None:
 
 def start(hello: Message) -> Json:
     device = hello.header["device"]
+    root = cache.folder("torch")
     set_environment(device)
     import_torch()
+    choose_folders(root)
     if device != "cpu":
         info = forkserver.ask_once(check_cuda, hello).header
         if "lost" in info:

@@ -31,7 +31,7 @@ def check_cpp_compiler() -> None:
 
 
 def probe(x: torch.Tensor) -> tuple[torch.Tensor, bool]:
-    return (x.sin() * 2).sum(0), torch.compiler.is_compiling()
+    return (x @ x).sin().sum(0), torch.compiler.is_compiling()
 
 
 def warm_up(settings: Json, device: str) -> None:
@@ -39,10 +39,10 @@ def warm_up(settings: Json, device: str) -> None:
     function = torch_compiler.compile_function(probe, settings)
     try:
         with torch_compiler.caches(False):
-            _, compiled = function(torch.ones(4, 32, device=device))
+            _, compiled = function(torch.ones(32, 32, device=device))
     except Exception as error:
         raise Refusal(
-            "torch.compile fails even on sin(x), so mend the installation or change --backend, "
+            "torch.compile fails on a trivial function, so mend the installation or change --backend, "
             f"--mode or --option: {torch_errors.describe(error)}"
         ) from error
     if not compiled:

@@ -230,4 +230,3 @@ def load(header: Json, data: bytes, device: str) -> Unit:
     unit = CompiledUnit(header, device)
     unit.compile(header["programs"][0]["earlier"], data)
     return unit
-
