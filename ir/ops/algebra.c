@@ -182,14 +182,6 @@ static Ref lower_vander(Builder *builder) {
     return result_of(builder, shape);
 }
 
-static Ref lower_covariance(Builder *builder) {
-    Shape shape = move_shape(builder, "input", 2, 2);
-    BUILD_CHECK(builder, shape.dims[0] > 0 && shape.dims[1] > 1,
-                "input must have a row, and at least two columns");
-    return result_of(builder,
-                     shape.dims[0] == 1 ? (Shape){0} : SHAPE(shape.dims[0], shape.dims[0]));
-}
-
 static Ref lower_embedding_bag(Builder *builder) {
     Shape bags = move_shape(builder, "input", 2, 2);
     Shape table = move_shape(builder, "weight", 2, 2);
@@ -231,8 +223,6 @@ static Op rows[] = {
         .dtypes = FLOATS, .lower = lower_matrix_norm, .torch = "torch.linalg.matrix_norm"},
     {"vander", "Tensor[..., M] x, Int{2, 3, 5}? N=None", COMPOSITE,
         .dtypes = WIDE_FLOATS, .lower = lower_vander, .torch = "torch.linalg.vander"},
-    {"cov", "Tensor[M, N] input", COMPOSITE, .dtypes = WIDE_FLOATS, .lower = lower_covariance},
-    {"corrcoef", "Tensor[M, N] input", COMPOSITE, .dtypes = WIDE_FLOATS, .lower = lower_covariance},
     {"embedding_bag", "Index[B, N] input, Tensor[V, D] weight, Word{sum, mean, max} mode=mean", COMPOSITE,
         .dtypes = FLOATS, .lower = lower_embedding_bag, .torch = "F.embedding_bag"},
 };

@@ -62,9 +62,11 @@ static void fit_tensor(Fitting *fitting) {
 // start + step * place, rounded to `dtype`.
 static Ref progression(Builder *builder, DType dtype, Ref start, Ref step, Ref place) {
     place = build_cast(builder, place, build_dtype(builder, step));
-    Ref value =
-        build_exact_map(builder, "add", start, build_exact_map(builder, "mul", step, place));
-    return build_cast(builder, value, dtype);
+    Ref distance = build_exact_map(builder, "mul", step, place);
+    if (dtype_is_half(dtype))
+        distance = build_either(builder, REWRITE_FRAMEWORK, distance,
+                                move_widen(builder, build_cast(builder, distance, dtype)));
+    return build_cast(builder, build_exact_map(builder, "add", start, distance), dtype);
 }
 
 static Ref lower_arange(Builder *builder) {

@@ -193,6 +193,14 @@ static Ref lower_addr(Builder *builder) {
     return add_scaled(builder, &product);
 }
 
+// PyTorch first sums a factor over each contracted dimension of size 1, which turns -0.0 into 0.
+static Ref read_contracted(Builder *builder, const char *name, Shape shape) {
+    Ref value = build_reshape(builder, read_wide(builder, name), shape);
+    Ref zero = build_constant(builder, build_dtype(builder, value), 0);
+    return build_either(builder, REWRITE_FRAMEWORK, value,
+                        build_exact_map(builder, "add", value, zero));
+}
+
 static Ref lower_tensordot(Builder *builder) {
     Shape a = move_shape(builder, "a", 0, MAX_RANK);
     Shape b = move_shape(builder, "b", 0, MAX_RANK);
@@ -209,8 +217,8 @@ static Ref lower_tensordot(Builder *builder) {
     int64_t length = move_span(builder, &b, 0, (int)dims);
     Shape left = SHAPE(move_span(builder, &a, 0, shape.rank), length);
     Shape right = SHAPE(length, move_span(builder, &b, (int)dims, b.rank));
-    Product product = matrix_product(builder, build_reshape(builder, read_wide(builder, "a"), left),
-                                     build_reshape(builder, read_wide(builder, "b"), right));
+    Product product = matrix_product(builder, read_contracted(builder, "a", left),
+                                     read_contracted(builder, "b", right));
     for (int dim = (int)dims; dim < b.rank; dim++)
         shape_insert(&shape, shape.rank, b.dims[dim]);
     product.shape = shape;

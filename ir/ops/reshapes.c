@@ -183,7 +183,8 @@ static Ref lower_view_dtype(Builder *builder) {
 
 static void fit_view_dtype(Fitting *fitting) {
     for (int attempt = 0; attempt < 16; attempt++) {
-        DType dtype = (DType)fit_between(fitting, DTYPE_U8, DTYPE_COUNT - 1);
+        DType lowest = fitting->dtype == DTYPE_BOOL ? DTYPE_BOOL : DTYPE_U8;
+        DType dtype = (DType)fit_between(fitting, lowest, DTYPE_COUNT - 1);
         Layout layout = *fitting->first;
         fitting->args[1] = (Arg){.kind = ARG_DTYPE, .dtype = dtype};
         if (rescale(&layout, DTYPES[fitting->dtype].size, DTYPES[dtype].size))
