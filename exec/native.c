@@ -78,8 +78,8 @@ Target *native_target_open(const NativeOptions *options, Error *error) {
     target->eager = eager_executor();
     target->fused = fused_executor(native->device, options->filter, target, arena);
     target->pack_size = 32;
-    // Enough that compiling takes about a quarter of a campaign on the host. NVRTC is slower.
-    target->set_count = native->device->is_gpu ? 1024 : 512;
+    // On the host, compiling a graph costs as much as running and judging some 250 cases.
+    target->set_count = 1024;
     target->suspects = native_suspects;
     target->close = native_close;
     return target;
