@@ -6,6 +6,7 @@ unit_tests = [
   'known',
   'number',
   'text',
+  'reducer',
   'arithmetic_ops',
   'op_table',
   'movement_ops',
