@@ -300,11 +300,19 @@ static void values_far_apart_come_together(void **state) {
     assert_within(reduce(graph, (Fault){.element = on_cancelling}), 1, 2, 12);
 }
 
+static int64_t gives_huge(const Site *site) {
+    const Cell *values = evaluate(site->evaluation, site->node->step);
+    for (int64_t i = 0; i < shape_elements(&site->node->layout.shape); i++)
+        if (values[i].f > 1e10)
+            return i;
+    return SOUND;
+}
+
 static void a_cut_sees_earlier_writes(void **state) {
     (void)state;
     const Graph *graph = parse("x = f32[3, 4] {1}\ny = neg(x)\nrow = select(y, 0, 2)\n"
                                "mul_(row, -1e25)\nz = sqrt(y)\nreturn z");
-    assert_within(reduce(graph, (Fault){op_find("sqrt"), NULL, on_huge}), 1, 1, 3);
+    assert_within(reduce(graph, (Fault){op_find("sqrt"), NULL, gives_huge}), 1, 1, 3);
 }
 
 static int64_t when_recompiled(const Site *site) {
