@@ -139,6 +139,21 @@ static Fault check_form(const Graph *graph, int index, const Observed *all, Aren
     return (Fault){0};
 }
 
+// Naming the wrong value keeps an exception from excusing the rest of its row.
+static const char *value_kind(DType dtype, Cell value) {
+    switch (dtype_classify(dtype, value)) {
+    case CLASS_NAN:
+        return "nan";
+    case CLASS_INF:
+        return "inf";
+    case CLASS_ZERO:
+    case CLASS_NEGATIVE_ZERO:
+        return "zero";
+    default:
+        return "value";
+    }
+}
+
 static Fault check_values(const Graph *graph, int index, const Observed *real, Bounds *bounds,
                           Arena *arena) {
     const Observation *observation = &graph->observations[index];
@@ -149,7 +164,7 @@ static Fault check_values(const Graph *graph, int index, const Observed *real, B
     for (int64_t i = 0; i < step->elements; i++) {
         Cell value = dtype_load(real->dtype, real->data, i);
         if (!envelope_contains(real->dtype, &envelopes[i], value))
-            return (Fault){"value",
+            return (Fault){value_kind(real->dtype, value),
                            arena_format(arena, "element %d of %s is %s in PyTorch, outside %s",
                                         (int)i, graph->nodes[observation->node].name,
                                         number_text(real->dtype, value).text,
