@@ -1,6 +1,8 @@
 // Reductions and scans.
 #include "ir/ops/rowwise.h"
 
+enum { MAX_DIFFERENCES = 16 };
+
 static void fit_keepdim(Fitting *fitting) {
     if (fitting->args[1].kind == ARG_NONE)
         fitting->args[2] = BOOL_ARG(false);
@@ -19,6 +21,23 @@ static Ref lower_vector_norm(Builder *builder) {
     if (build_real(builder, "ord") == 0)
         build_doubt_gradient(builder);
     return rowwise_reduce(builder);
+}
+
+// The body gives one round of differences.
+static Ref lower_diff(Builder *builder) {
+    Ref value = build_operand(builder, "input");
+    Shape shape = build_shape(builder, value);
+    BUILD_CHECK(builder, shape.rank > 0, "needs at least one dimension");
+    int dim = build_dim(builder, "dim", shape.rank);
+    int64_t rounds = build_int(builder, "n");
+    BUILD_CHECK(builder, rounds >= 1 && rounds <= MAX_DIFFERENCES, "n must be between 1 and %d",
+                MAX_DIFFERENCES);
+    for (int64_t length = shape.dims[dim] - 1; rounds > 0 && length >= 0; rounds--, length--) {
+        build_let(builder, "earlier", build_narrow(builder, value, dim, 0, length));
+        build_let(builder, "later", build_narrow(builder, value, dim, 1, length));
+        value = body_evaluate(builder, builder->op->body);
+    }
+    return body_result(builder, value);
 }
 
 // cummax and cummin, whose variant is the fold of their values.
@@ -107,6 +126,9 @@ static Op rows[] = {
 
     SCAN(cumsum, ROUNDED_SUM(approximate, "cumsum") ALWAYS "total", .weight = 4),
     SCAN(cumprod, ROUNDED_PRODUCT(approximate, "cumprod") ALWAYS "total", .weight = 2),
+    REDUCTION_BY(lower_diff, diff, "Tensor[..., L] input, Int{1, 2, 3} n=1, Dim dim=-1",
+        .body = WHEN(":bool") "later != earlier" ALWAYS "narrow(later - earlier)",
+        .dtypes = ALL_DTYPES, .weight = 1),
     RUNNING(cummax, FOLD_MAX),
     RUNNING(cummin, FOLD_MIN),
 };

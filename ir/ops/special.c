@@ -1,6 +1,8 @@
 // Framework-only pointwise ops: special functions, and those that work on the representation.
 #include "ir/ops/pointwise.h"
 
+#include <math.h>
+
 // Polynomials are evaluated by recurrence, so the time of a run grows with the degree.
 enum { MAX_ORDER = 1000 };
 
@@ -8,6 +10,23 @@ static Ref lower_with_order(Builder *builder) {
     int64_t order = build_int(builder, "n");
     BUILD_CHECK(builder, order >= 0 && order <= MAX_ORDER, "n must be between 0 and %d", MAX_ORDER);
     return pointwise_lower(builder);
+}
+
+// The zeta series takes a step for each unit by which this operand is negative, so eager would hang.
+static void require_short_series(Builder *builder, const char *name) {
+    Domain domain = {.bounded = true, .low = -MAX_ORDER, .high = HUGE_VAL};
+    build_require(builder, build_operand(builder, name), domain);
+}
+
+static Ref lower_zeta(Builder *builder) {
+    require_short_series(builder, "other");
+    return pointwise_lower(builder);
+}
+
+static Ref lower_polygamma(Builder *builder) {
+    if (build_int(builder, "n") > 1)
+        require_short_series(builder, "input");
+    return lower_with_order(builder);
 }
 
 static Ref lower_frexp(Builder *builder) {
@@ -28,14 +47,14 @@ static Ref lower_frexp(Builder *builder) {
 static Op rows[] = {
     OPAQUE(lgamma, UNARY, TO_FLOAT, IN_PLACE),
     OPAQUE(digamma, UNARY, TO_FLOAT, IN_PLACE),
-    OPAQUE_BY(lower_with_order, polygamma, UNARY ", Int{0, 1, 2, 3} n", TO_FLOAT,
+    OPAQUE_BY(lower_polygamma, polygamma, UNARY ", Int{0, 1, 2, 3} n", TO_FLOAT,
         .torch = "torch.polygamma({1}, {0})"),
     OPAQUE(igamma, "Tensor{positive} input, Tensor{positive} other", PROMOTES(WIDE_FLOATS),
         .no_gradient = true),
     OPAQUE(igammac, "Tensor{positive} input, Tensor{positive} other", PROMOTES(WIDE_FLOATS),
         .no_gradient = true),
-    OPAQUE(zeta, "Tensor{positive} input, Tensor{positive} other", NO_HALVES, SPECIAL(zeta),
-        .no_gradient = true),
+    OPAQUE_BY(lower_zeta, zeta, "Tensor{positive} input, Tensor{positive} other", NO_HALVES,
+        SPECIAL(zeta), .no_gradient = true),
 
     OPAQUE(erfinv, UNARY, TO_FLOAT, IN_PLACE, VARIES),
     OPAQUE(erfcx, UNARY, NO_HALVES, SPECIAL(erfcx)),
