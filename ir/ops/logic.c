@@ -10,7 +10,8 @@ static Ref lower_isclose(Builder *builder) {
 // clang-format off
 #define COMPARISON(op, text, share)                                                                \
     POINTWISE(op, BINARY, text, PROMOTES(ALL_DTYPES), IN_PLACE, .weight = (share))
-#define PROPERTY(op, text, share) POINTWISE(op, UNARY, text, .dtypes = ALL_DTYPES, .weight = (share))
+#define PROPERTY(op, text, share)                                                                  \
+    POINTWISE(op, UNARY, text, .dtypes = ALL_DTYPES, .weight = (share))
 #define FLOAT_PROPERTY(op, text, otherwise)                                                        \
     PROPERTY(op, WHEN(":whole") "input " otherwise " input" ALWAYS text, 1)
 #define LOGICAL(op, operator)                                                                      \
@@ -63,7 +64,8 @@ static Op rows[] = {
         "where(condition, input, other)",
         PROMOTES(ALL_DTYPES), .variant = CHECKED_OPERANDS, .weight = 6),
     POINTWISE(masked_fill,
-        "Tensor[...] input, Mask[~...] mask, Number{0, 1, -1, -inf, inf, nan, -10000.0, -0.0} value",
+        "Tensor[...] input, Mask[~...] mask, "
+        "Number{0, 1, -1, -inf, inf, nan, -10000.0, -0.0} value",
         "where(mask, value, input)", .dtypes = ALL_DTYPES, IN_PLACE, .weight = 4),
 };
 // clang-format on

@@ -109,7 +109,8 @@ static Op rows[] = {
     PAIR_LOSS_BY(lower_smooth_l1, smooth_l1_loss, ", Number{0.5, 0.0, 2.0} beta=1.0",
         GAP "where(gap < beta, narrow(narrow(0.5 * gap) * gap) / beta, gap - narrow(0.5 * beta))"),
     PAIR_LOSS_BY(lower_huber, huber_loss, ", Number{0.5, 2.0, 0.1} delta=1.0",
-        GAP "where(gap < delta, narrow(0.5 * gap) * gap, delta * narrow(gap - narrow(0.5 * delta)))"),
+        GAP "where(gap < delta, narrow(0.5 * gap) * gap,"
+            "delta * narrow(gap - narrow(0.5 * delta)))"),
     LOSS_BY(lower_loss, soft_margin_loss, LABELLED,
         .body = "log1p(narrow(exp(narrow(-input * target))))", .variant = 2, .weight = 1),
     LOSS_BY(lower_loss, hinge_embedding_loss, LABELLED ", Number{0.0, 0.5, 2.0} margin=1.0",
@@ -122,7 +123,8 @@ static Op rows[] = {
         .variant = 3, .weight = 1),
     PAIR_LOSS(kl_div, ", Bool log_target=False",
         WHEN("log_target=1") "narrow(exp(target)) * narrow(target - input)"
-        ALWAYS "narrow(where(target == 0, 0, target * narrow(log(target)))) - narrow(target * input)"),
+        ALWAYS "narrow(where(target == 0, 0, target * narrow(log(target)))) -"
+               "narrow(target * input)"),
     PAIR_LOSS(poisson_nll_loss, ", Bool log_input=True, Number{1e-8, 0.001} eps=1e-8",
         WHEN("log_input=1") "narrow(exp(input)) - narrow(target * input)"
         ALWAYS "input - narrow(target * narrow(log(narrow(input + eps))))"),
@@ -134,7 +136,8 @@ static Op rows[] = {
         ", Tensor[~...]{positive, constant}? weight=None, "
         "Tensor[~...]{positive, constant}? pos_weight=None",
         "hit = narrow(" LOG_SIGMOID("input") ");"
-        WHEN("pos_weight") "hit = narrow(hit * narrow(narrow(narrow(pos_weight - 1) * target) + 1));"
+        WHEN("pos_weight")
+            "hit = narrow(hit * narrow(narrow(narrow(pos_weight - 1) * target) + 1));"
         ALWAYS "loss = narrow(narrow(1 - target) * input) - hit;" WEIGHTED),
 
     LOSS_BY(lower_class_loss, nll_loss, CLASSES, .framework_only = true, .weight = 2),

@@ -64,10 +64,11 @@ static Ref lower_running_extreme(Builder *builder) {
         .dtypes = ALL_DTYPES, .results = 2, .weight = 3)
 // PyTorch keeps u8 for these two, as it did before it had bool.
 #define TRUTH(op, fold)                                                                            \
-    REDUCTION(op, OVER_DIMS, "truth = " fold "(x != 0);" WHEN(":u8") "number(truth)" ALWAYS "truth",\
+    REDUCTION(op, OVER_DIMS,                                                                       \
+        "truth = " fold "(x != 0);" WHEN(":u8") "number(truth)" ALWAYS "truth",                    \
         .dtypes = ALL_DTYPES, .variant = NO_EMPTY_DIMS, .weight = 2)
-// Some kernels keep the running total of a 16-bit tensor in 16 bits: prod and nansum on the CPU, and
-// the scans on CUDA. These clauses name `total`, with the error and the overflow that this allows.
+// Some kernels keep the running total of a 16-bit tensor in 16 bits: prod and nansum on the CPU,
+// and the scans on CUDA. These clauses name `total`, with the error and overflow that this allows.
 #define ROUNDED_SUM(rewrite, fold)                                                                 \
     ALWAYS "total = " fold "(x);"                                                                  \
     WHEN(":half") "slack = count(x) * roundoff * narrow(" fold "(abs(x)));"                        \

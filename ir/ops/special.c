@@ -12,7 +12,8 @@ static Ref lower_with_order(Builder *builder) {
     return pointwise_lower(builder);
 }
 
-// The zeta series takes a step for each unit by which this operand is negative, so eager would hang.
+// The zeta series takes a step for each unit by which this operand is negative, so eager would
+// hang.
 static void require_short_series(Builder *builder, const char *name) {
     Domain domain = {.bounded = true, .low = -MAX_ORDER, .high = HUGE_VAL};
     build_require(builder, build_operand(builder, name), domain);
