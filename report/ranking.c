@@ -96,15 +96,30 @@ static const char *advice_from_verdict(const Repro *repro) {
            "with a float64 run first.";
 }
 
+static bool is_on(const char *target, const char *family) {
+    return strncmp(target, family, strlen(family)) == 0;
+}
+
+static json_t *advice_for_native(const json_t *finding) {
+    size_t i;
+    json_t *recheck;
+    json_array_foreach (json_object_get(finding, "rechecks"), i, recheck) {
+        if (is_on(field_text(recheck, "target"), "torch") && field_is(recheck, "outcome", "shows"))
+            return json_string("Probably worth filing: it comes from unfuse's built-in compiler, "
+                               "but PyTorch has it too. Export its graph, and file what `unfuse "
+                               "reduce --target torch` makes of that.");
+    }
+    return json_sprintf("Not worth filing as it is: it comes from unfuse's built-in compiler. "
+                        "`unfuse recheck --target torch %.8s` tells whether PyTorch has it too.",
+                        field_text(finding, "id"));
+}
+
 json_t *ranking_advice(const json_t *finding, const Repro *repro) {
     json_t *marked = advice_from_marks(finding);
     if (marked)
         return marked;
-    if (strncmp(repro->target, "native", strlen("native")) == 0 && !is(repro->verdict, "unstable"))
-        return json_sprintf(
-            "Not worth filing as it is: it comes from unfuse's built-in compiler. "
-            "`unfuse recheck --target torch %.8s` tells whether PyTorch has it too.",
-            field_text(finding, "id"));
+    if (is_on(repro->target, "native") && !is(repro->verdict, "unstable"))
+        return advice_for_native(finding);
     return json_sprintf("%s%s%s", advice_from_verdict(repro),
                         repro->failures < repro->runs ? " It does not show on every run." : "",
                         field_flag(finding, "reopened") ? " It came back after being marked fixed."

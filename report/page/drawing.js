@@ -79,8 +79,8 @@ function drawNode({ node, label, note, x, y, width }) {
 function drawGraph(nodes) {
   const { boxes, width, height } = placeNodes(nodes);
   const edges = boxes.map((box) => box.node.operands.map((from) => drawEdge(boxes[from], box)));
-  const size = { viewBox: `0 0 ${width} ${height}`, style: `width: 100%; max-width: ${width}px; min-width: ${0.7 * width}px` };
-  return svg("svg", { ...size, class: "graph", role: "img", "aria-label": "The graph" },
+  const style = `width: 100%; max-width: ${width}px; min-width: ${0.7 * width}px`;
+  return svg("svg", { viewBox: `0 0 ${width} ${height}`, style, class: "graph", role: "img", "aria-label": "The graph" },
     edges, boxes.map(drawNode));
 }
 
@@ -122,7 +122,9 @@ function drawElement(element) {
   const parts = parseEnvelope(element.envelope);
   const { place, ends } = lineScale([eager, fused, reference, ...parts.flat()]);
   const y = LINE.y;
-  const tick = (x, text) => svg("text", { x, y: y + 32, class: "quiet", "text-anchor": "middle" }, text);
+  const tick = (x, text, anchor = "middle") =>
+    svg("text", { x, y: y + 30, class: "quiet", "text-anchor": anchor }, text);
+  const anchors = ends.length > 1 ? ["start", "end"] : [];
   const marker = (side, value, direction) => svg("path",
     { class: side, d: `M${place(value)},${y + 2 * direction} l-6,${13 * direction} h12 z` },
     svg("title", {}, `${side}: ${element[side]}`));
@@ -131,9 +133,10 @@ function drawElement(element) {
     svg("path", { class: "axis", d: `M${LINE.left - 20},${y} H${LINE.right + 20}` }),
     ["-inf", "inf", "nan"].map((name) => [
       svg("path", { class: "axis", d: `M${LINE[name] - 12},${y} h24` }), tick(LINE[name], name)]),
-    ends.map((end) => tick(place(end), String(Number(end.toPrecision(9))))),
+    ends.map((end, i) => tick(place(end), String(Number(end.toPrecision(9))), anchors[i])),
     parts.map(([low, high]) => svg("rect",
-      { class: "envelope", x: place(low) - 6, y: y - 7, width: Math.abs(place(high) - place(low)) + 12, height: 14, rx: 4 })),
+      { class: "envelope", x: place(low) - 6, y: y - 7, height: 14, rx: 4,
+        width: Math.abs(place(high) - place(low)) + 12 })),
     element.reference ? svg("path", { class: "reference", d: `M${place(reference)},${y - 9} v18` }) : null,
     marker("eager", eager, -1), marker("fused", fused, 1));
 }
@@ -157,7 +160,7 @@ function drawStrip(result) {
     title: `element ${i}: eager ${value}, fused ${fused[i] ?? "none"}`,
   }));
   return [
-    html("div", { class: "legend" }, `${result.name}: ${differing} of the first ${eager.length} elements differ`),
+    html("div", { class: "legend" }, `${result.name}: ${differing} of the ${eager.length} elements shown differ`),
     html("div", { class: "strip" }, cells),
   ];
 }
