@@ -290,13 +290,15 @@ static int find_first(const Drawing *drawing) {
     return first;
 }
 
+// One use that the compiler cannot make symbolic fixes a number everywhere, so operands, which it
+// can, are taken more often than keywords.
 static void use_scalar_inputs(Drawing *drawing) {
     for (int i = 0; i < drawing->op->param_count; i++) {
         ParamKind kind = drawing->op->params[i].kind;
         Arg *arg = &drawing->call.args[i];
-        bool takes = kind == PARAM_OPERAND || kind == PARAM_NUMBER;
-        if (takes && !drawing->pinned[i] && (arg->kind == ARG_FLOAT || arg->kind == ARG_INT) &&
-            random_chance(drawing->draft->random, 0.7))
+        double chance = kind == PARAM_OPERAND ? 0.6 : kind == PARAM_NUMBER ? 0.2 : 0;
+        if (!drawing->pinned[i] && (arg->kind == ARG_FLOAT || arg->kind == ARG_INT) &&
+            random_chance(drawing->draft->random, chance))
             *arg = draft_scalar_input(drawing->draft, *arg);
     }
 }

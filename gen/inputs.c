@@ -154,6 +154,9 @@ Range input_range(const Input *input, Arena *arena) {
 
 Arg draft_scalar_input(Draft *draft, Arg number) {
     const Graph *graph = draft->graph;
+    // An ordinary float stays symbolic, and a stale one shows. Compilers specialise on 0 and 1.
+    if (dtype_is_float(draft->style.dtype) && random_chance(draft->random, 0.6))
+        number = FLOAT_ARG(0.125 + 0.25 * (double)random_between(draft->random, -2, 5));
     int node = NO_NODE;
     for (int i = 0; i < graph->node_count && node == NO_NODE; i++) {
         const Input *input = &graph->nodes[i].input;

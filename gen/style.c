@@ -145,10 +145,12 @@ static void lean_to_theme(Style *style, const GenOptions *options, Random *rando
         style->shared = one_of(random, 0.8, 0, 0.3);
         style->mixed = 0;
     }
-    // A size that changes between calls must pass through every op, which long graphs seldom allow.
-    if (style->theme == THEME_SIZES || style->theme == THEME_ALIASING ||
-        style->theme == THEME_GRADIENT)
+    // Each earlier call and each backward pass is compiled too, and a change of size or a number
+    // seldom stays symbolic through a long graph.
+    if (style->theme == THEME_GRADIENT)
         style->op_count = (2 * style->op_count + 2) / 3;
+    else if (style->theme >= THEME_SCALARS)
+        style->op_count = (style->op_count + 1) / 2;
 }
 
 Style style_draw(const GenOptions *options, Theme theme, Random *random, Arena *arena) {

@@ -31,7 +31,7 @@ const Template TEMPLATES[] = {
     {2, "x = tensor(4); x = pad(x)?; c = conv2d(x); c = " ARITHMETIC "(c)?; c = " ACTIVATION "(c)?;"
         "pixel_shuffle|" POOL "|conv2d|mean(c)"},
     {3, "p = " PRODUCT "(); p = " RESHAPE "(p)?; b = add|sub|mul(~p); " ACTIVATION "(b)?"},
-    {4, "p = addmm|baddbmm|addmv|addbmm|addr(beta=0|0|0.0|_, alpha=_|_|_|0); @pointwise(~p)?"},
+    {5, "p = addmm|baddbmm|addmv|addbmm|addr(beta=0|0|0.0|_, alpha=_|_|_|0); @pointwise(~p)?"},
     {1, "a = input(2); p = mm(a); b = like(a); q = again(p, b); add(p, q)"},
     {2, "x = tensor(); x = @pointwise(~x)?; v = " TURN "|pad|expand|to(x); w = " TURN "|pad|slice(x)?;"
         "w = pad(w)?; matmul(v, w|_)"},
@@ -77,7 +77,8 @@ const Template TEMPLATES[] = {
     {2, "z = arange|full|eye|linspace(); z = " ARITHMETIC "|floor_divide|remainder|@pointwise(z, 2|3|-1|0.5|_); @any(~z)?"},
     {2, "x = tensor(); y = @pointwise|@movement(x); again(y, y)"},
     {2, "x = tensor(); y = to(x); y = @pointwise(~y)?; type_as(y, x)"},
-    {2, "x = tensor(); s = number(); y = @pointwise|clamp|full_like|masked_fill(x, ~s); " ARITHMETIC "|@pointwise(y|x, ~s)", THEME_SCALARS},
+    {3, "x = input(); s = number(); y = @pointwise|clamp|clamp_min|clamp_max|full_like|masked_fill(x, ~s);"
+        ARITHMETIC "|@pointwise(y|x, ~s)", THEME_SCALARS},
 
     // Narrow types, which a fused kernel holds in wider ones.
     {3, "x = tensor(); y = to(x); y = @pointwise(y); y = @pointwise(y)?; to|sum|cat|" COMPARISON "|div|@reduction(~y)"},
@@ -87,7 +88,9 @@ const Template TEMPLATES[] = {
 
     // Writes, which must keep their place among reads.
     {4, "x = input(); " SCATTER "|clone|@movement|@any(~x); v = " VIEW "(x)?; " OVERWRITE "|@pointwise!(v)"},
-    {3, "a = input(); b = like(a); v = " PART "(a)?; w = again(v, b)?; copy|add!(v, w); " OVERWRITE "!(b|w)"},
+    // A compiler writes its inputs back in the order in which it met them, so both orders count.
+    {2, "a = input(); b = like(a); v = " VIEW "(a)?; w = again(v, b); copy|add!(v, w); " OVERWRITE "!(b|w)"},
+    {3, "b = input(); a = like(b); w = " VIEW "(b)?; v = again(w, a); copy|sub!(v, w); " OVERWRITE "!(b|w)"},
     {3, "x = tensor(); v = " VIEW "(x); v = " VIEW "(v)?; " OVERWRITE "|" SCATTER "|@pointwise!(v); @any(~x)"},
     {2, "x = tensor(); y = flip|roll|index_select|cumsum|@movement(x); y = @pointwise(y)?; copy|add|index_put|" SCATTER "!(x, ~y)"},
     {2, "a = input(); b = like(a); @pointwise!(a); " ARITHMETIC "(a, b)", THEME_ALIASING},

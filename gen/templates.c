@@ -281,7 +281,7 @@ static double template_weight(const Draft *draft, const Template *template) {
     Theme theme = draft->style.theme == THEME_SIZES ? THEME_DYNAMIC : draft->style.theme;
     if (theme == THEME_GRADIENT && strchr(template->text, '!'))
         return 0;
-    return template->weight * (theme != THEME_PLAIN && theme == template->theme ? 25 : 1);
+    return template->weight * (theme != THEME_PLAIN && theme == template->theme ? 35 : 1);
 }
 
 bool draft_read_template(Draft *draft, const Template *template) {
