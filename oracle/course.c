@@ -135,6 +135,12 @@ Course course_find(Judge *judge, const Judgement *judgement, const Probe *probes
     if (course.observed &&
         (course.mechanism == MECHANISM_RESIDUE || course.mechanism == MECHANISM_CANCELLATION)) {
         course.amplifier = find_magnifier(graph, gaps, course.amplifier);
+        // Some cancellation brings every divisor near zero, so the division is the news.
+        if (course.mechanism == MECHANISM_CANCELLATION &&
+            mechanism_of(judge, &trace, course.amplifier, reference) == MECHANISM_DIVISION) {
+            course.mechanism = MECHANISM_DIVISION;
+            course.mechanism_node = course.amplifier;
+        }
     }
     return course;
 }

@@ -58,16 +58,21 @@ static void test_amplified_residue(void **state) {
 }
 
 static void test_division_near_zero(void **state) {
-    Trial *trial = trial_new(*state,
-                             "x = f32[3, 3] {0.1, 0.2, -0.29999, 1, 2, 3, 4, 5, 6}\n"
-                             "z = sum(x, dim=1)\ny = reciprocal(z)\nreturn y",
-                             DEFAULT_PASSES);
-    const double eager[] = {1.0014e-5, 1 / 1.0014e-5};
-    const double fused[] = {1e-5, 1 / 1e-5};
-    Explanation explanation = explain(trial, "unstable", probe_with(trial, eager, fused, 2));
-    assert_string_equal(op_name(trial, explanation.origin), "sum");
-    assert_string_equal(op_name(trial, explanation.amplifier), "reciprocal");
-    assert_string_equal(explanation.mechanism, "division by a value near zero");
+    // Beside small sums, the divisor already differs grossly.
+    static const char *const OTHER_ROWS[] = {"1, 2, 3, 4, 5, 6", "0, 0, 1e-6, 0, 0, 2e-6"};
+    for (int i = 0; i < COUNT_OF(OTHER_ROWS); i++) {
+        const char *lines = arena_format(*state,
+                                         "x = f32[3, 3] {0.1, 0.2, -0.29999, %s}\n"
+                                         "z = sum(x, dim=1)\ny = reciprocal(z)\nreturn y",
+                                         OTHER_ROWS[i]);
+        Trial *trial = trial_new(*state, lines, DEFAULT_PASSES);
+        const double eager[] = {1.0014e-5, 1 / 1.0014e-5};
+        const double fused[] = {1e-5, 1 / 1e-5};
+        Explanation explanation = explain(trial, "unstable", probe_with(trial, eager, fused, 2));
+        assert_string_equal(op_name(trial, explanation.origin), "sum");
+        assert_string_equal(op_name(trial, explanation.amplifier), "reciprocal");
+        assert_string_equal(explanation.mechanism, "division by a value near zero");
+    }
 }
 
 static void test_mechanisms(void **state) {
