@@ -12,8 +12,17 @@ static Ref *read_pieces(Builder *builder, int *count) {
     *count = arg_node_count(list);
     BUILD_CHECK(builder, *count > 0, "tensors must not be empty");
     Ref *pieces = ARENA_ARRAY(builder->graph->arena, Ref, *count);
-    for (int i = 0; i < *count; i++)
-        pieces[i] = build_cast(builder, build_read(builder, arg_node(list, i)), builder->dtype);
+    const char *autocast = graph_setting(builder->graph, "autocast");
+    DType lowered = DTYPE_F32;
+    bool casts = autocast != NULL && dtype_find(autocast, &lowered);
+    for (int i = 0; i < *count; i++) {
+        Ref piece = build_read(builder, arg_node(list, i));
+        DType dtype = build_dtype(builder, piece);
+        BUILD_CHECK(builder, !casts || !dtype_is_half(dtype) || dtype == lowered,
+                    "under autocast to %s, the CPU joins no tensors of %s", autocast,
+                    DTYPES[dtype].name);
+        pieces[i] = build_cast(builder, piece, builder->dtype);
+    }
     return pieces;
 }
 
@@ -160,8 +169,12 @@ static void check_edge_padding(Builder *builder, const Shape *shape, int dims) {
     BUILD_CHECK(builder, shape->dims[leading - 1] > 0, "input must have at least one channel");
     BUILD_CHECK(builder, !build_has(builder, "value") || build_real(builder, "value") == 0,
                 "only mode constant takes a value");
-    BUILD_CHECK(builder, builder->dtype != DTYPE_BOOL || build_word_is(builder, "mode", "circular"),
-                "this mode does not take bool");
+    if (build_word_is(builder, "mode", "circular"))
+        return;
+    BUILD_CHECK(builder, builder->dtype != DTYPE_BOOL, "this mode does not take bool");
+    BUILD_CHECK(builder,
+                !dtype_is_half(builder->dtype) || !graph_setting(builder->graph, "autocast"),
+                "in this mode, its dtype under autocast depends on the device");
 }
 
 static Ref padding_value(Builder *builder) {

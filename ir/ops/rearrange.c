@@ -156,6 +156,8 @@ static Shape pixels_shape(Builder *builder) {
     // The CPU's kernel raises for strides that look like channels_last_3d.
     if (shape.rank == 5 && !move_operands_are_plain(builder))
         build_doubt(builder);
+    if (shape.rank == 5)
+        build_doubt_gradient(builder);
     return shape;
 }
 

@@ -101,6 +101,11 @@ static Ref lower_index_update(Builder *builder) {
     Ref positions = indexing_slices(builder, false);
     bool is_0d = build_node(builder, "input")->layout.shape.rank == 0;
     move_check_shape(builder, "source", is_0d ? (Shape){0} : build_shape(builder, positions));
+    const Node *input = build_node(builder, "input");
+    // In place, PyTorch sees an overlap even where there are no elements.
+    if (shape_elements(&input->layout.shape) == 0 &&
+        input->storage == build_node(builder, "source")->storage)
+        build_doubt(builder);
     Ref values = build_tensor(builder, "source");
     if (build_has(builder, "alpha") && build_real(builder, "alpha") != 1) {
         BUILD_CHECK(
