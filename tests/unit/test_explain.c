@@ -59,7 +59,7 @@ static void test_amplified_residue(void **state) {
 
 static void test_division_near_zero(void **state) {
     // Beside small sums, the divisor already differs grossly.
-    static const char *const OTHER_ROWS[] = {"1, 2, 3, 4, 5, 6", "0, 0, 1e-6, 0, 0, 2e-6"};
+    static const char *const OTHER_ROWS[] = {"1, 2, 3, 4, 5, 6", "0, 0, 1e-5, 0, 0, 1e-5"};
     for (int i = 0; i < COUNT_OF(OTHER_ROWS); i++) {
         const char *lines = arena_format(*state,
                                          "x = f32[3, 3] {0.1, 0.2, -0.29999, %s}\n"
