@@ -87,8 +87,13 @@ static void print_setting(const Script *script, const char *key, const char *for
     print_value(script->file, value);
 }
 
+static bool uses_inductor(const Script *script) {
+    const char *backend = json_string_value(json_object_get(script->settings, "torch.backend"));
+    return !backend || strcmp(backend, "inductor") == 0;
+}
+
+// Not as torch.compile's `options`, which cannot go with a mode, and of which 2.6 drops some.
 static void print_options(const Script *script) {
-    const char *mode = json_string_value(json_object_get(script->settings, "torch.mode"));
     int count = 0;
     const char *key = NULL;
     json_t *value = NULL;
@@ -96,16 +101,11 @@ static void print_options(const Script *script) {
         const char *option = settings_after_prefix(key, "inductor.");
         if (!option)
             continue;
-        fputs(count++ ? ", " : ", options={", script->file);
-        if (count == 1 && mode) // torch.compile takes a mode or options, but not both
-            fprintf(script->file, "**torch._inductor.list_mode_options(\"%s\"), ", mode);
-        fprintf(script->file, "\"%s\": ", option);
+        fputs(count++ ? "" : "import torch._inductor.config as config\n", script->file);
+        fprintf(script->file, "setattr(config, \"%s\", ", option);
         print_value(script->file, value);
+        fputs(")\n", script->file);
     }
-    if (count)
-        fputc('}', script->file);
-    else
-        print_setting(script, "torch.mode", ", mode=");
 }
 
 static void print_modes(const Script *script) {
@@ -120,12 +120,13 @@ static void print_modes(const Script *script) {
 }
 
 static void print_compile(const Script *script) {
+    if (uses_inductor(script))
+        print_options(script);
     fputs("optimized = torch.compile(f, fullgraph=True", script->file);
     print_setting(script, "torch.backend", ", backend=");
     print_setting(script, "torch.dynamic", ", dynamic=");
-    const char *backend = json_string_value(json_object_get(script->settings, "torch.backend"));
-    if (!backend || strcmp(backend, "inductor") == 0)
-        print_options(script);
+    if (uses_inductor(script))
+        print_setting(script, "torch.mode", ", mode=");
     fputs(")\n", script->file);
     for (int i = 0; i < script->graph->earlier_call_count; i++)
         export_py_earlier_call(script->graph, i, script->device, script->arena, script->file);

@@ -152,9 +152,39 @@ void export_py_run_function(const Graph *graph, const char *device, Arena *arena
     fputs("]\n", file);
 }
 
+// Views and gradients need names for their tensors.
+static bool fits_one_line(const Writer *writer) {
+    const Graph *graph = writer->arguments.graph;
+    for (int i = 0; i < graph->node_count; i++)
+        if (node_is_input(&graph->nodes[i]) && !writer->arguments.inputs[i].is_scalar &&
+            !arguments_is_plain(&writer->arguments, i))
+            return false;
+    return !python_has_after(graph);
+}
+
+static void print_one_line_call(const Writer *writer) {
+    const Graph *graph = writer->arguments.graph;
+    fputs("optimized(", writer->file);
+    for (int i = 0, count = 0; i < graph->node_count; i++) {
+        if (!node_is_input(&graph->nodes[i]))
+            continue;
+        const Input *input = &writer->arguments.inputs[i];
+        fputs(count++ ? ", " : "", writer->file);
+        if (input->is_scalar)
+            fputs(python_literal(&input->scalar, writer->arena), writer->file);
+        else
+            print_buffer(writer, i, &input->layout.shape);
+    }
+    fputs(")\n", writer->file);
+}
+
 void export_py_earlier_call(const Graph *graph, int call, const char *device, Arena *arena,
                             FILE *file) {
     Writer writer = {arguments_plan(graph, call, false, arena), true, device, arena, file};
+    if (fits_one_line(&writer)) {
+        print_one_line_call(&writer);
+        return;
+    }
     fputs("def earlier_call(function):\n", file);
     fprintf(file, "    %s\n", print_inputs(&writer, "function"));
     fputs("earlier_call(optimized)\n", file);

@@ -27,6 +27,7 @@ typedef struct {
     int graphs, sets, generated;
     uint64_t seed;
     bool brief;
+    const char *dtypes; // a glob
     TargetOptions target_options;
     char **patterns;
     int pattern_count;
@@ -281,7 +282,7 @@ static bool check_rows(Check *check, Arena *arena) {
             continue;
         rows++;
         for (DType dtype = 0; dtype < DTYPE_COUNT; dtype++)
-            if (op->dtypes & DTYPE_BIT(dtype))
+            if ((op->dtypes & DTYPE_BIT(dtype)) && !fnmatch(check->dtypes, DTYPES[dtype].name, 0))
                 check_row(check, op, dtype, arena);
     }
     printf("%d rows, %lld cases, %lld excused, %d failures\n", rows, (long long)check->cases,
@@ -330,6 +331,9 @@ static error_t parse_option(int key, char *text, struct argp_state *state) {
     case 'b':
         check->brief = true;
         return 0;
+    case 'd':
+        check->dtypes = text;
+        return 0;
     case 't':
         check->target_options.target = text;
         return 0;
@@ -349,6 +353,7 @@ static const struct argp_option OPTIONS[] = {
     {"graphs", 'g', "N", 0, "graphs for each row and dtype (6)"},
     {"sets", 'n', "N", 0, "input sets for each graph (16)"},
     {"seed", 's', "N", 0, "the random seed (1)"},
+    {"dtypes", 'd', "GLOB", 0, "only these dtypes (*)"},
     {"brief", 'b', NULL, 0, "leave out the graph of each failure"},
     {"target", 't', "T", 0, "the target whose eager side is checked (torch:cpu)"},
     {"backend", 'B', "NAME", 0, "also check that each graph compiles and runs with this backend"},
@@ -357,7 +362,8 @@ static const struct argp_option OPTIONS[] = {
 };
 
 int main(int argc, char **argv) {
-    Check check = {.graphs = 6, .sets = 16, .seed = 1, .target_options.target = "torch:cpu"};
+    Check check = {
+        .graphs = 6, .sets = 16, .seed = 1, .dtypes = "*", .target_options.target = "torch:cpu"};
     const struct argp parser = {OPTIONS, parse_option, "[OP|GLOB|FAMILY...]",
                                 "Checks rows of the op table against PyTorch eager."};
     argp_parse(&parser, argc, argv, 0, NULL, &check);

@@ -214,6 +214,17 @@ print(json.dumps({file: [status(file, "on"), status(file, "off")] for file in sy
 """
 
 
+def test_a_script_keeps_inductors_settings(tmp_path, build, torch_python):
+    setting = "set inductor.cpp.inject_relu_bug_TESTING_ONLY = accuracy"
+    text = SINE.replace("sin", "relu").replace("\n", f"\n{setting}\n", 1)
+    (tmp_path / "relu").write_text(text)
+    script = run([build / "tests" / "print_script", "relu", "value", "relu"], tmp_path)
+    assert len(script.splitlines()) < 35
+    result = subprocess.run([torch_python, "-c", script], capture_output=True, text=True)
+    assert result.returncode == 1
+    assert "compiled [tensor([1.500000000e+00, 0.000000000e+00])]" in result.stdout, result.stderr
+
+
 def test_scripts_fail_only_while_the_fault_is_there(tmp_path, build, torch_python, planted):
     title = 'a title\nraise SystemExit(7)\r""" coding: rot13'
     for name, symptom, x, body in FAULTS:

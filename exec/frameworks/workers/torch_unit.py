@@ -206,6 +206,9 @@ class CompiledUnit(Unit):
             if torch_compiler.backend_of(self.settings) == "inductor":
                 from . import torch_inductor
 
+                # torch 2.6 silently drops the options whose type is Optional or a dict.
+                options = torch_compiler.inductor_options(self.settings)
+                stack.enter_context(torch._inductor.config.patch(options))
                 report = torch_inductor.Report(len(self.calls))
                 stack.enter_context(report.watching())
                 stack.enter_context(torch_inductor.batching_kernels())
