@@ -73,7 +73,7 @@ def test_filters(unfuse, store):
         (["list", "--verdict", "bug"], "miscompile"),
         (["list", "--op", "admm"], "did you mean 'addmm'"),
         (["list", "--dtype", "f128"], "f32"),
-        (["list", "--since", "soon"], "12h"),
+        (["list", "--since", "soon"], "7d"),
         (["list", "--limit", "-1"], "0 for all"),
         (["list", "--campaign", "9"], "no such campaign"),
         (["show"], "one id"),
