@@ -255,6 +255,7 @@ static Ref lower_distance(Builder *builder) {
     WHEN(":half") "staged = narrow(narrow(gap) * inverse);"                                        \
     WHEN(":half weight") "staged = narrow(staged * weight);"                                       \
     WHEN(":half bias") "staged = staged + bias;"                                                   \
+    WHEN(":half !bias") "staged = staged + 0;"                                                     \
     WHEN(":half") OR_ELSE("y", "staged")                                                           \
     ALWAYS "y"
 
