@@ -42,8 +42,8 @@ def warm_up(settings: Json, device: str) -> None:
             _, compiled = function(torch.ones(32, 32, device=device))
     except Exception as error:
         raise Refusal(
-            "torch.compile fails on a trivial function, so mend the installation or change --backend, "
-            f"--mode or --option: {torch_errors.describe(error)}"
+            "torch.compile fails on a trivial function, so mend the installation or change "
+            f"--backend, --mode or --option: {torch_errors.describe(error)}"
         ) from error
     if not compiled:
         raise Refusal(torch_compiler.NOT_COMPILED)
