@@ -185,17 +185,18 @@ static const char *spell_pattern(const Graph *graph, const bool *wild, const cha
     return pattern;
 }
 
-// Any pointwise op rounds, so where a later op amplifies that, what matters is how it does.
-static const char *unstable_group(const Repro *repro, const Diagnosis *diagnosis) {
+// Any pointwise op rounds, so where a later op amplifies that, it does not matter which one did.
+static const char *unstable_group(const Repro *repro, const Diagnosis *diagnosis, Arena *arena) {
     const Explanation *explanation = &diagnosis->explanation;
     if (diagnosis->trial->judgement.symptom == SYMPTOM_ZERO_SIGN)
         return repro->symptom;
     const Op *origin = explanation->origin == NO_NODE
                            ? NULL
                            : diagnosis->trial->graph->nodes[explanation->origin].call.op;
-    bool only_rounds = origin && origin->family == FAMILY_POINTWISE &&
-                       explanation->origin != explanation->amplifier;
-    return !origin || only_rounds ? repro->mechanism : origin->name;
+    bool is_amplified = explanation->origin != explanation->amplifier;
+    bool only_rounds = origin && origin->family == FAMILY_POINTWISE && is_amplified;
+    return arena_format(arena, "%s %s%s", !origin || only_rounds ? "*" : origin->name,
+                        is_amplified ? "amplified " : "", repro->mechanism);
 }
 
 void describe_identity(Repro *repro, const Diagnosis *diagnosis, const bool *wild, Arena *arena) {
@@ -205,7 +206,7 @@ void describe_identity(Repro *repro, const Diagnosis *diagnosis, const bool *wil
     repro->pattern = spell_pattern(trial->graph, wild, "*", arena);
     const char *group = spell_pattern(trial->graph, wild, NULL, arena);
     if (failure.verdict == VERDICT_UNSTABLE)
-        group = unstable_group(repro, diagnosis);
+        group = unstable_group(repro, diagnosis, arena);
     else if (failure.digest[0])
         group = failure.digest;
     repro->id = hash_text(

@@ -35,6 +35,15 @@ Failure failure_of(const Case *test, const Judgement *judgement) {
     return failure;
 }
 
+Failure failure_traced(Failure failure, const Graph *graph, Judge *judge, const Case *test) {
+    if (failure.verdict != VERDICT_UNSTABLE)
+        return failure;
+    Outline outline = judge_outline(judge, test, failure.observation, failure.element);
+    failure.loose = outline.loose == NO_NODE ? NULL : graph->nodes[outline.loose].call.op;
+    failure.is_magnified = outline.magnifier != NO_NODE;
+    return failure;
+}
+
 Symptom failure_kind(const Failure *failure) {
     bool is_class = failure->symptom == SYMPTOM_NAN || failure->symptom == SYMPTOM_INF;
     return is_class ? SYMPTOM_VALUE : failure->symptom;
@@ -46,5 +55,6 @@ bool failure_alike(const Failure *a, const Failure *b) {
 }
 
 bool failure_same(const Failure *a, const Failure *b) {
-    return failure_alike(a, b) && a->symptom == b->symptom;
+    return failure_alike(a, b) && a->symptom == b->symptom && a->loose == b->loose &&
+           a->is_magnified == b->is_magnified;
 }

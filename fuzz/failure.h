@@ -12,15 +12,20 @@ typedef struct {
     char digest[DIGEST_CAPACITY];
     int observation;
     int64_t element;
+    // Of an unstable case, once it is traced: see Outline.
+    const Op *loose;
+    bool is_magnified;
 } Failure;
 
 Failure failure_of(const Case *test, const Judgement *judgement);
+// Adds what tells one unstable case from another, which costs about as much as judging it.
+Failure failure_traced(Failure failure, const Graph *graph, Judge *judge, const Case *test);
 
 // One wrong formula gives NaN, Inf or a wrong value by turns, so those are one kind.
 Symptom failure_kind(const Failure *failure);
 // The same verdict, kind and digest.
 bool failure_alike(const Failure *a, const Failure *b);
-// Alike, and with the same symptom too: what a reduction must keep.
+// Alike, and with the same symptom and outline too: what a reduction must keep.
 bool failure_same(const Failure *a, const Failure *b);
 
 // A divergence that blames an implementation, where `unstable` blames the arithmetic.

@@ -99,10 +99,9 @@ Trigger *known_fault_in(Known *known, const Graph *graph, const Failure *failure
     return trigger;
 }
 
-Trigger *known_unstable(Known *known, const Op *loose, const Failure *failure) {
+Trigger *known_unstable(Known *known, const Failure *failure) {
     for (int i = known->count - 1; i >= 0; i--)
-        if (known->triggers[i].loose == loose &&
-            failure_alike(&known->triggers[i].failure, failure))
+        if (failure_same(&known->triggers[i].failure, failure))
             return &known->triggers[i];
     return NULL;
 }

@@ -25,8 +25,8 @@ void known_add(Known *known, const Trigger *trigger);
 Trigger *known_fault(Known *known, Sighting *sighting, const Failure *failure);
 // The same for a graph on its own values.
 Trigger *known_fault_in(Known *known, const Graph *graph, const Failure *failure);
-// The newest trigger for unstable cases that turn loose at this op, or NULL.
-Trigger *known_unstable(Known *known, const Op *loose, const Failure *failure);
+// The newest trigger for unstable cases with the same outline, or NULL.
+Trigger *known_unstable(Known *known, const Failure *failure);
 // A known crash that the graph's ops would set off. Such a graph is not worth a compile, and a
 // failed one costs its pack a second.
 Trigger *known_crash(Known *known, const Graph *graph);

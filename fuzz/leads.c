@@ -8,7 +8,7 @@
 #include <inttypes.h>
 #include <string.h>
 
-enum { MAX_LEADS = 512, FULL_VARIANTS = 3, MAX_SIDE_LEADS = 2 };
+enum { MAX_LEADS = 512, FULL_VARIANTS = 3, MAX_SIDE_LEADS = 2, TURN_COUNT = 3 * FAMILY_COUNT };
 
 typedef enum { TIER_FAULT, TIER_MINOR, TIER_UNSTABLE, TIER_SAMPLE, TIER_COUNT } Tier;
 
@@ -29,7 +29,7 @@ struct Leads {
     int count;
     Waiting waiting[MAX_LEADS];
     int64_t spent[TIER_COUNT];
-    int followed[FAMILY_COUNT]; // unstable leads, by the family of their loose op
+    int followed[TURN_COUNT]; // unstable leads
 };
 
 // One lead being reduced.
@@ -51,7 +51,14 @@ static Tier tier_of(const Lead *lead) {
                : TIER_FAULT;
 }
 
-// Unstable leads take turns by family, the most common first. The others go by size.
+// For each family of loose op: overflows, magnified differences, and the rest.
+static int turn_of(const Lead *lead) {
+    const Failure *failure = &lead->failure;
+    int kind = failure->symptom != SYMPTOM_VALUE ? 0 : failure->is_magnified ? 1 : 2;
+    return kind * FAMILY_COUNT + (int)(failure->loose ? failure->loose->family : FAMILY_MOVEMENT);
+}
+
+// Unstable leads take turns, the most common first. The others go by size.
 static bool goes_before(const Leads *leads, const Waiting *a, const Waiting *b) {
     if (a->tier != b->tier)
         return a->tier < b->tier;
@@ -60,8 +67,8 @@ static bool goes_before(const Leads *leads, const Waiting *a, const Waiting *b) 
     bool a_is_minor = a->lead.failure.symptom == SYMPTOM_ZERO_SIGN;
     if (a_is_minor != (b->lead.failure.symptom == SYMPTOM_ZERO_SIGN))
         return !a_is_minor;
-    int a_turns = leads->followed[a->lead.loose ? a->lead.loose->family : 0];
-    int b_turns = leads->followed[b->lead.loose ? b->lead.loose->family : 0];
+    int a_turns = leads->followed[turn_of(&a->lead)];
+    int b_turns = leads->followed[turn_of(&b->lead)];
     return a_turns != b_turns ? a_turns < b_turns : a->repeats > b->repeats;
 }
 
@@ -101,12 +108,12 @@ static const Graph *join_company(const Lead *lead, Arena *arena) {
     return joined;
 }
 
-// Unstable cases that turn loose at one op, and exceptions with one message, need only one lead.
+// Unstable cases with one outline, and exceptions with one message, need only one lead.
 static Waiting *find_twin(Leads *leads, const Waiting *new) {
     if (new->tier != TIER_UNSTABLE && !new->lead.failure.digest[0])
         return NULL;
     for (Waiting *at = leads->waiting; at < leads->waiting + leads->count; at++)
-        if (at->tier == new->tier && at->lead.loose == new->lead.loose &&failure_alike(
+        if (at->tier == new->tier && failure_same(
                                                            &at->lead.failure, &new->lead.failure))
             return at;
     return NULL;
@@ -211,10 +218,7 @@ static bool knows_finding(const Known *known, const char *finding) {
 
 static void report_repro(Job *job, const Waiting *waiting, Minimized *result, Arena *arena) {
     Trigger *trigger = &result->trigger;
-    if (trigger->failure.verdict == VERDICT_UNSTABLE) {
-        trigger->loose = waiting->lead.loose;
-        trigger->failure.symptom = waiting->lead.failure.symptom;
-    }
+    
     known_add(&job->known, trigger);
     result->repro.trigger = trigger_to_json(trigger);
     result->repro.seed = arena_format(arena, "%" PRIu64, job->options->seed);
@@ -254,7 +258,7 @@ static const Trigger *find_account(Job *job, const Lead *lead) {
     const Trigger *fault = known_fault_in(&job->known, lead->graph, &lead->failure);
     if (fault || lead->failure.verdict != VERDICT_UNSTABLE)
         return fault;
-    return known_unstable(&job->known, lead->loose, &lead->failure);
+    return known_unstable(&job->known, &lead->failure);
 }
 
 static void follow(Job *job, Waiting waiting) {
@@ -268,7 +272,7 @@ static void follow(Job *job, Waiting waiting) {
             job->figures->repeat_seconds += clock_seconds() - start;
         job->leads->spent[waiting.tier] += lab_spent(job->lab) - spent;
         if (waiting.tier == TIER_UNSTABLE)
-            job->leads->followed[waiting.lead.loose ? waiting.lead.loose->family : 0]++;
+            job->leads->followed[turn_of(&waiting.lead)]++;
     }
     discard(job, waiting);
 }

@@ -9,8 +9,8 @@
 typedef struct {
     const Graph *graph; // with the values that diverge
     Failure failure;
-    const Op *loose; // for an unstable case, see judge_first_loose_op
-    bool is_sample;  // a known fault accounts for it, but a second may hide behind that one
+
+    bool is_sample; // a known fault accounts for it, but a second may hide behind that one
     // The graphs that it was compiled with, in case it fails only in their company.
     const Graph *const *company;
     int company_count;

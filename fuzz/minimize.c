@@ -18,9 +18,14 @@ typedef struct {
     Error *error;
 } Reducing;
 
+static Failure failure_in(const Trial *trial) {
+    return failure_traced(failure_of(&trial->test, &trial->judgement), trial->graph, trial->judge,
+                          &trial->test);
+}
+
 static Outcome weigh(Reducing *reducing, const Trial *trial) {
     const Watcher *watcher = reducing->watcher;
-    Failure failure = failure_of(&trial->test, &trial->judgement);
+    Failure failure = failure_in(trial);
     bool fails = failure_same(&failure, &reducing->failure);
     if (watcher && fails && !reducing->is_repeat)
         reducing->is_repeat = watcher->is_repeat(watcher->context, trial->graph, &failure);
@@ -85,7 +90,7 @@ static const Trial *confirm(Reducing *reducing, const Graph *graph, Arena *arena
         reducing->broken = !trial;
         if (!trial)
             return NULL;
-        Failure failure = failure_of(&trial->test, &trial->judgement);
+        Failure failure = failure_in(trial);
         if (failure_same(&failure, &reducing->failure)) {
             confirmed = confirmed ? confirmed : trial;
             ++*failures;
@@ -111,7 +116,7 @@ static bool record(Reducing *reducing, const Trial *trial, Arena *arena, Minimiz
     if (!diagnose(lab, trial, arena, &diagnosis, reducing->error))
         return false;
     trial = diagnosis.trial;
-    reducing->failure = failure_of(&trial->test, &trial->judgement);
+    reducing->failure = failure_in(trial);
     bool *wild = find_wildcards(reducing, trial->graph, arena);
     if (reducing->broken)
         return false;
@@ -134,7 +139,7 @@ bool minimize_case(Lab *lab, const Graph *graph, const Watcher *watcher, Arena *
     result->verdict = first->judgement.verdict;
     if (!verdict_is_divergence(result->verdict))
         return true;
-    Reducing reducing = {lab, watcher, failure_of(&first->test, &first->judgement), .error = error};
+    Reducing reducing = {lab, watcher, failure_in(first), .error = error};
     Predicate predicate = predicate_for(&reducing);
     Outcome outcome = weigh(&reducing, first);
     Reduction reduction = {graph};

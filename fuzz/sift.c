@@ -5,7 +5,7 @@
 enum {
     MEASURED_CASES = 64, // one in so many has all its envelopes computed, for the figures
     MAX_BANDS = 24,      // for one graph: each costs several runs in the framework
-    MAX_TRACED = 4,      // unstable cases of one graph that are traced to their loose op
+    MAX_TRACED = 4,      // unstable cases that are traced, for one graph and symptom
     MAX_LEADS_A_GRAPH = 4,
     MAX_FAULTS_A_CASE = 6,
 };
@@ -16,8 +16,8 @@ typedef struct {
     Judge *judge;
     Evaluation *evaluation;
     Arena *arena; // of the present case
-    int bands, traced;
-    const Trigger *unstable; // what the last traced case turned out to be, or NULL
+    int bands, traced[SYMPTOM_COUNT];
+    const Trigger *unstable[SYMPTOM_COUNT]; // what the last traced case turned out to be, or NULL
     const Trigger *sighted;  // the last fault that was met in this graph
     int lead_count;
     Failure leads[MAX_LEADS_A_GRAPH];
@@ -51,23 +51,22 @@ static void count_hit(Sifting *sifting, const Case *test, const Failure *failure
     int64_t count = ++trigger->sightings;
     if (count >= 4 && (count & (count - 1)) == 0 && __builtin_ctzll((uint64_t)count) % 2 == 0)
         offer(sifting, test,
-              (Lead){.failure = *failure, .loose = trigger->loose, .is_sample = true});
+              (Lead){.failure = *failure,  .is_sample = true});
 }
 
 static void sift_unstable(Sifting *sifting, const Case *test, const Failure *failure) {
-    if (sifting->traced++ >= MAX_TRACED) {
-        if (sifting->unstable)
-            job_count_hit(sifting->job, sifting->unstable->finding, 1);
+    if (sifting->traced[failure->symptom]++ >= MAX_TRACED) {
+        if (sifting->unstable[failure->symptom])
+            job_count_hit(sifting->job, sifting->unstable[failure->symptom]->finding, 1);
         return;
     }
-    int node = judge_first_loose_op(sifting->judge, test, failure->observation, failure->element);
-    const Op *loose = node == NO_NODE ? NULL : sifting->runs->graph->nodes[node].call.op;
-    Trigger *trigger = known_unstable(&sifting->job->known, loose, failure);
-    sifting->unstable = trigger;
+    Failure traced = failure_traced(*failure, sifting->runs->graph, sifting->judge, test);
+    Trigger *trigger = known_unstable(&sifting->job->known, &traced);
+    sifting->unstable[failure->symptom] = trigger;
     if (trigger)
-        count_hit(sifting, test, failure, trigger);
+        count_hit(sifting, test, &traced, trigger);
     else
-        offer(sifting, test, (Lead){.failure = *failure, .loose = loose});
+        offer(sifting, test, (Lead){.failure = traced});
 }
 
 // False once the graph has had its share of bands.

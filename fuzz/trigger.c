@@ -215,13 +215,13 @@ json_t *trigger_to_json(const Trigger *trigger) {
                                 names_of(trigger->classes[i], class_name, CLASS_COUNT));
     }
     const Failure *failure = &trigger->failure;
-    return json_pack("{si ss ss ss so so so so sb sb sb ss ss}", "version", TRIGGER_VERSION,
-                     "verdict", VERDICT_NAMES[failure->verdict], "symptom",
-                     SYMPTOM_NAMES[failure->symptom], "digest", failure->digest, "ops", ops,
-                     "dtypes", names_of(trigger->dtypes, dtype_name, DTYPE_COUNT), "given", given,
-                     "classes", classes, "in_place", trigger->in_place, "strided", trigger->strided,
-                     "again", trigger->again, "setting", trigger->setting, "loose",
-                     trigger->loose ? trigger->loose->name : "");
+    return json_pack(
+        "{si ss ss ss so so so so sb sb sb ss ss sb}", "version", TRIGGER_VERSION, "verdict",
+        VERDICT_NAMES[failure->verdict], "symptom", SYMPTOM_NAMES[failure->symptom], "digest",
+        failure->digest, "ops", ops, "dtypes", names_of(trigger->dtypes, dtype_name, DTYPE_COUNT),
+        "given", given, "classes", classes, "in_place", trigger->in_place, "strided",
+        trigger->strided, "again", trigger->again, "setting", trigger->setting, "loose",
+        failure->loose ? failure->loose->name : "", "magnified", failure->is_magnified);
 }
 
 static int find_name(const char *name, const char *const *names, int count) {
@@ -254,12 +254,13 @@ bool trigger_from_json(const char *finding, json_t *json, Trigger *trigger) {
     if (field_integer(json, "version") != TRIGGER_VERSION || verdict < 0 || symptom < 0)
         return false;
     *trigger = (Trigger){
-        .failure = {(Verdict)verdict, (Symptom)symptom},
+        .failure = {(Verdict)verdict, (Symptom)symptom, .loose = op_find(field_text(json, "loose")),
+                    .is_magnified = field_flag(json, "magnified")},
         .dtypes = bits_of(json_object_get(json, "dtypes"), dtype_name, DTYPE_COUNT),
         .in_place = field_flag(json, "in_place"),
         .strided = field_flag(json, "strided"),
         .again = field_flag(json, "again"),
-        .loose = op_find(field_text(json, "loose")),
+
     };
     snprintf(trigger->finding, sizeof trigger->finding, "%s", finding);
     snprintf(trigger->setting, sizeof trigger->setting, "%s", field_text(json, "setting"));

@@ -13,7 +13,7 @@ enum { MAX_TRIGGER_OPS = 6, ID_CAPACITY = 17, KEY_CAPACITY = 96 };
 
 typedef struct {
     char finding[ID_CAPACITY];
-    Failure failure; // its verdict, symptom and digest
+    Failure failure; // without its place. An unstable case is known by this alone
     int op_count;
     const Op *ops[MAX_TRIGGER_OPS];
     DTypeSet dtypes;               // of the anchor's first tensor
@@ -21,8 +21,7 @@ typedef struct {
     unsigned classes[MAX_PARAMS];  // extreme classes that each of its arguments must hold
     bool in_place, strided, again; // a write, a strided operand, an earlier call
     char setting[KEY_CAPACITY];    // a key that must be set, or ""
-    // An unstable case is known by this alone: the first op whose envelope is loose, or NULL.
-    const Op *loose;
+
     int64_t sightings; // graphs in which this job has met it
 } Trigger;
 

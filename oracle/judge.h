@@ -49,7 +49,12 @@ Judgement judge_case(Judge *judge, const Case *test);
 // outside one.
 bool judge_measure(Judge *judge, const Case *test, Tightness *tightness);
 
-// For a case that is ill-conditioned rather than wrong: the first op, among those that the given
-// element depends on, whose envelope admits grossly different results. NO_NODE if there is none.
-// It needs no compile, so a campaign uses it to tell repeats from new cases.
-int judge_first_loose_op(Judge *judge, const Case *test, int observation, int64_t element);
+// A case that is ill-conditioned rather than wrong, as its envelopes alone show it. It needs no
+// compile, so a campaign uses it to tell repeats from new cases. Either node may be NO_NODE.
+typedef struct {
+    int loose;     // the first op whose envelope admits grossly different results
+    int magnifier; // a later one that widens the envelope many times over
+} Outline;
+
+// Among the ops that the given element depends on.
+Outline judge_outline(Judge *judge, const Case *test, int observation, int64_t element);

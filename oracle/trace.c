@@ -207,15 +207,52 @@ int trace_first_loose_op(Judge *judge, const Trace *trace) {
     return NO_NODE;
 }
 
-int judge_first_loose_op(Judge *judge, const Case *test, int observation, int64_t element) {
+// Of the widest interval among the elements of a step that have been reached.
+static double reached_width(Judge *judge, const Trace *trace, Ref ref) {
+    const Step *step = &judge->graph->steps[ref];
+    const Envelope *envelopes = bounds_of(judge->bounds, ref);
+    double width = 0;
+    for (int64_t i = 0; i < step->elements; i++) {
+        if (trace->reached[ref][i]) {
+            width = fmax(width, envelopes[i].high - envelopes[i].low);
+        }
+    }
+    return width;
+}
+
+static int trace_magnifier(Judge *judge, const Trace *trace, int loose) {
+    enum { NOTABLE_GROWTH = 100 };
+    const Graph *graph = judge->graph;
+    int magnifier = NO_NODE;
+    double width = 0, best = NOTABLE_GROWTH;
+    for (Ref ref = graph->nodes[loose].first_step; ref < graph->step_count; ref++) {
+        const Step *step = &graph->steps[ref];
+        if (!trace->is_result[ref] || !dtype_is_float(step->dtype) || step->opaque) {
+            continue;
+        }
+        double here = reached_width(judge, trace, ref);
+        if (step->node != loose && width > 0 && here / width > best) {
+            best = here / width;
+            magnifier = step->node;
+        }
+        width = fmax(width, here);
+    }
+    return magnifier;
+}
+
+Outline judge_outline(Judge *judge, const Case *test, int observation, int64_t element) {
+    Outline outline = {NO_NODE, NO_NODE};
     if (observation < 0) {
-        return NO_NODE;
+        return outline;
     }
     Arena *scratch = arena_new();
     bounds_bind(judge->bounds, test->set);
     Trace trace =
         trace_element(judge, judge->graph->observations[observation].step, element, true, scratch);
-    int node = trace_first_loose_op(judge, &trace);
+    outline.loose = trace_first_loose_op(judge, &trace);
+    if (outline.loose != NO_NODE) {
+        outline.magnifier = trace_magnifier(judge, &trace, outline.loose);
+    }
     arena_free(scratch);
-    return node;
+    return outline;
 }

@@ -208,10 +208,10 @@ static void test_first_loose_op_follows_the_element(void **state) {
                              "x = f32[2, 3] {1e8, 1, -1e8, 0.1, 0.2, 0.7}\n"
                              "s = sum(x, dim=1)\nf = floor(s)\ny = flip(f, [0])\nreturn y",
                              0);
-    assert_int_equal(judge_first_loose_op(trial->judge, &trial->test, 0, 0), 2);
-    assert_int_equal(judge_first_loose_op(trial->judge, &trial->test, 0, 1), 1);
+    assert_int_equal(judge_outline(trial->judge, &trial->test, 0, 0).loose, 2);
+    assert_int_equal(judge_outline(trial->judge, &trial->test, 0, 1).loose, 1);
     trial = trial_new(*state, RELU, 0);
-    assert_int_equal(judge_first_loose_op(trial->judge, &trial->test, 0, 0), NO_NODE);
+    assert_int_equal(judge_outline(trial->judge, &trial->test, 0, 0).loose, NO_NODE);
 }
 
 static void expect_every_step_inside(const Graph *graph, const void *set, Bounds *bounds,
