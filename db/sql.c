@@ -13,6 +13,11 @@ bool sql_fail(Db *db, Error *error) {
                          "%s has an interrupted write, which cannot be undone where it is "
                          "read-only; copy it and its -journal file to a writable folder",
                          path);
+    if (code == SQLITE_READONLY_DBMOVED)
+        return error_set(error,
+                         "%s was moved or deleted while in use; if it was moved, give its new "
+                         "name with --db",
+                         path);
     switch (code & 0xff) {
     case SQLITE_BUSY:
         return error_set(error,
