@@ -250,7 +250,8 @@ static Ref lower_distance(Builder *builder) {
         "center = " OR_ELSE("center", "stored") ";"                                                \
         "inverse = " OR_ELSE("inverse", "narrow(rsqrt(spread + eps))") ";"                         \
     WHEN(":half " mode "=0")                                                                       \
-        "inverse = " OR_ELSE("inverse", "narrow(1 / narrow(sqrt(narrow(variance + eps))))") ";"    \
+        "root = narrow(sqrt(narrow(variance + narrow(eps))));"                                     \
+        "inverse = " OR_ELSE("inverse", "narrow(1 / root)") ";"                                    \
     NORMALIZED                                                                                     \
     WHEN(":half") "staged = narrow(narrow(gap) * inverse);"                                        \
     WHEN(":half weight") "staged = narrow(staged * weight);"                                       \
