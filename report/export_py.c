@@ -44,11 +44,9 @@ static bool writes_inputs(const Graph *graph) {
     return false;
 }
 
-// Python also ends a line at a form feed or a lone CR, and reads "coding:" in the first two lines.
+// Python also ends a line at a lone CR, and reads "coding:" in a comment that opens the file.
 static void print_title(const Script *script, const char *title) {
-    fputs("#!/usr/bin/env python3\n\"\"\"Exits 1 while the fault is there, and 0 once it is "
-          "gone.\"\"\"\n# ",
-          script->file);
+    fputs("\"\"\"Exits 1 while the fault is there, and 0 once it is gone.\"\"\"\n# ", script->file);
     for (const char *c = title; *c; c++)
         fputc(*c >= ' ' && *c <= '~' ? *c : ' ', script->file);
     fputc('\n', script->file);
@@ -144,16 +142,37 @@ static const char *shown(const Script *script, const char *list) {
     return arena_format(script->arena, "%s[:%d]", list, script->graph->output_count);
 }
 
+// A float that does not come from a float input stays narrow, and may then meet a wide one.
+static bool widens_cleanly(const Graph *graph) {
+    for (int i = 0; i < graph->node_count; i++) {
+        const Node *node = &graph->nodes[i];
+        if (node_is_input(node))
+            continue;
+        bool from_float = false;
+        for (int k = 0; k < node_operand_count(node); k++) {
+            const Node *operand = &graph->nodes[node_operand(node, k)];
+            from_float |= !operand->input.is_scalar && dtype_is_float(operand->dtype);
+        }
+        if (dtype_is_float(node->dtype) && !from_float)
+            return false;
+        for (int k = 0; k < node->call.op->param_count; k++)
+            if (node->call.args[k].kind == ARG_DTYPE)
+                return false;
+    }
+    return true;
+}
+
 static void print_eager_runs(const Script *script) {
-    fprintf(script->file,
-            "eager = run(f)\n"
-            "print(\"eager   \", %s, flush=True)\n"
-            "widen = lambda t: t.double() if t.is_floating_point() else t\n"
-            "try:\n"
-            "    print(\"float64 \", run(f, widen)[:%d], flush=True)\n"
-            "except RuntimeError as error:\n"
-            "    print(\"float64  does not run:\", error)\n",
-            shown(script, "eager"), script->graph->output_count);
+    FILE *file = script->file;
+    fprintf(file, "eager = run(f)\nprint(\"eager   \", %s, flush=True)\n", shown(script, "eager"));
+    bool clean = widens_cleanly(script->graph);
+    fprintf(file,
+            "%sprint(\"float64 \", run(f, lambda t: t.double() if t.is_floating_point() else t)"
+            "[:%d], flush=True)\n",
+            clean ? "" : "try:\n    ", script->graph->output_count);
+    if (!clean)
+        fputs("except RuntimeError as error:\n    print(\"float64  does not run:\", error)\n",
+              file);
 }
 
 static bool has_halves(const Graph *graph) {
@@ -197,18 +216,20 @@ static double tolerance(const Script *script) {
 }
 
 static void print_value_test(const Script *script) {
-    fputs("\ndef differs(e, c):\n"
-          "    if not e.is_floating_point():\n"
-          "        return (e != c).any()\n"
-          "    e, c = e.double(), c.double()\n"
-          "    size = torch.maximum(e.abs(), c.abs())",
-          script->file);
+    fputs("\ndef differs(e, c):  # by more than rounding explains\n", script->file);
+    double share = tolerance(script);
+    if (share == 0) {
+        fputs("    return ((e < c) | (e > c)).any()\n", script->file);
+        return;
+    }
     // With no envelope to say where terms cancel, small elements are held to the typical one.
-    if (graph_is_opaque(script->graph))
-        fputs(".fmax(e[e.isfinite()].abs().nanmedian())", script->file);
+    const char *typical =
+        graph_is_opaque(script->graph) ? ".fmax(e[e.isfinite()].double().abs().nanmedian())" : "";
     fprintf(script->file,
-            "\n    return ((e - c).abs() > %.2g * size).any()  # more than rounding explains\n",
-            tolerance(script));
+            "    limit = %.2g * torch.maximum(e.double().abs(), c.double().abs())%s\n"
+            "    return ((e.double() - c.double()).abs() > limit if e.is_floating_point() else "
+            "e != c).any()\n",
+            share, typical);
 }
 
 static void print_helpers(const Script *script) {

@@ -219,7 +219,7 @@ def test_a_script_keeps_inductors_settings(tmp_path, build, torch_python):
     text = SINE.replace("sin", "relu").replace("\n", f"\n{setting}\n", 1)
     (tmp_path / "relu").write_text(text)
     script = run([build / "tests" / "print_script", "relu", "value", "relu"], tmp_path)
-    assert len(script.splitlines()) < 35
+    assert len(script.splitlines()) < 30
     result = subprocess.run([torch_python, "-c", script], capture_output=True, text=True)
     assert result.returncode == 1
     assert "compiled [tensor([1.500000000e+00, 0.000000000e+00])]" in result.stdout, result.stderr
