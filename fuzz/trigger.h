@@ -36,5 +36,5 @@ bool trigger_from_json(const char *finding, json_t *json, Trigger *trigger);
 bool trigger_fits(const Trigger *trigger, const Graph *graph, int node);
 // For a node that it fits: marks the elements of the node's step whose operands set it off. NULL if
 // there are none.
-uint8_t *trigger_fires(const Trigger *trigger, const Graph *graph, int node, Evaluation *evaluation,
-                       Arena *arena);
+uint8_t *trigger_fires(const Trigger *trigger, const Graph *graph, int index,
+                       Evaluation *evaluation, Arena *arena);

@@ -22,7 +22,7 @@ const Cell *evaluate(Evaluation *evaluation, Ref step);
 // Whether every STEP_REQUIRE holds. If not, PyTorch would raise, or leaves the result open.
 bool evaluation_accepts(Evaluation *evaluation);
 // For a STEP_VIEW, the position in its operand of each element; NULL if each stays where it is.
-const int32_t *evaluation_view_positions(Evaluation *evaluation, Ref step);
+const int32_t *evaluation_view_positions(Evaluation *evaluation, Ref ref);
 
 // Marks what `step` depends on, itself included, following the `rewrites` alternatives of each
 // STEP_EITHER besides the plain one. `needed` has step_count entries and is added to.
