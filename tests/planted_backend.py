@@ -46,7 +46,7 @@ RUN_FAULTS = {
     "log": lambda x: x.log().nan_to_num(nan=0),
     "reciprocal": lambda x: x.reciprocal().nan_to_num(),
     "neg": lambda x: 0 - x,
-    "clone": lambda x: x,
+    "clone": lambda x, **_: x,
     "floor": lambda x: x.floor().contiguous(),
     "ceil": lambda x: x.ceil().double(),
     "trunc": lambda x: x.trunc()[None],
