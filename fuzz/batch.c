@@ -124,16 +124,15 @@ void batch_run(Job *job, const Graph *const *graphs, int count, Feedback *feedba
                        &error))
         job_fail(job, &error);
     job->fuzz_cost += compile_cost(graphs, count);
+    // A framework compiles on first need, and asking now books that time to the right phase.
+    Executor *fused = job->target->fused;
+    for (int i = 0; i < count && fused->features; i++)
+        feedback[i].count =
+            fused->features(fused, compiled.fused, i, feedback[i].features, MAX_COMPILER_FEATURES);
     if (compiled_runs_together(&compiled))
         run_together(job, &compiled, arena);
     else
         run_each(job, &compiled);
-    Executor *fused = job->target->fused;
-    for (int i = 0; i < count; i++)
-        feedback[i].count = fused->features
-                                ? fused->features(fused, compiled.fused, i, feedback[i].features,
-                                                  MAX_COMPILER_FEATURES)
-                                : 0;
     compiled_close(&compiled);
     arena_free(arena);
 }

@@ -3,6 +3,7 @@
 #include "fuzz/trial.h"
 
 #include <ctype.h>
+#include <math.h>
 #include <string.h>
 
 enum { DIGEST_WORDS = 10 };
@@ -26,12 +27,26 @@ static void digest_message(const char *message, char *digest) {
     digest[length] = '\0';
 }
 
+static double relative_difference(const Case *test, const Judgement *judgement) {
+    if (judgement->symptom != SYMPTOM_VALUE || judgement->element < 0)
+        return 1;
+    const Observed *eager = &test->eager->observed[judgement->observation];
+    if (!dtype_is_float(eager->dtype))
+        return 1;
+    double a = dtype_load(eager->dtype, eager->data, judgement->element).f;
+    double b = dtype_load(eager->dtype, test->fused->observed[judgement->observation].data,
+                          judgement->element)
+                   .f;
+    return fmin(1, fabs(a - b) / fmax(fabs(a), fabs(b)));
+}
+
 Failure failure_of(const Case *test, const Judgement *judgement) {
     Failure failure = {judgement->verdict, judgement->symptom,
                        .observation = judgement->observation, .element = judgement->element};
     // An overrun ends in one signal or another, as the heap happens to lie.
     if (judgement->symptom == SYMPTOM_EXCEPTION)
         digest_message(case_message(test), failure.digest);
+    failure.size = relative_difference(test, judgement);
     return failure;
 }
 

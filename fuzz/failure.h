@@ -12,6 +12,7 @@ typedef struct {
     char digest[DIGEST_CAPACITY];
     int observation;
     int64_t element;
+    double size; // of the difference there, relative to the larger side: at most 1
     // Of an unstable case, once it is traced: see Outline.
     const Op *loose;
     bool is_magnified;

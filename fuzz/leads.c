@@ -10,6 +10,9 @@
 
 enum { MAX_LEADS = 512, FULL_VARIANTS = 3, MAX_SIDE_LEADS = 2, TURN_COUNT = 3 * FAMILY_COUNT };
 
+// Of one reduction, in the unit of compile_cost.
+enum { TYPICAL_COST = 400 };
+
 typedef enum { TIER_FAULT, TIER_MINOR, TIER_UNSTABLE, TIER_SAMPLE, TIER_COUNT } Tier;
 
 // Against the search's own compiles. Unstable cases are all that a correct built-in compiler has to
@@ -22,7 +25,6 @@ typedef struct {
     Tier tier;
     const Graph *with_company; // or NULL
     char shelved[ID_CAPACITY]; // its hash in the backlog, or ""
-    int64_t repeats;
 } Waiting;
 
 struct Leads {
@@ -58,18 +60,24 @@ static int turn_of(const Lead *lead) {
     return kind * FAMILY_COUNT + (int)(failure->loose ? failure->loose->family : FAMILY_MOVEMENT);
 }
 
-// Unstable leads take turns, the most common first. The others go by size.
+// A small graph is quick to reduce. A slight or unexplained difference is seldom worth it.
+static int expense(const Lead *lead) {
+    bool is_weak = lead->failure.size < 1e-3 || lead->failure.verdict == VERDICT_UNEXPLAINED;
+    return graph_op_count(lead->graph) + (is_weak ? 20 : 0);
+}
+
+// Unstable leads take turns, the most common first.
 static bool goes_before(const Leads *leads, const Waiting *a, const Waiting *b) {
     if (a->tier != b->tier)
         return a->tier < b->tier;
     if (a->tier != TIER_UNSTABLE)
-        return graph_op_count(a->lead.graph) < graph_op_count(b->lead.graph);
+        return expense(&a->lead) < expense(&b->lead);
     bool a_is_minor = a->lead.failure.symptom == SYMPTOM_ZERO_SIGN;
     if (a_is_minor != (b->lead.failure.symptom == SYMPTOM_ZERO_SIGN))
         return !a_is_minor;
     int a_turns = leads->followed[turn_of(&a->lead)];
     int b_turns = leads->followed[turn_of(&b->lead)];
-    return a_turns != b_turns ? a_turns < b_turns : a->repeats > b->repeats;
+    return a_turns != b_turns ? a_turns < b_turns : a->lead.repeats > b->lead.repeats;
 }
 
 static Waiting take_out(Job *job, Waiting *place) {
@@ -113,8 +121,7 @@ static Waiting *find_twin(Leads *leads, const Waiting *new) {
     if (new->tier != TIER_UNSTABLE && !new->lead.failure.digest[0])
         return NULL;
     for (Waiting *at = leads->waiting; at < leads->waiting + leads->count; at++)
-        if (at->tier == new->tier && failure_same(
-                                                           &at->lead.failure, &new->lead.failure))
+        if (at->tier == new->tier && failure_same(&at->lead.failure, &new->lead.failure))
             return at;
     return NULL;
 }
@@ -132,7 +139,7 @@ static Waiting *make_place(Job *job, Waiting *new) {
     Leads *leads = job->leads;
     Waiting *rival = find_twin(leads, new);
     if (rival) {
-        new->repeats = ++rival->repeats;
+        new->lead.repeats = rival->lead.repeats += 1 + new->lead.repeats;
         if (graph_op_count(rival->lead.graph) <= graph_op_count(new->lead.graph))
             return NULL;
     } else if (leads->count == MAX_LEADS) {
@@ -218,12 +225,12 @@ static bool knows_finding(const Known *known, const char *finding) {
 
 static void report_repro(Job *job, const Waiting *waiting, Minimized *result, Arena *arena) {
     Trigger *trigger = &result->trigger;
-    
+
     known_add(&job->known, trigger);
     result->repro.trigger = trigger_to_json(trigger);
     result->repro.seed = arena_format(arena, "%" PRIu64, job->options->seed);
     job_report(job, json_pack("{ss so}", "type", "repro", "repro", repro_to_json(&result->repro)));
-    job_count_hit(job, trigger->finding, waiting->repeats);
+    job_count_hit(job, trigger->finding, waiting->lead.repeats);
     repro_release(&result->repro);
 }
 
@@ -240,7 +247,7 @@ static bool pursue(Job *job, const Waiting *waiting, Arena *arena) {
         job_fail(job, &error);
     job->figures->unconfirmed += result.state == MINIMIZED_GONE;
     if (result.state == MINIMIZED_REPEAT) {
-        job_count_hit(job, pursuit.repeat.finding, 1 + waiting->repeats);
+        job_count_hit(job, pursuit.repeat.finding, 1 + waiting->lead.repeats);
         if (pursuit.repeat.op_count > 0)
             known_add(&job->known, &pursuit.repeat);
     }
@@ -264,7 +271,7 @@ static const Trigger *find_account(Job *job, const Lead *lead) {
 static void follow(Job *job, Waiting waiting) {
     const Trigger *account = find_account(job, &waiting.lead);
     if (account) {
-        job_count_hit(job, account->finding, 1 + waiting.repeats);
+        job_count_hit(job, account->finding, 1 + waiting.lead.repeats);
     } else {
         int64_t spent = lab_spent(job->lab);
         double start = clock_seconds();
@@ -282,9 +289,9 @@ static Waiting *choose(const Job *job, bool is_last_chance) {
     const double *budgets = BUDGETS[job->target->is_framework];
     Waiting *best = NULL;
     for (Waiting *at = leads->waiting; at < leads->waiting + leads->count; at++) {
-        bool is_affordable =
-            (double)leads->spent[at->tier] < budgets[at->tier] * (double)job->fuzz_cost ||
-            (is_last_chance && at->tier < TIER_UNSTABLE);
+        bool is_affordable = (double)(leads->spent[at->tier] + TYPICAL_COST) <
+                                 budgets[at->tier] * (double)job->fuzz_cost ||
+                             (is_last_chance && at->tier < TIER_UNSTABLE);
         if (is_affordable && (!best || goes_before(leads, at, best)))
             best = at;
     }

@@ -10,7 +10,8 @@ typedef struct {
     const Graph *graph; // with the values that diverge
     Failure failure;
 
-    bool is_sample; // a known fault accounts for it, but a second may hide behind that one
+    int64_t repeats; // other cases that it stands for
+    bool is_sample;  // a known fault accounts for it, but a second may hide behind that one
     // The graphs that it was compiled with, in case it fails only in their company.
     const Graph *const *company;
     int company_count;

@@ -26,7 +26,9 @@ static Failure failure_in(const Trial *trial) {
 static Outcome weigh(Reducing *reducing, const Trial *trial) {
     const Watcher *watcher = reducing->watcher;
     Failure failure = failure_in(trial);
-    bool fails = failure_same(&failure, &reducing->failure);
+    // Simpler values must not wear a glaring error down to one that nobody would look at.
+    bool fails =
+        failure_same(&failure, &reducing->failure) && failure.size >= reducing->failure.size / 10;
     if (watcher && fails && !reducing->is_repeat)
         reducing->is_repeat = watcher->is_repeat(watcher->context, trial->graph, &failure);
     if (watcher && verdict_is_fault(failure.verdict) &&

@@ -18,27 +18,38 @@ typedef struct {
     Arena *arena; // of the present case
     int bands, traced[SYMPTOM_COUNT];
     const Trigger *unstable[SYMPTOM_COUNT]; // what the last traced case turned out to be, or NULL
-    const Trigger *sighted;  // the last fault that was met in this graph
-    int lead_count;
-    Failure leads[MAX_LEADS_A_GRAPH];
+    const Trigger *sighted;                 // the last fault that was met in this graph
+    int fault_count;
+    struct {
+        Lead lead;
+        const void *set;
+    } faults[MAX_LEADS_A_GRAPH];
 } Sifting;
 
-static void offer(Sifting *sifting, const Case *test, Lead lead) {
-    lead.graph = graph_with_inputs(sifting->runs->graph, test->set, sifting->arena);
+static void offer(Sifting *sifting, const void *set, Lead lead) {
+    lead.graph = graph_with_inputs(sifting->runs->graph, set, sifting->arena);
     lead.company = sifting->runs->company;
     lead.company_count = sifting->runs->company_count;
     leads_offer(sifting->job, &lead);
 }
 
-// The cases of one graph that fail alike nearly always do so for one reason.
-static void offer_fault(Sifting *sifting, const Case *test, const Failure *failure) {
-    for (int i = 0; i < sifting->lead_count; i++)
-        if (failure_alike(&sifting->leads[i], failure))
-            return;
-    if (sifting->lead_count == MAX_LEADS_A_GRAPH)
+// The cases of one graph that fail alike nearly always do so for one reason, so the most glaring
+// stands for them all.
+static void note_fault(Sifting *sifting, const Case *test, const Failure *failure) {
+    int i = 0;
+    while (i < sifting->fault_count && !failure_alike(&sifting->faults[i].lead.failure, failure))
+        i++;
+    if (i == MAX_LEADS_A_GRAPH)
         return;
-    sifting->leads[sifting->lead_count++] = *failure;
-    offer(sifting, test, (Lead){.failure = *failure});
+    Lead *lead = &sifting->faults[i].lead;
+    if (i == sifting->fault_count)
+        sifting->fault_count++;
+    else
+        lead->repeats++;
+    if (failure->size > lead->failure.size || lead->repeats == 0) {
+        lead->failure = *failure;
+        sifting->faults[i].set = test->set;
+    }
 }
 
 // The 4th, 16th, 64th, ... graph in which a trigger fires is reduced all the same.
@@ -50,8 +61,7 @@ static void count_hit(Sifting *sifting, const Case *test, const Failure *failure
     sifting->sighted = trigger;
     int64_t count = ++trigger->sightings;
     if (count >= 4 && (count & (count - 1)) == 0 && __builtin_ctzll((uint64_t)count) % 2 == 0)
-        offer(sifting, test,
-              (Lead){.failure = *failure,  .is_sample = true});
+        offer(sifting, test->set, (Lead){.failure = *failure, .is_sample = true});
 }
 
 static void sift_unstable(Sifting *sifting, const Case *test, const Failure *failure) {
@@ -66,7 +76,7 @@ static void sift_unstable(Sifting *sifting, const Case *test, const Failure *fai
     if (trigger)
         count_hit(sifting, test, &traced, trigger);
     else
-        offer(sifting, test, (Lead){.failure = traced});
+        offer(sifting, test->set, (Lead){.failure = traced});
 }
 
 // False once the graph has had its share of bands.
@@ -92,8 +102,8 @@ static void sift_divergence(Sifting *sifting, Case *test, Judgement judgement) {
         Failure failure = failure_of(test, &judgement);
         Trigger *trigger = known_fault(&sifting->job->known, &sighting, &failure);
         if (!trigger) {
-            (failure.verdict == VERDICT_UNSTABLE ? sift_unstable : offer_fault)(sifting, test,
-                                                                                &failure);
+            (failure.verdict == VERDICT_UNSTABLE ? sift_unstable : note_fault)(sifting, test,
+                                                                               &failure);
             return;
         }
         count_hit(sifting, test, &failure, trigger);
@@ -139,6 +149,8 @@ bool sift_runs(Job *job, const Runs *runs) {
         if (runs->eager[i].status == RUN_OK && runs->fused[i].status != RUN_OK && !compared)
             break;
     }
+    for (int i = 0; i < sifting.fault_count; i++)
+        offer(&sifting, sifting.faults[i].set, sifting.faults[i].lead);
     job->figures->rejected_graphs += !accepted;
     arena_free(sifting.arena);
     arena_free(arena);

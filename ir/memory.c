@@ -2,6 +2,8 @@
 // a new version of its buffer, and a read takes the version that is present.
 #include "ir/emit.h"
 
+#include <string.h>
+
 static int last_write(const Graph *graph, int node) {
     return graph->nodes[graph->nodes[node].storage].last_write;
 }
@@ -137,7 +139,9 @@ static void check_destination(Builder *builder, const Node *target) {
         if (operand->storage != target->storage)
             continue;
         bool in_step = builder->op->family == FAMILY_POINTWISE && operand->dtype == target->dtype &&
-                       layout_equal(&operand->layout, &target->layout);
+                       layout_equal(&operand->layout, &target->layout) &&
+                       memcmp(operand->layout.strides, target->layout.strides,
+                              sizeof(int64_t) * (size_t)target->layout.shape.rank) == 0;
         BUILD_CHECK(builder, in_step || (target->layout_known && are_apart(operand, target)),
                     "an operand overlaps the tensor that it writes to");
     }
