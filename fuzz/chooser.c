@@ -4,10 +4,17 @@
 #include "fuzz/sweep.h"
 #include "ir/edit.h"
 
-enum { COUNTER_COUNT = 1 << 19, SWEEP_TRIES = 8 };
+enum { COUNTER_COUNT = 1 << 19, SWEEP_TRIES = 8, QUEUE_SIZE = 8 };
 
 // Proposals for each compile, on the built-in compiler and on a framework.
 static const int WINDOWS[2] = {2, 16};
+
+// Where graphs of one uncommon kind wait until there are enough to be worth a compile.
+typedef struct {
+    Arena *arena;
+    int count;
+    const Graph *graphs[QUEUE_SIZE];
+} Queue;
 
 struct Chooser {
     Job *job;
@@ -19,6 +26,7 @@ struct Chooser {
     const Graph *best;
     double best_score;
 
+    Queue queues[3]; // gradients, dynamic shapes, and both
     Arena *pack_arena;
     const Graph **pack;
     Feedback *feedback;
@@ -32,8 +40,11 @@ Chooser *chooser_new(Job *job, Arena *arena) {
     chooser->sweep = sweep_start(job, arena);
     chooser->best_arena = arena_new();
     chooser->pack_arena = arena_new();
-    chooser->pack = arena_alloc(arena, sizeof(Graph *) * (size_t)job->target->pack_size);
-    chooser->feedback = ARENA_ARRAY(arena, Feedback, job->target->pack_size);
+    for (int i = 0; i < COUNT_OF(chooser->queues); i++)
+        chooser->queues[i].arena = arena_new();
+    int capacity = job->target->pack_size + QUEUE_SIZE;
+    chooser->pack = arena_alloc(arena, sizeof(Graph *) * (size_t)capacity);
+    chooser->feedback = ARENA_ARRAY(arena, Feedback, capacity);
     return chooser;
 }
 
@@ -57,8 +68,35 @@ static void add_to_pack(Chooser *chooser, const Graph *graph) {
     chooser->pack[chooser->count++] = graph_clone(graph, chooser->pack_arena);
 }
 
+// A framework compiles graphs together only if they agree in these. NULL for an ordinary graph,
+// and for one that is compiled alone in any case.
+static Queue *queue_for(Chooser *chooser, const Graph *graph) {
+    Traits traits = graph_traits(graph);
+    bool has_gradient = traits & TRAIT_BIT(TRAIT_GRADIENT),
+         is_dynamic = traits & TRAIT_BIT(TRAIT_DYNAMIC);
+    if (graph->earlier_call_count > 0 || graph->setting_count != is_dynamic ||
+        !(has_gradient || is_dynamic))
+        return NULL;
+    return &chooser->queues[has_gradient + 2 * is_dynamic - 1];
+}
+
+static void take(Chooser *chooser, const Graph *graph) {
+    Queue *queue = chooser->job->target->pack_size > QUEUE_SIZE ? queue_for(chooser, graph) : NULL;
+    if (!queue) {
+        add_to_pack(chooser, graph);
+        return;
+    }
+    queue->graphs[queue->count++] = graph_clone(graph, queue->arena);
+    if (queue->count < QUEUE_SIZE)
+        return;
+    for (int i = 0; i < QUEUE_SIZE; i++)
+        add_to_pack(chooser, queue->graphs[i]);
+    queue->count = 0;
+    arena_reset(queue->arena);
+}
+
 static bool is_full(const Chooser *chooser) {
-    return chooser->count == chooser->job->target->pack_size;
+    return chooser->count >= chooser->job->target->pack_size;
 }
 
 void chooser_insist(Chooser *chooser, const Graph *graph) {
@@ -84,7 +122,7 @@ static void add_from_sweep(Chooser *chooser) {
         arena_reset(chooser->best_arena);
         const Graph *graph = sweep_next(&chooser->sweep, job, chooser->best_arena);
         if (graph && !would_crash(job, graph))
-            add_to_pack(chooser, graph);
+            take(chooser, graph);
     }
 }
 
@@ -111,7 +149,7 @@ void chooser_propose(Chooser *chooser, const Graph *graph, const Features *featu
         return;
     // Half the windows hold one proposal, which keeps the generator's own weights in play.
     chooser->proposals = random_chance(&job->random, 0.5) ? 1 : WINDOWS[job->target->is_framework];
-    add_to_pack(chooser, chooser->best);
+    take(chooser, chooser->best);
     chooser->best = NULL;
     add_from_sweep(chooser);
     if (is_full(chooser))

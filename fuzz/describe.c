@@ -67,30 +67,17 @@ static const char *make_title(const Graph *graph, const Explanation *explanation
                         or_empty(dtype));
 }
 
-static bool holds_extremes(const Node *node) {
-    for (int64_t i = 0; i < layout_extent(&node->layout); i++) {
-        ValueClass class =
-            dtype_classify(node->dtype, dtype_load(node->dtype, node->input.data, i));
-        if (class != CLASS_ORDINARY && class != CLASS_ZERO && class != CLASS_SMALL &&
-            class != CLASS_LARGE)
-            return true;
-    }
-    return false;
-}
-
 static void describe_graph(Repro *repro, const Graph *graph) {
     repro->ops = json_array();
     repro->dtypes = json_array();
     repro->elements = graph->input_elements;
-    repro->ordinary = true;
+    repro->ordinary = has_ordinary_inputs(graph);
     for (int i = 0; i < graph->node_count; i++) {
         const Node *node = &graph->nodes[i];
         if (!node_is_input(node))
             json_array_append_new(repro->ops, json_string(node->call.op->name));
         if (!node->input.is_scalar && !json_array_has(repro->dtypes, DTYPES[node->dtype].name))
             json_array_append_new(repro->dtypes, json_string(DTYPES[node->dtype].name));
-        if (node_owns_buffer(node) && holds_extremes(node))
-            repro->ordinary = false;
     }
 }
 

@@ -73,3 +73,17 @@ bool failure_same(const Failure *a, const Failure *b) {
     return failure_alike(a, b) && a->symptom == b->symptom && a->loose == b->loose &&
            a->is_magnified == b->is_magnified;
 }
+
+bool has_ordinary_inputs(const Graph *graph) {
+    const unsigned ordinary =
+        1U << CLASS_ORDINARY | 1U << CLASS_ZERO | 1U << CLASS_SMALL | 1U << CLASS_LARGE;
+    for (const Node *node = graph->nodes; node < graph->nodes + graph->node_count; node++) {
+        int64_t count = node_owns_buffer(node) ? layout_extent(&node->layout) : 0;
+        for (int64_t i = 0; i < count; i++)
+            if (!(ordinary >>
+                      dtype_classify(node->dtype, dtype_load(node->dtype, node->input.data, i)) &
+                  1))
+                return false;
+    }
+    return true;
+}

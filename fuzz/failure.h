@@ -29,6 +29,9 @@ bool failure_alike(const Failure *a, const Failure *b);
 // Alike, and with the same symptom and outline too: what a reduction must keep.
 bool failure_same(const Failure *a, const Failure *b);
 
+// No NaN, Inf, -0.0 or subnormal, and nothing whose square overflows or underflows.
+bool has_ordinary_inputs(const Graph *graph);
+
 // A divergence that blames an implementation, where `unstable` blames the arithmetic.
 static inline bool verdict_is_fault(Verdict verdict) { return verdict < VERDICT_UNSTABLE; }
 static inline bool symptom_has_element(Symptom symptom) {

@@ -47,8 +47,7 @@ static Tier tier_of(const Lead *lead) {
     Symptom symptom = lead->failure.symptom;
     if (lead->is_sample || lead->failure.verdict == VERDICT_UNSTABLE)
         return lead->is_sample ? TIER_SAMPLE : TIER_UNSTABLE;
-    return symptom == SYMPTOM_ZERO_SIGN || symptom == SYMPTOM_STRIDE ||
-                   lead->failure.verdict == VERDICT_UNEXPLAINED
+    return symptom == SYMPTOM_ZERO_SIGN || symptom == SYMPTOM_STRIDE || lead->merit == MERIT_WEAK
                ? TIER_MINOR
                : TIER_FAULT;
 }
@@ -60,10 +59,19 @@ static int turn_of(const Lead *lead) {
     return kind * FAMILY_COUNT + (int)(failure->loose ? failure->loose->family : FAMILY_MOVEMENT);
 }
 
-// A small graph is quick to reduce. A slight or unexplained difference is seldom worth it.
+Merit merit_of(const Graph *graph, const Failure *failure) {
+    if (failure->size < 1e-3 || failure->verdict == VERDICT_UNEXPLAINED)
+        return MERIT_WEAK;
+    if (!symptom_has_element(failure->symptom) || has_ordinary_inputs(graph))
+        return MERIT_ORDINARY;
+    return graph->steps[graph->observations[failure->observation].step].opaque ? MERIT_WEAK
+                                                                               : MERIT_EXTREME;
+}
+
+// A small graph is quick to reduce.
 static int expense(const Lead *lead) {
-    bool is_weak = lead->failure.size < 1e-3 || lead->failure.verdict == VERDICT_UNEXPLAINED;
-    return graph_op_count(lead->graph) + (is_weak ? 20 : 0);
+    static const int HANDICAPS[] = {[MERIT_WEAK] = 20, [MERIT_EXTREME] = 4, [MERIT_ORDINARY] = 0};
+    return graph_op_count(lead->graph) + HANDICAPS[lead->merit];
 }
 
 // Unstable leads take turns, the most common first.
@@ -179,7 +187,8 @@ void leads_resume(Job *job, const char *text, const char *hash) {
     Arena *arena = arena_new();
     Error error;
     Lead lead = {graph_parse(text, strlen(text), "backlog", NULL, arena, &error),
-                 .failure = {VERDICT_MISCOMPILE, SYMPTOM_NONE, .observation = -1}};
+                 .failure = {VERDICT_MISCOMPILE, SYMPTOM_NONE, .observation = -1},
+                 .merit = MERIT_EXTREME};
     Waiting *kept =
         lead.graph && target_accepts(job->target, lead.graph, &error) ? keep(job, &lead) : NULL;
     if (kept)
@@ -194,7 +203,7 @@ static void note_other_failure(void *context, const Graph *graph, const Failure 
     if (pursuit->side_leads < MAX_SIDE_LEADS &&
         !known_fault_in(&pursuit->job->known, graph, failure)) {
         pursuit->side_leads++;
-        leads_offer(pursuit->job, &(Lead){graph, *failure});
+        leads_offer(pursuit->job, &(Lead){graph, *failure, merit_of(graph, failure)});
     }
 }
 

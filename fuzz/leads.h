@@ -6,16 +6,26 @@
 
 #include "fuzz/job.h"
 
+// How much a fault's case promises.
+typedef enum {
+    MERIT_WEAK,    // a slight difference, or one that only a band judges on extreme inputs
+    MERIT_EXTREME, // a plain difference on extreme inputs
+    MERIT_ORDINARY,
+} Merit;
+
 typedef struct {
     const Graph *graph; // with the values that diverge
     Failure failure;
 
+    Merit merit;
     int64_t repeats; // other cases that it stands for
     bool is_sample;  // a known fault accounts for it, but a second may hide behind that one
     // The graphs that it was compiled with, in case it fails only in their company.
     const Graph *const *company;
     int company_count;
 } Lead;
+
+Merit merit_of(const Graph *graph, const Failure *failure);
 
 Leads *leads_new(Arena *arena);
 // Copies what it keeps.

@@ -33,7 +33,7 @@ static void offer(Sifting *sifting, const void *set, Lead lead) {
     leads_offer(sifting->job, &lead);
 }
 
-// The cases of one graph that fail alike nearly always do so for one reason, so the most glaring
+// The cases of one graph that fail alike nearly always do so for one reason, so the most promising
 // stands for them all.
 static void note_fault(Sifting *sifting, const Case *test, const Failure *failure) {
     int i = 0;
@@ -46,7 +46,11 @@ static void note_fault(Sifting *sifting, const Case *test, const Failure *failur
         sifting->fault_count++;
     else
         lead->repeats++;
-    if (failure->size > lead->failure.size || lead->repeats == 0) {
+    Merit merit =
+        merit_of(graph_with_inputs(sifting->runs->graph, test->set, sifting->arena), failure);
+    if (lead->repeats == 0 || merit > lead->merit ||
+        (merit == lead->merit && failure->size > lead->failure.size)) {
+        lead->merit = merit;
         lead->failure = *failure;
         sifting->faults[i].set = test->set;
     }

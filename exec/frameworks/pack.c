@@ -8,7 +8,7 @@
 
 enum {
     // Each gradient runs the backward pass of its whole unit, so that cost grows as the square.
-    MAX_GRADIENT_MEMBERS = 4,
+    MAX_GRADIENT_MEMBERS = 8,
     // Each death costs a new process and a compile. The sets after that many share their result.
     MAX_DEATHS = 8,
     MAX_REQUEST_BYTES = 32 << 20,

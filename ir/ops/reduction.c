@@ -93,7 +93,7 @@ static Op rows[] = {
         .dtypes = ALL_DTYPES, .variant = SUMS_IN_I64, .weight = 1),
     REDUCTION(prod, OVER_DIM ANY_DTYPE, ROUNDED_PRODUCT(framework, "prod") ALWAYS "total",
         .dtypes = ALL_DTYPES, WITH_KEEPDIM(SUMS_IN_I64), VARIES, .weight = 2),
-    REDUCTION(mean, OVER_DIMS FLOAT_DTYPE, "mean(x)",
+    REDUCTION(mean, OVER_DIMS FLOAT_DTYPE, "sum(x) / count(x)",
         .dtypes = FLOATS, WITH_KEEPDIM(NEEDS_FLOAT), .weight = 6),
     REDUCTION(nanmean, OVER_DIMS, SKIP_NAN ALWAYS "narrow(total) / narrow(sum(number(present)))",
         .dtypes = FLOATS, .weight = 1),

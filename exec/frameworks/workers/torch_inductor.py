@@ -2,6 +2,7 @@
 
 import array
 import contextlib
+import functools
 import re
 from collections.abc import Callable, Iterator
 from typing import Any
@@ -10,6 +11,7 @@ from unittest import mock
 from torch._dynamo.utils import counters
 from torch._inductor.async_compile import AsyncCompile
 from torch._inductor.codecache import CppPythonBindingsCodeCache
+from torch._inductor.dtype_propagation import DtypePropagationOpsHandler
 from torch._inductor.graph import GraphLowering
 from torch._inductor.scheduler import Scheduler
 
@@ -62,6 +64,10 @@ class Report:
             self.features[0] |= {f"counter {name}" for name in counters["inductor"]}
 
 
+class Postponed(BaseException):
+    """Ends a call at its first kernel, when all that was wanted of it was the compile."""
+
+
 class KernelBatch:
     """Collects kernels until one is called, and then builds them as one file.
 
@@ -72,12 +78,15 @@ class KernelBatch:
     def __init__(self) -> None:
         self.kernels: list[tuple[list[str], str]] = []
         self.entry: Kernel | None = None
+        self.postponing = False
 
     def add(self, types: list[str], source: str) -> Kernel:
         number = len(self.kernels)
         self.kernels.append((types, source))
 
         def kernel(*values: Any) -> None:
+            if self.postponing:
+                raise Postponed
             self.entry = self.entry or self.build()
             if len(self.kernels) == 1:
                 self.entry(*values)
@@ -112,7 +121,8 @@ def can_batch(types: list[str], source: str) -> bool:
 
 
 @contextlib.contextmanager
-def batching_kernels() -> Iterator[None]:
+def batching_kernels() -> Iterator[KernelBatch]:
+    """Gives the first batch."""
     one_by_one = AsyncCompile.cpp_pybinding
     batch = KernelBatch()
 
@@ -125,4 +135,12 @@ def batching_kernels() -> Iterator[None]:
         return batch.add(types, source)
 
     with mock.patch.object(AsyncCompile, "cpp_pybinding", cpp_pybinding):
+        yield batch
+
+
+@contextlib.contextmanager
+def setting_up_dtype_rules_once() -> Iterator[None]:
+    """Inductor sets this singleton up again for every op, which takes a sixth of its time."""
+    once = functools.cache(DtypePropagationOpsHandler.__init__)
+    with mock.patch.object(DtypePropagationOpsHandler, "__init__", lambda self: once(self)):
         yield

@@ -9,7 +9,7 @@ from typing import Any
 import torch
 import torch.nn.functional
 
-from . import torch_compiler, torch_errors, torch_tensors
+from . import torch_compiler, torch_errors, torch_inductor, torch_tensors
 from .protocol import Json, LoadFailure, Message, Refusal
 from .torch_band import Nudger
 from .torch_compiler import Function
@@ -182,15 +182,19 @@ class CompiledUnit(Unit):
             return error
         return None
 
-    def make_calls(self, earlier: list[Json], data: bytes) -> Exception | None:
-        """Makes the earlier calls, and then the example call, which compiles what will be run."""
+    def make_earlier_calls(self, earlier: list[Json], data: bytes) -> Exception | None:
         for description in earlier:
             call = Call(description, self.device)
             block, data = data[: call.size], data[call.size :]
-            error = self.attempt(self.function, [call], block)
-            # The data is made up, so a call that eager rejects too is nobody's fault.
-            if error and not self.attempt(self.eager, [call], block):
-                return error
+            with contextlib.suppress(torch_inductor.Postponed):
+                error = self.attempt(self.function, [call], block)
+                # The data is made up, so a call that eager rejects too is nobody's fault.
+                if error and not self.attempt(self.eager, [call], block):
+                    return error
+        return None
+
+    def make_example_call(self, data: bytes) -> Exception | None:
+        """This compiles what will be run."""
         packed = len(self.calls) > 1
         # In a pack the examples must run, since they stand in for programs that are not wanted.
         if packed and (error := self.attempt(self.eager, self.calls, data)):
@@ -202,17 +206,22 @@ class CompiledUnit(Unit):
         with contextlib.ExitStack() as stack:
             stack.enter_context(self.modes())
             stack.enter_context(torch_compiler.caches(remember_graphs=bool(earlier)))
-            report = None
+            report, batch = None, torch_inductor.KernelBatch()
             if torch_compiler.backend_of(self.settings) == "inductor":
-                from . import torch_inductor
-
                 # torch 2.6 silently drops the options whose type is Optional or a dict.
                 options = torch_compiler.inductor_options(self.settings)
                 stack.enter_context(torch._inductor.config.patch(options))
                 report = torch_inductor.Report(len(self.calls))
                 stack.enter_context(report.watching())
-                stack.enter_context(torch_inductor.batching_kernels())
-            error = self.make_calls(earlier, data)
+                stack.enter_context(torch_inductor.setting_up_dtype_rules_once())
+                batch = stack.enter_context(torch_inductor.batching_kernels())
+            # Earlier calls count for what the compiler remembers, so their kernels can wait and be
+            # built with the rest. A backward pass is compiled only once the forward one has run.
+            batch.postponing = not any(self.afters)
+            error = self.make_earlier_calls(earlier, data)
+            batch.postponing = False
+            example = data[sum(call["size"] for call in earlier) :]
+            error = error or self.make_example_call(example)
         if error:
             self.release()
             raise LoadFailure(torch_errors.describe(error), torch_errors.suspect(error))
