@@ -38,6 +38,17 @@ bool dtype_find(const char *name, DType *dtype) {
     return false;
 }
 
+bool dtype_find_torch(const char *name, DType *dtype) {
+    static const char *const SHORT_NAMES[DTYPE_COUNT] = {
+        [DTYPE_I16] = "short", [DTYPE_I32] = "int",   [DTYPE_I64] = "long",
+        [DTYPE_F16] = "half",  [DTYPE_F32] = "float", [DTYPE_F64] = "double",
+    };
+    for (int i = 0; i < DTYPE_COUNT; i++)
+        if (SHORT_NAMES[i] && strcmp(name, SHORT_NAMES[i]) == 0)
+            return dtype_find(DTYPES[i].name, dtype);
+    return dtype_find(name, dtype);
+}
+
 DType dtype_promote(DType a, DType b) {
     DTypeSet pair = DTYPE_BIT(a) | DTYPE_BIT(b);
     if (pair == HALVES)

@@ -59,6 +59,8 @@ static inline DType dtype_compute(DType dtype) { return dtype_is_half(dtype) ? D
 
 // Takes either name.
 bool dtype_find(const char *name, DType *dtype);
+// Also takes PyTorch's short names: half, float, long.
+bool dtype_find_torch(const char *name, DType *dtype);
 // torch.promote_types.
 DType dtype_promote(DType a, DType b);
 // 0 for bool, 1 for integers, 2 for floats. A write in place may not go down this order.

@@ -27,7 +27,7 @@
 #include "ir/random.h"
 #include "ir/step.h"
 
-enum { MAX_PARAMS = 10, NO_NODE = -1 };
+enum { MAX_PARAMS = 10, MAX_LIST_ITEMS = 4096, NO_NODE = -1 };
 
 typedef enum {
     ARG_NONE,

@@ -24,8 +24,6 @@ static const struct {
     [PARAM_WORD] = {"Word", "one of"},
 };
 
-enum { MAX_LIST_ITEMS = 4096 };
-
 typedef struct {
     const Op *op;
     const char *at;

@@ -4,38 +4,11 @@
 
 #include <string.h>
 
-enum { MAX_LIST_ITEMS = 1 << 16 };
-
 static const char *usage(Parser *parser, const Op *op) {
     const char *names = "";
     for (int i = 0; i < op->param_count; i++)
         names = arena_format(parser->scratch, "%s%s%s", names, i ? ", " : "", op->params[i].name);
     return arena_format(parser->scratch, "; its parameters are (%s)", names);
-}
-
-static _Noreturn void fail_for_op(Parser *parser, Token at, const char *name) {
-    const char *dot = strrchr(name, '.');
-    Nearest nearest = nearest_begin(dot ? dot + 1 : name);
-    for (int i = 0; i < op_count(); i++)
-        nearest_offer(&nearest, op_at(i)->name);
-    Token receiver = {TOKEN_NAME, at.start, dot ? (int)(dot - name) : 0};
-    if (dot && parser_find(parser, receiver))
-        parser_fail(parser, at, "ops are not methods: write `%s(%s, ...)`", dot + 1,
-                    parser_text(parser, receiver));
-    parser_fail(parser, at, "unknown op `%s`%s", name,
-                parser_hint(parser, &nearest, "; `unfuse ops` lists them"));
-}
-
-static void parse_op(Parser *parser, Call *call) {
-    Token at = parser_expect(parser, TOKEN_NAME, "an op");
-    const char *name = parser_text(parser, at);
-    call->op = op_find(name);
-    if (!call->op && at.start[at.length - 1] == '_') {
-        call->op = op_find(arena_format(parser->scratch, "%.*s", at.length - 1, name));
-        call->in_place = true;
-    }
-    if (!call->op)
-        fail_for_op(parser, at, name);
 }
 
 static Arg parse_number(Parser *parser) {
@@ -104,6 +77,8 @@ static Arg parse_argument(Parser *parser, const Param *param) {
         return parse_number(parser);
     if (at.kind == '[' || at.kind == '(')
         return parse_list(parser, param);
+    if (token_is(at, "float") && parser_peek(parser) == '(')
+        parser_fail(parser, at, "write the number itself, such as `-inf` or `nan`");
     if (at.kind != TOKEN_NAME)
         parser_expected(parser, arena_format(parser->scratch, "%s for `%s`",
                                              param_takes_tensors(param) ? "a name" : "a value",
@@ -139,7 +114,10 @@ static void parse_arguments(Parser *parser, Token name, Call *call) {
         } else if (by_keyword) {
             parser_fail(parser, at, "an argument after a keyword argument needs a keyword too");
         } else if (count == op->param_count) {
-            parser_fail(parser, at, "too many arguments for %s%s", op->name, usage(parser, op));
+            bool ends_in_list = op->params[count - 1].kind == PARAM_INTS ||
+                                op->params[count - 1].kind == PARAM_DIMS;
+            parser_fail(parser, at, "too many arguments for %s%s%s", op->name, usage(parser, op),
+                        ends_in_list ? ", and a list goes in brackets" : "");
         }
         if (given[index])
             parser_fail(parser, at, "`%s` is given twice", op->params[index].name);

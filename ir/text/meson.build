@@ -2,6 +2,7 @@ sources += files(
   'calls.c',
   'inputs.c',
   'lexer.c',
+  'names.c',
   'number.c',
   'parser.c',
   'printer.c',

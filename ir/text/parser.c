@@ -232,8 +232,10 @@ bool token_dtype(Token token, DType *dtype) {
     if ((token.kind != TOKEN_NAME && token.kind != TOKEN_STRING) ||
         !token_copy(token, text, sizeof text))
         return false;
-    bool prefixed = strncmp(text, PREFIX, strlen(PREFIX)) == 0;
-    return dtype_find(prefixed ? text + strlen(PREFIX) : text, dtype);
+    // Without the prefix, `float` and `int` declare Python numbers.
+    return strncmp(text, PREFIX, strlen(PREFIX)) == 0
+               ? dtype_find_torch(text + strlen(PREFIX), dtype)
+               : dtype_find(text, dtype);
 }
 
 DType parse_dtype(Parser *parser) {

@@ -63,12 +63,15 @@ bool token_starts_number(Token token);
 Literal parse_literal(Parser *parser);
 void parse_element(Parser *parser, DType dtype, void *element);
 int64_t parse_integer(Parser *parser);
-// Takes f32, float32 and torch.float32.
+// Takes f32, float32, torch.float32 and torch.float.
 bool token_dtype(Token token, DType *dtype);
 DType parse_dtype(Parser *parser);
 
 // inputs.c: everything after the `=` of an input.
 Input parse_input(Parser *parser, bool with_data);
+
+// names.c: sets the call's op, and whether it is in place.
+void parse_op(Parser *parser, Call *call);
 
 // calls.c: an op with its arguments and its pick.
 Call parse_call(Parser *parser);

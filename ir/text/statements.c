@@ -119,11 +119,30 @@ static void check_new_name(Parser *parser, Token name) {
                     text, lexer_line_of(&parser->lexer, earlier->name.start));
 }
 
+// `f32(2, 3) {1}` declares a tensor, while `f32(x)` is an attempt at a cast.
 static bool at_input(const Parser *parser) {
+    Lexer ahead = parser->lexer;
+    int next = lexer_next(&ahead).kind;
     DType dtype;
-    return parser_peek(parser) == '[' || token_dtype(parser->token, &dtype) ||
-           ((token_is(parser->token, "float") || token_is(parser->token, "int")) &&
-            parser_peek(parser) != '(');
+    if (token_dtype(parser->token, &dtype))
+        return next != '(' || lexer_next(&ahead).kind != TOKEN_NAME;
+    if (token_is(parser->token, "float") || token_is(parser->token, "int"))
+        return next != '(';
+    return next == '[' && !parser_find(parser, parser->token);
+}
+
+static _Noreturn void fail_for_value(Parser *parser) {
+    Token at = parser->token;
+    Lexer ahead = parser->lexer;
+    Token next = lexer_next(&ahead), name = at.kind == '-' ? next : at;
+    if (name.kind == TOKEN_NAME && parser_find(parser, name))
+        parser_fail(parser, at, "%s",
+                    next.kind == '['
+                        ? "indexing is a call, such as `select(x, 0, 1)` or `slice(x, 0, 1, 3)`"
+                        : "there are no operators: write one call a line, such as `add(a, b)`, "
+                          "`mul(a, 2)`, `neg(a)` or `matmul(a, b)`");
+    parser_expected(parser, "a tensor such as `f32[2] {1, 2}`, a number such as `float 0.5`, "
+                            "or a call such as `add(a, b)`");
 }
 
 static void parse_definition(Parser *parser) {
@@ -138,12 +157,12 @@ static void parse_definition(Parser *parser) {
         Input input = parse_input(parser, true);
         node = graph_add_input(graph, text, &input, parser->error);
     } else if (at.kind == TOKEN_NAME &&
-               (parser_peek(parser) == '(' || op_find(parser_text(parser, at)))) {
+               (parser_peek(parser) == '(' ||
+                (op_find(parser_text(parser, at)) && !parser_find(parser, at)))) {
         Call call = parse_call(parser);
         node = graph_add_call(graph, text, &call, parser->error);
     } else {
-        parser_expected(parser, "a tensor such as `f32[2] {1, 2}`, a number such as `float 0.5`, "
-                                "or a call such as `add(a, b)`");
+        fail_for_value(parser);
     }
     if (node == NO_NODE)
         parser_fail_with_error(parser, at);

@@ -125,6 +125,27 @@ static void untidy_files_read_like_the_clean_one(void **state) {
         assert_string_equal(graph_to_text(parse(UNTIDY[i]), arena), CLEAN);
 }
 
+static void other_names_read_as_the_rows_that_they_mean(void **state) {
+    (void)state;
+    static const char *const CASES[][2] = {
+        {"torch.relu(x)", "relu(x)"},
+        {"F.gelu(x)", "gelu(x)"},
+        {"torch.nn.functional.relu_(x)", "relu_(x)"},
+        {"max(x)", "amax(x)"},
+        {"torch.min(x, x)", "minimum(x, x)"},
+        {"max(x, 0)[1]", "max(x, dim=0)[1]"},
+        {"max(x, n)[0]", "max(x, dim=n)[0]"},
+        {"clip_(x, 0)", "clamp_(x, min=0)"},
+        {"concat([x, x])", "cat([x, x])"},
+        {"to(x, torch.long)", "to(x, dtype=i64)"},
+    };
+    for (int i = 0; i < COUNT_OF(CASES); i++) {
+        const Graph *graph = parse(arena_format(
+            arena, "unfuse 1\nx = f32[2] {1}\nn = int 0\ny = %s\nreturn y", CASES[i][0]));
+        assert_string_equal(node_call_text(graph, 2, arena), CASES[i][1]);
+    }
+}
+
 static void unnamed_writes_get_free_names(void **state) {
     (void)state;
     const Graph *graph = parse("unfuse 1\nx = f32[2] {1}\nadd_(x, 1)\n_1 = relu(x)\nreturn _1");
@@ -154,7 +175,17 @@ static void mistakes_are_named(void **state) {
         {"y = sum(input, keepdims=True)", "3:16", "did you mean `keepdim`?"},
         {"y = sum(input, axis=1)", "3:16", "its parameters are"},
         {"y = gelu(input, approximate='tan')", "3:30", "did you mean `tanh`?"},
-        {"y = torch.relu(input)", "3:5", "did you mean `relu`?"},
+        {"y = jnp.relu(input)", "3:5", "did you mean `relu`?"},
+        {"y = torch.(input)", "3:5", "unknown op"},
+        {"y = input.half()", "3:5", "`to(input, f16)`"},
+        {"y = f64(input)", "3:5", "`to(x, f64)`"},
+        {"y = float(input)", "3:5", "`to(x, f32)`"},
+        {"y = torch.randn(2, 3)", "3:5", "normal(0, 1, seed=1)"},
+        {"y = input * 2", "3:5", "no operators"},
+        {"y = -input", "3:5", "no operators"},
+        {"y = input[0]", "3:5", "indexing is a call"},
+        {"y = view(input, 1, 2)", "3:20", "a list goes in brackets"},
+        {"y = mul(input, float('inf'))", "3:16", "`-inf`"},
         {"y = input.relu()", "3:5", "write `relu(input, ...)`"},
         {"y = relu(relu(input))", "3:10", "calls do not nest"},
         {"y = relu(input, 1)", "3:17", "too many arguments"},
@@ -295,6 +326,7 @@ int main(void) {
         cmocka_unit_test(a_stale_recipe_gives_way_to_the_data),
         cmocka_unit_test(long_lists_wrap),
         cmocka_unit_test(untidy_files_read_like_the_clean_one),
+        cmocka_unit_test(other_names_read_as_the_rows_that_they_mean),
         cmocka_unit_test(unnamed_writes_get_free_names),
         cmocka_unit_test(messages_show_the_line_and_a_caret),
         cmocka_unit_test(mistakes_are_named),
