@@ -6,8 +6,10 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <unistd.h>
 
 enum { ALIGNMENT = 16, FIRST_BLOCK = 16 << 10, LARGEST_BLOCK = 4 << 20 };
+enum { EXIT_OUT_OF_MEMORY = 2 }; // the status of any error
 
 typedef struct Block {
     struct Block *previous;
@@ -23,8 +25,8 @@ struct Arena {
 
 static void *must(void *memory) {
     if (!memory) {
-        fputs("unfuse: out of memory\n", stderr);
-        abort();
+        fputs("unfuse: out of memory: use smaller tensors, or allow this process more\n", stderr);
+        _exit(EXIT_OUT_OF_MEMORY);
     }
     return memory;
 }

@@ -1,5 +1,5 @@
 // A bump allocator. Everything that belongs to one graph or one case lives in one arena and is
-// freed with it. Running out of memory aborts: sizes are checked against limits before this.
+// freed with it. Running out of memory ends the process: sizes are checked before this.
 #pragma once
 
 #include <stddef.h>

@@ -73,15 +73,13 @@ Ref build_integer(Builder *builder, int64_t value);
 // A Python number in a dtype, with no detour through double.
 Ref build_number(Builder *builder, DType dtype, const Arg *number);
 Ref build_iota(Builder *builder, Shape shape);
-// Each element's index along one dimension, as i64.
-Ref build_coordinate(Builder *builder, Shape shape, int dim);
 Ref build_cast(Builder *builder, Ref value, DType dtype);
 Ref build_bitcast(Builder *builder, Ref value, DType dtype, Shape shape);
 // `b` is NO_REF for a formula of one operand. Both have one dtype, which is not a 16-bit float.
 // Adds the alternatives of the algebra and reciprocal rewrites where they apply.
 Ref build_map(Builder *builder, const char *formula, Ref a, Ref b);
 // The same without those alternatives, for a step inside an op that no compiler rewrites.
-Ref build_exact_map(Builder *builder, const char *formula, Ref a, Ref b);
+Ref build_exact_map(Builder *builder, const char *name, Ref a, Ref b);
 Ref build_select(Builder *builder, Ref condition, Ref then, Ref otherwise);
 // `layout` addresses the row-major elements of `value`. Refuses one that leaves them.
 Ref build_view(Builder *builder, Ref value, const Layout *layout);

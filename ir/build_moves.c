@@ -110,10 +110,6 @@ static Ref spread(Builder *builder, Ref line, Shape shape, int dim) {
     return build_view(builder, line, &layout);
 }
 
-Ref build_coordinate(Builder *builder, Shape shape, int dim) {
-    return spread(builder, build_iota(builder, SHAPE(shape.dims[dim])), shape, dim);
-}
-
 static void check_positions(Builder *builder, Ref value, Ref positions) {
     BUILD_CHECK(builder, build_dtype(builder, positions) == DTYPE_I64, "indices must be i64");
     BUILD_CHECK(builder,

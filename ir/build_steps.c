@@ -5,6 +5,9 @@
 #include <math.h>
 #include <string.h>
 
+// Work bounds only the steps that have many elements. This bounds the memory of the others.
+enum { MAX_STEPS = 1 << 20 };
+
 int64_t step_work(const Graph *graph, const Step *step) {
     if (step->kind != STEP_DOT)
         return step->elements;
@@ -41,6 +44,8 @@ Ref emit_step(Builder *builder, Step step) {
     BUILD_CHECK(builder, work <= graph->limits.work,
                 "the graph takes more than the limit of %" PRId64 " operations on elements",
                 graph->limits.work);
+    BUILD_CHECK(builder, graph->step_count < MAX_STEPS,
+                "the graph takes more than the limit of %d elementary steps", MAX_STEPS);
     graph->work = work;
     if (graph->step_count == graph->step_capacity) {
         graph->steps = arena_grow(graph->arena, graph->steps, graph->step_count, sizeof(Step));
@@ -126,7 +131,7 @@ static DType common_dtype(Builder *builder, Ref a, Ref b) {
     return first;
 }
 
-static Ref emit_map(Builder *builder, const char *name, Ref a, Ref b) {
+Ref build_exact_map(Builder *builder, const char *name, Ref a, Ref b) {
     const Formula *formula = formula_find(name, strlen(name));
     BUILD_CHECK(builder, formula && formula->arity == 1 + (b != NO_REF),
                 "no formula %s takes these operands", name);
@@ -170,7 +175,7 @@ static Ref simplify(Builder *builder, const char *name, Ref a, Ref b) {
 }
 
 Ref build_map(Builder *builder, const char *formula, Ref a, Ref b) {
-    Ref plain = emit_map(builder, formula, a, b);
+    Ref plain = build_exact_map(builder, formula, a, b);
     DType dtype = build_dtype(builder, plain);
     if (b == NO_REF || !dtype_is_float(dtype))
         return plain;
@@ -178,16 +183,12 @@ Ref build_map(Builder *builder, const char *formula, Ref a, Ref b) {
     bool is_shared = emit_lookup(builder, b)->elements < emit_lookup(builder, plain)->elements ||
                      step_source(builder->graph, b)->kind == STEP_CONSTANT;
     if (strcmp(formula, "div") == 0 && is_shared) {
-        Ref reciprocal = emit_map(builder, "div", build_constant(builder, dtype, 1), b);
-        Ref product = emit_map(builder, "mul", a, reciprocal);
+        Ref reciprocal = build_exact_map(builder, "div", build_constant(builder, dtype, 1), b);
+        Ref product = build_exact_map(builder, "mul", a, reciprocal);
         return build_either(builder, REWRITE_RECIPROCAL, plain, product);
     }
     Ref simplified = simplify(builder, formula, a, b);
     return simplified == NO_REF ? plain : build_either(builder, REWRITE_ALGEBRA, plain, simplified);
-}
-
-Ref build_exact_map(Builder *builder, const char *formula, Ref a, Ref b) {
-    return emit_map(builder, formula, a, b);
 }
 
 Ref build_select(Builder *builder, Ref condition, Ref then, Ref otherwise) {

@@ -2,8 +2,6 @@
 
 #include <string.h>
 
-enum { MAX_EARLIER_CALLS = 16 };
-
 Edit edit_start(const Graph *source, Arena *arena) {
     Edit edit = {source, graph_new(arena), ARENA_ARRAY(arena, int, source->node_count)};
     edit.graph->limits = source->limits;

@@ -18,10 +18,9 @@ typedef enum { PATH_NONE, PATH_CLEAR, PATH_BLOCKED } Path;
 
 // An op that takes only a tensor's shape or sign passes no gradient on, and one without a
 // derivative raises. Rows do not tell the two apart, so a path through either is in doubt.
-static Path path_from(const Graph *graph, int input, int output) {
-    Path *paths = ARENA_ARRAY(graph->arena, Path, graph->node_count);
+static void find_paths(const Graph *graph, int input, Path *paths) {
     paths[input] = PATH_CLEAR;
-    for (int n = input + 1; n <= output; n++) {
+    for (int n = input + 1; n < graph->node_count; n++) {
         const Node *node = &graph->nodes[n];
         if (node_is_input(node) || !dtype_is_float(node->dtype))
             continue;
@@ -31,17 +30,15 @@ static Path path_from(const Graph *graph, int input, int output) {
         if (paths[n] && (node->call.op->no_gradient || node->underivable))
             paths[n] = PATH_BLOCKED;
     }
-    return paths[output];
 }
 
 // Autograd raises as soon as such an operand depends on an input that wants a gradient.
-static bool reaches_constant_operand(const Graph *graph, int input) {
+static bool reaches_constant_operand(const Graph *graph, int input, const Path *paths) {
     for (int n = input + 1; n < graph->node_count; n++) {
         const Call *call = &graph->nodes[n].call;
         for (int i = 0; call->op && i < call->op->param_count; i++)
-            if (call->args[i].kind == ARG_TENSOR &&
-                param_has_word(&call->op->params[i], "constant") &&
-                path_from(graph, input, call->args[i].node) != PATH_NONE)
+            if (call->args[i].kind == ARG_TENSOR && paths[call->args[i].node] != PATH_NONE &&
+                param_has_word(&call->op->params[i], "constant"))
                 return true;
     }
     return false;
@@ -57,9 +54,14 @@ void gradient_check(Builder *builder) {
         BUILD_CHECK(builder, node_owns_buffer(&graph->nodes[node_operand(builder->node, i)]),
                     "every argument but the first must be an input with a buffer of its own");
     BUILD_CHECK(builder, dtype_is_float(graph->nodes[input].dtype), "the input must be floating");
-    Path path = output > input ? path_from(graph, input, output) : PATH_NONE;
+    Arena *scratch = arena_new();
+    Path *paths = ARENA_ARRAY(scratch, Path, graph->node_count);
+    find_paths(graph, input, paths);
+    Path path = output > input ? paths[output] : PATH_NONE;
+    bool may_raise = path == PATH_BLOCKED || reaches_constant_operand(graph, input, paths);
+    arena_free(scratch);
     BUILD_CHECK(builder, path != PATH_NONE, "the output does not depend on the input");
-    if (path == PATH_BLOCKED || reaches_constant_operand(graph, input))
+    if (may_raise)
         build_doubt(builder);
     // Autograd refuses a write to the input, or to anything that it saved for the backward pass.
     for (int i = 0; i < graph->node_count; i++)

@@ -88,6 +88,8 @@ typedef struct {
     Input input;
 } Override;
 
+enum { MAX_EARLIER_CALLS = 16 };
+
 typedef struct {
     int count;
     Override *overrides;

@@ -115,7 +115,7 @@ static Index apply(Indexer *indexer, const Index *index, char symbol, int64_t di
                   max);
 }
 
-Index index_divide(Indexer *indexer, Index index, int64_t divisor) {
+static Index index_divide(Indexer *indexer, Index index, int64_t divisor) {
     index = shorten(indexer, index);
     Index whole;
     Index rest;
@@ -128,7 +128,7 @@ Index index_divide(Indexer *indexer, Index index, int64_t divisor) {
     return whole;
 }
 
-Index index_modulo(Indexer *indexer, Index index, int64_t divisor) {
+static Index index_modulo(Indexer *indexer, Index index, int64_t divisor) {
     Index whole;
     Index rest;
     split(&index, divisor, &whole, &rest);

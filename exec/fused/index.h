@@ -28,10 +28,8 @@ typedef struct {
 Index index_variable(Indexer *indexer, const char *name, int64_t count);
 // index * factor + addend.
 Index index_combine(Indexer *indexer, Index index, int64_t factor, Index addend);
-// These may declare variables in the present scope. The divisor is positive.
-Index index_divide(Indexer *indexer, Index index, int64_t divisor);
-Index index_modulo(Indexer *indexer, Index index, int64_t divisor);
-// Where element number `index` of a layout with at least one element lies.
+// Where element number `index` of a layout with at least one element lies. It may declare
+// variables in the present scope.
 Index index_through(Indexer *indexer, Index index, const Layout *layout);
 // As C. Equal text means equal value.
 const char *index_text(Indexer *indexer, const Index *index);

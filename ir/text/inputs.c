@@ -4,6 +4,9 @@
 #include <inttypes.h>
 #include <string.h>
 
+// More elements than this are Postponed, unless the file spells each of them.
+enum { MOST_FILLED_AT_ONCE = 4096 };
+
 static Input parse_scalar(Parser *parser) {
     Token type = parser_take(parser);
     Input input = {.is_scalar = true};
@@ -86,8 +89,8 @@ static bool is_plain(const Layout *layout) {
     return layout_is_contiguous(layout) && layout->offset == 0;
 }
 
-static void parse_flat_values(Parser *parser, const Input *input, Token at, int closing,
-                              char *data) {
+static int64_t parse_flat_values(Parser *parser, const Input *input, Token at, int closing,
+                                 int64_t wanted, char *data) {
     int64_t extent = layout_extent(&input->layout);
     size_t size = dtype_bytes(input->dtype, 1);
     int64_t count = 0;
@@ -100,8 +103,9 @@ static void parse_flat_values(Parser *parser, const Input *input, Token at, int 
                     is_plain(&input->layout) ? "needs"
                                              : "with this layout lies in a buffer that needs",
                     extent, count);
-    for (; count < extent; count++)
+    for (; count < wanted; count++)
         memcpy(data + count * size, data, size);
+    return count;
 }
 
 // Reads the items along `dim`, after their opening bracket. Gives the end of what it stored.
@@ -132,16 +136,22 @@ static char *parse_nested_values(Parser *parser, const Input *input, int dim, To
     return data;
 }
 
-static void parse_values(Parser *parser, const Input *input, char *data) {
+// Writes at least the first `wanted` elements of the input's buffer, and gives how many it wrote.
+static int64_t parse_values(Parser *parser, Input *input, int64_t wanted) {
+    char *data = (char *)input->data;
+    if (!at_list(parser)) {
+        input->recipe = parse_recipe(parser, input->dtype, wanted, data);
+        return wanted;
+    }
     Token at = parser->token;
     int closing = parser_open_list(parser);
     if (!at_list(parser))
-        parse_flat_values(parser, input, at, closing, data);
-    else if (!is_plain(&input->layout) || input->layout.shape.rank == 0)
+        return parse_flat_values(parser, input, at, closing, wanted, data);
+    if (!is_plain(&input->layout) || input->layout.shape.rank == 0)
         parser_fail(parser, parser->token,
                     "this tensor's values are one flat list: its whole buffer in memory order");
-    else
-        parse_nested_values(parser, input, 0, at, closing, data);
+    parse_nested_values(parser, input, 0, at, closing, data);
+    return layout_extent(&input->layout);
 }
 
 static _Noreturn void fail_for_data(Parser *parser) {
@@ -163,14 +173,21 @@ static _Noreturn void fail_for_data(Parser *parser) {
 static void parse_data(Parser *parser, Input *input) {
     if (!at_list(parser) && !token_starts_recipe(parser->token))
         fail_for_data(parser);
-    Arena *arena = parser->graph->arena;
     int64_t extent = layout_extent(&input->layout);
-    char *data = arena_alloc_raw(arena, dtype_bytes(input->dtype, extent));
-    input->data = data;
-    if (at_list(parser))
-        parse_values(parser, input, data);
-    else
-        input->recipe = parse_recipe(parser, input->dtype, extent, data);
+    input->data = arena_alloc_raw(parser->graph->arena, dtype_bytes(input->dtype, extent));
+    Postponed rest = {parser->lexer, parser->token, *input};
+    int64_t wanted = extent < MOST_FILLED_AT_ONCE ? extent : MOST_FILLED_AT_ONCE;
+    if (parse_values(parser, input, wanted) < extent)
+        *ARENA_PUSH(parser->scratch, parser->postponed, parser->postponed_count) = rest;
+}
+
+void parse_postponed_values(Parser *parser) {
+    for (int i = 0; i < parser->postponed_count; i++) {
+        Postponed *rest = &parser->postponed[i];
+        parser->lexer = rest->lexer;
+        parser->token = rest->token;
+        parse_values(parser, &rest->input, layout_extent(&rest->input.layout));
+    }
 }
 
 Input parse_input(Parser *parser, bool with_data) {

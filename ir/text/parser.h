@@ -16,6 +16,14 @@ typedef struct {
     int node;
 } Binding;
 
+// Values that a few characters stand for, and that are written only once the whole file has been
+// accepted. Until then the buffer is untouched, and so takes no memory.
+typedef struct {
+    Lexer lexer;
+    Token token; // where they start
+    Input input;
+} Postponed;
+
 typedef struct {
     Lexer lexer;
     Token token; // the next one
@@ -27,6 +35,8 @@ typedef struct {
     Arena *scratch; // freed when parsing ends
     int binding_count, binding_capacity;
     Binding *bindings; // a hash table
+    int postponed_count;
+    Postponed *postponed;
     char digits[MAX_LITERAL_LENGTH + 1];
 } Parser;
 
@@ -69,6 +79,7 @@ DType parse_dtype(Parser *parser);
 
 // inputs.c: everything after the `=` of an input.
 Input parse_input(Parser *parser, bool with_data);
+void parse_postponed_values(Parser *parser);
 
 // names.c: sets the call's op, and whether it is in place.
 void parse_op(Parser *parser, Call *call);

@@ -7,7 +7,7 @@
 #include <string.h>
 #include <sys/stat.h>
 
-enum { MAX_FILE_MEGABYTES = 256, MAX_EARLIER_CALLS = 16 };
+enum { MAX_FILE_MEGABYTES = 256 };
 static const size_t MAX_FILE_BYTES = (size_t)MAX_FILE_MEGABYTES << 20;
 
 // What has to wait until every node is there.
@@ -256,6 +256,7 @@ static void parse_file(Parser *parser) {
         if (!graph_add_earlier_call(parser->graph, pending.calls[i].overrides,
                                     pending.calls[i].count, parser->error))
             parser_fail_with_error(parser, pending.call_positions[i]);
+    parse_postponed_values(parser);
 }
 
 static bool try_parse_file(Parser *parser) {

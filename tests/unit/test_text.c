@@ -265,6 +265,16 @@ static void limits_are_refused_before_any_work(void **state) {
     assert_holds(refusal(CANONICAL, strlen(CANONICAL), &few), "g:7:");
 }
 
+static void large_tensors_are_filled_to_their_ends(void **state) {
+    (void)state;
+    const Graph *graph = parse("unfuse 1\nx = i32[9000] range(1, 2)\ny = i32[9000] {7}\nreturn x");
+    assert_int_equal(((const int32_t *)graph->nodes[0].input.data)[8999], 17999);
+    assert_int_equal(((const int32_t *)graph->nodes[1].input.data)[8999], 7);
+    assert_holds(graph_to_text(graph, arena), "range(1, 2)");
+    static const char WRAPS[] = "unfuse 1\nx = i16[40000] range(0, 1)\nreturn x";
+    assert_holds(refusal(WRAPS, strlen(WRAPS), NULL), "g:2:16: this range is out of range");
+}
+
 static void file_problems_name_the_file(void **state) {
     (void)state;
     char path[] = "/tmp/unfuse-text-XXXXXX";
@@ -332,6 +342,7 @@ int main(void) {
         cmocka_unit_test(mistakes_are_named),
         cmocka_unit_test(other_files_are_recognised),
         cmocka_unit_test(limits_are_refused_before_any_work),
+        cmocka_unit_test(large_tensors_are_filled_to_their_ends),
         cmocka_unit_test(file_problems_name_the_file),
         cmocka_unit_test(a_file_cut_short_is_refused),
     };
