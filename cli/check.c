@@ -1,7 +1,6 @@
 // unfuse check: runs graph files on a target, and explains each verdict.
 #include "cli/findings.h"
 #include "fuzz/describe.h"
-#include "ir/text.h"
 #include "report/terminal.h"
 
 enum { OPTION_JSON = 1000 };
@@ -51,6 +50,7 @@ static const struct argp ARGP = {
     "Examples:\n"
     "  unfuse check corpus/norm_chain.graph\n"
     "  unfuse check --passes +algebra corpus/beta_zero.graph\n"
+    "  unfuse export 3fa9 | unfuse check -\n"
     "  unfuse check --target torch --json *.graph",
     CHILDREN,
 };
@@ -122,7 +122,7 @@ static int check_files(const Options *options, json_t *objects) {
     for (int i = 0; i < options->path_count; i++) {
         Arena *arena = arena_new();
         Error error;
-        const Graph *graph = graph_read_file(options->paths[i], arena, &error);
+        const Graph *graph = cli_read_graph(options->paths[i], arena, &error);
         if (graph && !target && (target = cli_open_target(&options->target, &error)))
             lab = lab_new(target);
         int status = graph && lab

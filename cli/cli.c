@@ -1,11 +1,14 @@
 #include "cli/cli.h"
 
+#include "ir/text.h"
+#include "oracle/envelope.h"
 #include "report/terminal.h"
 
 #include <errno.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/resource.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -97,6 +100,34 @@ double cli_parse_duration(const char *option, const char *text, struct argp_stat
         argp_error(state, "%s takes a time with its unit, such as 90s, 30m, 8h or 7d; not '%s'",
                    option, text);
     return total;
+}
+
+// Judging a case keeps eager's value and an envelope for each element of each step.
+static double gigabytes_to_judge(const Graph *graph) {
+    double elements = 0;
+    for (Ref ref = 0; ref < graph->step_count; ref++)
+        if (graph->steps[ref].kind != STEP_VIEW)
+            elements += (double)graph->steps[ref].elements;
+    return elements * (double)(sizeof(Cell) + sizeof(Envelope)) / 1e9;
+}
+
+static double gigabytes_allowed(void) {
+    double bytes = (double)sysconf(_SC_PHYS_PAGES) * (double)sysconf(_SC_PAGESIZE);
+    struct rlimit limit;
+    if (getrlimit(RLIMIT_AS, &limit) == 0 && (double)limit.rlim_cur < bytes)
+        bytes = (double)limit.rlim_cur;
+    return bytes / 1e9;
+}
+
+const Graph *cli_read_graph(const char *path, Arena *arena, Error *error) {
+    const Graph *graph = graph_read_file(strcmp(path, "-") ? path : "/dev/stdin", arena, error);
+    if (!graph || gigabytes_to_judge(graph) <= gigabytes_allowed())
+        return graph;
+    error_set(error,
+              "%s: judging this graph takes about %.1f GB of memory, and there are %.1f GB; make "
+              "its tensors smaller, or use a larger machine",
+              path, gigabytes_to_judge(graph), gigabytes_allowed());
+    return NULL;
 }
 
 Target *cli_open_target(const TargetOptions *options, Error *error) {

@@ -34,6 +34,8 @@ bool is_same_file(const char *a, const char *b);
 
 // "90s", "8h", "1h30m", in seconds. Anything else is a usage error.
 double cli_parse_duration(const char *option, const char *text, struct argp_state *state);
+// graph_read_file, which takes "-" for stdin, and refuses a graph that cannot fit in memory.
+const Graph *cli_read_graph(const char *path, Arena *arena, Error *error);
 // target_open, which also tells the user the target's warning.
 Target *cli_open_target(const TargetOptions *options, Error *error);
 

@@ -4,7 +4,6 @@
 #include "fuzz/campaign.h"
 #include "fuzz/search.h"
 #include "ir/spelling.h"
-#include "ir/text.h"
 
 #include <errno.h>
 #include <inttypes.h>
@@ -158,7 +157,7 @@ static const struct argp ARGP = {
 static bool read_from(Options *options, Arena *arena, Error *error) {
     if (!options->from)
         return true;
-    const Graph *graph = graph_read_file(options->from, arena, error);
+    const Graph *graph = cli_read_graph(options->from, arena, error);
     options->campaign.from = graph;
     if (graph && graph->set_size > MAX_UNIT_SIZE / 2)
         return error_set(

@@ -3,6 +3,7 @@
 #include "ir/spelling.h"
 
 #include <errno.h>
+#include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -11,7 +12,7 @@
 typedef struct {
     const char *name;
     int (*run)(int argc, char **argv);
-    const char *summary; // NULL keeps it out of the help
+    const char *summary;
 } Command;
 
 static int command_help(int argc, char **argv);
@@ -47,8 +48,7 @@ static void print_help(FILE *file) {
           "Commands:\n",
           file);
     for (int i = 0; i < COUNT_OF(COMMANDS); i++)
-        if (COMMANDS[i].summary)
-            fprintf(file, "  %-9s %s\n", COMMANDS[i].name, COMMANDS[i].summary);
+        fprintf(file, "  %-9s %s\n", COMMANDS[i].name, COMMANDS[i].summary);
     fputs("\nExamples:\n"
           "  unfuse fuzz --time 1m                            try the built-in compiler\n"
           "  unfuse fuzz --target torch --time 8h --jobs 16   fuzz torch.compile overnight\n"
@@ -66,8 +66,7 @@ static const Command *find_command(const char *name, Error *error) {
     for (int i = 0; i < COUNT_OF(COMMANDS); i++) {
         if (strcmp(COMMANDS[i].name, name) == 0)
             return &COMMANDS[i];
-        if (COMMANDS[i].summary)
-            nearest_offer(&nearest, COMMANDS[i].name);
+        nearest_offer(&nearest, COMMANDS[i].name);
     }
     if (name[0] == '-')
         error_set(error, "the command comes before options such as '%s'; see `unfuse --help`",
@@ -87,6 +86,8 @@ static int run_command(int argc, char **argv) {
     static char title[64];
     snprintf(title, sizeof title, "unfuse %s", command->name);
     argv[0] = title;
+    if (argc > 1 && strcmp(argv[1], "-h") == 0) // argp knows only -?
+        argv[1] = "--help";
     return command->run(argc, argv);
 }
 
@@ -109,6 +110,7 @@ static void check_stdout(void) {
 int main(int argc, char **argv) {
     argp_err_exit_status = STATUS_ERROR;
     atexit(check_stdout);
+    signal(SIGCHLD, SIG_DFL); // if the caller ignores it, no child's exit status can be read
     if (argc < 2) {
         print_help(stderr);
         return STATUS_ERROR;

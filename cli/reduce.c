@@ -2,7 +2,6 @@
 #include "cli/findings.h"
 #include "fuzz/describe.h"
 #include "fuzz/minimize.h"
-#include "ir/text.h"
 #include "report/terminal.h"
 
 #include <inttypes.h>
@@ -145,7 +144,7 @@ int command_reduce(int argc, char **argv) {
     argp_parse(&ARGP, argc, argv, 0, NULL, &options);
     Arena *arena = arena_new();
     Error error;
-    const Graph *graph = graph_read_file(options.path, arena, &error);
+    const Graph *graph = cli_read_graph(options.path, arena, &error);
     Target *target = graph && check_destinations(&options, &error)
                          ? cli_open_target(&options.target, &error)
                          : NULL;

@@ -83,7 +83,22 @@ const Graph *target_apply_settings(const Target *target, const Graph *graph, Are
     return graph;
 }
 
+// A target skips the settings of other targets, so a misspelt prefix would go unnoticed.
+static bool check_prefix(const char *key, Error *error) {
+    static const char *const OWNERS[] = {"autocast", "native", "torch", "inductor", "worker"};
+    for (int i = 0; i < COUNT_OF(OWNERS); i++)
+        if (is_named(key, strcspn(key, "."), OWNERS[i]))
+            return true;
+    return error_set(error,
+                     "no target reads the setting %s: a key starts with native., torch., "
+                     "inductor. or worker.",
+                     key);
+}
+
 bool target_accepts(const Target *target, const Graph *graph, Error *error) {
+    for (int i = 0; i < graph->setting_count; i++)
+        if (!check_prefix(graph->settings[i].key, error))
+            return false;
     if (target->is_framework)
         return true;
     for (int i = 0; i < graph->node_count; i++) {

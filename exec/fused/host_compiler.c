@@ -35,7 +35,7 @@ static const char COMPILE_COMMAND[] =
              "-Werror=implicit-function-declaration "
              "-pipe -fPIC -shared -nostartfiles -o /proc/self/fd/3 - -lm";
 
-// The child has its own process group, so that Ctrl-C does not look like a failed compile.
+// The child stays in our process group, so that whatever ends a job or a command ends it too.
 static int spawn(const char *command, int input, int log, int library, pid_t *child) {
     posix_spawn_file_actions_t actions;
     posix_spawn_file_actions_init(&actions);
@@ -45,12 +45,8 @@ static int spawn(const char *command, int input, int log, int library, pid_t *ch
     posix_spawn_file_actions_adddup2(&actions, log, STDERR_FILENO);
     if (library >= 0)
         posix_spawn_file_actions_adddup2(&actions, library, LIBRARY_DESCRIPTOR);
-    posix_spawnattr_t attributes;
-    posix_spawnattr_init(&attributes);
-    posix_spawnattr_setflags(&attributes, POSIX_SPAWN_SETPGROUP);
     char *arguments[] = {"sh", "-c", (char *)command, NULL};
-    int failure = posix_spawn(child, "/bin/sh", &actions, &attributes, arguments, environ);
-    posix_spawnattr_destroy(&attributes);
+    int failure = posix_spawn(child, "/bin/sh", &actions, NULL, arguments, environ);
     posix_spawn_file_actions_destroy(&actions);
     return failure;
 }
@@ -88,7 +84,7 @@ static bool run_compiler(const char *command, int input, int library, Error *out
     if (failure)
         return error_set(output, "cannot start the C compiler: %s", strerror(failure));
     if (!ended)
-        kill(-child, SIGKILL);
+        kill(child, SIGKILL);
     int status = 0;
     while (waitpid(child, &status, 0) < 0 && errno == EINTR)
         continue;

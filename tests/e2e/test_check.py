@@ -1,5 +1,10 @@
 """`check` and `reduce` on graph files."""
 
+import os
+import resource
+import select
+import signal
+
 import pytest
 
 HOST = ("--target", "native:cpu")
@@ -54,6 +59,48 @@ def test_a_wrong_file_is_located_and_the_others_still_run(unfuse):
     assert "bad.graph:3:5" in result.stderr
     assert "neg" in result.stderr
     assert result.stdout == "good.graph: agree on native:cpu\n"
+
+
+def test_a_graph_can_come_from_a_pipe(unfuse):
+    assert unfuse("check", *HOST, "-", stdin=AGREES).stdout == "-: agree on native:cpu\n"
+
+
+def test_a_misspelt_setting_is_not_skipped(unfuse):
+    text = AGREES.replace("x =", "set nativ.fma = off\nx =")
+    assert "nativ.fma" in unfuse("check", *HOST, "-", stdin=text, status=2).stderr
+
+
+@pytest.mark.parametrize(
+    ("lines", "cause"),
+    [
+        ([f"{name} = f32[268435456] {{1}}" for name in "xyz"], "inputs together"),
+        (["x = f32[16384, 16384] normal(0, 1, seed=1)", "y = matmul(x, x)"], "operations"),
+        (["x = f32[1] {1}", "y = expand(x, 268435456)", "z = exp(y)"], "GB of memory"),
+    ],
+)
+def test_too_large_a_graph_is_refused_in_little_memory(unfuse, lines, cause):
+    unfuse.write("a.graph", "\n".join(["unfuse 1", *lines, "return x"]))
+    limit = (4 << 30, 4 << 30)
+    with unfuse.start(
+        "check", *HOST, "a.graph", preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_AS, limit)
+    ) as process:
+        assert cause in process.stderr.read()
+        _, status, usage = os.wait4(process.pid, 0)
+    assert os.waitstatus_to_exitcode(status) == 2
+    assert usage.ru_maxrss < 500_000  # kilobytes, with what the child had before its exec
+
+
+def test_ending_the_process_group_ends_the_kernel_compiler_too(unfuse):
+    os.mkfifo(unfuse.folder / "alive")
+    unfuse.write("slow-cc", "exec sleep 120 > alive\n")
+    environment = os.environ | {"CC": "sh slow-cc"}
+    graph = unfuse.write("a.graph", AGREES)
+    with (
+        unfuse.start("check", *HOST, graph, env=environment, start_new_session=True) as process,
+        (unfuse.folder / "alive").open() as alive,
+    ):
+        os.killpg(process.pid, signal.SIGTERM)
+        assert select.select([alive], [], [], 60)[0], "the compiler still holds its end"
 
 
 def test_values_that_eager_rejects_are_an_error(unfuse):
