@@ -12,11 +12,12 @@ struct Device {
     size_t chunk_size; // about how many bytes of frames to run at once
     int max_sets;      // the most that one run may have
     bool lost;         // after a fault, this process can run nothing more on it
+    bool faulted;      // the last run ended in a fault that the process has outlived
 
     // The source does not include the prelude. NULL with the compiler's message.
     Module *(*compile)(Device *self, const char *source, Error *error);
     // Runs a plan's kernels on `count` frames in host memory, and leaves the results there.
-    // If it fails because a kernel faulted, it sets `lost`.
+    // If it fails because a kernel faulted, it sets `lost` or `faulted`.
     bool (*run)(Device *self, Module *module, const Plan *plan, char *frames, int count,
                 Error *error);
     void (*unload)(Device *self, Module *module);

@@ -116,7 +116,8 @@ static int sets_in_chunk(const Device *device, const Plan *plan, int count) {
     return fitting < 1 ? 1 : fitting < (size_t)most ? (int)fitting : most;
 }
 
-// Stops at the first chunk that fails, and gives how many sets are done.
+// Gives how many sets are done. After a fault they run one by one, to blame only those that cause
+// it. Any other failure stops it.
 static int run_chunks(Device *device, const Compiled *compiled, const char *sets, int count,
                       Arena *arena, Result *results, Error *error) {
     const Plan *plan = compiled->plan;
@@ -130,10 +131,16 @@ static int run_chunks(Device *device, const Compiled *compiled, const char *sets
     while (done < count) {
         chunk = count - done < chunk ? count - done : chunk;
         frames_fill(plan, sets + plan->graph->set_size * (size_t)done, chunk, frames);
-        if (!device->run(device, compiled->module, plan, frames, chunk, error))
+        if (device->run(device, compiled->module, plan, frames, chunk, error)) {
+            frames_collect(plan, frames, chunk, arena, results + done);
+            done += chunk;
+        } else if (!device->faulted) {
             break;
-        frames_collect(plan, frames, chunk, arena, results + done);
-        done += chunk;
+        } else if (chunk > 1) {
+            chunk = 1;
+        } else {
+            fail_all(&results[done++], 1, RUN_DIED, error->message, arena);
+        }
     }
     free(frames);
     return done;

@@ -4,8 +4,11 @@
 
 #include <dlfcn.h>
 #include <gnu/libc-version.h>
+#include <setjmp.h>
+#include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 #include <unistd.h>
 
 struct Module {
@@ -20,6 +23,12 @@ typedef struct {
 } Host;
 
 typedef void HostKernel(char *frames, char *frame);
+
+static const int FAULTS[] = {SIGSEGV, SIGBUS, SIGFPE, SIGILL, SIGTRAP};
+
+// A kernel takes no lock and allocates nothing, so a handler can jump out of it.
+static sigjmp_buf outside_kernels;
+static volatile sig_atomic_t last_fault;
 
 static Module *host_build(Device *self, const char *source, Error *error) {
     (void)self;
@@ -39,9 +48,7 @@ static Module *host_build(Device *self, const char *source, Error *error) {
     return module;
 }
 
-static bool host_run(Device *self, Module *module, const Plan *plan, char *frames, int count,
-                     Error *error) {
-    (void)self;
+static bool run_kernels(Module *module, const Plan *plan, char *frames, int count, Error *error) {
     for (int i = 0; i < plan->kernel_count; i++) {
         const Kernel *kernel = &plan->kernels[i];
         HostKernel *function = (HostKernel *)dlsym(module->library, kernel->name);
@@ -51,6 +58,32 @@ static bool host_run(Device *self, Module *module, const Plan *plan, char *frame
             function(frames, frames + plan->frame_size * (size_t)set);
     }
     return true;
+}
+
+static void leave_kernel(int number) {
+    last_fault = number;
+    siglongjmp(outside_kernels, 1);
+}
+
+static bool run_until_fault(Module *module, const Plan *plan, char *frames, int count,
+                            Error *error) {
+    if (sigsetjmp(outside_kernels, true))
+        return error_set(error, "a kernel was ended by a signal: %s", strsignal(last_fault));
+    return run_kernels(module, plan, frames, count, error);
+}
+
+// The handlers are in place only meanwhile: any other fault is our own, and must not be hidden.
+static bool host_run(Device *self, Module *module, const Plan *plan, char *frames, int count,
+                     Error *error) {
+    struct sigaction before[COUNT_OF(FAULTS)];
+    for (int i = 0; i < COUNT_OF(FAULTS); i++)
+        sigaction(FAULTS[i], &(struct sigaction){.sa_handler = leave_kernel}, &before[i]);
+    last_fault = 0;
+    bool ran = run_until_fault(module, plan, frames, count, error);
+    self->faulted = last_fault != 0;
+    for (int i = 0; i < COUNT_OF(FAULTS); i++)
+        sigaction(FAULTS[i], &before[i], NULL);
+    return ran;
 }
 
 static void host_unload(Device *self, Module *module) {

@@ -103,6 +103,20 @@ def test_ending_the_process_group_ends_the_kernel_compiler_too(unfuse):
         assert select.select([alive], [], [], 60)[0], "the compiler still holds its end"
 
 
+def test_a_kernel_that_faults_is_a_crash(unfuse):
+    unfuse.write(
+        "faulty-cc",
+        r"""sed '/^#line 1/,$ s/tanhf*(/(*(volatile int *)0 = 0) + tanh(/' | cc "$@" """,
+    )
+    unfuse.write("faults.graph", AGREES.replace("neg", "tanh"))
+    unfuse.write("good.graph", AGREES)
+    faults, good = unfuse.json(
+        "check", *HOST, "faults.graph", "good.graph", status=1, env={"CC": "sh faulty-cc"}
+    )
+    assert (faults["verdict"], faults["symptom"]) == ("crash", "signal")
+    assert good["verdict"] == "agree"
+
+
 def test_values_that_eager_rejects_are_an_error(unfuse):
     text = "unfuse 1\nx = i32[2] {1, 0}\ny = floor_divide(x, x)\nreturn y\n"
     assert "eager rejects" in unfuse("check", unfuse.write("a.graph", text), status=2).stderr
