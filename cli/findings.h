@@ -5,6 +5,8 @@
 #include "db/json.h"
 #include "db/query.h"
 
+enum { SHORT_ID = 8 }; // the digits of an id that tables show
+
 // Starts zeroed, and is the input of each argp child below.
 typedef struct {
     const char *path, *known_path;

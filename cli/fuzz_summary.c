@@ -7,7 +7,7 @@
 
 #include <inttypes.h>
 
-enum { SHOWN_FINDINGS = 10, SHORT_ID = 8 };
+enum { SHOWN_FINDINGS = 10 };
 
 static void print_what_ran(const json_t *summary) {
     double seconds = field_number(summary, "seconds");

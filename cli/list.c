@@ -6,7 +6,7 @@
 #include <string.h>
 
 enum { KEY_LIMIT = 'n', KEY_CAMPAIGNS = 0x100 };
-enum { DEFAULT_ROWS = 100, SHORT_ID = 8 };
+enum { DEFAULT_ROWS = 100 };
 
 typedef struct {
     Findings findings;

@@ -19,7 +19,7 @@ typedef enum {
     RULE_POINTS,  // bounded only where every operand is one value
 } EnvelopeRule;
 
-enum { MAX_ARITY = 2, MAX_TURNS = 2 };
+enum { MAX_TURNS = 2 };
 
 typedef struct {
     const char *name;
