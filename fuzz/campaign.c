@@ -12,7 +12,12 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-enum { POLL_MILLISECONDS = 100, FLUSH_SECONDS = 2, MAX_LOG_SIZE = 1 << 20 };
+enum {
+    POLL_MILLISECONDS = 100,
+    FLUSH_SECONDS = 2,
+    MAX_LOG_SIZE = 1 << 20,
+    LONGEST_PHASE_SECONDS = 3600, // workers have deadlines of their own, which are shorter
+};
 
 // When each periodic task is next due, in seconds from the start.
 typedef struct {
@@ -48,7 +53,9 @@ static bool serve_job(Supervisor *supervisor, int index, bool is_readable, Error
     Process *process = &supervisor->processes[index];
     if (is_readable && inbox_fill(&process->reports))
         return take_reports(supervisor, index, error);
-    if (!has_ended(process))
+    double phase_start = supervisor->shared->figures[index].phase_start;
+    bool hangs = phase_start > 0 && clock_seconds() - phase_start > LONGEST_PHASE_SECONDS;
+    if (!hangs && !has_ended(process))
         return true;
     return take_last_reports(supervisor, index, error) && process_replace(supervisor, index, error);
 }
@@ -209,6 +216,8 @@ json_t *campaign_run(const CampaignOptions *options, Error *error) {
                              .backlog = backlog};
     json_t *summary = run(&supervisor, error);
     json_decref(supervisor.ready);
+    for (int i = 0; i < options->jobs; i++)
+        json_decref(supervisor.processes[i].leads);
     close(bulletin);
     munmap(shared, size);
     return summary;

@@ -56,7 +56,7 @@ static void run_pack(Chooser *chooser) {
     job_exchange(job);
     if (job_cases_left(job) <= 0)
         job_finish(job);
-    leads_follow(job, false);
+    leads_follow(job, clock_seconds() > job->shared->closing_time);
     figures_enter(job->figures, PHASE_GENERATE);
 }
 
@@ -117,7 +117,7 @@ static void add_from_sweep(Chooser *chooser) {
         return;
     for (int i = 0; i < SWEEP_TRIES && !is_full(chooser); i++) {
         bool hurries = job->target->is_framework && sweep_is_first_lap(&chooser->sweep);
-        if (!random_chance(&job->random, hurries ? 0.95 : job->target->is_framework ? 0.5 : 0.25))
+        if (!random_chance(&job->random, hurries ? 0.9 : 0.25))
             return;
         arena_reset(chooser->best_arena);
         const Graph *graph = sweep_next(&chooser->sweep, job, chooser->best_arena);

@@ -198,10 +198,12 @@ void describe_identity(Repro *repro, const Diagnosis *diagnosis, const bool *wil
         group = failure.digest;
     repro->id = hash_text(
         arena_format(arena, "%s %016" PRIx64, repro->target, graph_hash(trial->graph)), arena);
-    repro->finding =
-        hash_text(arena_format(arena, "%s|%s|%s|%s|%s", repro->target, repro->verdict,
-                               SYMPTOM_NAMES[failure_kind(&failure)], repro->cause, group),
-                  arena);
+    repro->finding = hash_text(
+        arena_format(
+            arena, "%s|%s|%s|%s|%s", repro->target, repro->verdict,
+            SYMPTOM_NAMES[symptom_has_element(failure.symptom) ? SYMPTOM_VALUE : failure.symptom],
+            repro->cause, group),
+        arena);
 }
 
 void repro_release(Repro *repro) {

@@ -10,7 +10,8 @@ static bool still_shows(const Trial *original, const Trial *variant, bool is_sta
     if (is_stage)
         return failure_alike(&was, &is);
     return is.verdict == VERDICT_REJECTED || is.verdict <= was.verdict ||
-           (verdict_is_divergence(is.verdict) && failure_kind(&is) == failure_kind(&was));
+           (!verdict_is_fault(was.verdict) && verdict_is_divergence(is.verdict) &&
+            failure_kind(&is) == failure_kind(&was));
 }
 
 // Gives the index of the first suspect that fits its variant, `count` if none does, or -1 on error.

@@ -87,3 +87,8 @@ bool has_ordinary_inputs(const Graph *graph) {
     }
     return true;
 }
+
+const char *graph_backend(const Graph *graph) {
+    const char *backend = graph_setting(graph, "torch.backend");
+    return backend && strcmp(backend, "inductor") != 0 ? backend : "";
+}

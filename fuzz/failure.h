@@ -29,6 +29,9 @@ bool failure_alike(const Failure *a, const Failure *b);
 // Alike, and with the same symptom and outline too: what a reduction must keep.
 bool failure_same(const Failure *a, const Failure *b);
 
+// Which of a framework's compilers a graph is for, or "" for its default one. Another compiler has
+// other faults, so neither a reduction nor a trigger crosses from one to the next.
+const char *graph_backend(const Graph *graph);
 // No NaN, Inf, -0.0 or subnormal, and nothing whose square overflows or underflows.
 bool has_ordinary_inputs(const Graph *graph);
 

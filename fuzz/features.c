@@ -90,7 +90,7 @@ static void add_operand(Features *features, const Op *op, const Node *operand) {
 static void add_node(Features *features, const Graph *graph, const Node *node,
                      Evaluation *evaluation) {
     const Op *op = node->call.op;
-    const Node *first = node_operand_count(node) ? &graph->nodes[node_operand(node, 0)] : node;
+    const Node *first = node_first_operand(graph, node);
     add(features, FEATURE_DTYPE, op, first->dtype, node->call.in_place);
     add(features, FEATURE_SIZE, op, size_class(&first->layout.shape), 0);
     if (!first->input.is_scalar)

@@ -34,8 +34,7 @@ void figures_count_graph(Figures *figures, const Graph *graph) {
         if (node_is_input(node))
             continue;
         figures->ops++;
-        DType dtype =
-            node_operand_count(node) ? graph->nodes[node_operand(node, 0)].dtype : node->dtype;
+        DType dtype = node_first_operand(graph, node)->dtype;
         figures->reached[node->call.op->index] |= DTYPE_BIT(dtype);
     }
 }
@@ -52,7 +51,7 @@ void figures_add(Figures *total, const Figures *part) {
     total->undecided += part->undecided;
     total->eager_outside += part->eager_outside;
     total->unconfirmed += part->unconfirmed;
-    total->waiting += part->waiting;
+
     total->restarts += part->restarts;
     total->tightness.elements += part->tightness.elements;
     total->tightness.nan += part->tightness.nan;
@@ -87,7 +86,7 @@ json_t *figures_json(const Figures *figures) {
     put_count(object, "undecided", figures->undecided);
     put_count(object, "eager_outside", figures->eager_outside);
     put_count(object, "unconfirmed", figures->unconfirmed);
-    put_count(object, "waiting", figures->waiting);
+
     put_count(object, "restarts", figures->restarts);
     put_share(object, "tight_share", figures->tightness.tight, figures->tightness.finite);
     put_share(object, "nan_share", figures->tightness.nan, figures->tightness.elements);

@@ -43,7 +43,8 @@ static void read_notice(Job *job, json_t *notice) {
         return;
     if (field_is(notice, "type", "corpus"))
         json_array_append(job->saved, json_object_get(notice, "text"));
-    else if (field_is(notice, "type", "backlog") && field_integer(notice, "job") == job->index)
+    else if (field_is(notice, "type", "backlog") && field_integer(notice, "job") == job->index &&
+             field_integer(notice, "generation") == job->generation)
         leads_resume(job, field_text(notice, "text"), field_text(notice, "hash"));
     else if (field_is(notice, "type", "trigger") &&
              trigger_from_json(field_text(notice, "finding"), json_object_get(notice, "trigger"),
@@ -99,7 +100,7 @@ static void open_target(Job *job) {
 
 void job_run(Job *job) {
     job->figures = &job->shared->figures[job->index];
-    job->figures->waiting = 0;
+
     // Mixed, so that the jobs of neighbouring seeds do not share a stream.
     Random mixer = {job->options->seed};
     job->random.state =

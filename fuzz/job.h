@@ -12,6 +12,7 @@
 // In memory that the supervisor and all jobs share.
 typedef struct {
     atomic_bool is_open; // the bulletin holds what the database knows
+    double closing_time; // from then on, faults that wait go before more searching
     uint8_t coverage[COVERAGE_SIZE];
     Figures figures[]; // one for each job
 } Shared;

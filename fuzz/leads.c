@@ -17,7 +17,7 @@ typedef enum { TIER_FAULT, TIER_MINOR, TIER_UNSTABLE, TIER_SAMPLE, TIER_COUNT } 
 
 // Against the search's own compiles. Unstable cases are all that a correct built-in compiler has to
 // show, while on a framework they only stand in the way of its faults.
-static const double BUDGETS[2][TIER_COUNT] = {{2, 0.3, 1, 0.05}, {1.5, 0.15, 0.08, 0.05}};
+static const double BUDGETS[2][TIER_COUNT] = {{3, 0.5, 2.5, 0.1}, {1.5, 0.15, 0.08, 0.03}};
 
 typedef struct {
     Arena *arena;
@@ -45,8 +45,11 @@ Leads *leads_new(Arena *arena) { return ARENA_ARRAY(arena, Leads, 1); }
 
 static Tier tier_of(const Lead *lead) {
     Symptom symptom = lead->failure.symptom;
-    if (lead->is_sample || lead->failure.verdict == VERDICT_UNSTABLE)
-        return lead->is_sample ? TIER_SAMPLE : TIER_UNSTABLE;
+    if (lead->is_sample ||
+        (lead->failure.verdict == VERDICT_UNEXPLAINED && symptom == SYMPTOM_ZERO_SIGN))
+        return TIER_SAMPLE;
+    if (lead->failure.verdict == VERDICT_UNSTABLE)
+        return TIER_UNSTABLE;
     return symptom == SYMPTOM_ZERO_SIGN || symptom == SYMPTOM_STRIDE || lead->merit == MERIT_WEAK
                ? TIER_MINOR
                : TIER_FAULT;
@@ -92,7 +95,7 @@ static Waiting take_out(Job *job, Waiting *place) {
     Leads *leads = job->leads;
     Waiting taken = *place;
     memmove(place, place + 1, sizeof *place * (size_t)(leads->waiting + --leads->count - place));
-    job->figures->waiting -= taken.tier < TIER_UNSTABLE;
+
     return taken;
 }
 
@@ -157,7 +160,7 @@ static Waiting *make_place(Job *job, Waiting *new) {
     }
     if (rival)
         discard(job, take_out(job, rival));
-    job->figures->waiting += new->tier < TIER_UNSTABLE;
+
     return &leads->waiting[leads->count++];
 }
 
@@ -246,12 +249,13 @@ static void report_repro(Job *job, const Waiting *waiting, Minimized *result, Ar
 // Gives whether it led to a finding that was not known.
 static bool pursue(Job *job, const Waiting *waiting, Arena *arena) {
     Pursuit pursuit = {job};
-    Watcher watcher = {&pursuit, note_other_failure, note_repeat};
+    Watcher watcher = {&pursuit, note_other_failure, note_repeat,
+                       waiting->with_company ? VERDICT_EAGER_FAULT : VERDICT_UNEXPLAINED};
     Minimized result;
     Error error;
     if (!minimize_case(job->lab, waiting->lead.graph, &watcher, arena, &result, &error))
         job_fail(job, &error);
-    if (!verdict_is_divergence(result.verdict) && waiting->with_company &&
+    if (result.verdict > watcher.least && waiting->with_company &&
         !minimize_case(job->lab, waiting->with_company, &watcher, arena, &result, &error))
         job_fail(job, &error);
     job->figures->unconfirmed += result.state == MINIMIZED_GONE;
@@ -282,6 +286,8 @@ static void follow(Job *job, Waiting waiting) {
     if (account) {
         job_count_hit(job, account->finding, 1 + waiting.lead.repeats);
     } else {
+        job_report(job, json_pack("{ss ss}", "type", "pursuing", "hash", waiting.shelved));
+        figures_enter(job->figures, PHASE_REDUCE);
         int64_t spent = lab_spent(job->lab);
         double start = clock_seconds();
         if (!pursue(job, &waiting, waiting.arena))
@@ -300,7 +306,7 @@ static Waiting *choose(const Job *job, bool is_last_chance) {
     for (Waiting *at = leads->waiting; at < leads->waiting + leads->count; at++) {
         bool is_affordable = (double)(leads->spent[at->tier] + TYPICAL_COST) <
                                  budgets[at->tier] * (double)job->fuzz_cost ||
-                             (is_last_chance && at->tier < TIER_UNSTABLE);
+                             (is_last_chance && at->tier == TIER_FAULT);
         if (is_affordable && (!best || goes_before(leads, at, best)))
             best = at;
     }

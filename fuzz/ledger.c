@@ -5,14 +5,17 @@
 #include "ir/text.h"
 
 #include <inttypes.h>
+#include <math.h>
 #include <string.h>
 #include <unistd.h>
 
 enum {
     CORPUS_SIZE = 2000,
     BACKLOG_SIZE = 500,
-    MAX_BULLETIN_SIZE = 48 << 20, // beyond it only triggers are passed on, which are small
+    MAX_BULLETIN_SIZE = 48 << 20, // beyond it the corpus is no longer passed on
 };
+
+static const double SEARCHING_SHARE = 0.85;
 
 static const char *target_name(const Supervisor *supervisor) {
     return field_text(supervisor->ready, "target");
@@ -23,11 +26,41 @@ static void post_trigger(Supervisor *supervisor, const char *finding, json_t *tr
                                                  finding, "trigger", trigger, "from", from));
 }
 
-static void post_graph(Supervisor *supervisor, const char *type, const char *hash, json_t *text,
-                       int job, pid_t from) {
+static void post_corpus(Supervisor *supervisor, json_t *text, pid_t from) {
     if (lseek(supervisor->bulletin, 0, SEEK_END) < MAX_BULLETIN_SIZE)
-        message_send(supervisor->bulletin, json_pack("{ss ss sO si si}", "type", type, "hash", hash,
-                                                     "text", text, "job", job, "from", from));
+        message_send(supervisor->bulletin,
+                     json_pack("{ss sO si}", "type", "corpus", "text", text, "from", from));
+}
+
+static void post_lead(Supervisor *supervisor, int index, const char *hash, json_t *text) {
+    message_send(supervisor->bulletin,
+                 json_pack("{ss ss sO si si}", "type", "backlog", "hash", hash, "text", text, "job",
+                           index, "generation", supervisor->processes[index].generation));
+}
+
+static void note_lead(Process *process, const char *hash, json_t *text) {
+    if (!process->leads)
+        process->leads = json_object();
+    json_object_set(process->leads, hash, text);
+}
+
+static bool settle_lead(Supervisor *supervisor, int index, const char *hash, Error *error) {
+    if (json_object_del(supervisor->processes[index].leads, hash) != 0)
+        return true;
+    json_object_del(supervisor->backlog, hash);
+    return db_remove_graph(supervisor->db, SHELF_BACKLOG, target_name(supervisor), hash, error);
+}
+
+bool ledger_hand_over(Supervisor *supervisor, int index, Error *error) {
+    Process *process = &supervisor->processes[index];
+    if (!settle_lead(supervisor, index, process->pursuing, error))
+        return false;
+    const char *hash;
+    json_t *text;
+    json_object_foreach (process->leads, hash, text) {
+        post_lead(supervisor, index, hash, text);
+    }
+    return true;
 }
 
 static bool is_readable(Supervisor *supervisor, const char *shelf, const char *hash, json_t *text) {
@@ -48,8 +81,15 @@ static bool post_shelf(Supervisor *supervisor, Shelf shelf, Error *error) {
     json_t *text;
     int count = 0;
     json_object_foreach (graphs, hash, text) {
-        if (is_readable(supervisor, type, hash, text))
-            post_graph(supervisor, type, hash, text, count++ % supervisor->options->jobs, 0);
+        if (!is_readable(supervisor, type, hash, text))
+            continue;
+        int index = count++ % supervisor->options->jobs;
+        if (shelf == SHELF_CORPUS) {
+            post_corpus(supervisor, text, 0);
+        } else {
+            note_lead(&supervisor->processes[index], hash, text);
+            post_lead(supervisor, index, hash, text);
+        }
     }
     return graphs != NULL;
 }
@@ -98,6 +138,8 @@ static bool begin(Supervisor *supervisor, json_t *ready, Error *error) {
         status_note(supervisor, "warning: %s", field_text(ready, "warning"));
     bool ok = post_what_is_known(supervisor, error);
     supervisor->start = clock_seconds();
+    supervisor->shared->closing_time =
+        options->seconds > 0 ? supervisor->start + SEARCHING_SHARE * options->seconds : HUGE_VAL;
     atomic_store(&supervisor->shared->is_open, true);
     for (int i = 1; ok && i < options->jobs; i++)
         ok = process_start(supervisor, i, error);
@@ -147,15 +189,17 @@ bool ledger_take(Supervisor *supervisor, int index, json_t *report, Error *error
     if (field_is(report, "type", "repro"))
         return store_repro(supervisor, json_object_get(report, "repro"), from, error);
     if (field_is(report, "type", "settled"))
-        return json_object_del(supervisor->backlog, hash) == 0 ||
-               db_remove_graph(supervisor->db, SHELF_BACKLOG, target_name(supervisor), hash, error);
-    if (field_is(report, "type", "hits")) {
+        return settle_lead(supervisor, index, hash, error);
+    if (field_is(report, "type", "pursuing")) {
+        snprintf(supervisor->processes[index].pursuing, ID_CAPACITY, "%s", hash);
+    } else if (field_is(report, "type", "hits")) {
         gather_hits(supervisor, json_object_get(report, "hits"));
     } else if (field_is(report, "type", "backlog")) {
         json_object_set(supervisor->backlog, hash, text);
+        note_lead(&supervisor->processes[index], hash, text);
     } else if (field_is(report, "type", "corpus")) {
         json_object_set(supervisor->corpus, hash, text);
-        post_graph(supervisor, "corpus", hash, text, 0, from);
+        post_corpus(supervisor, text, from);
     }
     return true;
 }

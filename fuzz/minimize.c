@@ -8,12 +8,13 @@
 #include <stdio.h>
 #include <string.h>
 
-enum { CONFIRMING_RUNS = 5 };
+enum { CONFIRMING_RUNS = 5, LARGEST_BATCH = 32, ROUNDS_FOR_MINOR_CASES = 5 };
 
 typedef struct {
     Lab *lab;
     const Watcher *watcher;
     Failure failure;
+    const Graph *original;
     bool is_repeat, broken;
     Error *error;
 } Reducing;
@@ -26,6 +27,8 @@ static Failure failure_in(const Trial *trial) {
 static Outcome weigh(Reducing *reducing, const Trial *trial) {
     const Watcher *watcher = reducing->watcher;
     Failure failure = failure_in(trial);
+    if (strcmp(graph_backend(trial->graph), graph_backend(reducing->original)) != 0)
+        return (Outcome){0};
     // Simpler values must not wear a glaring error down to one that nobody would look at.
     bool fails =
         failure_same(&failure, &reducing->failure) && failure.size >= reducing->failure.size / 10;
@@ -73,11 +76,15 @@ static bool can_run(void *context, const Op *op) {
 
 static Predicate predicate_for(Reducing *reducing) {
     bool is_framework = lab_target(reducing->lab)->is_framework;
+    // A framework takes about as long for each candidate, so a small graph gets few at a time.
+    int batch_size = is_framework ? 10 + graph_op_count(reducing->original) : LARGEST_BATCH;
+    bool is_minor = !verdict_is_fault(reducing->failure.verdict) && reducing->watcher;
     return (Predicate){
         .context = reducing,
         .test = test_candidates,
         .opaque_value = is_framework ? opaque_value : NULL,
-        .batch_size = 32,
+        .batch_size = batch_size < LARGEST_BATCH ? batch_size : LARGEST_BATCH,
+        .max_rounds = is_framework && is_minor ? ROUNDS_FOR_MINOR_CASES : 0,
         .can_run = can_run,
     };
 }
@@ -111,6 +118,18 @@ static bool *find_wildcards(Reducing *reducing, const Graph *graph, Arena *arena
     return wild;
 }
 
+static void write_down(const Target *target, const Diagnosis *diagnosis, const bool *wild,
+                       Arena *arena, Minimized *result) {
+    const Trial *trial = diagnosis->trial;
+    Failure failure = failure_in(trial);
+    result->state = MINIMIZED_DONE;
+    result->graph = trial->graph;
+    result->repro = describe_case(target, trial, diagnosis, arena);
+    describe_identity(&result->repro, diagnosis, wild, arena);
+    result->trigger = trigger_from_repro(trial->graph, &failure, wild);
+    snprintf(result->trigger.finding, ID_CAPACITY, "%s", result->repro.finding);
+}
+
 static bool record(Reducing *reducing, const Trial *trial, Arena *arena, Minimized *result) {
     Lab *lab = reducing->lab;
     const char *kernel = lab_source(lab, trial->graph, arena);
@@ -122,26 +141,47 @@ static bool record(Reducing *reducing, const Trial *trial, Arena *arena, Minimiz
     bool *wild = find_wildcards(reducing, trial->graph, arena);
     if (reducing->broken)
         return false;
-    result->graph = trial->graph;
-    result->repro = describe_case(lab_target(lab), trial, &diagnosis, arena);
-    describe_identity(&result->repro, &diagnosis, wild, arena);
+    write_down(lab_target(lab), &diagnosis, wild, arena, result);
     result->repro.kernel = diagnosis.rejudged ? lab_source(lab, trial->graph, arena) : kernel;
-    result->trigger = trigger_from_repro(trial->graph, &reducing->failure, wild);
-    snprintf(result->trigger.finding, ID_CAPACITY, "%s", result->repro.finding);
     return true;
+}
+
+// After a device fault this process can run nothing more.
+static void record_as_it_is(const Target *target, const Trial *trial, Arena *arena,
+                            Minimized *result) {
+    Diagnosis diagnosis = {trial, .cause = "compiler"};
+    diagnosis.explanation =
+        explain_case(trial->judge, &trial->test, &trial->judgement, NULL, arena);
+    write_down(target, &diagnosis, ARENA_ARRAY(arena, bool, trial->graph->node_count), arena,
+               result);
+    result->repro.original = result->repro.graph;
+    result->repro.runs = result->repro.failures = 1;
+}
+
+// A flaky case gets several chances, and only the first costs a compile.
+static const Trial *run_until_divergence(Lab *lab, const Graph *graph, Arena *arena, Error *error) {
+    for (int run = 1;; run++) {
+        const Trial *trial = lab_run(lab, &graph, 1, arena, error);
+        if (!trial || verdict_is_divergence(trial->judgement.verdict) || run == CONFIRMING_RUNS)
+            return trial;
+    }
 }
 
 bool minimize_case(Lab *lab, const Graph *graph, const Watcher *watcher, Arena *arena,
                    Minimized *result, Error *error) {
     *result = (Minimized){.state = MINIMIZED_GONE};
     int compiles = lab_target(lab)->compiles;
-    const Trial *first = lab_run(lab, &graph, 1, arena, error);
+    const Trial *first = run_until_divergence(lab, graph, arena, error);
     if (!first)
         return false;
     result->verdict = first->judgement.verdict;
-    if (!verdict_is_divergence(result->verdict))
+    if (result->verdict > (watcher ? watcher->least : VERDICT_UNEXPLAINED))
         return true;
-    Reducing reducing = {lab, watcher, failure_in(first), .error = error};
+    if (lab_target(lab)->poisoned) {
+        record_as_it_is(lab_target(lab), first, arena, result);
+        return true;
+    }
+    Reducing reducing = {lab, watcher, failure_in(first), graph, .error = error};
     Predicate predicate = predicate_for(&reducing);
     Outcome outcome = weigh(&reducing, first);
     Reduction reduction = {graph};
@@ -161,7 +201,6 @@ bool minimize_case(Lab *lab, const Graph *graph, const Watcher *watcher, Arena *
         return !reducing.broken;
     if (!record(&reducing, trial, arena, result))
         return false;
-    result->state = MINIMIZED_DONE;
     result->repro.original = graph_to_text(graph, arena);
     result->repro.runs = CONFIRMING_RUNS;
     result->repro.failures = failures;

@@ -6,13 +6,14 @@
 #include "fuzz/diagnose.h"
 #include "fuzz/trigger.h"
 
-// What a campaign wants to hear during a reduction. Any of it may be NULL.
+// What a campaign wants to hear during a reduction.
 typedef struct {
     void *context;
     // A candidate failed, but in another way: that may be another fault.
     void (*other_failure)(void *context, const Graph *graph, const Failure *failure);
     // A candidate failed in the same way. True gives the reduction up, as a repeat.
     bool (*is_repeat)(void *context, const Graph *graph, const Failure *failure);
+    Verdict least; // a case that now has a lesser verdict counts as gone
 } Watcher;
 
 typedef enum {

@@ -120,5 +120,5 @@ bool process_replace(Supervisor *supervisor, int index, Error *error) {
                                     : "its target needs a new process");
     figures->restarts++;
     process->generation++;
-    return process_start(supervisor, index, error);
+    return ledger_hand_over(supervisor, index, error) && process_start(supervisor, index, error);
 }

@@ -22,6 +22,9 @@ enum {
     MAX_FAILED_DRAWS = 2000,
 };
 
+// A framework compiles too few graphs in a night for mutation to get far.
+static const double FRESH_SHARES[2] = {0.5, 0.75};
+
 typedef enum { ORIGIN_MUTATION, ORIGIN_STARTING, ORIGIN_SAVED, ORIGIN_COMPILED } Origin;
 
 // libFuzzer's callbacks take no context.
@@ -102,7 +105,7 @@ static const Graph *derive(const Graph *first, const Graph *second) {
     Job *job = search.job;
     const Graph *from = job->options->from;
     first = first ? first : from;
-    if (!first || (!from && random_chance(&job->random, 0.5)))
+    if (!first || (!from && random_chance(&job->random, FRESH_SHARES[job->target->is_framework])))
         return gen_graph(&job->gen, &job->random, search.arena);
     if (second && random_chance(&job->random, 0.4))
         return gen_crossover(&job->gen, first, second, &job->random, search.arena);

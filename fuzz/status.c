@@ -44,8 +44,11 @@ Phrase verdict_counts_text(const json_t *findings) {
 
 json_t *status_figures(const Supervisor *supervisor, bool with_reach) {
     Figures total = {0};
-    for (int i = 0; i < supervisor->options->jobs; i++)
+    size_t waiting = 0;
+    for (int i = 0; i < supervisor->options->jobs; i++) {
         figures_add(&total, &supervisor->shared->figures[i]);
+        waiting += json_object_size(supervisor->processes[i].leads);
+    }
     json_int_t coverage = 0;
     for (int i = 0; i < COVERAGE_SIZE; i++)
         coverage += supervisor->shared->coverage[i];
@@ -56,6 +59,7 @@ json_t *status_figures(const Supervisor *supervisor, bool with_reach) {
                   supervisor->ready ? clock_seconds() - supervisor->start : 0.0, "coverage",
                   coverage, "findings", (json_int_t)json_object_size(supervisor->findings),
                   "new_findings", (json_int_t)json_array_size(supervisor->new_findings)));
+    json_object_set_new(figures, "waiting", json_integer((json_int_t)waiting));
     GenOptions allowed = supervisor->options->gen;
     allowed.for_framework = field_flag(supervisor->ready, "is_framework");
     if (with_reach)

@@ -10,7 +10,9 @@
 typedef struct {
     pid_t pid; // 0 unless it runs
     Inbox reports;
-    int log; // its standard error
+    int log;                    // its standard error
+    json_t *leads;              // texts by hash: its share of the backlog
+    char pursuing[ID_CAPACITY]; // the one that it took up last
     int generation;
     int64_t graphs_at_start;
     int idle_deaths; // in a row, each before it had run a graph
@@ -46,6 +48,8 @@ bool process_replace(Supervisor *supervisor, int index, Error *error);
 
 // Takes one report of a job.
 bool ledger_take(Supervisor *supervisor, int index, json_t *report, Error *error);
+// For a job that is about to be started again: hands it its leads, except the one that it died on.
+bool ledger_hand_over(Supervisor *supervisor, int index, Error *error);
 // Stores what has gathered since the last time.
 bool ledger_flush(Supervisor *supervisor, Error *error);
 

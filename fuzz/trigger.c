@@ -49,10 +49,6 @@ static unsigned given_params(const Call *call) {
     return given;
 }
 
-static DType first_dtype(const Graph *graph, const Node *node) {
-    return node_operand_count(node) ? graph->nodes[node_operand(node, 0)].dtype : node->dtype;
-}
-
 // The reducer moves toward f32 and i64, so those stand for their whole kind.
 static DTypeSet dtypes_like(DType dtype) {
     if (dtype == DTYPE_F32 || dtype == DTYPE_I64)
@@ -97,6 +93,7 @@ static void read_classes(Trigger *trigger, const Graph *graph, int anchor, const
 
 Trigger trigger_from_repro(const Graph *graph, const Failure *failure, const bool *wild) {
     Trigger trigger = {.failure = *failure, .dtypes = ALL_DTYPES};
+    snprintf(trigger.backend, sizeof trigger.backend, "%s", graph_backend(graph));
     int anchor = NO_NODE;
     for (int i = graph->node_count - 1; i >= 0 && trigger.op_count < MAX_TRIGGER_OPS; i--) {
         if (node_is_input(&graph->nodes[i]) || (wild && wild[i]))
@@ -106,7 +103,7 @@ Trigger trigger_from_repro(const Graph *graph, const Failure *failure, const boo
     }
     if (anchor == NO_NODE)
         return trigger;
-    trigger.dtypes = dtypes_like(first_dtype(graph, &graph->nodes[anchor]));
+    trigger.dtypes = dtypes_like(node_first_operand(graph, &graph->nodes[anchor])->dtype);
     trigger.given = given_params(&graph->nodes[anchor].call);
     trigger.in_place = has_write(graph);
     trigger.strided = has_strided(graph, anchor);
@@ -146,11 +143,12 @@ static bool has_op(const Graph *graph, const Op *op) {
 bool trigger_fits(const Trigger *trigger, const Graph *graph, int index) {
     const Node *node = &graph->nodes[index];
     if (trigger->op_count == 0 || node->call.op != trigger->ops[0] ||
-        !(DTYPE_BIT(first_dtype(graph, node)) & trigger->dtypes) ||
+        !(DTYPE_BIT(node_first_operand(graph, node)->dtype) & trigger->dtypes) ||
         (trigger->given & ~given_params(&node->call)))
         return false;
     if ((trigger->in_place && !has_write(graph)) ||
         (trigger->strided && !has_strided(graph, index)) ||
+        strcmp(trigger->backend, graph_backend(graph)) != 0 ||
         (trigger->again && graph->earlier_call_count == 0) ||
         (trigger->setting[0] && !graph_setting(graph, trigger->setting)))
         return false;
@@ -178,9 +176,14 @@ uint8_t *trigger_fires(const Trigger *trigger, const Graph *graph, int index,
     if (!classes_hold(trigger, graph, node, -1, evaluation))
         return NULL;
     int64_t count = graph->steps[node->step].elements;
+    // Only a zero can have the wrong sign of zero.
+    bool needs_zero = trigger->failure.symptom == SYMPTOM_ZERO_SIGN &&
+                      dtype_is_float(node->dtype) && !graph->steps[node->step].opaque;
+    const Cell *zeros = needs_zero ? evaluate(evaluation, node->step) : NULL;
     uint8_t *marks = arena_alloc_raw(arena, (size_t)count);
     for (int64_t i = 0; i < count; i++)
-        marks[i] = !works_by_element(node) || classes_hold(trigger, graph, node, i, evaluation);
+        marks[i] = (!zeros || zeros[i].f == 0) &&
+                   (!works_by_element(node) || classes_hold(trigger, graph, node, i, evaluation));
     return marks;
 }
 
@@ -215,13 +218,14 @@ json_t *trigger_to_json(const Trigger *trigger) {
                                 names_of(trigger->classes[i], class_name, CLASS_COUNT));
     }
     const Failure *failure = &trigger->failure;
-    return json_pack(
-        "{si ss ss ss so so so so sb sb sb ss ss sb}", "version", TRIGGER_VERSION, "verdict",
-        VERDICT_NAMES[failure->verdict], "symptom", SYMPTOM_NAMES[failure->symptom], "digest",
-        failure->digest, "ops", ops, "dtypes", names_of(trigger->dtypes, dtype_name, DTYPE_COUNT),
-        "given", given, "classes", classes, "in_place", trigger->in_place, "strided",
-        trigger->strided, "again", trigger->again, "setting", trigger->setting, "loose",
-        failure->loose ? failure->loose->name : "", "magnified", failure->is_magnified);
+    return json_pack("{si ss ss ss so so so so sb sb sb ss ss sb ss}", "version", TRIGGER_VERSION,
+                     "verdict", VERDICT_NAMES[failure->verdict], "symptom",
+                     SYMPTOM_NAMES[failure->symptom], "digest", failure->digest, "ops", ops,
+                     "dtypes", names_of(trigger->dtypes, dtype_name, DTYPE_COUNT), "given", given,
+                     "classes", classes, "in_place", trigger->in_place, "strided", trigger->strided,
+                     "again", trigger->again, "setting", trigger->setting, "loose",
+                     failure->loose ? failure->loose->name : "", "magnified", failure->is_magnified,
+                     "backend", trigger->backend);
 }
 
 static int find_name(const char *name, const char *const *names, int count) {
@@ -263,6 +267,7 @@ bool trigger_from_json(const char *finding, json_t *json, Trigger *trigger) {
 
     };
     snprintf(trigger->finding, sizeof trigger->finding, "%s", finding);
+    snprintf(trigger->backend, sizeof trigger->backend, "%s", field_text(json, "backend"));
     snprintf(trigger->setting, sizeof trigger->setting, "%s", field_text(json, "setting"));
     snprintf(trigger->failure.digest, DIGEST_CAPACITY, "%s", field_text(json, "digest"));
     return read_ops(json, trigger);

@@ -20,6 +20,7 @@ typedef struct {
     unsigned given;                // the anchor's parameters that are not at their default
     unsigned classes[MAX_PARAMS];  // extreme classes that each of its arguments must hold
     bool in_place, strided, again; // a write, a strided operand, an earlier call
+    char backend[KEY_CAPACITY];    // see graph_backend
     char setting[KEY_CAPACITY];    // a key that must be set, or ""
 
     int64_t sightings; // graphs in which this job has met it

@@ -142,6 +142,10 @@ static inline bool node_owns_buffer(const Node *node) {
 // The nodes that a node reads, repeats included. An input that shares a buffer reads its base.
 int node_operand_count(const Node *node);
 int node_operand(const Node *node, int index);
+// The node itself if it has none.
+static inline const Node *node_first_operand(const Graph *graph, const Node *node) {
+    return node_operand_count(node) ? &graph->nodes[node_operand(node, 0)] : node;
+}
 
 // In bytes, for an input with its own buffer.
 size_t node_buffer_size(const Node *node);
