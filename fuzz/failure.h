@@ -26,7 +26,7 @@ Failure failure_traced(Failure failure, const Graph *graph, Judge *judge, const 
 Symptom failure_kind(const Failure *failure);
 // The same verdict, kind and digest.
 bool failure_alike(const Failure *a, const Failure *b);
-// Alike, and with the same symptom and outline too: what a reduction must keep.
+// Alike, and with the same symptom and outline too.
 bool failure_same(const Failure *a, const Failure *b);
 
 // Which of a framework's compilers a graph is for, or "" for its default one. Another compiler has

@@ -24,14 +24,21 @@ static Failure failure_in(const Trial *trial) {
                           &trial->test);
 }
 
+// Later ops may turn a fault's Inf into NaN, and they can go. An unstable case is what its symptom
+// and outline make it. Simpler values must not wear a glaring error down to one that nobody would
+// look at.
+static bool fails_as(const Failure *failure, const Failure *original) {
+    bool is_same = verdict_is_fault(original->verdict) ? failure_alike(failure, original)
+                                                       : failure_same(failure, original);
+    return is_same && failure->size >= original->size / 10;
+}
+
 static Outcome weigh(Reducing *reducing, const Trial *trial) {
     const Watcher *watcher = reducing->watcher;
     Failure failure = failure_in(trial);
     if (strcmp(graph_backend(trial->graph), graph_backend(reducing->original)) != 0)
         return (Outcome){0};
-    // Simpler values must not wear a glaring error down to one that nobody would look at.
-    bool fails =
-        failure_same(&failure, &reducing->failure) && failure.size >= reducing->failure.size / 10;
+    bool fails = fails_as(&failure, &reducing->failure);
     if (watcher && fails && !reducing->is_repeat)
         reducing->is_repeat = watcher->is_repeat(watcher->context, trial->graph, &failure);
     if (watcher && verdict_is_fault(failure.verdict) &&
@@ -100,7 +107,7 @@ static const Trial *confirm(Reducing *reducing, const Graph *graph, Arena *arena
         if (!trial)
             return NULL;
         Failure failure = failure_in(trial);
-        if (failure_same(&failure, &reducing->failure)) {
+        if (fails_as(&failure, &reducing->failure)) {
             confirmed = confirmed ? confirmed : trial;
             ++*failures;
         }

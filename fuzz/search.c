@@ -19,7 +19,7 @@ __attribute__((section("__libfuzzer_extra_counters"), used,
 
 enum {
     MAX_KEPT_UNIT_SIZE = 16 << 10, // a larger one runs, but stays out of libFuzzer's memory
-    MAX_FAILED_DRAWS = 2000,
+    MAX_FAILED_DRAWS = 300,
 };
 
 // A framework compiles too few graphs in a night for mutation to get far.

@@ -82,7 +82,10 @@ static const char *plant(const char *source, const Graph *graph, Arena *arena, v
 
 static Target *open_planted(const TargetOptions *options, Error *error) {
     (void)options;
-    return native_target_open(&(NativeOptions){DEVICE_CPU, NULL, {plant}}, error);
+    Target *target = native_target_open(&(NativeOptions){DEVICE_CPU, NULL, {plant}}, error);
+    if (target)
+        target->set_count = 64; // most of these faults need a certain graph, not a rare input
+    return target;
 }
 
 static bool choose_fault(const char *name) {

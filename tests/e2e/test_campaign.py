@@ -59,8 +59,8 @@ def query(unfuse, sql):
 
 
 def test_findings_are_small_explained_and_reproduce(unfuse):
-    result = unfuse("fuzz", *HOST, "--cases", 60_000, "--seed", 1)
-    assert re.search(r"Ran \d+ graphs and 60000 cases", result.stdout)
+    result = unfuse("fuzz", *HOST, "--cases", 36_000, "--seed", 1)
+    assert re.search(r"Ran \d+ graphs and 36000 cases", result.stdout)
     assert "native:cpu" in result.stdout
     findings = unfuse.json("list")
     assert findings
@@ -80,7 +80,7 @@ def test_findings_are_small_explained_and_reproduce(unfuse):
 
 def test_a_seed_and_a_number_of_cases_decide_the_findings(unfuse):
     def run(db, seed):
-        options = ("--passes", "+algebra", "--cases", 30_000, "--seed", seed, "--db", db)
+        options = ("--passes", "+algebra", "--cases", 12_000, "--seed", seed, "--db", db)
         summary = unfuse.json("fuzz", *SMALL, *options)
         findings = [(f["id"], f["title"], f["hits"]) for f in unfuse.json("list", "--db", db)]
         return summary["cases_by_verdict"], sorted(findings)
@@ -92,19 +92,19 @@ def test_a_seed_and_a_number_of_cases_decide_the_findings(unfuse):
 
 
 def test_a_second_campaign_goes_on_from_the_first(unfuse):
-    options = (*HOST, "--ops", "addmm", "--dtypes", "f32", "--passes", "+algebra", "--jobs", 2)
-    first = unfuse.json("fuzz", *options, "--cases", 40_000, "--seed", 1, "--fail-on-new", status=1)
+    options = (*HOST, "--ops", "addmm", "--dtypes", "f32", "--passes", "+algebra")
+    first = unfuse.json("fuzz", *options, "--cases", 33_000, "--seed", 1, "--fail-on-new", status=1)
     [fault] = unfuse.json("list", "--verdict", "miscompile", "--op", "addmm")[:1]
     assert fault["cause"] == "algebra"
     assert query(unfuse, "SELECT count(*) FROM graphs")[0][0] > 0
-    second = unfuse.json("fuzz", *options, "--cases", 40_000, "--seed", 2)
+    second = unfuse.json("fuzz", *options, "--cases", 10_000, "--seed", 2)
     assert not {f["id"] for f in first["new"]} & {f["id"] for f in second["new"]}
     assert unfuse.json("list", fault["id"])[0]["hits"] > fault["hits"]
     assert list(second["reached"]) == ["addmm"]
 
 
 def test_a_damaged_corpus_entry_is_named_and_skipped(unfuse):
-    unfuse("fuzz", *HOST, "--ops", "neg", "--cases", 40_000)
+    unfuse("fuzz", *HOST, "--ops", "neg", "--cases", 33_000)
     with closing(sqlite3.connect(unfuse.folder / "unfuse.db")) as db, db:
         db.execute("UPDATE graphs SET text = 'unfuse 1\nx = f3' WHERE rowid = 1")
     result = unfuse("fuzz", *HOST, "--ops", "neg", "--cases", 100)

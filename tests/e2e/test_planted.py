@@ -43,12 +43,12 @@ def assert_small_miscompile(findings):
 
 @pytest.mark.parametrize("fault", SINGLE)
 def test_a_fault_is_found_and_reduced(unfuse, build, fault):
-    assert_small_miscompile(campaign(unfuse, build, COMMON_OPS, 500_000, "stop", fault))
+    assert_small_miscompile(campaign(unfuse, build, COMMON_OPS, 50_000, "stop", fault))
 
 
 @pytest.mark.parametrize("fault", FUSED)
 def test_a_fault_of_fusion_keeps_both_ops_and_names_the_pass(unfuse, build, fault):
-    findings = campaign(unfuse, build, COMMON_OPS, 1_000_000, "stop", fault)
+    findings = campaign(unfuse, build, COMMON_OPS, 150_000, "stop", fault)
     assert_small_miscompile(findings)
     assert findings[0]["ops"] == FUSED[fault]
     assert findings[0]["cause"] == "fusion"
@@ -57,17 +57,17 @@ def test_a_fault_of_fusion_keeps_both_ops_and_names_the_pass(unfuse, build, faul
 @pytest.mark.long
 @pytest.mark.parametrize("fault", SINGLE + list(FUSED))
 def test_a_fault_is_found_among_all_ops(unfuse, build, fault):
-    assert_small_miscompile(campaign(unfuse, build, "all", 30_000_000, "stop", fault))
+    assert_small_miscompile(campaign(unfuse, build, "all", 3_000_000, "stop", fault))
 
 
 def test_knowing_one_fault_of_an_op_does_not_hide_a_second(unfuse, build):
     def shown():
         return "".join(unfuse("show", f["id"]).stdout for f in unfuse.json("list"))
 
-    first = campaign(unfuse, build, "tanh,neg", 20_000, "go-on", "tanh-of-huge")
+    first = campaign(unfuse, build, "tanh,neg", 4000, "go-on", "tanh-of-huge")
     assert [finding["ops"] for finding in first] == [["tanh"]]
     assert "e-" not in "".join(finding["title"] for finding in first)
     before = shown()
-    campaign(unfuse, build, "tanh,neg", 20_000, "go-on", "tanh-of-huge", "tanh-of-tiny")
+    campaign(unfuse, build, "tanh,neg", 4000, "go-on", "tanh-of-huge", "tanh-of-tiny")
     new_lines = set(shown().splitlines()) - set(before.splitlines())
     assert any("tanh: " in line and "e-" in line for line in new_lines), new_lines

@@ -1,0 +1,87 @@
+"""The real torch.compile: public reports, Inductor's own planted fault, and whole campaigns."""
+
+import subprocess
+
+import pytest
+
+TORCH = ("--target", "torch:cpu")
+
+# What the programs of tests/graphs/reports give on the pinned release. The others show no fault.
+LIVE = {
+    "add_zeros_negzero": {"miscompile"},
+    "addmm_beta0": {"miscompile"},
+    "argmin_transposed": {"miscompile"},
+    "avgpool_ceil_grad": {"miscompile"},
+    "copy_then_mutate_src": {"miscompile"},
+    "crash_const_inf_layernorm": {"crash"},
+    "erf_tiny": {"miscompile"},
+    "minimum_zero_tie": {"unstable"},
+    "noop_returns_input": {"miscompile"},
+    "overlap_not_guarded": {"miscompile"},
+    "remainder_vector": {"miscompile"},
+    "scatter_then_clear": {"miscompile"},
+    "stale_float_arg": {"miscompile"},
+    "std_big": {"unstable"},
+    "tile2d_tail_store": {"crash", "miscompile"},
+}
+
+pytestmark = pytest.mark.usefixtures("torch_python")
+
+
+@pytest.mark.parametrize("live", [True, False])
+def test_public_reports_get_their_verdicts(unfuse, repo, live):
+    folder = repo / "tests" / "graphs" / "reports"
+    names = sorted(path.stem for path in folder.glob("*.graph") if (path.stem in LIVE) == live)
+    assert len(names) == (15 if live else 22)
+    results = unfuse.json("check", *TORCH, *[folder / f"{n}.graph" for n in names], status=None)
+    verdicts = {name: result["verdict"] for name, result in zip(names, results, strict=True)}
+    for name, verdict in verdicts.items():
+        assert verdict in LIVE.get(name, {"agree", "noise", "unstable"}), name
+
+
+def test_inductors_planted_fault_shrinks_from_25_ops_to_one(unfuse):
+    ops = ["sin", "tanh", "neg", "cos", "abs", "sigmoid"] * 4
+    ops.insert(9, "relu")
+    lines = ["unfuse 1", "v0 = f32[32, 64] normal(0, 1, seed=1)"]
+    lines += [f"v{i + 1} = {op}(v{i})" for i, op in enumerate(ops[:10])]
+    for i, op in enumerate(ops[10:], 10):
+        lines.append(f"v{i + 1} = add(v{i}, v10)" if i % 2 else f"v{i + 1} = {op}(v{i})")
+    graph = unfuse.write("big.graph", "\n".join([*lines, "return v25"]))
+    planted = ("--option", "cpp.inject_relu_bug_TESTING_ONLY=accuracy")
+    repro = unfuse.json("reduce", *TORCH, *planted, graph)
+    assert (repro["verdict"], repro["ops"]) == ("miscompile", ["relu"])
+    assert repro["elements"] <= 16
+    assert repro["compiles"] <= 8
+
+
+@pytest.mark.parametrize("cases", [8000, pytest.param(100_000, marks=pytest.mark.long)])
+def test_eager_against_itself_gives_no_finding(unfuse, cases):
+    summary = unfuse.json("fuzz", *TORCH, "--backend", "eager", "--cases", cases, "--seed", 1)
+    assert summary["cases"] == cases
+    assert summary["findings"] == summary["waiting"] == 0
+
+
+def assert_scripts_show_their_faults(unfuse, python, findings):
+    assert findings
+    for finding in findings:
+        script = f"{finding['id']}.py"
+        unfuse("export", finding["id"], "--format", "py", "-o", script)
+        run = subprocess.run(
+            [python, script], cwd=unfuse.folder, capture_output=True, text=True, check=False
+        )
+        assert run.returncode == 1, finding["title"]
+        assert "eager" in run.stdout, run.stderr
+
+
+def test_a_campaign_finds_a_real_fault_and_its_script_shows_it(unfuse, torch_python):
+    only = ("--ops", "remainder", "--dtypes", "f32", "--no-corpus")
+    unfuse("fuzz", *TORCH, *only, "--cases", 1000, "--seed", 1)
+    findings = unfuse.json("list", "--verdict", "miscompile")
+    assert findings[0]["cause"] == "vectorization"
+    assert_scripts_show_their_faults(unfuse, torch_python, findings[:1])
+
+
+@pytest.mark.long
+def test_every_finding_of_a_campaign_exports_to_a_script_that_shows_it(unfuse, torch_python):
+    unfuse("fuzz", *TORCH, "--no-corpus", "--time", "20m", timeout=1800)
+    assert_scripts_show_their_faults(unfuse, torch_python, unfuse.json("list"))
