@@ -7,7 +7,7 @@
 enum { COUNTER_COUNT = 1 << 19, SWEEP_TRIES = 8, QUEUE_SIZE = 8 };
 
 // Proposals for each compile, on the built-in compiler and on a framework.
-static const int WINDOWS[2] = {2, 16};
+static const int WINDOWS[2] = {2, 4};
 
 // Where graphs of one uncommon kind wait until there are enough to be worth a compile.
 typedef struct {

@@ -2,6 +2,7 @@
 
 #include "db/json.h"
 #include "fuzz/failure.h"
+#include "gen/gen.h"
 #include "ir/text.h"
 
 #include <inttypes.h>
@@ -175,7 +176,8 @@ static const char *spell_pattern(const Graph *graph, const bool *wild, const cha
 // Any pointwise op rounds, so where a later op amplifies that, it does not matter which one did.
 static const char *unstable_group(const Repro *repro, const Diagnosis *diagnosis, Arena *arena) {
     const Explanation *explanation = &diagnosis->explanation;
-    if (diagnosis->trial->judgement.symptom == SYMPTOM_ZERO_SIGN)
+    if (diagnosis->trial->judgement.symptom == SYMPTOM_ZERO_SIGN &&
+        graph_op_count(diagnosis->trial->graph) > 1)
         return repro->symptom;
     const Op *origin = explanation->origin == NO_NODE
                            ? NULL
@@ -196,6 +198,10 @@ void describe_identity(Repro *repro, const Diagnosis *diagnosis, const bool *wil
         group = unstable_group(repro, diagnosis, arena);
     else if (failure.digest[0])
         group = failure.digest;
+    else if (failure.symptom == SYMPTOM_ALIAS)
+        group = "";
+    else if (stale_guard(trial->graph))
+        group = TRAIT_NAMES[__builtin_ctz(stale_guard(trial->graph))];
     repro->id = hash_text(
         arena_format(arena, "%s %016" PRIx64, repro->target, graph_hash(trial->graph)), arena);
     repro->finding = hash_text(

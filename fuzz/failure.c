@@ -92,3 +92,8 @@ const char *graph_backend(const Graph *graph) {
     const char *backend = graph_setting(graph, "torch.backend");
     return backend && strcmp(backend, "inductor") != 0 ? backend : "";
 }
+
+Traits stale_guard(const Graph *graph) {
+    Traits traits = graph->earlier_call_count > 0 ? graph_traits(graph) : 0;
+    return traits & (TRAIT_BIT(TRAIT_EARLIER_ALIASING) | TRAIT_BIT(TRAIT_EARLIER_SCALARS));
+}

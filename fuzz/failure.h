@@ -1,6 +1,7 @@
 // How a case fails, in the terms that say whether two cases fail alike.
 #pragma once
 
+#include "gen/gen.h"
 #include "oracle/judge.h"
 
 enum { DIGEST_CAPACITY = 96 };
@@ -32,6 +33,9 @@ bool failure_same(const Failure *a, const Failure *b);
 // Which of a framework's compilers a graph is for, or "" for its default one. Another compiler has
 // other faults, so neither a reduction nor a trigger crosses from one to the next.
 const char *graph_backend(const Graph *graph);
+// The traits of earlier calls with other aliasing or other numbers. A repro that needs one shows
+// code being reused where it no longer fits, and which ops it holds hardly matters.
+Traits stale_guard(const Graph *graph);
 // No NaN, Inf, -0.0 or subnormal, and nothing whose square overflows or underflows.
 bool has_ordinary_inputs(const Graph *graph);
 

@@ -11,6 +11,7 @@
 
 // The supervisor starts a job again unless it exits with 0.
 enum { EXIT_REPLACE_ME = 3 };
+enum { FRAMEWORK_OP_COUNT = 5 };
 
 void job_report(Job *job, json_t *message) {
     if (!message_send(job->report_fd, message))
@@ -109,9 +110,12 @@ void job_run(Job *job) {
     open_target(job);
     job->gen = job->options->gen;
     job->gen.for_framework = job->target->is_framework;
+    // A framework's time goes by the op, and most of its faults need two at most.
+    if (job->target->is_framework && !job->gen.op_count)
+        job->gen.op_count = FRAMEWORK_OP_COUNT;
     job->lab = lab_new(job->target);
     job->known.arena = arena_new();
-    job->leads = leads_new(job->known.arena);
+    job->leads = leads_new(job->target, job->known.arena);
     job->hits = json_object();
     job->saved = json_array();
     job_exchange(job);

@@ -17,7 +17,7 @@ typedef enum { TIER_FAULT, TIER_MINOR, TIER_UNSTABLE, TIER_SAMPLE, TIER_COUNT } 
 
 // Against the search's own compiles. Unstable cases are all that a correct built-in compiler has to
 // show, while on a framework they only stand in the way of its faults.
-static const double BUDGETS[2][TIER_COUNT] = {{3, 0.5, 2.5, 0.1}, {1.5, 0.15, 0.08, 0.03}};
+static const double BUDGETS[2][TIER_COUNT] = {{3, 0.5, 2.5, 0.1}, {1.5, 0.15, 0.2, 0.03}};
 
 typedef struct {
     Arena *arena;
@@ -30,6 +30,7 @@ typedef struct {
 struct Leads {
     int count;
     Waiting waiting[MAX_LEADS];
+    bool is_framework;
     int64_t spent[TIER_COUNT];
     int followed[TURN_COUNT]; // unstable leads
 };
@@ -41,16 +42,30 @@ typedef struct {
     Trigger repeat; // what to learn, if it turns out to be one
 } Pursuit;
 
-Leads *leads_new(Arena *arena) { return ARENA_ARRAY(arena, Leads, 1); }
+Leads *leads_new(const Target *target, Arena *arena) {
+    Leads *leads = ARENA_ARRAY(arena, Leads, 1);
+    leads->is_framework = target->is_framework;
+    return leads;
+}
 
-static Tier tier_of(const Lead *lead) {
+static bool knows_symptom(const Known *known, Symptom symptom) {
+    for (int i = 0; i < known->count; i++)
+        if (known->triggers[i].failure.symptom == symptom)
+            return true;
+    return false;
+}
+
+// One rule for dropping no-ops makes every op that can be one return its input, so after the first
+// such case the others can wait.
+static Tier tier_of(const Known *known, const Lead *lead) {
     Symptom symptom = lead->failure.symptom;
     if (lead->is_sample ||
         (lead->failure.verdict == VERDICT_UNEXPLAINED && symptom == SYMPTOM_ZERO_SIGN))
         return TIER_SAMPLE;
     if (lead->failure.verdict == VERDICT_UNSTABLE)
         return TIER_UNSTABLE;
-    return symptom == SYMPTOM_ZERO_SIGN || symptom == SYMPTOM_STRIDE || lead->merit == MERIT_WEAK
+    return symptom == SYMPTOM_ZERO_SIGN || symptom == SYMPTOM_STRIDE || lead->merit == MERIT_WEAK ||
+                   (symptom == SYMPTOM_ALIAS && knows_symptom(known, symptom))
                ? TIER_MINOR
                : TIER_FAULT;
 }
@@ -77,12 +92,21 @@ static int expense(const Lead *lead) {
     return graph_op_count(lead->graph) + HANDICAPS[lead->merit];
 }
 
-// Unstable leads take turns, the most common first.
+// Of an unstable case on a framework. A common op that is unstable all alone has two algorithms,
+// and one of them may be worth mending; in a long graph it is only arithmetic.
+static int interest(const Lead *lead) {
+    const Op *loose = lead->failure.loose;
+    return (loose ? loose->weight : 0) - 2 * graph_op_count(lead->graph);
+}
+
+// On the built-in compiler unstable leads take turns, the most common first.
 static bool goes_before(const Leads *leads, const Waiting *a, const Waiting *b) {
     if (a->tier != b->tier)
         return a->tier < b->tier;
     if (a->tier != TIER_UNSTABLE)
         return expense(&a->lead) < expense(&b->lead);
+    if (leads->is_framework)
+        return interest(&a->lead) > interest(&b->lead);
     bool a_is_minor = a->lead.failure.symptom == SYMPTOM_ZERO_SIGN;
     if (a_is_minor != (b->lead.failure.symptom == SYMPTOM_ZERO_SIGN))
         return !a_is_minor;
@@ -165,7 +189,7 @@ static Waiting *make_place(Job *job, Waiting *new) {
 }
 
 static Waiting *keep(Job *job, const Lead *lead) {
-    Waiting new = {.lead = *lead, .tier = tier_of(lead)};
+    Waiting new = {.lead = *lead, .tier = tier_of(&job->known, lead)};
     Waiting *place = make_place(job, &new);
     if (!place)
         return NULL;

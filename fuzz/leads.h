@@ -27,7 +27,7 @@ typedef struct {
 
 Merit merit_of(const Graph *graph, const Failure *failure);
 
-Leads *leads_new(Arena *arena);
+Leads *leads_new(const Target *target, Arena *arena);
 // Copies what it keeps.
 void leads_offer(Job *job, const Lead *lead);
 // Takes up a case that an earlier campaign had no time for.

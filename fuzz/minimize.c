@@ -8,7 +8,7 @@
 #include <stdio.h>
 #include <string.h>
 
-enum { CONFIRMING_RUNS = 5, LARGEST_BATCH = 32, ROUNDS_FOR_MINOR_CASES = 5 };
+enum { CONFIRMING_RUNS = 5, LARGEST_BATCH = 32, ROUNDS_FOR_MINOR_CASES = 4 };
 
 typedef struct {
     Lab *lab;

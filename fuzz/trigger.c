@@ -107,10 +107,11 @@ Trigger trigger_from_repro(const Graph *graph, const Failure *failure, const boo
     trigger.given = given_params(&graph->nodes[anchor].call);
     trigger.in_place = has_write(graph);
     trigger.strided = has_strided(graph, anchor);
+    trigger.realiased = stale_guard(graph) & TRAIT_BIT(TRAIT_EARLIER_ALIASING);
     trigger.again = graph->earlier_call_count > 0;
     if (graph->setting_count > 0)
         snprintf(trigger.setting, sizeof trigger.setting, "%s", graph->settings[0].key);
-    if (symptom_has_element(failure->symptom))
+    if (symptom_has_element(failure->symptom) && !trigger.realiased)
         read_classes(&trigger, graph, anchor, failure);
     return trigger;
 }
@@ -142,6 +143,9 @@ static bool has_op(const Graph *graph, const Op *op) {
 
 bool trigger_fits(const Trigger *trigger, const Graph *graph, int index) {
     const Node *node = &graph->nodes[index];
+    if (trigger->realiased)
+        return node->call.op && has_write(graph) &&
+               stale_guard(graph) & TRAIT_BIT(TRAIT_EARLIER_ALIASING);
     if (trigger->op_count == 0 || node->call.op != trigger->ops[0] ||
         !(DTYPE_BIT(node_first_operand(graph, node)->dtype) & trigger->dtypes) ||
         (trigger->given & ~given_params(&node->call)))
@@ -218,14 +222,14 @@ json_t *trigger_to_json(const Trigger *trigger) {
                                 names_of(trigger->classes[i], class_name, CLASS_COUNT));
     }
     const Failure *failure = &trigger->failure;
-    return json_pack("{si ss ss ss so so so so sb sb sb ss ss sb ss}", "version", TRIGGER_VERSION,
-                     "verdict", VERDICT_NAMES[failure->verdict], "symptom",
+    return json_pack("{si ss ss ss so so so so sb sb sb ss ss sb ss sb}", "version",
+                     TRIGGER_VERSION, "verdict", VERDICT_NAMES[failure->verdict], "symptom",
                      SYMPTOM_NAMES[failure->symptom], "digest", failure->digest, "ops", ops,
                      "dtypes", names_of(trigger->dtypes, dtype_name, DTYPE_COUNT), "given", given,
                      "classes", classes, "in_place", trigger->in_place, "strided", trigger->strided,
                      "again", trigger->again, "setting", trigger->setting, "loose",
                      failure->loose ? failure->loose->name : "", "magnified", failure->is_magnified,
-                     "backend", trigger->backend);
+                     "backend", trigger->backend, "realiased", trigger->realiased);
 }
 
 static int find_name(const char *name, const char *const *names, int count) {
@@ -264,6 +268,7 @@ bool trigger_from_json(const char *finding, json_t *json, Trigger *trigger) {
         .in_place = field_flag(json, "in_place"),
         .strided = field_flag(json, "strided"),
         .again = field_flag(json, "again"),
+        .realiased = field_flag(json, "realiased"),
 
     };
     snprintf(trigger->finding, sizeof trigger->finding, "%s", finding);

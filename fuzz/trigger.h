@@ -19,6 +19,7 @@ typedef struct {
     DTypeSet dtypes;               // of the anchor's first tensor
     unsigned given;                // the anchor's parameters that are not at their default
     unsigned classes[MAX_PARAMS];  // extreme classes that each of its arguments must hold
+    bool realiased;                // an earlier call had other aliasing, so any write will do
     bool in_place, strided, again; // a write, a strided operand, an earlier call
     char backend[KEY_CAPACITY];    // see graph_backend
     char setting[KEY_CAPACITY];    // a key that must be set, or ""

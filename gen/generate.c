@@ -21,7 +21,7 @@ static void fill_graph(Draft *draft) {
     int op_count = draft->style.op_count;
     // At the start a template has inputs as its operands, and later computed ones.
     while (op_count - graph_op_count(draft->graph) >= TEMPLATE_ROOM &&
-           random_chance(random, 0.58)) {
+           random_chance(random, draft->options.for_framework ? 0.8 : 0.58)) {
         int done = graph_op_count(draft->graph);
         if (random_chance(random, 0.4))
             grow(draft, done + random_below(random, op_count - done - TEMPLATE_ROOM));

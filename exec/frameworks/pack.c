@@ -9,6 +9,8 @@
 enum {
     // Each gradient runs the backward pass of its whole unit, so that cost grows as the square.
     MAX_GRADIENT_MEMBERS = 8,
+    // Beyond this a compile's fixed cost is spread thin, and a failed one loses too much.
+    MAX_UNIT_OPS = 160,
     // Each death costs a new process and a compile. The sets after that many share their result.
     MAX_DEATHS = 8,
     MAX_REQUEST_BYTES = 32 << 20,
@@ -40,13 +42,30 @@ static bool same_settings(const Graph *a, const Graph *b) {
     return same;
 }
 
+// Dynamo compiles again whenever a 0-d f64 input turns NaN, and that would cost the whole unit.
+static bool needs_own_unit(const Graph *graph) {
+    for (const Node *node = graph->nodes; node < graph->nodes + graph->node_count; node++)
+        if (node_is_input(node) && !node->input.is_scalar && node->dtype == DTYPE_F64 &&
+            node->layout.shape.rank == 0)
+            return true;
+    return graph->earlier_call_count > 0;
+}
+
+static int count_ops(const Unit *unit) {
+    int count = 0;
+    for (int i = 0; i < unit->count; i++)
+        count += graph_op_count(unit->members[i]->graph);
+    return count;
+}
+
 // One gradient would turn the whole unit from inference code into training code.
 static bool can_join(const Unit *unit, const Graph *graph) {
     const Graph *first = unit->members[0]->graph;
     json_int_t limit = json_integer_value(json_object_get(unit->worker->info, "max_programs"));
     bool gradients = python_has_after(graph);
-    return unit->side == SIDE_COMPILED && unit->count < limit && !graph->earlier_call_count &&
-           !first->earlier_call_count && gradients == python_has_after(first) &&
+    return unit->side == SIDE_COMPILED && unit->count < limit && count_ops(unit) < MAX_UNIT_OPS &&
+           !needs_own_unit(graph) && !needs_own_unit(first) &&
+           gradients == python_has_after(first) &&
            (!gradients || unit->count < MAX_GRADIENT_MEMBERS) && same_settings(first, graph);
 }
 
