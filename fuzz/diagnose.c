@@ -3,6 +3,8 @@
 #include "fuzz/failure.h"
 #include "fuzz/probe.h"
 
+enum { LARGE_WORK = 1 << 20 };
+
 // A more serious verdict would hide whether this one is still there, so it counts as being there.
 static bool still_shows(const Trial *original, const Trial *variant, bool is_stage) {
     Failure was = failure_of(&original->test, &original->judgement);
@@ -15,21 +17,24 @@ static bool still_shows(const Trial *original, const Trial *variant, bool is_sta
 }
 
 // Gives the index of the first suspect that fits its variant, `count` if none does, or -1 on error.
-// The built-in compiler takes any settings in one compile. A framework needs one for each.
+// The built-in compiler takes any settings in one compile. A framework needs one for each, and a
+// large graph has no room for all at once.
 static int first_to_fit(Lab *lab, const Trial *trial, const Suspect *suspects,
-                        const Graph *const *variants, int count, Arena *arena, Error *error) {
-    int group = lab_target(lab)->is_framework ? 1 : count;
-    for (int first = 0; first < count; first += group) {
+                        const Graph *const *variants, int count, Error *error) {
+    int group = lab_target(lab)->is_framework || trial->graph->work > LARGE_WORK ? 1 : count;
+    int found = count;
+    for (int first = 0; first < count && found == count; first += group) {
+        Arena *arena = arena_new();
         const Trial *trials = lab_run(lab, variants + first, group, arena, error);
-        if (!trials)
-            return -1;
-        for (int i = 0; i < group; i++) {
+        found = trials ? found : -1;
+        for (int i = 0; i < group && found == count; i++) {
             bool is_stage = suspects[first + i].is_stage;
             if (still_shows(trial, &trials[i], is_stage) == is_stage)
-                return first + i;
+                found = first + i;
         }
+        arena_free(arena);
     }
-    return count;
+    return found;
 }
 
 static const char *find_cause(Lab *lab, const Trial *trial, Arena *arena, Error *error) {
@@ -46,10 +51,10 @@ static const char *find_cause(Lab *lab, const Trial *trial, Arena *arena, Error 
         together[i] = graph_with_setting(i ? together[i - 1] : trial->graph, setting.key,
                                          setting.value, arena);
     }
-    int found = first_to_fit(lab, trial, suspects, alone, count, arena, error);
+    int found = first_to_fit(lab, trial, suspects, alone, count, error);
     // Where each of several passes is enough by itself, the last one to go is named.
     if (found == count && !target->is_framework)
-        found = first_to_fit(lab, trial, suspects, together, count, arena, error);
+        found = first_to_fit(lab, trial, suspects, together, count, error);
     if (found < 0)
         return NULL;
     return found < count ? arena_string(arena, suspects[found].cause) : fallback;

@@ -119,5 +119,8 @@ void job_run(Job *job) {
     job->hits = json_object();
     job->saved = json_array();
     job_exchange(job);
+    // What ended the last job may end this one in its first pack, so its leads go first.
+    if (job->generation > 0)
+        leads_follow(job, true);
     search_run(job);
 }

@@ -39,7 +39,7 @@ typedef struct {
     json_t *saved;      // texts of graphs from the database and from other jobs, still to be read
     int64_t fuzz_cost;  // of the search's compiles, in the unit of compile_cost
     int failing_graphs; // in a row, with no case that could be compared
-    bool has_compared;
+
     int worker_restarts; // that `figures` has been told of
 } Job;
 

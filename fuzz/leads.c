@@ -340,7 +340,9 @@ static Waiting *choose(const Job *job, bool is_last_chance) {
 void leads_follow(Job *job, bool is_last_chance) {
     figures_enter(job->figures, PHASE_REDUCE);
     // A target that fails on everything has a broken set-up, not a fault to store.
-    for (Waiting *next; job->has_compared && (next = choose(job, is_last_chance));) {
+    const int64_t *verdicts = job->figures->verdicts;
+    bool has_worked = verdicts[VERDICT_AGREE] + verdicts[VERDICT_NOISE] > 0;
+    for (Waiting *next; has_worked && (next = choose(job, is_last_chance));) {
         follow(job, take_out(job, next));
         job_exchange(job);
     }

@@ -50,12 +50,17 @@ static Outcome weigh(Reducing *reducing, const Trial *trial) {
 static bool test_candidates(void *context, const Graph *const *candidates, int count,
                             Outcome *outcomes) {
     Reducing *reducing = context;
-    Arena *arena = arena_new();
-    const Trial *trials = lab_run(reducing->lab, candidates, count, arena, reducing->error);
-    for (int i = 0; i < count; i++)
-        outcomes[i] = trials ? weigh(reducing, &trials[i]) : (Outcome){0};
-    arena_free(arena);
+    Arena *arena = arena_new(), *scratch = arena_new();
+    Trial *trials = lab_run_only(reducing->lab, candidates, count, arena, reducing->error);
     reducing->broken |= !trials;
+    for (int i = 0; i < count; i++) {
+        reducing->broken =
+            reducing->broken || !lab_judge(reducing->lab, &trials[i], scratch, reducing->error);
+        outcomes[i] = reducing->broken ? (Outcome){0} : weigh(reducing, &trials[i]);
+        arena_reset(scratch);
+    }
+    arena_free(scratch);
+    arena_free(arena);
     return !reducing->broken && !reducing->is_repeat;
 }
 
@@ -153,14 +158,16 @@ static bool record(Reducing *reducing, const Trial *trial, Arena *arena, Minimiz
     return true;
 }
 
-// After a device fault this process can run nothing more.
+// After a device fault this process can run nothing more. Which op is behind it stays unknown,
+// so all such cases make one finding.
 static void record_as_it_is(const Target *target, const Trial *trial, Arena *arena,
                             Minimized *result) {
     Diagnosis diagnosis = {trial, .cause = "compiler"};
     diagnosis.explanation =
         explain_case(trial->judge, &trial->test, &trial->judgement, NULL, arena);
-    write_down(target, &diagnosis, ARENA_ARRAY(arena, bool, trial->graph->node_count), arena,
-               result);
+    bool *wild = ARENA_ARRAY(arena, bool, trial->graph->node_count);
+    memset(wild, true, (size_t)trial->graph->node_count);
+    write_down(target, &diagnosis, wild, arena, result);
     result->repro.original = result->repro.graph;
     result->repro.runs = result->repro.failures = 1;
 }

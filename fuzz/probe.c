@@ -25,7 +25,7 @@ static bool run_prefixes(Lab *lab, const Graph *graph, const int *nodes, int cou
     const Graph *prefixes[PROBES_A_ROUND] = {0};
     for (int i = 0; i < count; i++)
         prefixes[i] = graph_prefix(graph, nodes[i], arena);
-    const Trial *trials = lab_run(lab, prefixes, count, arena, error);
+    const Trial *trials = lab_run_only(lab, prefixes, count, arena, error);
     for (int i = 0; trials && i < count; i++)
         if (trials[i].eager.status == RUN_OK && trials[i].fused.status == RUN_OK)
             probes[nodes[i]] = (Probe){trials[i].eager.observed, trials[i].fused.observed};

@@ -167,7 +167,8 @@ static bool compile_and_run(Lab *lab, Trial *trials, int count, Arena *arena, Er
     return true;
 }
 
-static bool judge_trial(Target *target, Trial *trial, Arena *arena, Error *error) {
+bool lab_judge(Lab *lab, Trial *trial, Arena *arena, Error *error) {
+    Target *target = lab->target;
     trial->judge = judge_new(trial->graph, target->profile, arena);
     trial->judgement = judge_case(trial->judge, &trial->test);
     if (!trial->judgement.needs_band || !target->band)
@@ -178,7 +179,7 @@ static bool judge_trial(Target *target, Trial *trial, Arena *arena, Error *error
     return true;
 }
 
-Trial *lab_run(Lab *lab, const Graph *const *graphs, int count, Arena *arena, Error *error) {
+Trial *lab_run_only(Lab *lab, const Graph *const *graphs, int count, Arena *arena, Error *error) {
     Trial *trials = ARENA_ARRAY(arena, Trial, count);
     for (int i = 0; i < count; i++) {
         void *set = arena_alloc_raw(arena, graphs[i]->set_size);
@@ -190,8 +191,15 @@ Trial *lab_run(Lab *lab, const Graph *const *graphs, int count, Arena *arena, Er
     if (!compile_and_run(lab, trials, count, arena, error))
         return NULL;
     for (int i = 0; i < count; i++)
-        if (!run_if_compiled(lab, &trials[i], arena, error) ||
-            !judge_trial(lab->target, &trials[i], arena, error))
+        if (!run_if_compiled(lab, &trials[i], arena, error))
+            return NULL;
+    return trials;
+}
+
+Trial *lab_run(Lab *lab, const Graph *const *graphs, int count, Arena *arena, Error *error) {
+    Trial *trials = lab_run_only(lab, graphs, count, arena, error);
+    for (int i = 0; trials && i < count; i++)
+        if (!lab_judge(lab, &trials[i], arena, error))
             return NULL;
     return trials;
 }

@@ -28,6 +28,9 @@ int64_t lab_spent(const Lab *lab);
 // One trial for each graph, on its own values, with one compile for all that need one. The trials
 // are in `arena` and point to the graphs. NULL if the target is unusable.
 Trial *lab_run(Lab *lab, const Graph *const *graphs, int count, Arena *arena, Error *error);
+// The same in two parts, since on large tensors a judgement takes most of the memory.
+Trial *lab_run_only(Lab *lab, const Graph *const *graphs, int count, Arena *arena, Error *error);
+bool lab_judge(Lab *lab, Trial *trial, Arena *arena, Error *error);
 // The kernels of a graph that ran recently, or "".
 const char *lab_source(Lab *lab, const Graph *graph, Arena *arena);
 

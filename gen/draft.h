@@ -92,8 +92,6 @@ Shape draft_thin_shape(Draft *draft, const Shape *shape);
 // A new input, laid out as the style has it.
 int draft_add_input(Draft *draft, DType dtype, const Shape *shape, Range range);
 int draft_add_laid_out(Draft *draft, DType dtype, const Layout *layout, Range range);
-// A layout other than the contiguous one, where the shape has any.
-Layout draft_draw_layout(Draft *draft, const Shape *shape);
 // A dense layout of `shape` with its dimensions in the memory order of `model`, of the same rank.
 Layout layout_ordered_like(const Layout *model, const Shape *shape);
 // The range that an input's own values lie in.

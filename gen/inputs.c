@@ -61,7 +61,7 @@ static Layout expanded(Random *random, const Shape *shape) {
     return layout;
 }
 
-Layout draft_draw_layout(Draft *draft, const Shape *shape) {
+static Layout draw_layout(Draft *draft, const Shape *shape) {
     Random *random = draft->random;
     Layout layout = layout_contiguous(shape);
     if (shape_elements(shape) == 0)
@@ -130,7 +130,7 @@ int draft_add_input(Draft *draft, DType dtype, const Shape *shape, Range range) 
     for (int i = 0; i < shape->rank; i++)
         if (shape->dims[i] < 0)
             return NO_NODE;
-    Layout layout = random_chance(random, style->strided) ? draft_draw_layout(draft, shape)
+    Layout layout = random_chance(random, style->strided) ? draw_layout(draft, shape)
                                                           : layout_contiguous(shape);
     if (range == RANGE_ANY && random_chance(random, style->shared)) {
         int node = add_sharing(draft, dtype, layout);

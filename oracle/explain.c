@@ -385,8 +385,11 @@ static void explain_values(Subject *subject, const Probe *probes, Explanation *e
         subject->envelopes = bounds_of(judge->bounds, step);
     }
     Course course = course_find(judge, subject->judgement, probes, reference, scratch);
-    explanation->origin = course.origin;
-    explanation->amplifier = course.amplifier;
+    // Before a fault the sides may differ by rounding, which is not where it starts.
+    bool is_fault =
+        subject->judgement->verdict < VERDICT_UNSTABLE && course.first_outside != NO_NODE;
+    explanation->origin = is_fault ? course.first_outside : course.origin;
+    explanation->amplifier = is_fault ? course.first_outside : course.amplifier;
     if (subject->judgement->verdict == VERDICT_UNSTABLE) {
         explanation->mechanism = MECHANISM_WORDS[course.mechanism].name;
     }

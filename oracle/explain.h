@@ -23,7 +23,7 @@ enum { MAX_REPORTED_ELEMENTS = 4 };
 typedef struct {
     // Both count only the elements that the worst one is computed from, and both may be NO_NODE.
     // Without probes, an unstable case gets for both the first op whose envelope is loose.
-    int origin; // the first op in which the sides differ at all
+    int origin; // the first node in which the sides differ, or a fault shows; or NO_NODE
     // The first in which they differ grossly, which may be the origin. After a cancellation, it is
     // the op that then magnifies the difference most, if there is one.
     int amplifier;

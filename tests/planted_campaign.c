@@ -73,6 +73,25 @@ static const char *substitute(const char *source, const regex_t *pattern, const 
     return result;
 }
 
+// As on a GPU, where a kernel's fault leaves the process unable to run another.
+static struct {
+    bool wanted;
+    Target *target;
+    Executor sound;
+} device_fault;
+
+static bool run_and_poison(Executor *self, Pack *pack, int index, const void *sets, int count,
+                           Arena *arena, Result *results, Error *error) {
+    if (device_fault.target->poisoned)
+        return error_set(error, "the device is lost");
+    if (!device_fault.sound.run(self, pack, index, sets, count, arena, results, error))
+        return false;
+    device_fault.target->poisoned = strstr(self->source(self, pack, index, arena), "// tanh");
+    for (int i = 0; device_fault.target->poisoned && i < count; i++)
+        results[i] = (Result){RUN_DIED, "illegal address"};
+    return true;
+}
+
 static const char *plant(const char *source, const Graph *graph, Arena *arena, void *context) {
     (void)graph, (void)context;
     for (int i = 0; i < planted.count; i++)
@@ -83,12 +102,20 @@ static const char *plant(const char *source, const Graph *graph, Arena *arena, v
 static Target *open_planted(const TargetOptions *options, Error *error) {
     (void)options;
     Target *target = native_target_open(&(NativeOptions){DEVICE_CPU, NULL, {plant}}, error);
-    if (target)
-        target->set_count = 64; // most of these faults need a certain graph, not a rare input
+    if (!target)
+        return NULL;
+    if (device_fault.wanted) {
+        device_fault.target = target;
+        device_fault.sound = *target->fused;
+        target->fused->run = run_and_poison;
+    }
+    target->set_count = 64; // most of these faults need a certain graph, not a rare input
     return target;
 }
 
 static bool choose_fault(const char *name) {
+    if (strcmp(name, "device-fault") == 0)
+        return device_fault.wanted = true;
     for (int i = 0; i < COUNT_OF(FAULTS); i++) {
         if (strcmp(name, FAULTS[i].name) == 0) {
             planted.faults[planted.count] = &FAULTS[i];

@@ -49,11 +49,6 @@ void fit_list(Fitting *fitting, int param, Shape items) {
     fitting->args[param] = arg_list(fitting->arena, ARG_INTS, items.dims, items.rank);
 }
 
-int64_t fit_item(const Fitting *fitting, int param, int index) {
-    const Arg *list = &fitting->args[param];
-    return move_list_item(list, index < move_list_count(list) ? index : 0);
-}
-
 Shape fit_permutation(Fitting *fitting, int rank) {
     Shape order = {.rank = rank};
     for (int i = 0; i < rank; i++) {

@@ -22,8 +22,6 @@ void fit_two_dims(Fitting *fitting, int first, int second, int rank);
 
 // Sets an Ints argument to the items of a shape.
 void fit_list(Fitting *fitting, int param, Shape items);
-// Item `index` of an IntsN.
-int64_t fit_item(const Fitting *fitting, int param, int index);
 // The dimensions 0 to rank - 1 in a random order.
 Shape fit_permutation(Fitting *fitting, int rank);
 // A shape of `rank` dimensions that holds `elements`.

@@ -71,3 +71,9 @@ def test_knowing_one_fault_of_an_op_does_not_hide_a_second(unfuse, build):
     campaign(unfuse, build, "tanh,neg", 4000, "go-on", "tanh-of-huge", "tanh-of-tiny")
     new_lines = set(shown().splitlines()) - set(before.splitlines())
     assert any("tanh: " in line and "e-" in line for line in new_lines), new_lines
+
+
+def test_a_device_fault_is_stored_and_the_campaign_goes_on(unfuse, build):
+    findings = campaign(unfuse, build, COMMON_OPS, 50_000, "stop", "device-fault")
+    assert (findings[0]["verdict"], findings[0]["symptom"]) == ("crash", "signal")
+    assert "tanh" in findings[0]["ops"]
