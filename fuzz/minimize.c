@@ -8,7 +8,12 @@
 #include <stdio.h>
 #include <string.h>
 
-enum { CONFIRMING_RUNS = 5, LARGEST_BATCH = 32, ROUNDS_FOR_MINOR_CASES = 4 };
+enum {
+    CONFIRMING_RUNS = 5,
+    LARGEST_BATCH = 32,
+    ROUNDS_FOR_MINOR_CASES = 4,
+    ROUNDS_ONE_BY_ONE = 16
+};
 
 typedef struct {
     Lab *lab;
@@ -206,11 +211,16 @@ bool minimize_case(Lab *lab, const Graph *graph, const Watcher *watcher, Arena *
         result->state = MINIMIZED_REPEAT;
         return !reducing.broken;
     }
-    // Candidates share their compile, so the smallest may have failed only through its company.
     int failures;
     const Trial *trial = confirm(&reducing, reduction.graph, arena, &failures);
-    if (!trial && !reducing.broken)
-        trial = confirm(&reducing, graph, arena, &failures);
+    // Candidates share their compile, so the smallest may have failed only through its company.
+    if (!trial && !reducing.broken) {
+        predicate.batch_size = 1;
+        predicate.max_rounds = verdict_is_fault(result->verdict) ? ROUNDS_ONE_BY_ONE : 1;
+        reducing.watcher = NULL;
+        reduction = reduce_graph(graph, outcome, &predicate, arena);
+        trial = reducing.broken ? NULL : confirm(&reducing, reduction.graph, arena, &failures);
+    }
     if (!trial)
         return !reducing.broken;
     if (!record(&reducing, trial, arena, result))

@@ -30,14 +30,18 @@ static Envelope gather_runs(const Result *band, int count, int observation, int6
     return runs;
 }
 
-static Place place_of(const Envelope *runs, Yardstick *yardstick, Cell value) {
+static Place place_of(const Envelope *runs, Yardstick *yardstick, double largest_input,
+                      Cell value) {
     if (!dtype_is_float(yardstick->dtype) || !envelope_has_finite(runs)) {
         return envelope_contains(yardstick->dtype, runs, value) ? PLACE_INSIDE : PLACE_FAR;
     }
     double low = envelope_finite_low(runs);
     double high = envelope_finite_high(runs);
     double scale = greater(greater(-low, high), yardstick_median(yardstick));
-    double margin = 4 * (high - low) + yardstick->share / 4 * scale +
+    // The runs are perturbed between ops, so they miss cancellation inside one.
+    int precision = DTYPES[yardstick->dtype].precision;
+    double residue = ldexp(largest_input, (dtype_is_half(yardstick->dtype) ? 3 : 7) - precision);
+    double margin = 4 * (high - low) + residue + yardstick->share / 4 * scale +
                     4 * DTYPES[yardstick->dtype].smallest_normal;
     if (isinf(value.f)) { // as near as the greatest finite value is
         value.f = copysign(DTYPES[yardstick->dtype].largest, value.f);
@@ -47,7 +51,7 @@ static Place place_of(const Envelope *runs, Yardstick *yardstick, Cell value) {
 }
 
 Verdict band_verdict(const Result *band, int count, int observation, int64_t element,
-                     Yardstick *yardstick, Cell eager, Cell fused) {
+                     Yardstick *yardstick, double largest_input, Cell eager, Cell fused) {
     DType dtype = yardstick->dtype;
     Envelope runs = gather_runs(band, count, observation, element, dtype);
     if (envelope_is_loose(yardstick, &runs)) {
@@ -57,8 +61,8 @@ Verdict band_verdict(const Result *band, int count, int observation, int64_t ele
     if (difference_symptom(dtype, eager, fused) == SYMPTOM_ZERO_SIGN) {
         return VERDICT_UNEXPLAINED;
     }
-    Place eager_place = place_of(&runs, yardstick, eager);
-    Place fused_place = place_of(&runs, yardstick, fused);
+    Place eager_place = place_of(&runs, yardstick, largest_input, eager);
+    Place fused_place = place_of(&runs, yardstick, largest_input, fused);
     if (eager_place != PLACE_FAR && fused_place != PLACE_FAR) {
         return VERDICT_UNSTABLE;
     }

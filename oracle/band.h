@@ -12,4 +12,4 @@
 bool band_covers(const Result *band, int count, int observation, const Observed *eager);
 // For an element in which the sides differ grossly: a verdict from miscompile to unexplained.
 Verdict band_verdict(const Result *band, int count, int observation, int64_t element,
-                     Yardstick *yardstick, Cell eager, Cell fused);
+                     Yardstick *yardstick, double largest_input, Cell eager, Cell fused);

@@ -199,25 +199,33 @@ static void judge_unwritten(Comparison *comparison, const void *original, Tally 
     }
 }
 
-// Whether an input is so large or small that its square leaves the dtype's range. A correct
-// algorithm may then overflow or underflow where the band, which runs in f64, does not.
-static bool has_extreme_inputs(const Judge *judge) {
+typedef struct {
+    double largest; // finite magnitude
+    // One is so large or small that its square leaves the dtype's range. A correct algorithm may
+    // then overflow or underflow where the band, which runs in f64, does not.
+    bool extreme;
+} InputRange;
+
+static InputRange input_range(const Judge *judge) {
     const Graph *graph = judge->graph;
+    InputRange range = {0};
     for (int i = graph->output_count; i < graph->observation_count; i++) {
         const Step *step = &graph->steps[graph->observations[i].step];
         const void *data = bounds_input(judge->bounds, graph->observations[i].node);
         for (int64_t k = 0; dtype_is_float(step->dtype) && k < step->elements; k++) {
-            ValueClass class = dtype_classify(step->dtype, dtype_load(step->dtype, data, k));
-            if (class == CLASS_HUGE || class == CLASS_TINY || class == CLASS_SUBNORMAL) {
-                return true;
-            }
+            Cell value = dtype_load(step->dtype, data, k);
+            ValueClass class = dtype_classify(step->dtype, value);
+            range.extreme |= class == CLASS_HUGE || class == CLASS_TINY || class == CLASS_SUBNORMAL;
+            range.largest =
+                isfinite(value.f) ? greater(range.largest, fabs(value.f)) : range.largest;
         }
     }
-    return false;
+    return range;
 }
 
 // `convicts` false turns what would be a fault of either side into unexplained.
-static void judge_by_band(Comparison *comparison, bool has_band, bool convicts, Tally *tally) {
+static void judge_by_band(Comparison *comparison, bool has_band, double largest_input,
+                          bool convicts, Tally *tally) {
     const Case *test = comparison->test;
     for (int64_t i = 0; i < comparison->yardstick.count; i++) {
         Cell eager;
@@ -230,7 +238,7 @@ static void judge_by_band(Comparison *comparison, bool has_band, bool convicts, 
         difference.verdict = difference.gross ? VERDICT_UNEXPLAINED : VERDICT_NOISE;
         if (difference.gross && has_band) {
             Verdict verdict = band_verdict(test->band, test->band_count, comparison->index, i,
-                                           &comparison->yardstick, eager, fused);
+                                           &comparison->yardstick, largest_input, eager, fused);
             difference.verdict =
                 convicts || verdict == VERDICT_UNSTABLE ? verdict : VERDICT_UNEXPLAINED;
             difference.from_band = true;
@@ -243,13 +251,14 @@ static void judge_opaque(const Judge *judge, Comparison *comparison, Tally *tall
     const Case *test = comparison->test;
     bool has_band = band_covers(test->band, test->band_count, comparison->index, comparison->eager);
     Tally trial = NO_DIFFERENCE;
-    judge_by_band(comparison, has_band, true, &trial);
+    InputRange inputs = has_band ? input_range(judge) : (InputRange){0};
+    judge_by_band(comparison, has_band, inputs.largest, true, &trial);
     tally->needs_band |= test->band_count == 0 && trial.counts[VERDICT_UNEXPLAINED] > 0;
     // A few runs can all fall on one side of a threshold by chance. So where most differences in a
     // tensor are seen to be ill-conditioned, the rest are no evidence of a fault.
     int64_t faults = trial.counts[VERDICT_MISCOMPILE] + trial.counts[VERDICT_EAGER_FAULT];
-    bool convicts = faults > trial.counts[VERDICT_UNSTABLE] && !has_extreme_inputs(judge);
-    judge_by_band(comparison, has_band, convicts, tally);
+    bool convicts = faults > trial.counts[VERDICT_UNSTABLE] && !inputs.extreme;
+    judge_by_band(comparison, has_band, inputs.largest, convicts, tally);
 }
 
 static void judge_observation(Judge *judge, const Case *test, int index, Tally *tally) {

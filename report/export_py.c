@@ -114,6 +114,10 @@ static void print_modes(const Script *script) {
     if (json_is_true(json_object_get(script->settings, "inductor.freezing")) &&
         !python_has_after(script->graph))
         fputs("torch.set_grad_enabled(False)\n", script->file);
+    if (python_has_after(script->graph))
+        fputs("import torch._functorch.config\n"
+              "torch._functorch.config.donated_buffer = False  # for retain_graph=True\n",
+              script->file);
     fputs("torch.set_printoptions(precision=9, sci_mode=True)\n", script->file);
 }
 

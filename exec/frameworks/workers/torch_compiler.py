@@ -33,6 +33,8 @@ RECOMPILE_LIMIT = 128
 torch._dynamo.config.cache_size_limit = RECOMPILE_LIMIT
 torch._dynamo.config.fail_on_cache_limit_hit = True
 torch._dynamo.config.suppress_errors = False
+# Each gradient is its own backward call, and a graph with donated buffers allows only one.
+torch._functorch.config.donated_buffer = False
 
 
 def kernel_folder() -> Path:
