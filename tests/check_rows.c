@@ -78,11 +78,15 @@ static bool covers(const Exception *entry, const Graph *graph, const Node *node)
 }
 
 static bool is_excused(const Check *check, const Graph *graph, const char *kind) {
-    for (int i = 0; i < check->exception_count; i++)
-        for (int n = 0; n < graph->node_count; n++)
-            if (strcmp(check->exceptions[i].kind, kind) == 0 &&
-                covers(&check->exceptions[i], graph, &graph->nodes[n]))
+    for (const Node *node = graph->nodes; node < graph->nodes + graph->node_count; node++) {
+        bool overlaps = layout_may_overlap(&node_first_operand(graph, node)->layout);
+        for (int i = 0; i < check->exception_count; i++) {
+            const char *listed = check->exceptions[i].kind;
+            if ((strcmp(listed, kind) == 0 || (overlaps && strcmp(listed, "overlap") == 0)) &&
+                covers(&check->exceptions[i], graph, node))
                 return true;
+        }
+    }
     return false;
 }
 

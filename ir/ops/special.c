@@ -25,7 +25,8 @@ static Ref lower_zeta(Builder *builder) {
 }
 
 static Ref lower_polygamma(Builder *builder) {
-    if (build_int(builder, "n") > 1)
+    // The gradient of order 1 is order 2.
+    if (build_int(builder, "n") > 0)
         require_short_series(builder, "input");
     return lower_with_order(builder);
 }

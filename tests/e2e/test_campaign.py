@@ -139,7 +139,7 @@ def test_a_killed_job_is_started_again(unfuse):
             read_until(process.stderr, "fuzzing")
             os.kill(children_of(process.pid)[0], signal.SIGKILL)
             read_until(process.stderr, "started again")
-            read_until(process.stderr, "new ")
+            read_until(process.stderr, "unstable: ")
             assert unfuse.json("list")
         finally:
             process.kill()
@@ -152,7 +152,7 @@ def test_sigkill_at_any_moment_loses_no_announced_finding(unfuse, kills):
     for seed in range(kills):
         with unfuse.start("fuzz", *HOST, "--passes", "+algebra", "--seed", seed) as process:
             try:
-                log = read_until(process.stderr, "new " if seed == 0 else "fuzzing")
+                log = read_until(process.stderr, "\nnew " if seed == 0 else "fuzzing")
                 time.sleep(chance.uniform(0, 3))
                 with suppress(ProcessLookupError):
                     os.kill(chance.choice([process.pid, *descendants_of(process.pid)]), 9)
