@@ -56,7 +56,7 @@ static error_t parse_option(int key, char *text, struct argp_state *state) {
 static const struct argp ARGP = {
     (const struct argp_option[]){
         {"target", 't', "TARGET", 0, "As for `unfuse fuzz`; $UNFUSE_PYTHON picks the interpreter"},
-        {"seconds", 's', "N", 0, "For each run (default: 30)"},
+        {"seconds", 's', "N", 0, "For each run, roughly: it ends with a pack (default: 30)"},
         {"jobs", 'j', "N", 0, "Default: one for each core"},
         {"ops", 'o', "N", 0, "In a typical graph (default: 10)"},
         {"elements", 'e', "N", 0, "In a typical tensor (default: 256)"},
@@ -166,7 +166,8 @@ int main(int argc, char **argv) {
                         .jobs = (int)sysconf(_SC_NPROCESSORS_ONLN),
                         .no_corpus = true,
                         .no_reduce = true,
-                        .no_sweep = true}};
+                        .no_sweep = true,
+                        .whole_packs = true}};
     argp_parse(&ARGP, argc, argv, 0, NULL, &options);
     prctl(PR_SET_CHILD_SUBREAPER, 1);
     if (options.scaling)

@@ -9,7 +9,7 @@ enum {
     MAX_DRAWN_SETTINGS = 8,
     FEWEST_SETS = 4,
     TYPICAL_WORK = 60000,     // a graph that takes more gets fewer input sets
-    MAX_SET_BYTES = 32 << 20, // of the sets and results of one side in one run
+    MAX_SET_BYTES = 64 << 20, // of the sets and results of one side in one run
     MAX_FAILING_GRAPHS = 100,
 };
 

@@ -97,7 +97,7 @@ static bool keep_schedule(Supervisor *supervisor, Schedule *due, Error *error) {
 
 static bool is_over(const Supervisor *supervisor) {
     const CampaignOptions *options = supervisor->options;
-    if (supervisor->ready && options->seconds > 0 &&
+    if (supervisor->ready && options->seconds > 0 && !options->whole_packs &&
         clock_seconds() - supervisor->start >= options->seconds)
         return true;
     for (int i = 0; i < options->jobs; i++)

@@ -26,7 +26,7 @@ struct Chooser {
     const Graph *best;
     double best_score;
 
-    Queue queues[3]; // gradients, dynamic shapes, and both
+    Queue queues[7]; // for each mix of gradients, dynamic shapes and autocast
     Arena *pack_arena;
     const Graph **pack;
     Feedback *feedback;
@@ -54,9 +54,10 @@ static void run_pack(Chooser *chooser) {
     chooser->done = chooser->count;
     chooser->count = chooser->handed_out = 0;
     job_exchange(job);
-    if (job_cases_left(job) <= 0)
+    bool is_closing = clock_seconds() > job->shared->closing_time;
+    if (job_cases_left(job) <= 0 || (is_closing && job->options->whole_packs))
         job_finish(job);
-    leads_follow(job, clock_seconds() > job->shared->closing_time);
+    leads_follow(job, is_closing);
     figures_enter(job->figures, PHASE_GENERATE);
 }
 
@@ -72,12 +73,9 @@ static void add_to_pack(Chooser *chooser, const Graph *graph) {
 // and for one that is compiled alone in any case.
 static Queue *queue_for(Chooser *chooser, const Graph *graph) {
     Traits traits = graph_traits(graph);
-    bool has_gradient = traits & TRAIT_BIT(TRAIT_GRADIENT),
-         is_dynamic = traits & TRAIT_BIT(TRAIT_DYNAMIC);
-    if (graph->earlier_call_count > 0 || graph->setting_count != is_dynamic ||
-        !(has_gradient || is_dynamic))
-        return NULL;
-    return &chooser->queues[has_gradient + 2 * is_dynamic - 1];
+    int kind = !!(traits & TRAIT_BIT(TRAIT_GRADIENT)) + 2 * !!(traits & TRAIT_BIT(TRAIT_DYNAMIC)) +
+               4 * !!(traits & TRAIT_BIT(TRAIT_AUTOCAST));
+    return kind == 0 || graph->earlier_call_count > 0 ? NULL : &chooser->queues[kind - 1];
 }
 
 static void take(Chooser *chooser, const Graph *graph) {
