@@ -2,6 +2,8 @@
 
 typedef enum { PLACE_INSIDE, PLACE_NEAR, PLACE_FAR } Place;
 
+static const double LEAST_FAULT_SHARE = 0.05;
+
 bool band_covers(const Result *band, int count, int observation, const Observed *eager) {
     for (int i = 0; i < count; i++) {
         if (band[i].status != RUN_OK || observation >= band[i].count) {
@@ -47,7 +49,9 @@ static Place place_of(const Envelope *runs, Yardstick *yardstick, double largest
         value.f = copysign(DTYPES[yardstick->dtype].largest, value.f);
     }
     double distance = isnan(value.f) ? HUGE_VAL : greater(low - value.f, value.f - high);
-    return distance <= margin ? PLACE_INSIDE : distance <= 4 * margin ? PLACE_NEAR : PLACE_FAR;
+    // A formula that loses some digits, as the gradient of sinc does near 0, is not a wrong one.
+    double far = greater(4 * margin, LEAST_FAULT_SHARE * scale);
+    return distance <= margin ? PLACE_INSIDE : distance <= far ? PLACE_NEAR : PLACE_FAR;
 }
 
 Verdict band_verdict(const Result *band, int count, int observation, int64_t element,

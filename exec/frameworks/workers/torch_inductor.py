@@ -19,6 +19,8 @@ from . import torch_errors
 
 Kernel = Callable[..., None]
 
+# These halve the C++ compiler's time, and leave the floating-point flags alone.
+QUICK_FLAGS = ("-Og", "-g0", "-w")
 KERNEL_HEAD = re.compile(r'(extern "C"\s+void\s+kernel)\(')
 
 
@@ -71,11 +73,12 @@ class Postponed(BaseException):
 class KernelBatch:
     """Collects kernels until one is called, and then builds them as one file.
 
-    Most of a kernel's compile time goes on its headers and Python binding. The text of each and the
-    compiler's flags stay as Inductor has them.
+    Most of a kernel's compile time goes on its headers and Python binding. The text of each stays
+    as Inductor has it.
     """
 
-    def __init__(self) -> None:
+    def __init__(self, flags: tuple[str, ...] = ()) -> None:
+        self.flags = flags
         self.kernels: list[tuple[list[str], str]] = []
         self.entry: Kernel | None = None
         self.postponing = False
@@ -108,7 +111,9 @@ class KernelBatch:
     def build(self) -> Kernel:
         alone = len(self.kernels) == 1
         types, source = self.kernels[0] if alone else (["int64_t"] * 2, self.merged_source())
-        entry: Kernel = CppPythonBindingsCodeCache.load_pybinding(types, source)
+        entry: Kernel = CppPythonBindingsCodeCache.load_pybinding(
+            types, source, extra_flags=self.flags
+        )
         return entry
 
 
@@ -121,17 +126,17 @@ def can_batch(types: list[str], source: str) -> bool:
 
 
 @contextlib.contextmanager
-def batching_kernels() -> Iterator[KernelBatch]:
+def batching_kernels(quick: bool) -> Iterator[KernelBatch]:
     """Gives the first batch."""
     one_by_one = AsyncCompile.cpp_pybinding
-    batch = KernelBatch()
+    batch = KernelBatch(QUICK_FLAGS if quick else ())
 
     def cpp_pybinding(compiler: Any, types: list[str], source: str) -> Any:
         nonlocal batch
         if not can_batch(types, source):
             return one_by_one(compiler, types, source)
         if batch.entry:
-            batch = KernelBatch()
+            batch = KernelBatch(batch.flags)
         return batch.add(types, source)
 
     with mock.patch.object(AsyncCompile, "cpp_pybinding", cpp_pybinding):

@@ -214,7 +214,9 @@ class CompiledUnit(Unit):
                 report = torch_inductor.Report(len(self.calls))
                 stack.enter_context(report.watching())
                 stack.enter_context(torch_inductor.setting_up_dtype_rules_once())
-                batch = stack.enter_context(torch_inductor.batching_kernels())
+                # A finding is confirmed alone, and so with Inductor's own flags.
+                quick = len(self.calls) > 1 and not options
+                batch = stack.enter_context(torch_inductor.batching_kernels(quick))
             # Earlier calls count for what the compiler remembers, so their kernels can wait and be
             # built with the rest. A backward pass is compiled only once the forward one has run.
             batch.postponing = not any(self.afters)
