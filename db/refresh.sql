@@ -5,7 +5,7 @@ best AS (
     SELECT id, time, target, verdict, symptom, cause, pattern, title, ops, dtypes, elements,
         ordinary, versions
     FROM repros WHERE finding = :finding
-    ORDER BY failures < runs, ordinary DESC, op_count, elements, id LIMIT 1
+    ORDER BY failures < runs, symptom = 'zero-sign', ordinary DESC, op_count, elements, id LIMIT 1
 ),
 seen AS (
     SELECT sum(count) AS hits, min(first_seen) AS first_seen, max(last_seen) AS last_seen

@@ -60,7 +60,7 @@ CREATE TABLE repros (
     PRIMARY KEY (id, grouping)
 );
 CREATE INDEX repros_best_first
-    ON repros (finding, failures < runs, ordinary DESC, op_count, elements, id);
+    ON repros (finding, failures < runs, symptom = 'zero-sign', ordinary DESC, op_count, elements, id);
 
 CREATE TABLE hits (
     finding TEXT NOT NULL,

@@ -8,10 +8,13 @@
 
 enum { DIGEST_WORDS = 10 };
 
-// Keeps the first words that hold no digit: buffer names, sizes, addresses and dtypes all do.
+// Keeps the first words that are in no path and hold no digit, as buffer names, sizes, addresses
+// and dtypes all do.
 static void digest_message(const char *message, char *digest) {
     size_t length = 0;
     for (int words = 0; *message && *message != '\n' && words < DIGEST_WORDS;) {
+        if (*message == '/')
+            message += strcspn(message, " \n");
         size_t size = 0;
         while (isalnum((unsigned char)message[size]) || message[size] == '_')
             size++;
@@ -22,7 +25,7 @@ static void digest_message(const char *message, char *digest) {
             memcpy(digest + length, message, size);
             length += size;
         }
-        message += size ? size : 1;
+        message += size ? size : *message && *message != '\n';
     }
     digest[length] = '\0';
 }

@@ -75,8 +75,9 @@ static void a_pattern_needs_all_its_ops_in_order(void **state) {
 
 static void exceptions_are_alike_whatever_their_numbers(void **state) {
     (void)state;
-    const char *messages[] = {"KeyError: buf12 has size 4\nline 1",
-                              "KeyError: buf3 has size 17\nother", "TypeError: buf3 has size 17"};
+    const char *messages[] = {"KeyError: /cache/ab/one.cpp buf12 has size 4\nline 1",
+                              "KeyError: /cache/cd/two.cpp buf3 has size 17 /x",
+                              "TypeError: buf3 has size 17"};
     Failure failures[COUNT_OF(messages)];
     for (int i = 0; i < COUNT_OF(messages); i++)
         failures[i] = failure_of(
