@@ -92,14 +92,17 @@ static int expense(const Lead *lead) {
     return graph_op_count(lead->graph) + HANDICAPS[lead->merit];
 }
 
+static int loose_weight(const Lead *lead) {
+    return lead->failure.loose ? lead->failure.loose->weight : 0;
+}
+
 // Of an unstable case on a framework. A common op that is unstable all alone has two algorithms,
 // and one of them may be worth mending; in a long graph it is only arithmetic.
 static int interest(const Lead *lead) {
-    const Op *loose = lead->failure.loose;
-    return (loose ? loose->weight : 0) - 2 * graph_op_count(lead->graph);
+    return loose_weight(lead) - 2 * graph_op_count(lead->graph);
 }
 
-// On the built-in compiler unstable leads take turns, the most common first.
+// On the built-in compiler unstable leads take turns, the most common ops first.
 static bool goes_before(const Leads *leads, const Waiting *a, const Waiting *b) {
     if (a->tier != b->tier)
         return a->tier < b->tier;
@@ -112,7 +115,10 @@ static bool goes_before(const Leads *leads, const Waiting *a, const Waiting *b) 
         return !a_is_minor;
     int a_turns = leads->followed[turn_of(&a->lead)];
     int b_turns = leads->followed[turn_of(&b->lead)];
-    return a_turns != b_turns ? a_turns < b_turns : a->lead.repeats > b->lead.repeats;
+    if (a_turns != b_turns)
+        return a_turns < b_turns;
+    int a_weight = loose_weight(&a->lead), b_weight = loose_weight(&b->lead);
+    return a_weight != b_weight ? a_weight > b_weight : a->lead.repeats > b->lead.repeats;
 }
 
 static Waiting take_out(Job *job, Waiting *place) {

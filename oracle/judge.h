@@ -53,7 +53,7 @@ bool judge_measure(Judge *judge, const Case *test, Tightness *tightness);
 // compile, so a campaign uses it to tell repeats from new cases. Either node may be NO_NODE.
 typedef struct {
     int loose;     // the first op whose envelope admits grossly different results
-    int magnifier; // a later one that widens the envelope many times over
+    int magnifier; // one that widens an earlier op's envelope many times over; may be the same
 } Outline;
 
 // Among the ops that the given element depends on.

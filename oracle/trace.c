@@ -240,6 +240,18 @@ static int trace_magnifier(Judge *judge, const Trace *trace, int loose) {
     return magnifier;
 }
 
+// A pointwise op rounds too little to turn loose by itself, unless it overflows or has a jump.
+static bool passes_uncertainty_on(const Judge *judge, const Trace *trace, int loose) {
+    const Graph *graph = judge->graph;
+    for (Ref ref = 0; ref < graph->nodes[loose].first_step; ref++) {
+        if (trace->reached[ref] &&
+            memchr(trace->reached[ref], 1, (size_t)graph->steps[ref].elements)) {
+            return graph->nodes[loose].call.op->family == FAMILY_POINTWISE;
+        }
+    }
+    return false;
+}
+
 Outline judge_outline(Judge *judge, const Case *test, int observation, int64_t element) {
     Outline outline = {NO_NODE, NO_NODE};
     if (observation < 0) {
@@ -251,7 +263,9 @@ Outline judge_outline(Judge *judge, const Case *test, int observation, int64_t e
         trace_element(judge, judge->graph->observations[observation].step, element, true, scratch);
     outline.loose = trace_first_loose_op(judge, &trace);
     if (outline.loose != NO_NODE) {
-        outline.magnifier = trace_magnifier(judge, &trace, outline.loose);
+        outline.magnifier = passes_uncertainty_on(judge, &trace, outline.loose)
+                                ? outline.loose
+                                : trace_magnifier(judge, &trace, outline.loose);
     }
     arena_free(scratch);
     return outline;
