@@ -82,6 +82,17 @@ bool cli_write_output(const char *path, const char *text, bool force, Error *err
     return ok;
 }
 
+error_t cli_set_field(int key, char *text, struct argp_state *state) {
+    if (key < FIRST_FIELD_KEY || key > LAST_FIELD_KEY)
+        return ARGP_ERR_UNKNOWN;
+    void *field = (char *)state->input + (key - FIRST_FIELD_KEY);
+    if (text)
+        *(const char **)field = text;
+    else
+        *(bool *)field = true;
+    return 0;
+}
+
 double cli_parse_duration(const char *option, const char *text, struct argp_state *state) {
     static const char UNITS[] = "smhdw";
     static const double SECONDS[] = {1, 60, 3600, 86400, 604800};

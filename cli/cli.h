@@ -32,6 +32,12 @@ bool cli_check_output(const char *path, bool force, Error *error);
 bool cli_write_output(const char *path, const char *text, bool force, Error *error);
 bool is_same_file(const char *a, const char *b);
 
+// The key of an option that only sets a field of its parser's input: a `const char *` if the option
+// takes an argument, and otherwise a bool. The parser ends with `return cli_set_field(...)`.
+#define KEY_FOR(Input, field) (FIRST_FIELD_KEY + (int)offsetof(Input, field))
+enum { FIRST_FIELD_KEY = 0x10000, LAST_FIELD_KEY = 0x1ffff };
+error_t cli_set_field(int key, char *text, struct argp_state *state);
+
 // "90s", "8h", "1h30m", in seconds. Anything else is a usage error.
 double cli_parse_duration(const char *option, const char *text, struct argp_state *state);
 // graph_read_file, which takes "-" for stdin, and refuses a graph that cannot fit in memory.

@@ -8,7 +8,7 @@
 #include <string.h>
 #include <sys/stat.h>
 
-enum { KEY_OUTPUT = 'o', KEY_FORMAT = 0x100, KEY_FORCE, KEY_ORIGINAL };
+enum { KEY_OUTPUT = 'o', KEY_FORMAT = 0x100 };
 
 typedef struct {
     Findings findings;
@@ -16,6 +16,15 @@ typedef struct {
     const char *output;
     bool force, original;
 } Options;
+
+static const struct argp_option OPTIONS[] = {
+    {"format", KEY_FORMAT, "FORMAT", 0,
+     "graph, py, cu, md or pytest (default: by the extension of -o, or graph)"},
+    {"output", KEY_OUTPUT, "PATH", 0, "A file, or a folder for several findings"},
+    {"force", KEY_FOR(Options, force), NULL, 0, "Replace files that exist"},
+    {"original", KEY_FOR(Options, original), NULL, 0, "Export the case as it was before reduction"},
+    {0},
+};
 
 static bool ends_with(const char *text, const char *end) {
     return strlen(text) >= strlen(end) && strcmp(text + strlen(text) - strlen(end), end) == 0;
@@ -43,19 +52,13 @@ static error_t parse_option(int key, char *text, struct argp_state *state) {
     Options *options = state->input;
     switch (key) {
     case ARGP_KEY_INIT:
-        findings_share(&options->findings, 4, state);
+        findings_share(&options->findings, SELECTION_CHILD_COUNT, state);
         return 0;
     case KEY_OUTPUT:
         options->output = strcmp(text, "-") == 0 ? NULL : text;
         return 0;
     case KEY_FORMAT:
         options->format = parse_format(text, state);
-        return 0;
-    case KEY_FORCE:
-        options->force = true;
-        return 0;
-    case KEY_ORIGINAL:
-        options->original = true;
         return 0;
     case ARGP_KEY_END:
         if (!options->format)
@@ -66,20 +69,11 @@ static error_t parse_option(int key, char *text, struct argp_state *state) {
             argp_error(state, "a draft describes the minimized case, so it cannot be --original");
         return 0;
     default:
-        return ARGP_ERR_UNKNOWN;
+        return cli_set_field(key, text, state);
     }
 }
 
 static const struct argp ARGP = {
-    .options =
-        (const struct argp_option[]){
-            {"format", KEY_FORMAT, "FORMAT", 0,
-             "graph, py, cu, md or pytest (default: by the extension of -o, or graph)"},
-            {"output", KEY_OUTPUT, "PATH", 0, "A file, or a folder for several findings"},
-            {"force", KEY_FORCE, NULL, 0, "Replace files that exist"},
-            {"original", KEY_ORIGINAL, NULL, 0, "Export the case as it was before reduction"},
-            {0}},
-    .parser = parse_option,
     .args_doc = "[ID...]",
     .doc = "Write findings as a graph file, a script that needs only torch (py), a standalone CUDA "
            "program (cu), the draft of an issue (md), or one file of regression tests (pytest). "
@@ -89,8 +83,9 @@ static const struct argp ARGP = {
            "  unfuse export 3fa9 --format md\n"
            "  unfuse export --verdict miscompile --format py -o repros\n"
            "  unfuse export --status reported --format pytest -o test_compile.py",
-    .children = (const struct argp_child[]){
-        {&DATABASE_ARGP}, {&KNOWN_ARGP}, {&FILTER_ARGP}, {&FILTER_TARGET_ARGP}, {0}}};
+    .options = OPTIONS,
+    .parser = parse_option,
+    .children = SELECTION_CHILDREN};
 
 static bool wants_folder(const Options *options) {
     struct stat status;

@@ -6,41 +6,31 @@
 
 #include <string.h>
 
-enum { KEY_DB = 0x7100, KEY_JSON, KEY_KNOWN };
-
 static error_t parse_option(int key, char *text, struct argp_state *state) {
+    if (key != ARGP_KEY_ARGS)
+        return cli_set_field(key, text, state);
     Findings *findings = state->input;
-    switch (key) {
-    case KEY_DB:
-        findings->path = text;
-        return 0;
-    case KEY_JSON:
-        findings->json = true;
-        return 0;
-    case KEY_KNOWN:
-        findings->known_path = text;
-        return 0;
-    case ARGP_KEY_ARGS:
-        findings->arguments = state->argv + state->next;
-        findings->argument_count = state->argc - state->next;
-        return 0;
-    default:
-        return ARGP_ERR_UNKNOWN;
-    }
+    findings->arguments = state->argv + state->next;
+    findings->argument_count = state->argc - state->next;
+    return 0;
 }
 
 static const struct argp_option DATABASE_OPTIONS[] = {
-    {"db", KEY_DB, "FILE", 0, "The database (default: " DEFAULT_DATABASE ")"},
-    {"json", KEY_JSON, NULL, 0, "Print JSON"},
+    {"db", KEY_FOR(Findings, path), "FILE", 0, "The database (default: " DEFAULT_DATABASE ")"},
+    {"json", KEY_FOR(Findings, json), NULL, 0, "Print JSON"},
     {0},
 };
 const struct argp DATABASE_ARGP = {DATABASE_OPTIONS, parse_option};
 
 static const struct argp_option KNOWN_OPTIONS[] = {
-    {"known", KEY_KNOWN, "FILE", 0, "Add to the list of faults known upstream (or $UNFUSE_KNOWN)"},
+    {"known", KEY_FOR(Findings, known_path), "FILE", 0,
+     "Add to the list of faults known upstream (or $UNFUSE_KNOWN)"},
     {0},
 };
-const struct argp KNOWN_ARGP = {KNOWN_OPTIONS, parse_option};
+const struct argp KNOWN_ARGP = {KNOWN_OPTIONS, cli_set_field};
+
+const struct argp_child SELECTION_CHILDREN[SELECTION_CHILD_COUNT + 1] = {
+    {&DATABASE_ARGP}, {&KNOWN_ARGP}, {&FILTER_ARGP}, {&FILTER_TARGET_ARGP}};
 
 void findings_share(Findings *findings, int count, struct argp_state *state) {
     for (int i = 0; i < count; i++)

@@ -26,6 +26,10 @@ extern const struct argp KNOWN_ARGP;         // --known
 extern const struct argp FILTER_ARGP;        // --verdict, --status, ..., --found-on
 extern const struct argp FILTER_TARGET_ARGP; // --target, for --found-on, where nothing is run
 
+// All four, for a command that selects findings and runs nothing.
+enum { SELECTION_CHILD_COUNT = 4 };
+extern const struct argp_child SELECTION_CHILDREN[SELECTION_CHILD_COUNT + 1];
+
 // For a command's parser at ARGP_KEY_INIT: gives `findings` to its first `count` children.
 void findings_share(Findings *findings, int count, struct argp_state *state);
 // A usage error unless `word` is one of `names`.

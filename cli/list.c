@@ -5,7 +5,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-enum { KEY_LIMIT = 'n', KEY_CAMPAIGNS = 0x100 };
+enum { KEY_LIMIT = 'n' };
 enum { DEFAULT_ROWS = 100 };
 
 typedef struct {
@@ -14,34 +14,31 @@ typedef struct {
     bool campaigns;
 } Options;
 
+static const struct argp_option OPTIONS[] = {
+    {"limit", KEY_LIMIT, "N", 0,
+     "Show the first N, or all for 0 (default: 100, and all with --json)"},
+    {"campaigns", KEY_FOR(Options, campaigns), NULL, 0, "List the campaigns instead"},
+    {0},
+};
+
 static error_t parse_option(int key, char *text, struct argp_state *state) {
     Options *options = state->input;
     char *end;
     switch (key) {
     case ARGP_KEY_INIT:
-        findings_share(&options->findings, 4, state);
+        findings_share(&options->findings, SELECTION_CHILD_COUNT, state);
         return 0;
     case KEY_LIMIT:
         options->limit = strtol(text, &end, 10);
         if (end == text || *end || options->limit < 0)
             argp_error(state, "--limit takes a number of findings, or 0 for all; not '%s'", text);
         return 0;
-    case KEY_CAMPAIGNS:
-        options->campaigns = true;
-        return 0;
     default:
-        return ARGP_ERR_UNKNOWN;
+        return cli_set_field(key, text, state);
     }
 }
 
 static const struct argp ARGP = {
-    .options =
-        (const struct argp_option[]){
-            {"limit", KEY_LIMIT, "N", 0,
-             "Show the first N, or all for 0 (default: 100, and all with --json)"},
-            {"campaigns", KEY_CAMPAIGNS, NULL, 0, "List the campaigns instead"},
-            {0}},
-    .parser = parse_option,
     .args_doc = "[ID...]",
     .doc = "List the stored findings: open ones first, by verdict, and those known upstream after "
            "new ones.\v"
@@ -49,8 +46,9 @@ static const struct argp ARGP = {
            "  unfuse list --since 12h                 what the night brought\n"
            "  unfuse list --verdict miscompile,crash --status new\n"
            "  unfuse list --op addmm --dtype f32 --json",
-    .children = (const struct argp_child[]){
-        {&DATABASE_ARGP}, {&KNOWN_ARGP}, {&FILTER_ARGP}, {&FILTER_TARGET_ARGP}, {0}}};
+    .options = OPTIONS,
+    .parser = parse_option,
+    .children = SELECTION_CHILDREN};
 
 // Enough digits to name the finding in the whole database, not only on this page.
 static json_t *short_id(Db *db, const char *id) {

@@ -5,35 +5,28 @@
 
 #include <string.h>
 
-enum { KEY_TABLE = 0x100 };
-
 typedef struct {
     Findings findings;
     TargetOptions target;
     bool table_only;
 } Options;
 
+static const struct argp_option OPTIONS[] = {
+    {"table", KEY_FOR(Options, table_only), NULL, 0,
+     "Run nothing; show the results of earlier rechecks"},
+    {0},
+};
+
 static error_t parse_option(int key, char *text, struct argp_state *state) {
-    (void)text;
+    if (key != ARGP_KEY_INIT)
+        return cli_set_field(key, text, state);
     Options *options = state->input;
-    switch (key) {
-    case ARGP_KEY_INIT:
-        findings_share(&options->findings, 2, state);
-        state->child_inputs[2] = &options->target;
-        return 0;
-    case KEY_TABLE:
-        options->table_only = true;
-        return 0;
-    default:
-        return ARGP_ERR_UNKNOWN;
-    }
+    findings_share(&options->findings, 2, state);
+    state->child_inputs[2] = &options->target;
+    return 0;
 }
 
 static const struct argp ARGP = {
-    .options = (const struct argp_option[]){{"table", KEY_TABLE, NULL, 0,
-                                             "Run nothing; show the results of earlier rechecks"},
-                                            {0}},
-    .parser = parse_option,
     .args_doc = "[ID...]",
     .doc = "Replay stored findings, and show a table of findings against versions. Without "
            "--target, each runs on the target that found it. A finding that is gone there, in the "
@@ -42,6 +35,8 @@ static const struct argp ARGP = {
            "  unfuse recheck --python ~/nightly/bin/python\n"
            "  unfuse recheck --target torch --found-on native\n"
            "  unfuse recheck --table",
+    .options = OPTIONS,
+    .parser = parse_option,
     .children = (const struct argp_child[]){{&DATABASE_ARGP}, {&FILTER_ARGP}, {&TARGET_ARGP}, {0}}};
 
 static void print_progress(size_t done, size_t count) {

@@ -6,7 +6,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-enum { KEY_OUTPUT = 'o', KEY_FORCE = 0x100 };
+enum { KEY_OUTPUT = 'o' };
 
 typedef struct {
     Findings findings;
@@ -14,41 +14,40 @@ typedef struct {
     bool force;
 } Options;
 
+static const struct argp_option OPTIONS[] = {
+    {"output", KEY_OUTPUT, "FILE", 0, "The page to write"},
+    {"force", KEY_FOR(Options, force), NULL, 0, "Replace it if it exists"},
+    {0},
+};
+
 static error_t parse_option(int key, char *text, struct argp_state *state) {
     Options *options = state->input;
     switch (key) {
     case ARGP_KEY_INIT:
-        findings_share(&options->findings, 4, state);
+        findings_share(&options->findings, SELECTION_CHILD_COUNT, state);
         return 0;
     case KEY_OUTPUT:
         options->output = text;
-        return 0;
-    case KEY_FORCE:
-        options->force = true;
         return 0;
     case ARGP_KEY_END:
         if (!options->output)
             argp_error(state, "name the page with -o FILE, or -o - for standard output");
         return 0;
     default:
-        return ARGP_ERR_UNKNOWN;
+        return cli_set_field(key, text, state);
     }
 }
 
 static const struct argp ARGP = {
-    .options =
-        (const struct argp_option[]){{"output", KEY_OUTPUT, "FILE", 0, "The page to write"},
-                                     {"force", KEY_FORCE, NULL, 0, "Replace it if it exists"},
-                                     {0}},
-    .parser = parse_option,
     .args_doc = "-o FILE [ID...]",
     .doc = "Write one HTML page, which needs no server or network, with each finding's graph, "
            "results and script, and the campaigns' progress.\v"
            "Examples:\n"
            "  unfuse report -o report.html\n"
            "  unfuse report -o new.html --status new --since 12h",
-    .children = (const struct argp_child[]){
-        {&DATABASE_ARGP}, {&KNOWN_ARGP}, {&FILTER_ARGP}, {&FILTER_TARGET_ARGP}, {0}}};
+    .options = OPTIONS,
+    .parser = parse_option,
+    .children = SELECTION_CHILDREN};
 
 static void print_result(const Options *options, json_int_t count) {
     json_auto_t *result =

@@ -6,42 +6,34 @@
 
 #include <inttypes.h>
 
-enum { KEY_KERNEL = 0x100, KEY_ORIGINAL };
-
 typedef struct {
     Findings findings;
     bool kernel, original;
 } Options;
 
+static const struct argp_option OPTIONS[] = {
+    {"kernel", KEY_FOR(Options, kernel), NULL, 0, "Also show the generated code"},
+    {"original", KEY_FOR(Options, original), NULL, 0,
+     "Also show the case as it was before reduction"},
+    {0},
+};
+
 static error_t parse_option(int key, char *text, struct argp_state *state) {
-    (void)text;
     Options *options = state->input;
     switch (key) {
     case ARGP_KEY_INIT:
         findings_share(&options->findings, 2, state);
-        return 0;
-    case KEY_KERNEL:
-        options->kernel = true;
-        return 0;
-    case KEY_ORIGINAL:
-        options->original = true;
         return 0;
     case ARGP_KEY_END:
         if (options->findings.argument_count != 1)
             argp_error(state, "give one id, as `unfuse list` shows them");
         return 0;
     default:
-        return ARGP_ERR_UNKNOWN;
+        return cli_set_field(key, text, state);
     }
 }
 
 static const struct argp ARGP = {
-    .options =
-        (const struct argp_option[]){
-            {"kernel", KEY_KERNEL, NULL, 0, "Also show the generated code"},
-            {"original", KEY_ORIGINAL, NULL, 0, "Also show the case as it was before reduction"},
-            {0}},
-    .parser = parse_option,
     .args_doc = "ID",
     .doc = "Show a finding, and say whether it is worth filing. ID is any unique prefix of the id "
            "of a finding, or of one of its variants.\v"
@@ -49,6 +41,8 @@ static const struct argp ARGP = {
            "  unfuse show 3fa9\n"
            "  unfuse show 3fa9 --kernel\n"
            "  unfuse show 3fa9 --json",
+    .options = OPTIONS,
+    .parser = parse_option,
     .children = (const struct argp_child[]){{&DATABASE_ARGP}, {&KNOWN_ARGP}, {0}}};
 
 static void print_facts(const json_t *finding, const Repro *repro, Arena *arena) {

@@ -5,13 +5,25 @@
 
 #include <string.h>
 
-enum { KEY_STATUS = 0x100, KEY_NOTE, KEY_LINK, KEY_OF, KEY_SPLIT };
+enum { KEY_STATUS = 0x100 };
 
 typedef struct {
     Findings findings;
     Mark mark;
     bool split;
 } Options;
+
+static const struct argp_option OPTIONS[] = {
+    {"status", KEY_STATUS, "STATUS", 0, "new, confirmed, reported, expected, duplicate or fixed"},
+    {"note", KEY_FOR(Options, mark.note), "TEXT", 0, "Add a note"},
+    {"link", KEY_FOR(Options, mark.link), "URL", 0,
+     "Where it is reported (the status defaults to reported)"},
+    {"of", KEY_FOR(Options, mark.duplicate_of), "ID", 0,
+     "The finding that it repeats (the status is then duplicate)"},
+    {"split", KEY_FOR(Options, split), NULL, 0,
+     "Make each ID, a variant in `show`, a finding of its own"},
+    {0},
+};
 
 static bool says_something(const Mark *mark) { return mark->status || mark->note || mark->link; }
 
@@ -38,38 +50,15 @@ static error_t parse_option(int key, char *text, struct argp_state *state) {
         require_choice("--status", text, TRIAGE_STATUSES, TRIAGE_STATUS_COUNT, state);
         options->mark.status = text;
         return 0;
-    case KEY_NOTE:
-        options->mark.note = text;
-        return 0;
-    case KEY_LINK:
-        options->mark.link = text;
-        return 0;
-    case KEY_OF:
-        options->mark.duplicate_of = text;
-        return 0;
-    case KEY_SPLIT:
-        options->split = true;
-        return 0;
     case ARGP_KEY_END:
         check_options(options, state);
         return 0;
     default:
-        return ARGP_ERR_UNKNOWN;
+        return cli_set_field(key, text, state);
     }
 }
 
 static const struct argp ARGP = {
-    .options =
-        (const struct argp_option[]){
-            {"status", KEY_STATUS, "STATUS", 0,
-             "new, confirmed, reported, expected, duplicate or fixed"},
-            {"note", KEY_NOTE, "TEXT", 0, "Add a note"},
-            {"link", KEY_LINK, "URL", 0, "Where it is reported (the status defaults to reported)"},
-            {"of", KEY_OF, "ID", 0, "The finding that it repeats (the status is then duplicate)"},
-            {"split", KEY_SPLIT, NULL, 0,
-             "Make each ID, a variant in `show`, a finding of its own"},
-            {0}},
-    .parser = parse_option,
     .args_doc = "ID...",
     .doc = "Mark findings. Marks are kept as a history, and survive later campaigns and merges.\v"
            "Examples:\n"
@@ -77,6 +66,8 @@ static const struct argp ARGP = {
            "  unfuse triage 3fa9 --link https://github.com/pytorch/pytorch/issues/1\n"
            "  unfuse triage 77c0 91be --status duplicate --of 3fa9\n"
            "  unfuse triage d41d --split",
+    .options = OPTIONS,
+    .parser = parse_option,
     .children = (const struct argp_child[]){{&DATABASE_ARGP}, {0}}};
 
 static bool print_result(const Findings *findings, const json_t *ids, Error *error) {
