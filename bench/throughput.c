@@ -67,8 +67,10 @@ static const struct argp ARGP = {
 // One graph a compile, and one input.
 static Target *open_plain(const TargetOptions *options, Error *error) {
     Target *target = target_open(options, error);
-    if (target)
+    if (target) {
         target->pack_size = target->set_count = 1;
+        target->is_stock = true;
+    }
     return target;
 }
 

@@ -106,13 +106,21 @@ static Predicate predicate_for(Reducing *reducing) {
     };
 }
 
+// What is stored must not rest on a shortcut that an exported script does not take.
+static const Trial *run_stock(Lab *lab, const Graph *graph, Arena *arena, Error *error) {
+    lab_target(lab)->is_stock = true;
+    const Trial *trial = lab_run(lab, &graph, 1, arena, error);
+    lab_target(lab)->is_stock = false;
+    return trial;
+}
+
 // Gives a trial that fails in the same way, or NULL. A flaky case gets several chances.
 static const Trial *confirm(Reducing *reducing, const Graph *graph, Arena *arena, int *failures) {
     const Trial *confirmed = NULL;
     reducing->broken = !lab_refresh(reducing->lab, reducing->error);
     *failures = 0;
     for (int run = 0; run < CONFIRMING_RUNS && !reducing->broken; run++) {
-        const Trial *trial = lab_run(reducing->lab, &graph, 1, arena, reducing->error);
+        const Trial *trial = run_stock(reducing->lab, graph, arena, reducing->error);
         reducing->broken = !trial;
         if (!trial)
             return NULL;

@@ -10,10 +10,11 @@ enum {
     // Each gradient runs the backward pass of its whole unit, so that cost grows as the square.
     MAX_GRADIENT_MEMBERS = 8,
     // Beyond this a compile's fixed cost is spread thin, and a failed one loses too much.
-    MAX_UNIT_OPS = 160,
+    MAX_UNIT_OPS = 240,
     // Each death costs a new process and a compile. The sets after that many share their result.
     MAX_DEATHS = 8,
-    MAX_REQUEST_BYTES = 32 << 20,
+    // Each side copies a request several times, and fresh pages would cost more than the copies.
+    MAX_REQUEST_BYTES = 2 << 20,
 };
 
 struct Pack {

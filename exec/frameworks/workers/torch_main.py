@@ -33,6 +33,7 @@ def set_environment(device: str) -> None:
     # Jobs are the unit of parallelism, and a process with threads cannot be forked.
     for name in ("OMP_NUM", "MKL_NUM", "OPENBLAS_NUM", "TORCHINDUCTOR_COMPILE"):
         os.environ[f"{name}_THREADS"] = "1"
+    os.environ["SYMPY_CACHE_SIZE"] = "20000"  # a pack overflows the default of 1,000
     if device == "cpu":
         os.environ["CUDA_VISIBLE_DEVICES"] = ""
     resource.setrlimit(resource.RLIMIT_CORE, (0, 0))  # deaths are routine

@@ -9,7 +9,14 @@ from typing import Any
 import torch
 import torch.nn.functional
 
-from . import torch_compiler, torch_errors, torch_inductor, torch_tensors
+from . import (
+    torch_compiler,
+    torch_errors,
+    torch_inductor,
+    torch_kernels,
+    torch_shortcuts,
+    torch_tensors,
+)
 from .protocol import Json, LoadFailure, Message, Refusal
 from .torch_band import Nudger
 from .torch_compiler import Function
@@ -186,7 +193,7 @@ class CompiledUnit(Unit):
         for description in earlier:
             call = Call(description, self.device)
             block, data = data[: call.size], data[call.size :]
-            with contextlib.suppress(torch_inductor.Postponed):
+            with contextlib.suppress(torch_kernels.Postponed):
                 error = self.attempt(self.function, [call], block)
                 # The data is made up, so a call that eager rejects too is nobody's fault.
                 if error and not self.attempt(self.eager, [call], block):
@@ -202,21 +209,22 @@ class CompiledUnit(Unit):
         error = self.attempt(self.function, self.calls, data)
         return error if error and (packed or torch_errors.while_compiling(error)) else None
 
-    def compile(self, earlier: list[Json], data: bytes) -> None:
+    def compile(self, earlier: list[Json], data: bytes, stock: bool) -> None:
         with contextlib.ExitStack() as stack:
             stack.enter_context(self.modes())
             stack.enter_context(torch_compiler.caches(remember_graphs=bool(earlier)))
-            report, batch = None, torch_inductor.KernelBatch()
+            report, batch = None, torch_kernels.KernelBatch()
             if torch_compiler.backend_of(self.settings) == "inductor":
                 # torch 2.6 silently drops the options whose type is Optional or a dict.
                 options = torch_compiler.inductor_options(self.settings)
                 stack.enter_context(torch._inductor.config.patch(options))
                 report = torch_inductor.Report(len(self.calls))
                 stack.enter_context(report.watching())
-                stack.enter_context(torch_inductor.setting_up_dtype_rules_once())
-                # A finding is confirmed alone, and so with Inductor's own flags.
-                quick = len(self.calls) > 1 and not options
-                batch = stack.enter_context(torch_inductor.batching_kernels(quick))
+                if not stock:
+                    stack.enter_context(torch_shortcuts.taken())
+                    # Other flags could need a precompiled header for each option.
+                    quick = (len(self.calls) > 1 or bool(earlier)) and not options
+                    batch = stack.enter_context(torch_kernels.batching_kernels(quick))
             # Earlier calls count for what the compiler remembers, so their kernels can wait and be
             # built with the rest. A backward pass is compiled only once the forward one has run.
             batch.postponing = not any(self.afters)
@@ -242,5 +250,9 @@ def load(header: Json, data: bytes, device: str) -> Unit:
     if header["side"] == "eager":
         return (BandUnit if header["band"] else Unit)(header, device)
     unit = CompiledUnit(header, device)
-    unit.compile(header["programs"][0]["earlier"], data)
+    earlier = header["programs"][0]["earlier"]
+    if header["stock"]:
+        unit.compile(earlier, data, stock=True)
+    else:
+        torch_shortcuts.with_deep_stack(lambda: unit.compile(earlier, data, stock=False))
     return unit

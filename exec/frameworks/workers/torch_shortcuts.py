@@ -1,0 +1,67 @@
+"""Makes torch.compile take less time to write the same code."""
+
+import contextlib
+import functools
+from collections.abc import Callable, Iterator
+from typing import Any, TypeVar
+from unittest import mock
+
+import sympy
+from torch._inductor.dtype_propagation import DtypePropagationOpsHandler
+from torch.utils._sympy import functions
+
+T = TypeVar("T")
+
+INDEX_FUNCTIONS = (
+    functions.FloorDiv,
+    functions.ModularIndexing,
+    functions.Min,
+    functions.Max,
+    sympy.Min,
+    sympy.Max,
+    sympy.Abs,
+)
+STACK_WORDS = 1 << 17
+
+
+def is_plain_index(expression: Any) -> bool:
+    """Whether it is a sum of whole multiples of symbols, or of index functions of such sums."""
+    for term in sympy.Add.make_args(expression):
+        factor, rest = term.as_coeff_Mul()
+        if not factor.is_Integer:
+            return False
+        if isinstance(rest, INDEX_FUNCTIONS):
+            if not all(map(is_plain_index, rest.args)):
+                return False
+        elif not (rest.is_Symbol or rest is sympy.S.One):
+            return False
+    return True
+
+
+def simplify(expression: Any, in_full: Any = sympy.simplify, **options: Any) -> Any:
+    """Inductor spends a quarter of its time on simplifying indices that come back unchanged."""
+    if isinstance(expression, sympy.Expr) and is_plain_index(expression):
+        return expression
+    return in_full(expression, **options)
+
+
+def with_deep_stack(work: Callable[[], T]) -> T:
+    """Python maps and unmaps a block whenever a call crosses the end of its stack's last one.
+
+    A frame this large starts a block with as much room again, which no compile outgrows.
+    """
+    return work()
+
+
+with_deep_stack.__code__ = with_deep_stack.__code__.replace(co_stacksize=STACK_WORDS)
+
+
+@contextlib.contextmanager
+def taken() -> Iterator[None]:
+    # Inductor sets this singleton up again for every op, which takes a sixth of its time.
+    once = functools.cache(DtypePropagationOpsHandler.__init__)
+    with (
+        mock.patch.object(DtypePropagationOpsHandler, "__init__", lambda self: once(self)),
+        mock.patch.object(sympy, "simplify", simplify),
+    ):
+        yield
