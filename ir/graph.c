@@ -182,6 +182,7 @@ int graph_add_input(Graph *graph, const char *name, const Input *input, Error *e
     }
     node.input = *input;
     node.input.recipe = input->recipe ? arena_string(graph->arena, input->recipe) : NULL;
+    node.input.requires_grad &= dtype_is_float(input->dtype);
     node.dtype = input->dtype;
     node.layout = input->layout;
     if (!lower_input(graph, &node, error)) {

@@ -30,7 +30,16 @@ typedef struct {
     int base;
     const void *data;
     const char *recipe; // how the text spelled the data, if by a rule: "uniform(0, 1, seed=7)"
+    // Even if no gradient is taken: a compiler then builds the forward half of a training step.
+    bool requires_grad;
 } Input;
+
+// In bytes, for an input with its own buffer.
+static inline size_t input_buffer_size(const Input *input) {
+    return dtype_bytes(input->dtype, layout_extent(&input->layout));
+}
+
+typedef struct AtenCall AtenCall;
 
 // One call of an op.
 typedef struct {
@@ -38,6 +47,7 @@ typedef struct {
     Arg args[MAX_PARAMS]; // one for each parameter
     int pick;             // which result, for an op with several
     bool in_place;        // the NAME_ form, which writes to its first argument
+    const AtenCall *aten; // only for an op that the table lacks (ir/aten.h)
 } Call;
 
 typedef struct {

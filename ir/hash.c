@@ -1,5 +1,5 @@
 // Hashes of graphs. Repro ids are made of them, so what goes in, and in which order, is fixed.
-#include "ir/graph.h"
+#include "ir/aten.h"
 
 #include <string.h>
 #define XXH_STATIC_LINKING_ONLY
@@ -31,6 +31,14 @@ static void add_arg(XXH3_state_t *state, const Arg *arg) {
     }
 }
 
+static void add_aten_items(XXH3_state_t *state, const AtenCall *call) {
+    for (int i = 0; i < call->count; i++) {
+        add_integer(state, call->items[i].kind);
+        add_text(state, call->items[i].keyword ? call->items[i].keyword : "");
+        add_arg(state, &call->items[i].value);
+    }
+}
+
 // Defaults are left out, so that a row can gain a parameter without changing old hashes.
 static void add_call(XXH3_state_t *state, const Call *call) {
     add_text(state, call->op->name);
@@ -42,6 +50,8 @@ static void add_call(XXH3_state_t *state, const Call *call) {
             add_arg(state, &call->args[i]);
         }
     }
+    if (call->aten)
+        add_aten_items(state, call->aten);
 }
 
 static void add_input(XXH3_state_t *state, const Input *input) {
@@ -58,6 +68,8 @@ static void add_input(XXH3_state_t *state, const Input *input) {
     }
     add_integer(state, layout->offset);
     add_integer(state, input->shares ? input->base : NO_NODE);
+    if (input->requires_grad)
+        add_text(state, "requires_grad");
 }
 
 static uint64_t hash_graph(const Graph *graph, bool with_values) {

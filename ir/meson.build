@@ -1,6 +1,7 @@
 sources += files(
   'arena.c',
   'arg.c',
+  'aten.c',
   'build_args.c',
   'build_moves.c',
   'build_steps.c',

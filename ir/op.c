@@ -1,5 +1,6 @@
 #include "ir/op.h"
 
+#include "ir/aten.h"
 #include "ir/ops/tables.h"
 #include "ir/signature.h"
 
@@ -44,7 +45,8 @@ const Op *op_at(int index) { return table.ops[index]; }
 const Op *op_find(const char *name) {
     const Op *key = &(Op){.name = name};
     Op **found = bsearch(&key, table.ops, (size_t)table.count, sizeof(Op *), compare_names);
-    return found ? *found : NULL;
+    Error ignored;
+    return found ? *found : aten_op(name, &ignored);
 }
 
 int op_param(const Op *op, const char *name) {

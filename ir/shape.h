@@ -40,6 +40,10 @@ Layout layout_contiguous(const Shape *shape);
 Layout layout_channels_last(const Shape *shape);
 // Ignores the offset, and the strides of dimensions of size 1, as PyTorch does.
 bool layout_is_contiguous(const Layout *layout);
+// Contiguous with no offset, so that its buffer holds just its elements in row-major order.
+static inline bool layout_is_plain(const Layout *layout) {
+    return layout_is_contiguous(layout) && layout->offset == 0;
+}
 // Whether both name the same buffer element at every index.
 bool layout_equal(const Layout *a, const Layout *b);
 // The dimensions from the outermost in memory to the innermost.

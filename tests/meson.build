@@ -6,6 +6,8 @@ unit_tests = [
   'known',
   'number',
   'text',
+  'tensor_files',
+  'aten',
   'reducer',
   'arithmetic_ops',
   'op_table',

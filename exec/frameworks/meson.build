@@ -18,6 +18,7 @@ sources += custom_target(
     'workers/cache.py',
     'workers/forkserver.py',
     'workers/protocol.py',
+    'workers/torch_aten.py',
     'workers/torch_band.py',
     'workers/torch_compiler.py',
     'workers/torch_errors.py',

@@ -1,5 +1,6 @@
 #include "exec/frameworks/python.h"
 
+#include "ir/aten.h"
 #include "ir/text.h"
 
 #include <ctype.h>
@@ -74,7 +75,7 @@ static bool is_outside_operand(const Graph *graph, int node, int param) {
 }
 
 bool python_requires_grad(const Graph *graph, int node) {
-    return is_outside_operand(graph, node, VARIABLE);
+    return graph->nodes[node].input.requires_grad || is_outside_operand(graph, node, VARIABLE);
 }
 
 bool python_has_after(const Graph *graph) {
@@ -107,8 +108,7 @@ static const char *operand_text(const Printer *printer, const Node *user, int no
     return lowered ? nudged(printer, "nudge", name, user->dtype) : name;
 }
 
-static const char *arg_text(const Printer *printer, const Node *user, int index) {
-    const Arg *arg = &user->call.args[index];
+static const char *value_text(const Printer *printer, const Node *user, const Arg *arg) {
     if (arg->from_input)
         return name_of(printer, arg->node);
     switch (arg->kind) {
@@ -130,6 +130,20 @@ static const char *arg_text(const Printer *printer, const Node *user, int index)
     default:
         return python_literal(arg, printer->arena);
     }
+}
+
+static const char *arg_text(const Printer *printer, const Node *user, int index) {
+    return value_text(printer, user, &user->call.args[index]);
+}
+
+static const char *spell_aten_item(const void *context, const AtenItem *item) {
+    const Printer *printer = context;
+    if (item->kind == ATEN_DEVICE)
+        return arena_format(printer->arena, "\"%s\"", printer->style.device);
+    if (item->kind == ATEN_FORMAT)
+        return arena_format(printer->arena, "torch.%s", item->value.word);
+    return item->kind == ATEN_TENSOR ? name_of(printer, item->value.node)
+                                     : value_text(printer, NULL, &item->value);
 }
 
 static const char *arguments_text(const Printer *printer, const Node *node, int first) {
@@ -191,6 +205,10 @@ static const char *spelling_of(const Call *call, Arena *arena) {
 }
 
 static const char *call_text(const Printer *printer, const Node *node) {
+    if (node->call.aten)
+        return arena_format(
+            printer->arena, "torch.ops.%s(%s)", node->call.op->name,
+            aten_arguments_text(&node->call, spell_aten_item, printer, printer->arena));
     const char *spelling = spelling_of(&node->call, printer->arena);
     if (strchr(spelling, '{'))
         return template_text(printer, node, spelling);
@@ -205,7 +223,7 @@ static const char *call_text(const Printer *printer, const Node *node) {
 }
 
 static bool same_call(const Call *a, const Call *b) {
-    if (a->op != b->op)
+    if (a->op != b->op || !aten_same_arguments(a->aten, b->aten))
         return false;
     for (int i = 0; i < a->op->param_count; i++)
         if (!arg_equal(&a->args[i], &b->args[i]))
@@ -255,7 +273,7 @@ static void print_node(const Printer *printer, int index) {
             fprintf(printer->file, "%s%s = %s\n", printer->indent, all, value);
         value = all;
     }
-    if (node->call.op->results)
+    if (node->call.aten ? node->call.aten->picks : node->call.op->results != 0)
         value = arena_format(printer->arena, "%s[%d]", value, node->call.pick);
     // Autograd promises neither the strides of a gradient nor storage of its own.
     if (is_outside_row(node))

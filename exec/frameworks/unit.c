@@ -35,6 +35,15 @@ static json_t *describe_earlier_calls(const Graph *graph, Arena *arena, FILE *by
     return calls;
 }
 
+// The worker checks these against the dispatcher before it runs the source that names them.
+static json_t *list_aten_ops(const Graph *graph) {
+    json_t *names = json_array();
+    for (int i = 0; i < graph->node_count; i++)
+        if (graph->nodes[i].call.aten)
+            json_array_append_new(names, json_string(graph->nodes[i].call.op->name));
+    return names;
+}
+
 static json_t *describe_member(const Unit *unit, const Member *member, Arena *arena, FILE *bytes) {
     const json_t *device = json_object_get(unit->worker->info, "device");
     PythonStyle style = {json_string_value(device), member->arguments.widened};
@@ -48,6 +57,7 @@ static json_t *describe_member(const Unit *unit, const Member *member, Arena *ar
     json_t *program =
         json_pack("{ss so so}", "source", python_functions(member->graph, style, arena), "call",
                   arguments_describe(&member->arguments, arena), "earlier", earlier);
+    json_object_set_new(program, "aten", list_aten_ops(member->graph));
     if (!unit->worker->modules)
         json_object_set_new(program, "graph", json_string(graph_to_text(member->graph, arena)));
     return program;

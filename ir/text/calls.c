@@ -11,7 +11,7 @@ static const char *usage(Parser *parser, const Op *op) {
     return arena_format(parser->scratch, "; its parameters are (%s)", names);
 }
 
-static Arg parse_number(Parser *parser) {
+Arg parse_number(Parser *parser) {
     Token at = parser->token;
     Literal literal = parse_literal(parser);
     bool is_whole = literal.kind == LITERAL_INTEGER || literal.kind == LITERAL_BOOL;
@@ -130,7 +130,7 @@ static void parse_arguments(Parser *parser, Token name, Call *call) {
                         usage(parser, op));
 }
 
-static void parse_pick(Parser *parser, Call *call) {
+void parse_pick(Parser *parser, Call *call) {
     Token at = parser->token;
     if (call->op->results == 0) {
         if (at.kind == '[')
@@ -149,6 +149,8 @@ static void parse_pick(Parser *parser, Call *call) {
 }
 
 Call parse_call(Parser *parser) {
+    if (token_starts_aten_call(parser->token))
+        return parse_aten_call(parser);
     Call call = {0};
     Token name = parser->token;
     parse_op(parser, &call);

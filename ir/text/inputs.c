@@ -56,14 +56,19 @@ static void check_sizes(Parser *parser, Token at, Shape shape) {
                     parser->graph->limits.elements);
 }
 
-static Layout parse_layout(Parser *parser) {
+Shape parse_shape(Parser *parser) {
     Token at = parser->token;
     Shape shape = {0};
     shape.rank = parse_sizes(parser, "a size", shape.dims);
     check_sizes(parser, at, shape);
+    return shape;
+}
+
+static Layout parse_layout(Parser *parser) {
+    Shape shape = parse_shape(parser);
     Layout layout = layout_contiguous(&shape);
     for (bool strided = false, shifted = false;;) {
-        at = parser->token;
+        Token at = parser->token;
         if (!strided && parser_accept_word(parser, "strides")) {
             strided = true;
             int count = parse_sizes(parser, "a stride", layout.strides);
@@ -85,10 +90,6 @@ static bool at_list(const Parser *parser) {
     return parser->token.kind == '{' || parser->token.kind == '[' || parser->token.kind == '(';
 }
 
-static bool is_plain(const Layout *layout) {
-    return layout_is_contiguous(layout) && layout->offset == 0;
-}
-
 static int64_t parse_flat_values(Parser *parser, const Input *input, Token at, int closing,
                                  int64_t wanted, char *data) {
     int64_t extent = layout_extent(&input->layout);
@@ -100,8 +101,9 @@ static int64_t parse_flat_values(Parser *parser, const Input *input, Token at, i
     if (count != 1 && count != extent)
         parser_fail(parser, at, "%s%s %s %" PRId64 " values or one to fill it, not %" PRId64,
                     DTYPES[input->dtype].name, shape_text(&input->layout.shape).text,
-                    is_plain(&input->layout) ? "needs"
-                                             : "with this layout lies in a buffer that needs",
+                    layout_is_plain(&input->layout)
+                        ? "needs"
+                        : "with this layout lies in a buffer that needs",
                     extent, count);
     for (; count < wanted; count++)
         memcpy(data + count * size, data, size);
@@ -136,9 +138,14 @@ static char *parse_nested_values(Parser *parser, const Input *input, int dim, To
     return data;
 }
 
-// Writes at least the first `wanted` elements of the input's buffer, and gives how many it wrote.
+// Checks the values, and gives how many of them it wrote: all, if `wanted` is the whole buffer.
 static int64_t parse_values(Parser *parser, Input *input, int64_t wanted) {
     char *data = (char *)input->data;
+    if (token_is(parser->token, "file")) {
+        bool whole = wanted == layout_extent(&input->layout);
+        parse_tensor_file(parser, input, whole ? data : NULL);
+        return whole ? wanted : 0;
+    }
     if (!at_list(parser)) {
         input->recipe = parse_recipe(parser, input->dtype, wanted, data);
         return wanted;
@@ -147,7 +154,7 @@ static int64_t parse_values(Parser *parser, Input *input, int64_t wanted) {
     int closing = parser_open_list(parser);
     if (!at_list(parser))
         return parse_flat_values(parser, input, at, closing, wanted, data);
-    if (!is_plain(&input->layout) || input->layout.shape.rank == 0)
+    if (!layout_is_plain(&input->layout) || input->layout.shape.rank == 0)
         parser_fail(parser, parser->token,
                     "this tensor's values are one flat list: its whole buffer in memory order");
     parse_nested_values(parser, input, 0, at, closing, data);
@@ -155,7 +162,8 @@ static int64_t parse_values(Parser *parser, Input *input, int64_t wanted) {
 }
 
 static _Noreturn void fail_for_data(Parser *parser) {
-    static const char *const WORDS[] = {"strides", "offset", "uniform", "normal", "range"};
+    static const char *const WORDS[] = {"strides", "offset", "uniform",      "normal",
+                                        "range",   "file",   "requires_grad"};
     if (parser->token.kind == TOKEN_NAME) {
         Nearest nearest = nearest_begin(parser_text(parser, parser->token));
         for (int i = 0; i < COUNT_OF(WORDS); i++)
@@ -167,11 +175,12 @@ static _Noreturn void fail_for_data(Parser *parser) {
                         parser_hint(parser, &nearest, ""));
     }
     parser_expected(parser, "the tensor's values: {1, 2}, uniform(0, 1, seed=1), "
-                            "normal(0, 1, seed=1), range(0, 1) or `in OTHER_INPUT`");
+                            "normal(0, 1, seed=1), range(0, 1), file(\"w.npy\") or "
+                            "`in OTHER_INPUT`");
 }
 
 static void parse_data(Parser *parser, Input *input) {
-    if (!at_list(parser) && !token_starts_recipe(parser->token))
+    if (!at_list(parser) && !token_starts_recipe(parser->token) && !token_is(parser->token, "file"))
         fail_for_data(parser);
     int64_t extent = layout_extent(&input->layout);
     input->data = arena_alloc_raw(parser->graph->arena, dtype_bytes(input->dtype, extent));
@@ -197,6 +206,10 @@ Input parse_input(Parser *parser, bool with_data) {
         return parse_scalar(parser);
     Input input = {.dtype = parse_dtype(parser)};
     input.layout = parse_layout(parser);
+    Token flag = parser->token;
+    input.requires_grad = parser_accept_word(parser, "requires_grad");
+    if (input.requires_grad && !dtype_is_float(input.dtype))
+        parser_fail(parser, flag, "only a floating tensor can require a gradient");
     if (parser_accept_word(parser, "in")) {
         input.shares = true;
         input.base = parse_node(parser);

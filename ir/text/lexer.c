@@ -115,7 +115,7 @@ Token lexer_next(Lexer *lexer) {
         lexer->bracket = start;
     if (is_one_of(c, ")]}") && lexer->depth > 0)
         lexer->depth--;
-    bool known = c == TOKEN_END || is_one_of(c, "()[]{},;=+-");
+    bool known = c == TOKEN_END || is_one_of(c, "()[]{},;=+->");
     return token_since(lexer, known ? c : TOKEN_INVALID, start);
 }
 

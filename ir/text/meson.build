@@ -1,11 +1,15 @@
 sources += files(
+  'aten_calls.c',
   'calls.c',
   'inputs.c',
   'lexer.c',
   'names.c',
+  'npy.c',
   'number.c',
   'parser.c',
   'printer.c',
   'recipes.c',
   'statements.c',
+  'tensor_files.c',
+  'writer.c',
 )

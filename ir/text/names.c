@@ -79,6 +79,6 @@ void parse_op(Parser *parser, Call *call) {
     call->in_place = length > 0 && name[length - 1] == '_';
     call->op =
         find_op(parser, arena_format(parser->scratch, "%.*s", length - call->in_place, name));
-    if (!call->op)
+    if (!call->op || strchr(call->op->name, '.'))
         fail_for_op(parser, at, written);
 }

@@ -28,6 +28,7 @@ typedef struct {
     Lexer lexer;
     Token token; // the next one
     const char *path;
+    const char *folder; // the real path of the one that tensor files lie in; NULL allows none
     Error *error;
     jmp_buf failed;
 
@@ -78,14 +79,24 @@ bool token_dtype(Token token, DType *dtype);
 DType parse_dtype(Parser *parser);
 
 // inputs.c: everything after the `=` of an input.
+Shape parse_shape(Parser *parser);
 Input parse_input(Parser *parser, bool with_data);
 void parse_postponed_values(Parser *parser);
+
+// tensor_files.c: file("w.npy"). With NULL for `data`, the file is only checked.
+void parse_tensor_file(Parser *parser, const Input *input, void *data);
 
 // names.c: sets the call's op, and whether it is in place.
 void parse_op(Parser *parser, Call *call);
 
 // calls.c: an op with its arguments and its pick.
 Call parse_call(Parser *parser);
+Arg parse_number(Parser *parser);
+void parse_pick(Parser *parser, Call *call);
+
+// aten_calls.c: the same for an op that the table lacks.
+bool token_starts_aten_call(Token token);
+Call parse_aten_call(Parser *parser);
 
 // recipes.c: data given by a rule.
 

@@ -1,7 +1,9 @@
-#include "ir/text.h"
+#include "ir/text/printer.h"
 
+#include "ir/aten.h"
 #include "ir/text/parser.h"
 
+#include <ctype.h>
 #include <inttypes.h>
 #include <stdlib.h>
 #include <string.h>
@@ -45,8 +47,45 @@ static void print_argument(const Graph *graph, const Arg *arg, FILE *file) {
     }
 }
 
+static char *move_to_arena(char *text, Arena *arena) {
+    char *copy = arena_string(arena, text);
+    free(text);
+    return copy;
+}
+
+typedef struct {
+    const Graph *graph;
+    Arena *arena;
+} Speller;
+
+static const char *spell_aten_item(const void *context, const AtenItem *item) {
+    const Speller *speller = context;
+    if (item->kind == ATEN_DEVICE)
+        return "device";
+    char *text = NULL;
+    size_t length = 0;
+    FILE *file = open_memstream(&text, &length);
+    print_argument(speller->graph, &item->value, file);
+    fclose(file);
+    return move_to_arena(text, speller->arena);
+}
+
+static void print_aten_call(const Graph *graph, const Call *call, FILE *file) {
+    Speller speller = {graph, arena_new()};
+    fprintf(file, "%s(%s)", call->op->name,
+            aten_arguments_text(call, spell_aten_item, &speller, speller.arena));
+    if (call->aten->picks)
+        fprintf(file, "[%d]", call->pick);
+    fprintf(file, " -> %s%s", DTYPES[call->aten->dtype].name, shape_text(&call->aten->shape).text);
+    arena_free(speller.arena);
+}
+
 // Operands go by position while none has been left out, and everything else by keyword.
 static void print_call(const Graph *graph, const Call *call, FILE *file) {
+    if (call->aten) {
+        print_aten_call(graph, call, file);
+        return;
+    }
     const Op *op = call->op;
     fprintf(file, "%s%s(", op->name, call->in_place ? "_" : "");
     int printed = 0;
@@ -85,6 +124,8 @@ static void print_declaration(const Graph *graph, const Input *input, FILE *file
     }
     if (layout->offset != 0)
         fprintf(file, " offset(%" PRId64 ")", layout->offset);
+    if (input->requires_grad)
+        fputs(" requires_grad", file);
     if (input->shares)
         fprintf(file, " in %s", graph->nodes[input->base].name);
 }
@@ -103,6 +144,10 @@ static bool is_constant(const Input *input, int64_t count) {
     const char *data = input->data;
     return count > 1 && memcmp(data, data + dtype_bytes(input->dtype, 1),
                                dtype_bytes(input->dtype, count - 1)) == 0;
+}
+
+bool input_prints_briefly(const Input *input) {
+    return is_constant(input, layout_extent(&input->layout)) || recipe_gives_data(input);
 }
 
 static void print_wrapped_values(const Input *input, int64_t count, FILE *file) {
@@ -140,13 +185,15 @@ static void print_data(const Input *input, FILE *file) {
     fputc('}', file);
 }
 
-static void print_node(const Graph *graph, const Node *node, FILE *file) {
+static void print_node(const Graph *graph, const Node *node, const char *tensor_file, FILE *file) {
     if (!node_is_input(node)) {
         print_call(graph, &node->call, file);
         return;
     }
     print_declaration(graph, &node->input, file);
-    if (node_owns_buffer(node))
+    if (tensor_file)
+        fprintf(file, " file(\"%s\")", tensor_file);
+    else if (node_owns_buffer(node))
         print_data(&node->input, file);
 }
 
@@ -159,13 +206,30 @@ static void print_earlier_call(const Graph *graph, const EarlierCall *call, FILE
     fputc('\n', file);
 }
 
-void graph_print(const Graph *graph, FILE *file) {
-    fprintf(file, "unfuse %d\n", GRAPH_FORMAT_VERSION);
+// A comment may quote a file's name, which must not end it or drive a terminal.
+static void print_comment(const char *lead, const char *text, FILE *file) {
+    fputs(lead, file);
+    for (; *text; text++) {
+        if (*text == '\n')
+            fputs("\n# ", file);
+        else
+            fputc(iscntrl((unsigned char)*text) ? '?' : *text, file);
+    }
+}
+
+void print_graph_file(const GraphFile *source, const char *const *tensor_files, FILE *file) {
+    const Graph *graph = source->graph;
+    fprintf(file, "unfuse %d", GRAPH_FORMAT_VERSION);
+    if (source->heading)
+        print_comment("\n# ", source->heading, file);
+    fputc('\n', file);
     for (int i = 0; i < graph->setting_count; i++)
         fprintf(file, "set %s = %s\n", graph->settings[i].key, graph->settings[i].value);
     for (int i = 0; i < graph->node_count; i++) {
         fprintf(file, "%s = ", graph->nodes[i].name);
-        print_node(graph, &graph->nodes[i], file);
+        print_node(graph, &graph->nodes[i], tensor_files ? tensor_files[i] : NULL, file);
+        if (source->remarks && source->remarks[i])
+            print_comment("  # ", source->remarks[i], file);
         fputc('\n', file);
     }
     for (int i = 0; i < graph->earlier_call_count; i++)
@@ -176,10 +240,8 @@ void graph_print(const Graph *graph, FILE *file) {
     fputc('\n', file);
 }
 
-static char *move_to_arena(char *text, Arena *arena) {
-    char *copy = arena_string(arena, text);
-    free(text);
-    return copy;
+void graph_print(const Graph *graph, FILE *file) {
+    print_graph_file(&(GraphFile){graph}, NULL, file);
 }
 
 char *graph_to_text(const Graph *graph, Arena *arena) {

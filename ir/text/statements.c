@@ -3,6 +3,8 @@
 
 #include <errno.h>
 #include <inttypes.h>
+#include <libgen.h>
+#include <limits.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
@@ -272,12 +274,13 @@ static bool check_file_size(size_t size, const char *path, Error *error) {
                      MAX_FILE_MEGABYTES);
 }
 
-Graph *graph_parse(const char *text, size_t length, const char *path, const Limits *limits,
-                   Arena *arena, Error *error) {
+static Graph *parse_text(const char *text, size_t length, const char *path, const char *folder,
+                         const Limits *limits, Arena *arena, Error *error) {
     if (!check_file_size(length, path, error))
         return NULL;
     Parser parser = {.lexer = lexer_start(length ? text : "", length),
                      .path = path,
+                     .folder = folder,
                      .error = error,
                      .graph = graph_new(arena),
                      .scratch = arena_new()};
@@ -286,6 +289,18 @@ Graph *graph_parse(const char *text, size_t length, const char *path, const Limi
     bool parsed = try_parse_file(&parser);
     arena_free(parser.scratch);
     return parsed ? parser.graph : NULL;
+}
+
+Graph *graph_parse(const char *text, size_t length, const char *path, const Limits *limits,
+                   Arena *arena, Error *error) {
+    return parse_text(text, length, path, NULL, limits, arena, error);
+}
+
+// A pipe or a terminal has none.
+static const char *real_folder(const char *path, char buffer[PATH_MAX]) {
+    struct stat status;
+    bool is_file = realpath(path, buffer) && stat(buffer, &status) == 0 && S_ISREG(status.st_mode);
+    return is_file ? dirname(buffer) : NULL;
 }
 
 // The file may be a pipe, whose size shows only as it is read.
@@ -318,7 +333,9 @@ Graph *graph_read_file(const char *path, Arena *arena, Error *error) {
     bool copied = copy_file(file, path, copy, error);
     fclose(file);
     fclose(copy);
-    Graph *graph = copied ? graph_parse(text, length, path, NULL, arena, error) : NULL;
+    char buffer[PATH_MAX];
+    const char *folder = real_folder(path, buffer);
+    Graph *graph = copied ? parse_text(text, length, path, folder, NULL, arena, error) : NULL;
     free(text);
     return graph;
 }

@@ -10,6 +10,7 @@ import torch
 import torch.nn.functional
 
 from . import (
+    torch_aten,
     torch_compiler,
     torch_errors,
     torch_inductor,
@@ -45,6 +46,8 @@ class Unit:
         self.files = [torch_errors.program_file(header["id"], i) for i in range(len(self.calls))]
         self.afters: list[Function | None] = []
         for index, program in enumerate(header["programs"]):
+            for name in set(program["aten"]):
+                torch_aten.check_op(name)
             define(program["source"], self.files[index], self.names)
             self.names[f"f{index}"] = self.names.pop("f")
             self.afters.append(self.names.pop("after", None))
