@@ -2,6 +2,7 @@
 #pragma once
 
 #include "exec/executor.h"
+#include "ir/dialect.h"
 
 // As the command line gives them. All may be NULL.
 typedef struct {
@@ -10,6 +11,7 @@ typedef struct {
     const char *python;
     const char *worker; // a shell command that speaks the worker protocol
     const char *backend, *mode;
+    const char *eager_device;
     const char *const *options; // "key=value"
     int option_count;
 } TargetOptions;
@@ -35,6 +37,7 @@ struct Target {
     Executor *eager, *fused;
 
     bool is_framework; // runs framework-only ops, gradients, autocast and earlier calls
+    Dialect dialect;   // which may rule some of those out, and other graphs
     int pack_size;     // graphs in one compile of a campaign
     int set_count;     // input sets for each of them
     int restarts;      // how often a worker was replaced

@@ -110,6 +110,7 @@ void job_run(Job *job) {
     open_target(job);
     job->gen = job->options->gen;
     job->gen.for_framework = job->target->is_framework;
+    job->gen.dialect = job->target->dialect;
     // A framework's time goes by the op, and most of its faults need two at most.
     if (job->target->is_framework && !job->gen.op_count)
         job->gen.op_count = FRAMEWORK_OP_COUNT;

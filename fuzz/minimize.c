@@ -88,7 +88,8 @@ static const void *opaque_value(void *context, const Graph *graph, int node, Are
 }
 
 static bool can_run(void *context, const Op *op) {
-    return !op->framework_only || lab_target(((Reducing *)context)->lab)->is_framework;
+    const Target *target = lab_target(((Reducing *)context)->lab);
+    return (!op->framework_only || target->is_framework) && dialect_dtypes(target->dialect, op);
 }
 
 static Predicate predicate_for(Reducing *reducing) {

@@ -62,6 +62,7 @@ json_t *status_figures(const Supervisor *supervisor, bool with_reach) {
     json_object_set_new(figures, "waiting", json_integer((json_int_t)waiting));
     GenOptions allowed = supervisor->options->gen;
     allowed.for_framework = field_flag(supervisor->ready, "is_framework");
+    dialect_find(field_text(supervisor->ready, "target"), &allowed.dialect);
     if (with_reach)
         figures_add_reach(&total, &allowed, figures);
     return figures;

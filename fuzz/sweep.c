@@ -5,7 +5,7 @@ Sweep sweep_start(const Job *job, Arena *arena) {
     Random random = {job->options->seed};
     for (int i = 0; i < op_count(); i++) {
         const Op *op = op_at(i);
-        if ((job->gen.ops && !job->gen.ops[i]) || (op->framework_only && !job->gen.for_framework))
+        if ((job->gen.ops && !job->gen.ops[i]) || !gen_can_use(&job->gen, op))
             continue;
         int place = random_below(&random, sweep.count + 1);
         sweep.ops[sweep.count++] = sweep.ops[place];

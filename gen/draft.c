@@ -109,6 +109,14 @@ static bool needs_framework(const Graph *graph, int node) {
     return false;
 }
 
+static bool is_spelled(const Draft *draft, int node) {
+    Phrase phrase;
+    Error reason;
+    return draft->options.dialect == DIALECT_TORCH ||
+           (!draft->graph->nodes[node].call.in_place &&
+            dialect_spell(draft->options.dialect, draft->graph, node, &phrase, &reason));
+}
+
 static bool names_forbidden_dtype(const Draft *draft, const Call *call) {
     for (int i = 0; i < call->op->param_count; i++)
         if (call->args[i].kind == ARG_DTYPE &&
@@ -139,7 +147,7 @@ int draft_try_call(Draft *draft, const Call *call, bool steer) {
     int64_t elements = shape_elements(&graph->nodes[index].layout.shape);
     bool swollen = elements > largest && elements > 4 * scale + typical;
     bool vanished = elements == 0 && largest > 0 && random_chance(draft->random, 0.85);
-    if (graph->nodes[index].doubtful ||
+    if (graph->nodes[index].doubtful || !is_spelled(draft, index) ||
         (!draft->options.for_framework && needs_framework(graph, index)) ||
         (steer && (swollen || vanished || !is_worth_keeping(draft, index)))) {
         draft_truncate(draft, index);

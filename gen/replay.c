@@ -114,6 +114,8 @@ Draft draft_from_parent(const GenOptions *options, const Graph *parent, Random *
     // Otherwise the themes that need a compile of their own would pile up in a corpus.
     else if (theme != THEME_PLAIN && theme != THEME_SCALARS && random_chance(random, 0.15))
         theme = THEME_PLAIN;
+    if (options->dialect != DIALECT_TORCH)
+        theme = THEME_PLAIN;
     Draft draft = draft_start(options, theme, graph_new(arena), random);
     const char *autocast = graph_setting(parent, "autocast");
     Error error;

@@ -48,7 +48,7 @@ bool draft_draw_dtype(Draft *draft, DTypeSet allowed, bool mixed, DType *dtype) 
 }
 
 Theme style_draw_theme(const GenOptions *options, Random *random) {
-    if (!options->for_framework)
+    if (!options->for_framework || options->dialect != DIALECT_TORCH)
         return THEME_PLAIN;
     Theme theme = (Theme)draw_weighted(random, THEME_WEIGHTS, THEME_COUNT);
     bool needs_floats = theme == THEME_GRADIENT || theme == THEME_AUTOCAST;
@@ -56,10 +56,15 @@ Theme style_draw_theme(const GenOptions *options, Random *random) {
                                                                                : theme;
 }
 
+bool gen_can_use(const GenOptions *options, const Op *op) {
+    return (options->for_framework || !op->framework_only) &&
+           dialect_dtypes(options->dialect, op) != 0;
+}
+
 bool style_allows(const GenOptions *options, Theme theme, const Op *op) {
     if ((options->ops && !options->ops[op->index]) || op->outside)
         return false;
-    if (op->framework_only && !options->for_framework)
+    if (!gen_can_use(options, op))
         return false;
     if (theme == THEME_GRADIENT && op->only_in_place)
         return false;
@@ -170,6 +175,8 @@ Style style_draw(const GenOptions *options, Theme theme, Random *random, Arena *
     if (style.elements > 16 * options->elements)
         style.op_count = (style.op_count + 2) / 3;
     lean_to_theme(&style, options, random);
+    if (options->dialect != DIALECT_TORCH)
+        style.strided = style.shared = style.in_place = 0;
     style.weights = draw_weights(options, &style, random, arena);
     return style;
 }

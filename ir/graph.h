@@ -57,6 +57,7 @@ typedef struct {
 
     // All of the following is derived.
     DType dtype;
+    DType working_dtype; // of a call: what its operands are converted to
     Layout layout;     // within the buffer of `storage`
     int storage;       // the node that made the buffer: itself, unless it is a view or in place
     bool layout_known; // otherwise PyTorch may stride it differently from `layout`

@@ -146,6 +146,12 @@ typedef struct {
     int pick; // which result to take, for an op with several; -1 lets the generator choose
 } Fitting;
 
+// How a framework other than PyTorch says an op (ir/dialect.h).
+typedef struct {
+    const char *text; // NULL if it does not
+    DTypeSet without; // dtypes in which it lacks the op, or means something else by it
+} Spelling;
+
 typedef struct Builder Builder;
 enum { MANY_RESULTS = -1 };
 
@@ -176,6 +182,7 @@ typedef struct Op {
     // {0}, {1}, ... for the arguments. NULL means torch.NAME. Parameters without a default are
     // passed by position, and the others by keyword where they differ from it.
     const char *torch;
+    Spelling jax, tf;
     int weight; // how often the generator takes it: 1 for the rare to 10 for add
 
     // Read from the signature when the table is first used.

@@ -16,6 +16,9 @@ const char *const REWRITE_NAMES[REWRITE_COUNT] = {
     [REWRITE_FRAMEWORK] = "framework",
     [REWRITE_FLUSH] = "flush",
     [REWRITE_APPROXIMATE] = "approximate",
+    [REWRITE_IDENTITIES] = "identities",
+    [REWRITE_XLA_FUNCTIONS] = "xla-functions",
+    [REWRITE_TF32_PRODUCTS] = "tf32-products",
 };
 
 bool rewrite_find(const char *name, Rewrite *rewrite) {

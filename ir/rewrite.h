@@ -22,6 +22,9 @@ typedef enum {
     REWRITE_FRAMEWORK = PASS_COUNT, // another usual algorithm for the same op
     REWRITE_FLUSH,                  // subnormal operands and results may count as zero
     REWRITE_APPROXIMATE,            // a GPU's approximate division, square root and exp
+    REWRITE_IDENTITIES,             // ops regrouped or cancelled, by the laws of real numbers
+    REWRITE_XLA_FUNCTIONS,          // XLA's own exp, tanh and so on, with their larger errors
+    REWRITE_TF32_PRODUCTS,          // TF32 in matrix products too
     REWRITE_COUNT
 } Rewrite;
 

@@ -195,11 +195,12 @@ static Ref lower_embedding_bag(Builder *builder) {
 #define OPAQUE .framework_only = true, .odd_layout = true
 #define PRODUCT .family = FAMILY_CONTRACTION, OPAQUE, .autocast = AUTOCAST_VARIES, .weight = 1
 #define COMPOSITE .family = FAMILY_COMPOSITE, OPAQUE, .autocast = AUTOCAST_VARIES, .weight = 1
-#define ATTENTION(op_name, mask, op_weight) \
-    {op_name, "Tensor[B, ..., L, E] query, Tensor key, Tensor value, " mask ", Bool is_causal=False, " \
-        "Number{1.0, 0.5, 0.125, 2.0, 0.0, -1.0}? scale=None", FAMILY_COMPOSITE, FLOATS, OPAQUE, \
-        .lower = lower_attention, .fit = fit_attention, .autocast = AUTOCAST_LOWERS, \
-        .torch = "F.scaled_dot_product_attention", .weight = (op_weight)}
+#define ATTENTION(op_name, mask, op_weight, ...)                                                   \
+    {op_name, "Tensor[B, ..., L, E] query, Tensor key, Tensor value, " mask ", "                       \
+        "Bool is_causal=False, Number{1.0, 0.5, 0.125, 2.0, 0.0, -1.0}? scale=None",               \
+        FAMILY_COMPOSITE, FLOATS, OPAQUE,                                                          \
+        .lower = lower_attention, .fit = fit_attention, .autocast = AUTOCAST_LOWERS,               \
+        .torch = "F.scaled_dot_product_attention", .weight = (op_weight), __VA_ARGS__}
 
 static Op rows[] = {
     ATTENTION("scaled_dot_product_attention", "Tensor? attn_mask=None", 4),

@@ -1,76 +1,20 @@
 #include "ir/ops/body.h"
 
 #include <math.h>
-#include <stdio.h>
-#include <stdlib.h>
 #include <string.h>
 
-enum { MAX_BODY = 2048, MAX_GUARD = 96 };
-
-static bool state_holds(Builder *builder, const char *state) {
-    if (strcmp(state, "half") == 0)
-        return dtype_is_half(builder->dtype);
-    if (strcmp(state, "whole") == 0)
-        return !dtype_is_float(builder->dtype);
-    if (strcmp(state, "second") == 0)
-        return builder->pick == 1;
-    if (strcmp(state, "empty") == 0)
-        return shape_elements(&builder->graph->nodes[builder->args[0].node].layout.shape) == 0;
-    DType dtype;
-    BUILD_CHECK(builder, dtype_find(state, &dtype), "its row has the unknown guard :%s", state);
-    return builder->dtype == dtype;
-}
-
-static bool term_holds(Builder *builder, char *term) {
-    if (term[0] == ':')
-        return state_holds(builder, term + 1);
-    char *rest = term + strcspn(term, "=:");
-    char relation = *rest;
-    *rest = '\0';
-    if (!build_has(builder, term))
-        return false;
-    const Arg *arg = build_arg(builder, term);
-    if (relation == '\0')
-        return true;
-    if (relation == ':')
-        return arg_is_number(arg);
-    if (arg->kind == ARG_WORD)
-        return strcmp(arg->word, rest + 1) == 0;
-    return arg_is_number(arg) && arg_as_double(arg) == strtod(rest + 1, NULL);
-}
-
-static bool guard_holds(Builder *builder, const char *guard, size_t length) {
-    char terms[MAX_GUARD];
-    BUILD_CHECK(builder, length < sizeof terms, "a guard of its row is too long");
-    snprintf(terms, sizeof terms, "%.*s", (int)length, guard);
-    char *state = NULL;
-    for (char *term = strtok_r(terms, " ", &state); term; term = strtok_r(NULL, " ", &state)) {
-        bool negated = term[0] == '!';
-        if (term_holds(builder, term + negated) == negated)
-            return false;
-    }
-    return true;
-}
+enum { MAX_BODY = 2048 };
 
 static void join_clauses(Builder *builder, const char *body, char text[MAX_BODY]) {
-    size_t used = 0;
-    while (*body) {
-        bool holds = true;
-        if (*body == '{') {
-            size_t length = strcspn(body + 1, "}");
-            holds = guard_holds(builder, body + 1, length);
-            body += length + 2;
-        }
-        size_t length = strcspn(body, "{");
-        if (holds && length > 0) {
-            BUILD_CHECK(builder, used + length < MAX_BODY, "the body of its row is too long");
-            memcpy(text + used, body, length);
-            used += length;
-            text[used] = '\0';
-            if (body[length - 1] != ';')
-                return;
-        }
-        body += length;
+    Occasion occasion = {builder->graph, &builder->node->call, builder->dtype};
+    int used = 0;
+    for (Clause clause; (clause = guard_next_clause(&occasion, &body)).text;) {
+        BUILD_CHECK(builder, used + clause.length < MAX_BODY, "the body of its row is too long");
+        memcpy(text + used, clause.text, (size_t)clause.length);
+        used += clause.length;
+        text[used] = '\0';
+        if (text[used - 1] != ';')
+            return;
     }
     build_refuse(builder, "does not take these arguments for %s tensors",
                  DTYPES[builder->dtype].name);

@@ -1,28 +1,15 @@
 // What the pointwise, reduction and composite rows share: bodies that depend on the arguments, and
 // the checks that PyTorch makes of Python numbers.
 //
-// A body is a list of clauses in the language of ir/expression.h. Those whose guards hold are
-// joined, up to the first that ends in a result rather than in `;`:
-//
-//     WHEN("alpha=1") "input + other"  ALWAYS "input + alpha * other"
-//
-// A guard is a list of terms that must all hold, each of which `!` negates:
-//
-//     NAME=VALUE        the argument is this number or word (True is 1)
-//     NAME              it is neither None nor absent from the row
-//     NAME:number       it is a Python number rather than a tensor
-//     :bool :u8 ...     the op works in this dtype; also :half, and :whole for integers and bool
-//     :second           the second result of the tuple is wanted
-//     :empty            the first tensor has no elements
+// A body is a list of clauses (ir/guard.h) in the language of ir/expression.h. Those whose guards
+// hold are joined, up to the first that ends in a result rather than in `;`.
 //
 // Bodies may also name `epsilon`, of the type that the op is computed in, and of the op's own dtype
 // the `smallest` value and `roundoff`, the largest relative error of rounding.
 #pragma once
 
+#include "ir/dialect.h"
 #include "ir/expression.h"
-
-#define WHEN(guard) "{" guard "}"
-#define ALWAYS "{}"
 
 // Another usual algorithm, which the envelope of a framework admits too.
 #define OR_ELSE(plain, other) "either(framework, " plain ", " other ")"

@@ -185,19 +185,17 @@ static void fit_transposed(Fitting *fitting) {
 #define FIELDS(n)                                                                                  \
     .family = FAMILY_CONTRACTION, .dtypes = FLOATS, .variant = (n), .odd_layout = true,            \
     .autocast = AUTOCAST_LOWERS
-#define CONVOLUTION(n, pattern, op_weight)                                                         \
+#define CONVOLUTION(n, pattern, op_weight, ...)                                                    \
     {                                                                                              \
         "conv" #n "d", SHARED(n, pattern) "Ints" #n " dilation=1, Int groups=1", FIELDS(n),        \
             .lower = lower_convolution, .fit = fit_convolution, .torch = "F.conv" #n "d",          \
-            .weight = (op_weight)                                                                  \
-    }
-#define TRANSPOSED(n, pattern, op_weight)                                                          \
+            .weight = (op_weight), __VA_ARGS__}
+#define TRANSPOSED(n, pattern, op_weight, ...)                                                     \
     {                                                                                              \
         "conv_transpose" #n "d",                                                                   \
             SHARED(n, pattern) "Ints" #n " output_padding=0, Int groups=1, Ints" #n " dilation=1", \
             FIELDS(n), .lower = lower_transposed, .fit = fit_transposed,                           \
-                       .torch = "F.conv_transpose" #n "d", .weight = (op_weight)                   \
-    }
+                       .torch = "F.conv_transpose" #n "d", .weight = (op_weight), __VA_ARGS__}
 
 // clang-format off
 static Op rows[] = {

@@ -8,18 +8,18 @@ static Ref lower_isclose(Builder *builder) {
 }
 
 // clang-format off
-#define COMPARISON(op, text, share)                                                                \
-    POINTWISE(op, BINARY, text, PROMOTES(ALL_DTYPES), IN_PLACE, .weight = (share))
-#define PROPERTY(op, text, share)                                                                  \
-    POINTWISE(op, UNARY, text, .dtypes = ALL_DTYPES, .weight = (share))
-#define FLOAT_PROPERTY(op, text, otherwise)                                                        \
-    PROPERTY(op, WHEN(":whole") "input " otherwise " input" ALWAYS text, 1)
-#define LOGICAL(op, operator)                                                                      \
+#define COMPARISON(op, text, share, ...)                                                           \
+    POINTWISE(op, BINARY, text, PROMOTES(ALL_DTYPES), IN_PLACE, .weight = (share), __VA_ARGS__)
+#define PROPERTY(op, text, share, ...)                                                             \
+    POINTWISE(op, UNARY, text, .dtypes = ALL_DTYPES, .weight = (share), __VA_ARGS__)
+#define FLOAT_PROPERTY(op, text, otherwise, ...)                                                   \
+    PROPERTY(op, WHEN(":whole") "input " otherwise " input" ALWAYS text, 1, __VA_ARGS__)
+#define LOGICAL(op, operator, ...)                                                                 \
     POINTWISE(op, TWO_TENSORS, "(input != 0) " operator " (other != 0)",                           \
-        PROMOTES(ALL_DTYPES), IN_PLACE, .weight = 1)
-#define BITWISE(op, formula, set, operands)                                                        \
+        PROMOTES(ALL_DTYPES), IN_PLACE, .weight = 1, __VA_ARGS__)
+#define BITWISE(op, formula, set, operands, ...)                                                   \
     POINTWISE(op, "Tensor input, Operand{" operands "} other", formula "(input, other)",           \
-        PROMOTES(set), IN_PLACE, .weight = 2)
+        PROMOTES(set), IN_PLACE, .weight = 2, __VA_ARGS__)
 #define MASKS "0, 1, -1, 3, 15, 127, 128, 255"
 #define SHIFTS "0, 1, 2, 7, 8, 15, 16, 31, 32, 63, 64, -1"
 

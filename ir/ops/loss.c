@@ -94,9 +94,9 @@ static Ref lower_triplet_margin(Builder *builder) {
 #define LOSS_BY(function, op, parameters, ...)                                                     \
     COMPOSITE_BY(function, op, parameters REDUCED, .dtypes = FLOATS, FUNCTIONAL(op), VARIES,       \
         __VA_ARGS__)
-#define PAIR_LOSS_BY(function, op, parameters, text)                                               \
-    LOSS_BY(function, op, PAIR parameters, .body = text, .variant = 2, .weight = 1)
-#define PAIR_LOSS(op, parameters, text) PAIR_LOSS_BY(lower_loss, op, parameters, text)
+#define PAIR_LOSS_BY(function, op, parameters, text, ...)                                          \
+    LOSS_BY(function, op, PAIR parameters, .body = text, .variant = 2, .weight = 1, __VA_ARGS__)
+#define PAIR_LOSS(...) PAIR_LOSS_BY(lower_loss, __VA_ARGS__)
 #define GAP "gap = abs(narrow(input - target));"
 #define WEIGHTED WHEN("weight") "narrow(loss) * weight" ALWAYS "loss"
 #define CLASSES                                                                                    \

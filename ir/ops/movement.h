@@ -3,6 +3,7 @@
 #pragma once
 
 #include "ir/build.h"
+#include "ir/dialect.h"
 
 // A row that moves the elements of its first tensor, whatever their dtype.
 #define MOVEMENT(op_name, parameters, ...)                                                         \

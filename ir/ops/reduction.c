@@ -59,14 +59,14 @@ static Ref lower_running_extreme(Builder *builder) {
         WHEN(":second") "mean(x)"                                                                  \
         ALWAYS "variance = m2(x) / maximum(count(x) - correction, 0);" text,                       \
         .dtypes = FLOATS, __VA_ARGS__)
-#define EXTREME(op)                                                                                \
+#define EXTREME(op, ...)                                                                           \
     REDUCTION(op, OVER_GIVEN_DIM, WHEN(":second") "arg" #op "(x)" ALWAYS "a" #op "(x)",            \
-        .dtypes = ALL_DTYPES, .results = 2, .weight = 3)
+        .dtypes = ALL_DTYPES, .results = 2, .weight = 3, __VA_ARGS__)
 // PyTorch keeps u8 for these two, as it did before it had bool.
-#define TRUTH(op, fold)                                                                            \
+#define TRUTH(op, fold, ...)                                                                       \
     REDUCTION(op, OVER_DIMS,                                                                       \
         "truth = " fold "(x != 0);" WHEN(":u8") "number(truth)" ALWAYS "truth",                    \
-        .dtypes = ALL_DTYPES, .variant = NO_EMPTY_DIMS, .weight = 2)
+        .dtypes = ALL_DTYPES, .variant = NO_EMPTY_DIMS, .weight = 2, __VA_ARGS__)
 // Some kernels keep the running total of a 16-bit tensor in 16 bits: prod and nansum on the CPU,
 // and the scans on CUDA. These clauses name `total`, with the error and overflow that this allows.
 #define ROUNDED_SUM(rewrite, fold)                                                                 \
@@ -82,9 +82,9 @@ static Ref lower_running_extreme(Builder *builder) {
 #define SCAN(op, text, ...)                                                                        \
     REDUCTION_BY(rowwise_map, op, "Tensor input, Dim dim" ANY_DTYPE, .body = text,                 \
         .dtypes = ALL_DTYPES, .variant = SUMS_IN_I64, VARIES, __VA_ARGS__)
-#define RUNNING(op, fold)                                                                          \
+#define RUNNING(op, fold, ...)                                                                     \
     REDUCTION_BY(lower_running_extreme, op, "Tensor input, Dim dim", .variant = (fold),            \
-        .dtypes = ALL_DTYPES, .results = 2, .weight = 1)
+        .dtypes = ALL_DTYPES, .results = 2, .weight = 1, __VA_ARGS__)
 
 static Op rows[] = {
     REDUCTION(sum, OVER_DIMS ANY_DTYPE, "sum(x)",
