@@ -115,8 +115,7 @@ void figures_add_reach(const Figures *figures, const GenOptions *allowed, json_t
         dtypes |= figures->reached[i];
         if (figures->reached[i])
             json_object_set_new(reached, op->name, dtype_names(figures->reached[i]));
-        else if ((!allowed->ops || allowed->ops[i]) &&
-                 gen_can_use(allowed, op))
+        else if ((!allowed->ops || allowed->ops[i]) && gen_can_use(allowed, op))
             json_array_append_new(ops, json_string(op->name));
     }
     for (int i = 0; i < TRAIT_COUNT; i++)

@@ -110,11 +110,11 @@ static bool needs_framework(const Graph *graph, int node) {
 }
 
 static bool is_spelled(const Draft *draft, int node) {
-    Phrase phrase;
+    Wording wording;
     Error reason;
     return draft->options.dialect == DIALECT_TORCH ||
            (!draft->graph->nodes[node].call.in_place &&
-            dialect_spell(draft->options.dialect, draft->graph, node, &phrase, &reason));
+            dialect_spell(draft->options.dialect, draft->graph, node, &wording, &reason));
 }
 
 static bool names_forbidden_dtype(const Draft *draft, const Call *call) {

@@ -47,7 +47,7 @@ static const char *find_oddity(const Graph *graph, const Node *node) {
     return is_empty ? "an empty tensor" : NULL;
 }
 
-bool dialect_spell(Dialect dialect, const Graph *graph, int index, Phrase *phrase, Error *error) {
+bool dialect_spell(Dialect dialect, const Graph *graph, int index, Wording *wording, Error *error) {
     const Node *node = &graph->nodes[index];
     const Op *op = node->call.op;
     const Spelling *spelling = spelling_in(dialect, op);
@@ -66,8 +66,8 @@ bool dialect_spell(Dialect dialect, const Graph *graph, int index, Phrase *phras
     clause = (Clause){clause.text + as_stored, clause.length - as_stored};
     size_t length = (size_t)clause.length;
     bool is_callee = strcspn(clause.text, " ([-{") >= length && memchr(clause.text, '.', length);
-    *phrase = (Phrase){clause, is_callee,
-                       .widens = !is_callee && !as_stored && op->family != FAMILY_MOVEMENT};
+    *wording = (Wording){clause, is_callee,
+                         .widens = !is_callee && !as_stored && op->family != FAMILY_MOVEMENT};
     return true;
 }
 
@@ -103,8 +103,8 @@ bool dialect_accepts(Dialect dialect, const Graph *graph, Error *error) {
         if (node->call.in_place && is_write_seen(graph, i))
             return error_set(error, "'%s_', which changes a tensor that is seen afterwards",
                              node->call.op->name);
-        Phrase phrase;
-        if (!node_is_input(node) && !dialect_spell(dialect, graph, i, &phrase, error))
+        Wording wording;
+        if (!node_is_input(node) && !dialect_spell(dialect, graph, i, &wording, error))
             return false;
     }
     return true;

@@ -36,8 +36,8 @@ typedef struct {
     Clause clause;
     bool is_callee;
     bool widens; // 16-bit floats to f32
-} Phrase;
+} Wording;
 // False, with the reason, if the call has no spelling.
-bool dialect_spell(Dialect dialect, const Graph *graph, int node, Phrase *phrase, Error *error);
+bool dialect_spell(Dialect dialect, const Graph *graph, int node, Wording *wording, Error *error);
 // For a finished graph.
 bool dialect_accepts(Dialect dialect, const Graph *graph, Error *error);

@@ -58,13 +58,13 @@ typedef struct {
     // All of the following is derived.
     DType dtype;
     DType working_dtype; // of a call: what its operands are converted to
-    Layout layout;     // within the buffer of `storage`
-    int storage;       // the node that made the buffer: itself, unless it is a view or in place
-    bool layout_known; // otherwise PyTorch may stride it differently from `layout`
-    bool doubtful;     // eager may reject it, for strides or values that are not known here
-    bool underivable;  // autograd fails for these arguments, though not for all of this op
-    Ref step;          // its value just after it ran; NO_REF for a scalar input
-    Ref first_step;    // its lowering made the steps from here to the next node's first_step
+    Layout layout;       // within the buffer of `storage`
+    int storage;         // the node that made the buffer: itself, unless it is a view or in place
+    bool layout_known;   // otherwise PyTorch may stride it differently from `layout`
+    bool doubtful;       // eager may reject it, for strides or values that are not known here
+    bool underivable;    // autograd fails for these arguments, though not for all of this op
+    Ref step;            // its value just after it ran; NO_REF for a scalar input
+    Ref first_step;      // its lowering made the steps from here to the next node's first_step
 
     // For an input with its own buffer: where that lies in an input set, and the values that the
     // graph's ops accept in it (indices, divisors).

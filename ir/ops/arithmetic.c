@@ -133,13 +133,28 @@ static Op rows[] = {
         WHEN(":bool") "input | (alpha & other)"
         WHEN("alpha=1") "input + other"
         ALWAYS "input + narrow(alpha * other)",
-        PROMOTES(ALL_DTYPES), IN_PLACE, .weight = 10),
+        PROMOTES(ALL_DTYPES), IN_PLACE, .weight = 10,
+        JAX(WHEN("alpha=1") "jnp.add"
+            WHEN(":whole other:number") LEFT_OUT
+            ALWAYS "input + alpha * other"),
+        TF(WHEN("alpha=1") "tf.add"
+           ALWAYS "input + alpha * other", .without = BOOLS)),
     POINTWISE(sub, BINARY ALPHA, DIFFERENCE("input", "other"),
-        PROMOTES(NUMBERS), .variant = NO_BOOL_OPERAND, IN_PLACE, .weight = 8),
+        PROMOTES(NUMBERS), .variant = NO_BOOL_OPERAND, IN_PLACE, .weight = 8,
+        JAX(WHEN("alpha=1") "jnp.subtract"
+            WHEN(":whole other:number") LEFT_OUT
+            ALWAYS "input - alpha * other"),
+        TF(WHEN("alpha=1") "tf.subtract"
+           ALWAYS "input - alpha * other")),
     POINTWISE(rsub, BINARY ALPHA, DIFFERENCE("other", "input"),
-        PROMOTES(NUMBERS), .variant = NO_BOOL_OPERAND, .weight = 2),
+        PROMOTES(NUMBERS), .variant = NO_BOOL_OPERAND, .weight = 2,
+        JAX(WHEN("alpha=1") AS_STORED "other - input"
+            ALWAYS "other - alpha * input"),
+        TF(WHEN("alpha=1") AS_STORED "other - input"
+           ALWAYS "other - alpha * input")),
     POINTWISE(mul, BINARY, WIDE_FACTOR WHEN(":bool") "input & other" ALWAYS "input * other",
-        PROMOTES(ALL_DTYPES), .variant = EXACT_NUMBERS, IN_PLACE, .weight = 10),
+        PROMOTES(ALL_DTYPES), .variant = EXACT_NUMBERS, IN_PLACE, .weight = 10,
+        JAX("jnp.multiply"), TF("tf.multiply", .without = BOOLS)),
     POINTWISE_BY(lower_div, div, BINARY ", Word{trunc, floor}? rounding_mode=None",
         .body = WIDE_FACTOR
                 WHEN("rounding_mode=trunc :whole") "input / other"
@@ -147,52 +162,79 @@ static Op rows[] = {
                 WHEN("!rounding_mode") "q"
                 WHEN("rounding_mode=trunc") "trunc(narrow(q))"
                 FLOOR_QUOTIENT,
-        PROMOTES(ALL_DTYPES), .variant = DIVIDES | EXACT_NUMBERS, IN_PLACE, .weight = 8),
+        PROMOTES(ALL_DTYPES), .variant = DIVIDES | EXACT_NUMBERS, IN_PLACE, .weight = 8,
+        JAX(WHEN("!rounding_mode") "jnp.divide"
+            WHEN("rounding_mode=trunc :whole") "_quotient(input, other)"
+            WHEN("rounding_mode=trunc") "jnp.trunc(input / other)"
+            WHEN(":whole") "jnp.floor_divide"),
+        TF(WHEN("!rounding_mode") "tf.divide"
+           WHEN("rounding_mode=trunc :whole") "tf.truncatediv"
+           WHEN(":whole") "tf.math.floordiv")),
     POINTWISE(floor_divide, BINARY, WIDE_FACTOR FLOOR_QUOTIENT,
         PROMOTES(NUMBERS), .variant = DIVIDES | EXACT_NUMBERS, IN_PLACE, .no_gradient = true,
-        .weight = 3),
+        .weight = 3,
+        JAX("jnp.floor_divide", .without = FLOATS), TF("tf.math.floordiv", .without = FLOATS)),
     POINTWISE(remainder, BINARY, ROUNDS_DOWN "where(down, m + other, m)",
-        PROMOTES(NUMBERS), .variant = DIVIDES, IN_PLACE, .weight = 3),
+        PROMOTES(NUMBERS), .variant = DIVIDES, IN_PLACE, .weight = 3,
+        JAX("jnp.remainder"), TF("tf.math.floormod")),
     POINTWISE(fmod, BINARY, "fmod(input, other)",
-        PROMOTES(NUMBERS), .variant = DIVIDES, IN_PLACE, .weight = 2),
+        PROMOTES(NUMBERS), .variant = DIVIDES, IN_PLACE, .weight = 2,
+        JAX("jnp.fmod"), TF("tf.truncatemod", .without = SHORT_INTEGERS | HALVES)),
 
     POINTWISE_BY(lower_pow, pow, "Tensor input, " EXPONENT, .body = POWER,
         PROMOTES(NUMBERS), .variant = CHECKED_OPERANDS | NO_BOOL_OPERAND, IN_PLACE, VARIES,
-        .weight = 4),
+        .weight = 4,
+        JAX(WHEN("exponent:number") "input ** exponent"
+            ALWAYS "jnp.power"),
+        TF("tf.pow", .without = SHORT_INTEGERS)),
     POINTWISE_BY(lower_float_power, float_power, "Tensor input, " EXPONENT, .body = POWER,
         PROMOTES(ALL_DTYPES), .weight = 1),
     // base ** input. It is a row of its own because an op's first argument is a tensor.
     POINTWISE(rpow, "Tensor input, Number{2, 10, 0.5, 1, 0, -1, 10000.0} base",
         WHEN("base=2") OR_ELSE("pow(base, input)", "exp2(input)") ALWAYS "pow(base, input)",
-        .dtypes = FLOATS, .torch = "torch.pow({1}, {0})", VARIES, .weight = 1),
+        .dtypes = FLOATS, .torch = "torch.pow({1}, {0})", VARIES, .weight = 1,
+        JAX("jnp.power(base, input)"), TF("tf.pow(tf.constant(base, input.dtype), input)")),
 
     POINTWISE(addcmul, "Tensor input, Tensor tensor1, Tensor tensor2" VALUE,
         "input + " OR_ELSE("value * tensor1 * tensor2", "value * (tensor1 * tensor2)"),
-        PROMOTES(NUMBERS), .variant = EXACT_NUMBERS, IN_PLACE, .weight = 2),
+        PROMOTES(NUMBERS), .variant = EXACT_NUMBERS, IN_PLACE, .weight = 2,
+        JAX("input + value * tensor1 * tensor2"), TF("input + value * tensor1 * tensor2")),
     POINTWISE(addcdiv, "Tensor input, Tensor tensor1, Tensor tensor2" VALUE,
         "input + " OR_ELSE("value * tensor1 / tensor2", "value * (tensor1 / tensor2)"),
-        .dtypes = FLOATS, .variant = EXACT_NUMBERS, IN_PLACE, .weight = 2),
+        .dtypes = FLOATS, .variant = EXACT_NUMBERS, IN_PLACE, .weight = 2,
+        JAX("input + value * tensor1 / tensor2"), TF("input + value * tensor1 / tensor2")),
     POINTWISE(lerp, "Tensor input, Tensor end, Operand{0, 1, 0.5, 0.25, 0.9, -1, 2} weight",
         "d = end - input;"
         "where(abs(weight) < 0.5, input + weight * d, "
             OR_ELSE("end - d * (1 - weight)", "end + (weight - 1) * d") ")",
-        .dtypes = FLOATS, .variant = CHECKED_OPERANDS, IN_PLACE, .weight = 2),
+        .dtypes = FLOATS, .variant = CHECKED_OPERANDS, IN_PLACE, .weight = 2,
+        JAX("_lerp(input, end, weight)"), TF("_lerp(input, end, weight)")),
 
-    POINTWISE(maximum, TWO_TENSORS, "maximum(input, other)", PROMOTES(ALL_DTYPES), .weight = 4),
-    POINTWISE(minimum, TWO_TENSORS, "minimum(input, other)", PROMOTES(ALL_DTYPES), .weight = 4),
-    POINTWISE(fmax, TWO_TENSORS, SKIP_NAN("maximum"), PROMOTES(ALL_DTYPES), .weight = 1),
-    POINTWISE(fmin, TWO_TENSORS, SKIP_NAN("minimum"), PROMOTES(ALL_DTYPES), .weight = 1),
+    POINTWISE(maximum, TWO_TENSORS, "maximum(input, other)", PROMOTES(ALL_DTYPES), .weight = 4,
+        JAX("jnp.maximum"), TF("tf.maximum", .without = BOOLS)),
+    POINTWISE(minimum, TWO_TENSORS, "minimum(input, other)", PROMOTES(ALL_DTYPES), .weight = 4,
+        JAX("jnp.minimum"), TF("tf.minimum", .without = BOOLS)),
+    POINTWISE(fmax, TWO_TENSORS, SKIP_NAN("maximum"), PROMOTES(ALL_DTYPES), .weight = 1,
+        JAX("jnp.fmax")),
+    POINTWISE(fmin, TWO_TENSORS, SKIP_NAN("minimum"), PROMOTES(ALL_DTYPES), .weight = 1,
+        JAX("jnp.fmin")),
     POINTWISE_BY(lower_clamp, clamp,
         "Tensor input, Operand{0, 1e-6, -1, 1, 0.5, -0.0, 1e-12, -inf}? min=None, "
         "Operand{1, 0, 6, -1, 0.5, 100, inf}? max=None",
         .body = WHEN("!max") "maximum(input, min)"
                 WHEN("!min") "minimum(input, max)"
                 ALWAYS "minimum(maximum(input, min), max)",
-        PROMOTES(NUMBERS), .variant = CHECKED_OPERANDS, .fit = fit_clamp, IN_PLACE, .weight = 6),
+        PROMOTES(NUMBERS), .variant = CHECKED_OPERANDS, .fit = fit_clamp, IN_PLACE, .weight = 6,
+        JAX(AS_STORED "jnp.clip(input, min, max)"),
+        TF(WHEN("!max") AS_STORED "tf.maximum(input, min)"
+           WHEN("!min") AS_STORED "tf.minimum(input, max)"
+           ALWAYS AS_STORED "tf.minimum(tf.maximum(input, min), max)")),
     POINTWISE(clamp_min, "Tensor input, Operand{0, 1e-6, -1, 1, 0.5} min", "maximum(input, min)",
-        PROMOTES(NUMBERS), .variant = CHECKED_OPERANDS, IN_PLACE, .weight = 2),
+        PROMOTES(NUMBERS), .variant = CHECKED_OPERANDS, IN_PLACE, .weight = 2,
+        JAX("jnp.maximum"), TF("tf.maximum")),
     POINTWISE(clamp_max, "Tensor input, Operand{0, 1, -1, 6, 0.5} max", "minimum(input, max)",
-        PROMOTES(NUMBERS), .variant = CHECKED_OPERANDS, IN_PLACE, .weight = 1),
+        PROMOTES(NUMBERS), .variant = CHECKED_OPERANDS, IN_PLACE, .weight = 1,
+        JAX("jnp.minimum"), TF("tf.minimum")),
     POINTWISE_BY(lower_nan_to_num, nan_to_num,
         "Tensor input, Number{0.0, 1, -1, inf} nan=0.0, Number{0, 1, 1000.0}? posinf=None, "
         "Number{0, -1, -1000.0}? neginf=None",
@@ -200,7 +242,9 @@ static Op rows[] = {
                 WHEN("!neginf") "neginf = -largest;"
                 ALWAYS "where(isnan(input), nan,"
                        "where(input == inf, posinf, where(input == -inf, neginf, input)))",
-        .dtypes = ALL_DTYPES, IN_PLACE, .weight = 2),
+        .dtypes = ALL_DTYPES, IN_PLACE, .weight = 2,
+        JAX(WHEN("!nan=inf !nan=-inf") AS_STORED "jnp.nan_to_num(input, nan=nan, posinf=posinf, "
+                "neginf=neginf)", .without = WHOLES)),
     POINTWISE(heaviside, "Tensor input, Tensor values",
         "where(input == 0, values, number(input > 0))",
         .dtypes = ALL_DTYPES, IN_PLACE, .no_gradient = true, .weight = 1),

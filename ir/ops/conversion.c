@@ -27,9 +27,11 @@ static Ref lower_copy(Builder *builder) {
 
 static Op rows[] = {
     POINTWISE_BY(lower_to, to, UNARY ", DType dtype",
-        .dtypes = ALL_DTYPES, .torch = ".to", .weight = 8),
+        .dtypes = ALL_DTYPES, .torch = ".to", .weight = 8,
+        JAX(AS_STORED "input.astype(result_dtype)"), TF(AS_STORED "tf.cast(input, result_dtype)")),
     POINTWISE_BY(lower_type_as, type_as, "Tensor input, Tensor{constant} other",
-        .dtypes = ALL_DTYPES, .promotion = PROMOTE_FIRST, .torch = ".type_as", .weight = 1),
+        .dtypes = ALL_DTYPES, .promotion = PROMOTE_FIRST, .torch = ".type_as", .weight = 1,
+        JAX(AS_STORED "input.astype(result_dtype)"), TF(AS_STORED "tf.cast(input, result_dtype)")),
     POINTWISE_BY(lower_copy, copy, "Tensor[...] input, Tensor[~...] src", WRITES, .weight = 4),
     POINTWISE(fill, UNARY ", Number{0, 1, -1, 7, 0.5, -0.0, inf, nan} value", "value",
         WRITES, .weight = 3),

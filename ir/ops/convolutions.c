@@ -189,22 +189,39 @@ static void fit_transposed(Fitting *fitting) {
     {                                                                                              \
         "conv" #n "d", SHARED(n, pattern) "Ints" #n " dilation=1, Int groups=1", FIELDS(n),        \
             .lower = lower_convolution, .fit = fit_convolution, .torch = "F.conv" #n "d",          \
-            .weight = (op_weight), __VA_ARGS__}
+            .weight = (op_weight), __VA_ARGS__                                                     \
+    }
 #define TRANSPOSED(n, pattern, op_weight, ...)                                                     \
     {                                                                                              \
         "conv_transpose" #n "d",                                                                   \
             SHARED(n, pattern) "Ints" #n " output_padding=0, Int groups=1, Ints" #n " dilation=1", \
             FIELDS(n), .lower = lower_transposed, .fit = fit_transposed,                           \
-                       .torch = "F.conv_transpose" #n "d", .weight = (op_weight), __VA_ARGS__}
+                       .torch = "F.conv_transpose" #n "d", .weight = (op_weight), __VA_ARGS__      \
+    }
 
 // clang-format off
 static Op rows[] = {
-    CONVOLUTION(1, "N, C, W", 3),
-    CONVOLUTION(2, "N, C, H, W", 8),
-    CONVOLUTION(3, "N, C, D, H, W", 1),
-    TRANSPOSED(1, "N, C, W", 1),
-    TRANSPOSED(2, "N, C, H, W", 2),
-    TRANSPOSED(3, "N, C, D, H, W", 1),
+    CONVOLUTION(1, "N, C, W", 3,
+        JAX(AS_STORED "_conv(input, weight, bias, stride, padding, dilation, groups)"),
+        TF(AS_STORED "_conv(input, weight, bias, stride, padding, dilation, groups)")),
+    CONVOLUTION(2, "N, C, H, W", 8,
+        JAX(AS_STORED "_conv(input, weight, bias, stride, padding, dilation, groups)"),
+        TF(AS_STORED "_conv(input, weight, bias, stride, padding, dilation, groups)")),
+    CONVOLUTION(3, "N, C, D, H, W", 1,
+        JAX(AS_STORED "_conv(input, weight, bias, stride, padding, dilation, groups)"),
+        TF(WHEN("dilation=1 groups=1") AS_STORED "_conv(input, weight, bias, stride, padding, "
+               "dilation, groups)")),
+    TRANSPOSED(1, "N, C, W", 1,
+        JAX(AS_STORED "_conv_transpose(input, weight, bias, stride, padding, dilation, groups, "
+                "result_shape)")),
+    TRANSPOSED(2, "N, C, H, W", 2,
+        JAX(AS_STORED "_conv_transpose(input, weight, bias, stride, padding, dilation, groups, "
+                "result_shape)"),
+        TF(WHEN("dilation=1 groups=1") AS_STORED "_conv_transpose(input, weight, bias, stride, "
+               "padding, result_shape)")),
+    TRANSPOSED(3, "N, C, D, H, W", 1,
+        JAX(AS_STORED "_conv_transpose(input, weight, bias, stride, padding, dilation, groups, "
+                "result_shape)")),
 };
 // clang-format on
 

@@ -104,8 +104,20 @@ static Ref lower_triplet_margin(Builder *builder) {
     "Int{0, 1, -1} ignore_index=-100"
 
 static Op rows[] = {
-    PAIR_LOSS(mse_loss, "", "square(narrow(input - target))"),
-    PAIR_LOSS(l1_loss, "", "abs(input - target)"),
+    PAIR_LOSS(mse_loss, "", "square(narrow(input - target))",
+        JAX(WHEN("reduction=none") "jnp.square(input - target)"
+            WHEN("reduction=sum") "jnp.sum(jnp.square(input - target))"
+            ALWAYS "jnp.mean(jnp.square(input - target))"),
+        TF(WHEN("reduction=none") "tf.square(input - target)"
+           WHEN("reduction=sum") "tf.reduce_sum(tf.square(input - target))"
+           ALWAYS "tf.reduce_mean(tf.square(input - target))")),
+    PAIR_LOSS(l1_loss, "", "abs(input - target)",
+        JAX(WHEN("reduction=none") "jnp.abs(input - target)"
+            WHEN("reduction=sum") "jnp.sum(jnp.abs(input - target))"
+            ALWAYS "jnp.mean(jnp.abs(input - target))"),
+        TF(WHEN("reduction=none") "tf.abs(input - target)"
+           WHEN("reduction=sum") "tf.reduce_sum(tf.abs(input - target))"
+           ALWAYS "tf.reduce_mean(tf.abs(input - target))")),
     PAIR_LOSS_BY(lower_smooth_l1, smooth_l1_loss, ", Number{0.5, 0.0, 2.0} beta=1.0",
         GAP "where(gap < beta, narrow(narrow(0.5 * gap) * gap) / beta, gap - narrow(0.5 * beta))"),
     PAIR_LOSS_BY(lower_huber, huber_loss, ", Number{0.5, 2.0, 0.1} delta=1.0",

@@ -142,13 +142,17 @@ static Ref lower_isin(Builder *builder) {
 static Op rows[] = {
     REDUCTION_BY(lower_sort, sort, SORTS,
         .torch = "torch.sort({0}, dim={1}, descending={2}, stable={3})",
-        .dtypes = ALL_DTYPES, .results = 2, .weight = 3),
+        .dtypes = ALL_DTYPES, .results = 2, .weight = 3,
+        JAX(WHEN(":second") AS_STORED "jnp.argsort(input, dim, descending=descending)"
+            WHEN("!stable=1") AS_STORED "jnp.sort(input, dim, descending=descending)")),
     REDUCTION_BY(lower_sort, argsort, SORTS,
         .torch = "torch.argsort({0}, dim={1}, descending={2}, stable={3})",
-        .dtypes = ALL_DTYPES, .weight = 1),
+        .dtypes = ALL_DTYPES, .weight = 1,
+        JAX(AS_STORED "jnp.argsort(input, dim, descending=descending)")),
     REDUCTION_BY(lower_topk, topk,
         "Tensor input, Int{1, 2, 3, 0, 8, 1000} k, Dim dim=-1, Bool largest=True",
-        .fit = fit_k, .dtypes = NUMBERS, .results = 2, .weight = 2),
+        .fit = fit_k, .dtypes = NUMBERS, .results = 2, .weight = 2,
+        JAX(WHEN("largest=1") AS_STORED "_top_k(input, k, dim)[pick]")),
     REDUCTION_BY(lower_kthvalue, kthvalue,
         "Tensor input, Int{1, 2, 3, 1000} k, Dim dim=-1, Bool keepdim=False",
         .fit = fit_k, .dtypes = NUMBERS, .results = 2, .weight = 1),
@@ -159,11 +163,14 @@ static Op rows[] = {
         SEARCH, .dtypes = NUMBERS, .weight = 2),
     REDUCTION_BY(lower_bucketize, bucketize,
         "Tensor[...] input, Tensor[n] boundaries" SEARCH_OPTIONS,
-        SEARCH, .dtypes = NUMBERS, .weight = 2),
+        SEARCH, .dtypes = NUMBERS, .weight = 2,
+        JAX(WHEN("right=0 :whole") "jnp.searchsorted(boundaries, input).astype(result_dtype)",
+            .without = FLOATS)),
     REDUCTION_BY(lower_isin, isin,
         "Tensor[...] elements, Tensor[n] test_elements, Bool invert=False",
         .body = "found = sum(values == tests);" WHEN("invert=1") "!found" ALWAYS "found",
-        .dtypes = NUMBERS, .weight = 1),
+        .dtypes = NUMBERS, .weight = 1,
+        JAX(AS_STORED "jnp.isin(elements, test_elements, invert=invert)")),
 };
 // clang-format on
 

@@ -317,29 +317,53 @@ static void fit_cross(Fitting *fitting) {
 // clang-format off
 static Op rows[] = {
     {"matmul", "Tensor[..., K] input, Tensor other", PRODUCT, .dtypes = FLOATS,
-        .lower = lower_product, .fit = fit_matmul, .odd_layout = true, .weight = 7},
+        .lower = lower_product, .fit = fit_matmul, .odd_layout = true, .weight = 7,
+        JAX("jnp.matmul"), TF(AS_STORED "_matmul(input, other)")},
     {"mm", "Tensor[M, K] input, Tensor[K, N] mat2", PRODUCT, .dtypes = NUMBERS,
-        .lower = lower_product, .variant = RANKS(2, 2), .weight = 4},
+        .lower = lower_product, .variant = RANKS(2, 2), .weight = 4,
+        JAX("jnp.matmul"), TF("tf.matmul", .without = SHORT_INTEGERS)},
     {"bmm", "Tensor[B, M, K] input, Tensor[B, K, N] mat2", PRODUCT, .dtypes = NUMBERS,
-        .lower = lower_product, .variant = RANKS(3, 3), .weight = 4},
+        .lower = lower_product, .variant = RANKS(3, 3), .weight = 4,
+        JAX("jnp.matmul"), TF("tf.matmul", .without = SHORT_INTEGERS)},
     {"mv", "Tensor[M, K] input, Tensor[K] vec", OTHER_PRODUCT, .dtypes = FLOATS,
-        .lower = lower_product, .variant = RANKS(2, 1), .weight = 2},
+        .lower = lower_product, .variant = RANKS(2, 1), .weight = 2,
+        JAX("jnp.matmul"), TF("tf.linalg.matvec")},
     {"dot", "Tensor[K] input, Tensor[K] tensor", OTHER_PRODUCT, .dtypes = NUMBERS,
-        .lower = lower_product, .variant = RANKS(1, 1), .weight = 1},
+        .lower = lower_product, .variant = RANKS(1, 1), .weight = 1,
+        JAX("jnp.dot"), TF(AS_STORED "_matmul(input, tensor)", .without = SHORT_INTEGERS)},
     {"linear", "Tensor[..., K] input, Tensor[N, K] weight, Tensor[N]? bias=None", PRODUCT, .dtypes = FLOATS,
-        .lower = lower_linear, .torch = "F.linear", .weight = 7},
+        .lower = lower_linear, .torch = "F.linear", .weight = 7,
+        JAX(WHEN("bias") AS_STORED "input @ weight.T + bias"
+            ALWAYS AS_STORED "input @ weight.T"),
+        TF(WHEN("bias") AS_STORED "_matmul(input, tf.transpose(weight)) + bias"
+           ALWAYS AS_STORED "_matmul(input, tf.transpose(weight))")},
     {"addmm", "Tensor[~M, N] input, Tensor[M, K] mat1, Tensor[K, N] mat2, " SCALES, PRODUCT, .dtypes = FLOATS,
-        .lower = lower_add_product, .variant = RANKS(2, 2), .has_in_place = true, .weight = 6},
+        .lower = lower_add_product, .variant = RANKS(2, 2), .has_in_place = true, .weight = 6,
+        JAX(WHEN("beta=1 alpha=1") AS_STORED "input + mat1 @ mat2"
+            WHEN("beta=0") "alpha * (mat1 @ mat2)"
+            ALWAYS "beta * input + alpha * (mat1 @ mat2)"),
+        TF(WHEN("beta=1 alpha=1") AS_STORED "input + mat1 @ mat2"
+           WHEN("beta=0") "alpha * (mat1 @ mat2)"
+           ALWAYS "beta * input + alpha * (mat1 @ mat2)")},
     {"baddbmm", "Tensor[~B, M, N] input, Tensor[B, M, K] batch1, Tensor[B, K, N] batch2, " SCALES, PRODUCT, .dtypes = FLOATS,
-        .lower = lower_add_product, .variant = RANKS(3, 3), .has_in_place = true, .weight = 4},
+        .lower = lower_add_product, .variant = RANKS(3, 3), .has_in_place = true, .weight = 4,
+        JAX(WHEN("beta=1 alpha=1") AS_STORED "input + batch1 @ batch2"
+            WHEN("beta=0") "alpha * (batch1 @ batch2)"
+            ALWAYS "beta * input + alpha * (batch1 @ batch2)"),
+        TF(WHEN("beta=1 alpha=1") AS_STORED "input + batch1 @ batch2"
+           WHEN("beta=0") "alpha * (batch1 @ batch2)"
+           ALWAYS "beta * input + alpha * (batch1 @ batch2)")},
     {"addmv", "Tensor[~M] input, Tensor[M, K] mat, Tensor[K] vec, " SCALES, OTHER_PRODUCT, .dtypes = FLOATS,
         .lower = lower_add_product, .variant = RANKS(2, 1), .has_in_place = true, .weight = 2},
     {"addr", "Tensor[~M, N] input, Tensor[M] vec1, Tensor[N] vec2, " SCALES, OTHER_PRODUCT, .dtypes = FLOATS,
         .lower = lower_addr, .has_in_place = true, .weight = 1},
     {"tensordot", "Tensor a, Tensor b, Int dims=2", OTHER_PRODUCT, .dtypes = FLOATS,
-        .lower = lower_tensordot, .fit = fit_tensordot, .weight = 1},
-    {"outer", "Tensor[M] input, Tensor[N] vec2", OUTER_PRODUCT, .lower = lower_outer, .weight = 2},
-    {"kron", "Tensor[..., N] input, Tensor other", OUTER_PRODUCT, .lower = lower_kron, .fit = fit_kron, .weight = 1},
+        .lower = lower_tensordot, .fit = fit_tensordot, .weight = 1,
+        JAX(AS_STORED "jnp.tensordot(a, b, dims)")},
+    {"outer", "Tensor[M] input, Tensor[N] vec2", OUTER_PRODUCT, .lower = lower_outer, .weight = 2,
+        JAX("jnp.outer"), TF(AS_STORED "input[:, None] * vec2", .without = BOOLS)},
+    {"kron", "Tensor[..., N] input, Tensor other", OUTER_PRODUCT, .lower = lower_kron, .fit = fit_kron, .weight = 1,
+        JAX("jnp.kron")},
     {"cross", "Tensor[..., 3] input, Tensor other, Dim dim=-1", OTHER_PRODUCT, .dtypes = NUMBERS,
         .lower = lower_cross, .fit = fit_cross, .torch = "torch.linalg.cross", .weight = 1},
 };

@@ -47,7 +47,8 @@ static Ref lower_frexp(Builder *builder) {
         .no_gradient = true)
 
 static Op rows[] = {
-    OPAQUE(lgamma, UNARY, TO_FLOAT, IN_PLACE),
+    OPAQUE(lgamma, UNARY, TO_FLOAT, IN_PLACE,
+        JAX("lax.lgamma(input)"), TF("tf.math.lgamma(input)")),
     OPAQUE(digamma, UNARY, TO_FLOAT, IN_PLACE),
     OPAQUE_BY(lower_polygamma, polygamma, UNARY ", Int{0, 1, 2, 3} n", TO_FLOAT,
         .torch = "torch.polygamma({1}, {0})"),
@@ -58,15 +59,17 @@ static Op rows[] = {
     OPAQUE_BY(lower_zeta, zeta, "Tensor{positive} input, Tensor{positive} other", NO_HALVES,
         SPECIAL(zeta), .no_gradient = true),
 
-    OPAQUE(erfinv, UNARY, TO_FLOAT, IN_PLACE, VARIES),
+    OPAQUE(erfinv, UNARY, TO_FLOAT, IN_PLACE, VARIES, JAX("lax.erf_inv(input)")),
     OPAQUE(erfcx, UNARY, NO_HALVES, SPECIAL(erfcx)),
     OPAQUE(ndtri, UNARY, NO_HALVES, SPECIAL(ndtri)),
     OPAQUE(log_ndtr, UNARY, NO_HALVES, SPECIAL(log_ndtr)),
 
     OPAQUE(i0, UNARY, TO_FLOAT, IN_PLACE),
-    OPAQUE(i0e, UNARY, TO_FLOAT, SPECIAL(i0e)),
+    OPAQUE(i0e, UNARY, TO_FLOAT, SPECIAL(i0e),
+        JAX("lax.bessel_i0e(input)"), TF("tf.math.bessel_i0e(input)")),
     OPAQUE(i1, UNARY, NO_HALVES, SPECIAL(i1)),
-    OPAQUE(i1e, UNARY, NO_HALVES, SPECIAL(i1e)),
+    OPAQUE(i1e, UNARY, NO_HALVES, SPECIAL(i1e),
+        JAX("lax.bessel_i1e(input)"), TF("tf.math.bessel_i1e(input)")),
     BESSEL(airy_ai),
     BESSEL(bessel_j0),
     BESSEL(bessel_j1),
