@@ -18,6 +18,14 @@ void db_close(Db *db);
 // Reads every page. Linear in the file's size, so it is for the start of a campaign or a merge.
 bool db_verify(Db *db, Error *error);
 
+// How long a call waits for another program's lock, in seconds. It starts as db_usual_wait, which
+// is $UNFUSE_DB_WAIT or 15.
+void db_set_wait(Db *db, double seconds);
+double db_usual_wait(void);
+// Whether SQLite's last failure was such a lock, so that the same call may work later. It is
+// forgotten when the next transaction begins.
+bool db_met_lock(const Db *db);
+
 // Makes several writes one transaction. db_finish commits if `ok`, otherwise it rolls back, and
 // tells whether all went well.
 bool db_begin(Db *db, Error *error);

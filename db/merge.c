@@ -63,8 +63,10 @@ static bool copy_all(Db *db, Db *source, Error *error) {
     for (int i = 0; i < COUNT_OF(COPIES); i++)
         if (!copy_rows(db, source, &COPIES[i], error))
             return false;
-    json_auto_t *touched = sql_rows(
-        source, "SELECT finding FROM repros UNION SELECT grouping FROM repros", NULL, error);
+    json_auto_t *touched = sql_rows(source,
+                                    "SELECT finding FROM repros UNION SELECT grouping FROM repros"
+                                    " UNION SELECT finding FROM hits",
+                                    NULL, error);
     size_t i;
     json_t *row;
     json_array_foreach (touched, i, row) {

@@ -61,13 +61,17 @@ static bool check_file(const char *path, DbMode mode, Error *error) {
                      errno == ENOENT ? "does not exist" : "is read-only");
 }
 
-static int wait_milliseconds(void) {
+double db_usual_wait(void) {
     const char *text = getenv("UNFUSE_DB_WAIT");
     char *end = NULL;
     double seconds = text ? strtod(text, &end) : 0;
     if (end == text || !(seconds >= 0))
         seconds = DEFAULT_WAIT_SECONDS;
-    return (int)(1000 * fmin(seconds, MAX_WAIT_SECONDS));
+    return fmin(seconds, MAX_WAIT_SECONDS);
+}
+
+void db_set_wait(Db *db, double seconds) {
+    sqlite3_busy_timeout(db->connection, (int)(1000 * seconds));
 }
 
 static bool connect_to_file(Db *db, DbMode mode, Error *error) {
@@ -80,7 +84,7 @@ static bool connect_to_file(Db *db, DbMode mode, Error *error) {
     sqlite3_free(name);
     if (status != SQLITE_OK)
         return sql_fail(db, error);
-    sqlite3_busy_timeout(db->connection, wait_milliseconds());
+    db_set_wait(db, db_usual_wait());
     sqlite3_db_config(db->connection, SQLITE_DBCONFIG_TRUSTED_SCHEMA, 0, NULL);
     return true;
 }

@@ -8,6 +8,7 @@ bool sql_fail(Db *db, Error *error) {
     int code = sqlite3_extended_errcode(db->connection);
     int cause = sqlite3_system_errno(db->connection);
     const char *path = db->path;
+    db->met_lock = (code & 0xff) == SQLITE_BUSY;
     if (code == SQLITE_READONLY_ROLLBACK)
         return error_set(error,
                          "%s has an interrupted write, which cannot be undone where it is "
@@ -43,6 +44,8 @@ bool sql_fail(Db *db, Error *error) {
         return error_set(error, "%s: %s", path, sqlite3_errmsg(db->connection));
     }
 }
+
+bool db_met_lock(const Db *db) { return db->met_lock; }
 
 sqlite3_stmt *sql_prepare(Db *db, const char *sql, Error *error) {
     sqlite3_stmt *statement = NULL;
@@ -144,6 +147,7 @@ json_t *sql_row(Db *db, const char *sql, json_t *parameters, Error *error) {
 
 // A plain BEGIN takes the write lock late, and then fails at once rather than waiting for it.
 bool db_begin(Db *db, Error *error) {
+    db->met_lock = false;
     if (db->depth == 0 && !sql_script(db, "BEGIN IMMEDIATE", error))
         return false;
     db->depth++;

@@ -14,6 +14,7 @@ struct Db {
     sqlite3 *connection;
     char *path;
     int depth; // of transactions
+    bool met_lock;
 };
 
 typedef struct {

@@ -84,15 +84,13 @@ static bool keep_schedule(Supervisor *supervisor, Schedule *due, Error *error) {
     }
     if (now >= due->sample) {
         due->sample = now + clamp(now / 10, 2, 60);
-        json_auto_t *figures = status_figures(supervisor, false);
-        if (!db_add_sample(supervisor->db, supervisor->campaign, figures, false, error))
-            return false;
+        json_array_append_new(supervisor->unsaved.samples, status_figures(supervisor, false));
     }
     if (now < due->flush)
         return true;
     due->flush = now + FLUSH_SECONDS;
     trim_logs(supervisor);
-    return ledger_flush(supervisor, error);
+    return store_flush(supervisor, error);
 }
 
 static bool is_over(const Supervisor *supervisor) {
@@ -129,7 +127,7 @@ static bool supervise(Supervisor *supervisor, int signals, Error *error) {
 }
 
 // Even after an error, what the jobs had reported is stored if that can be done.
-static bool end_jobs(Supervisor *supervisor, bool ok, Error *error) {
+static bool end_jobs(Supervisor *supervisor, int signals, bool ok, Error *error) {
     Error later;
     for (int i = 0; i < supervisor->options->jobs; i++) {
         Process *process = &supervisor->processes[i];
@@ -142,14 +140,11 @@ static bool end_jobs(Supervisor *supervisor, bool ok, Error *error) {
         close(process->log);
     }
     status_clear(supervisor);
-    return (!supervisor->ready || ledger_flush(supervisor, ok ? error : &later)) && ok;
+    return (!supervisor->ready || store_finish(supervisor, signals, ok ? error : &later)) && ok;
 }
 
-static json_t *summarize(Supervisor *supervisor, Error *error) {
+static json_t *summarize(const Supervisor *supervisor) {
     json_auto_t *figures = status_figures(supervisor, true);
-    if (supervisor->ready &&
-        !db_add_sample(supervisor->db, supervisor->campaign, figures, true, error))
-        return NULL;
     char seed[24];
     snprintf(seed, sizeof seed, "%" PRIu64, supervisor->options->seed);
     const json_t *ready = supervisor->ready;
@@ -189,7 +184,7 @@ static json_t *run(Supervisor *supervisor, Error *error) {
         return NULL;
     int signals = block_signals(&supervisor->caller_mask);
     bool ok = process_start(supervisor, 0, error) && supervise(supervisor, signals, error);
-    json_t *summary = end_jobs(supervisor, ok, error) ? summarize(supervisor, error) : NULL;
+    json_t *summary = end_jobs(supervisor, signals, ok, error) ? summarize(supervisor) : NULL;
     restore_signals(signals, &supervisor->caller_mask);
     if (supervisor->db)
         db_close(supervisor->db);
@@ -205,17 +200,15 @@ json_t *campaign_run(const CampaignOptions *options, Error *error) {
         return NULL;
     }
     json_auto_t *findings = json_object(), *new_findings = json_array();
-    json_auto_t *hits = json_object(), *corpus = json_object(), *backlog = json_object();
     Supervisor supervisor = {options,
                              shared,
                              .bulletin = bulletin,
                              .findings = findings,
                              .new_findings = new_findings,
-                             .hits = hits,
-                             .corpus = corpus,
-                             .backlog = backlog};
+                             .unsaved = unsaved_new()};
     json_t *summary = run(&supervisor, error);
     json_decref(supervisor.ready);
+    unsaved_free(&supervisor.unsaved);
     for (int i = 0; i < options->jobs; i++)
         json_decref(supervisor.processes[i].leads);
     close(bulletin);

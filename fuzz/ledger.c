@@ -1,4 +1,4 @@
-// Stores what jobs report, and passes on to all jobs what any of them has learned.
+// Takes what jobs report, and passes on to all jobs what any of them has learned.
 #include "fuzz/supervisor.h"
 
 #include "db/json.h"
@@ -9,11 +9,7 @@
 #include <string.h>
 #include <unistd.h>
 
-enum {
-    CORPUS_SIZE = 2000,
-    BACKLOG_SIZE = 500,
-    MAX_BULLETIN_SIZE = 48 << 20, // beyond it the corpus is no longer passed on
-};
+enum { MAX_BULLETIN_SIZE = 48 << 20 }; // beyond it the corpus is no longer passed on
 
 static const double SEARCHING_SHARE = 0.85;
 
@@ -44,23 +40,21 @@ static void note_lead(Process *process, const char *hash, json_t *text) {
     json_object_set(process->leads, hash, text);
 }
 
-static bool settle_lead(Supervisor *supervisor, int index, const char *hash, Error *error) {
+static void settle_lead(Supervisor *supervisor, int index, const char *hash) {
     if (json_object_del(supervisor->processes[index].leads, hash) != 0)
-        return true;
-    json_object_del(supervisor->backlog, hash);
-    return db_remove_graph(supervisor->db, SHELF_BACKLOG, target_name(supervisor), hash, error);
+        return;
+    json_object_del(supervisor->unsaved.backlog, hash);
+    json_object_set_new(supervisor->unsaved.settled, hash, json_true());
 }
 
-bool ledger_hand_over(Supervisor *supervisor, int index, Error *error) {
+void ledger_hand_over(Supervisor *supervisor, int index) {
     Process *process = &supervisor->processes[index];
-    if (!settle_lead(supervisor, index, process->pursuing, error))
-        return false;
+    settle_lead(supervisor, index, process->pursuing);
     const char *hash;
     json_t *text;
     json_object_foreach (process->leads, hash, text) {
         post_lead(supervisor, index, hash, text);
     }
-    return true;
 }
 
 static bool is_readable(Supervisor *supervisor, const char *shelf, const char *hash, json_t *text) {
@@ -106,34 +100,13 @@ static bool post_what_is_known(Supervisor *supervisor, Error *error) {
                          post_shelf(supervisor, SHELF_BACKLOG, error)));
 }
 
-static json_t *describe_options(const CampaignOptions *options) {
-    const TargetOptions *target = &options->target;
-    json_t *settings = json_array();
-    for (int i = 0; i < target->option_count; i++)
-        json_array_append_new(settings, json_text(target->options[i]));
-    return json_pack("{sf sI si sb so so so so}", "seconds", options->seconds, "cases",
-                     (json_int_t)options->cases, "jobs", options->jobs, "no_corpus",
-                     options->no_corpus, "passes", json_text(target->passes), "backend",
-                     json_text(target->backend), "mode", json_text(target->mode), "options",
-                     settings);
-}
-
-// A missing database is made only now, so that a wrong target leaves nothing behind.
 static bool begin(Supervisor *supervisor, json_t *ready, Error *error) {
     const CampaignOptions *options = supervisor->options;
-    if (!supervisor->db && !(supervisor->db = db_open(options->database, DB_CREATE, error)))
-        return false;
-    char seed[24];
-    snprintf(seed, sizeof seed, "%" PRIu64, options->seed);
-    json_auto_t *described = describe_options(options);
-    supervisor->campaign = db_begin_campaign(supervisor->db, field_text(ready, "target"), seed,
-                                             field_text(ready, "versions"),
-                                             field_text(ready, "device"), described, error);
-    if (!supervisor->campaign)
+    if (!store_begin(supervisor, ready, error))
         return false;
     supervisor->ready = json_incref(ready);
-    status_note(supervisor, "fuzzing %s on %s (%s) with seed %s", target_name(supervisor),
-                field_text(ready, "device"), field_text(ready, "versions"), seed);
+    status_note(supervisor, "fuzzing %s on %s (%s) with seed %" PRIu64, target_name(supervisor),
+                field_text(ready, "device"), field_text(ready, "versions"), options->seed);
     if (*field_text(ready, "warning"))
         status_note(supervisor, "warning: %s", field_text(ready, "warning"));
     bool ok = post_what_is_known(supervisor, error);
@@ -146,34 +119,26 @@ static bool begin(Supervisor *supervisor, json_t *ready, Error *error) {
     return ok;
 }
 
-// It is announced only once it is on disk.
-static bool store_repro(Supervisor *supervisor, json_t *json, pid_t from, Error *error) {
+// A repro is written at once, unless that would only mean waiting for a lock again.
+static bool take_repro(Supervisor *supervisor, json_t *json, pid_t from, Error *error) {
     Repro repro;
-    bool is_new;
-    if (!repro_from_json(json, &repro, error) ||
-        !db_add_repro(supervisor->db, supervisor->campaign, &repro, &is_new, error))
+    if (!repro_from_json(json, &repro, error))
         return false;
+    json_array_append(supervisor->unsaved.repros, json);
     post_trigger(supervisor, repro.finding, repro.trigger, from);
     json_object_set_new(supervisor->findings, repro.finding, json_true());
     for (int verdict = 0; verdict_is_fault((Verdict)verdict); verdict++)
         supervisor->has_fault |= strcmp(repro.verdict, VERDICT_NAMES[verdict]) == 0;
-    if (!is_new)
-        return true;
-    json_array_append_new(supervisor->new_findings,
-                          json_pack("{ss ss ss ss ss}", "id", repro.finding, "verdict",
-                                    repro.verdict, "symptom", repro.symptom, "cause", repro.cause,
-                                    "title", repro.title));
-    supervisor->last_finding = clock_seconds();
-    status_note(supervisor, "new %.8s %s: %s", repro.finding, repro.verdict, repro.title);
-    return true;
+    return supervisor->locked_since > 0 || store_flush(supervisor, error);
 }
 
 static void gather_hits(Supervisor *supervisor, json_t *hits) {
     const char *finding;
     json_t *count;
     json_object_foreach (hits, finding, count) {
-        json_int_t total = field_integer(supervisor->hits, finding) + json_integer_value(count);
-        json_object_set_new(supervisor->hits, finding, json_integer(total));
+        json_int_t total =
+            field_integer(supervisor->unsaved.hits, finding) + json_integer_value(count);
+        json_object_set_new(supervisor->unsaved.hits, finding, json_integer(total));
         json_object_set_new(supervisor->findings, finding, json_true());
     }
 }
@@ -187,36 +152,19 @@ bool ledger_take(Supervisor *supervisor, int index, json_t *report, Error *error
     if (field_is(report, "type", "ready"))
         return supervisor->ready || begin(supervisor, report, error);
     if (field_is(report, "type", "repro"))
-        return store_repro(supervisor, json_object_get(report, "repro"), from, error);
-    if (field_is(report, "type", "settled"))
-        return settle_lead(supervisor, index, hash, error);
-    if (field_is(report, "type", "pursuing")) {
+        return take_repro(supervisor, json_object_get(report, "repro"), from, error);
+    if (field_is(report, "type", "settled")) {
+        settle_lead(supervisor, index, hash);
+    } else if (field_is(report, "type", "pursuing")) {
         snprintf(supervisor->processes[index].pursuing, ID_CAPACITY, "%s", hash);
     } else if (field_is(report, "type", "hits")) {
         gather_hits(supervisor, json_object_get(report, "hits"));
     } else if (field_is(report, "type", "backlog")) {
-        json_object_set(supervisor->backlog, hash, text);
+        json_object_set(supervisor->unsaved.backlog, hash, text);
         note_lead(&supervisor->processes[index], hash, text);
     } else if (field_is(report, "type", "corpus")) {
-        json_object_set(supervisor->corpus, hash, text);
+        json_object_set(supervisor->unsaved.corpus, hash, text);
         post_corpus(supervisor, text, from);
     }
     return true;
-}
-
-static bool flush_shelf(Supervisor *supervisor, Shelf shelf, json_t *graphs, int size,
-                        Error *error) {
-    if (json_object_size(graphs) == 0)
-        return true;
-    const char *target = target_name(supervisor);
-    return db_save_graphs(supervisor->db, shelf, target, graphs, error) &&
-           json_object_clear(graphs) == 0 &&
-           db_prune_graphs(supervisor->db, shelf, target, size, error);
-}
-
-bool ledger_flush(Supervisor *supervisor, Error *error) {
-    return db_add_hits(supervisor->db, supervisor->campaign, supervisor->hits, error) &&
-           json_object_clear(supervisor->hits) == 0 &&
-           flush_shelf(supervisor, SHELF_BACKLOG, supervisor->backlog, BACKLOG_SIZE, error) &&
-           flush_shelf(supervisor, SHELF_CORPUS, supervisor->corpus, CORPUS_SIZE, error);
 }

@@ -20,6 +20,7 @@ sources += files(
   'search.c',
   'sift.c',
   'status.c',
+  'store.c',
   'sweep.c',
   'taint.c',
   'trial.c',

@@ -120,5 +120,6 @@ bool process_replace(Supervisor *supervisor, int index, Error *error) {
                                     : "its target needs a new process");
     figures->restarts++;
     process->generation++;
-    return ledger_hand_over(supervisor, index, error) && process_start(supervisor, index, error);
+    ledger_hand_over(supervisor, index);
+    return process_start(supervisor, index, error);
 }

@@ -98,14 +98,19 @@ static double rate(const json_t *figures, const char *key) {
     return share_of(field_number(figures, key), field_number(figures, "seconds"));
 }
 
+static const char *lock_remark(const Supervisor *supervisor) {
+    return supervisor->is_waiting ? "; the database is locked" : "";
+}
+
 static void print_line(const Supervisor *supervisor, const json_t *figures, FILE *file) {
     fprintf(file,
             "[%s] %" PRId64 " graphs (%.1f/s), %" PRId64 " cases (%.0f/s), coverage %" PRId64
-            ", %.0f%% decidable, %" PRId64 " restarts, new findings: %s\n",
+            ", %.0f%% decidable, %" PRId64 " restarts, new findings: %s%s\n",
             duration_text(field_number(figures, "seconds")).text, field_integer(figures, "graphs"),
             rate(figures, "graphs"), field_integer(figures, "cases"), rate(figures, "cases"),
             field_integer(figures, "coverage"), 100 * field_number(figures, "tight_share"),
-            field_integer(figures, "restarts"), verdict_counts_text(supervisor->new_findings).text);
+            field_integer(figures, "restarts"), verdict_counts_text(supervisor->new_findings).text,
+            lock_remark(supervisor));
 }
 
 static void print_jobs(const Supervisor *supervisor, const json_t *figures, FILE *file) {
@@ -136,7 +141,8 @@ static int print_screen(const Supervisor *supervisor, const json_t *figures, FIL
     if (supervisor->last_finding > 0)
         fprintf(file, "; last %s ago",
                 duration_text(clock_seconds() - supervisor->last_finding).text);
-    fprintf(file, "; %" PRId64 " waiting\n", field_integer(figures, "waiting"));
+    fprintf(file, "; %" PRId64 " waiting%s\n", field_integer(figures, "waiting"),
+            lock_remark(supervisor));
     print_jobs(supervisor, figures, file);
     fputs("\033[?7h", file);
     return 6;

@@ -1,5 +1,6 @@
 // The state of a campaign's supervisor. campaign.c runs its loop, processes.c starts and ends its
-// jobs, ledger.c stores what they report, and status.c shows it. Private to fuzz/.
+// jobs, ledger.c takes what they report, store.c writes it, and status.c shows it. Private to
+// fuzz/.
 #pragma once
 
 #include "db/db.h"
@@ -18,6 +19,14 @@ typedef struct {
     int idle_deaths; // in a row, each before it had run a graph
 } Process;
 
+// What is not in the database yet.
+typedef struct {
+    json_t *repros, *samples; // arrays
+    json_t *hits;             // counts by finding
+    json_t *corpus, *backlog; // texts by hash
+    json_t *settled;          // its keys are the hashes that leave the backlog
+} Unsaved;
+
 typedef struct {
     const CampaignOptions *options;
     Shared *shared;
@@ -29,9 +38,11 @@ typedef struct {
     int64_t campaign;
     json_t *ready; // the first job's report of its target; NULL until then
     double start, last_finding;
-    json_t *findings;                // all that this campaign has met, by id
-    json_t *new_findings;            // an array of those that the database did not have
-    json_t *hits, *corpus, *backlog; // not stored yet
+    json_t *findings;     // all that this campaign has met, by id
+    json_t *new_findings; // an array of those that the database did not have
+    Unsaved unsaved;
+    double locked_since; // 0 unless the last write met another program's lock
+    bool is_waiting;     // the user has been told so
     bool has_fault;
     int status_lines; // on the terminal now
 } Supervisor;
@@ -49,9 +60,19 @@ bool process_replace(Supervisor *supervisor, int index, Error *error);
 // Takes one report of a job.
 bool ledger_take(Supervisor *supervisor, int index, json_t *report, Error *error);
 // For a job that is about to be started again: hands it its leads, except the one that it died on.
-bool ledger_hand_over(Supervisor *supervisor, int index, Error *error);
-// Stores what has gathered since the last time.
-bool ledger_flush(Supervisor *supervisor, Error *error);
+void ledger_hand_over(Supervisor *supervisor, int index);
+
+// store.c
+
+Unsaved unsaved_new(void);
+void unsaved_free(Unsaved *unsaved);
+// Records the campaign. `ready` is the first job's report of its target.
+bool store_begin(Supervisor *supervisor, const json_t *ready, Error *error);
+// Writes all that is unsaved, and announces the new findings. A lock is no error: it stays unsaved.
+bool store_flush(Supervisor *supervisor, Error *error);
+// The last write. It waits for a lock, but only briefly once `signals` is readable. If the lock
+// lasts, it writes to a new database instead, and fails with a message that names that.
+bool store_finish(Supervisor *supervisor, int signals, Error *error);
 
 // status.c
 

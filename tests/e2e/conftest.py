@@ -90,3 +90,17 @@ def torch_python() -> str:
 def store(build: Path, tmp_path: Path) -> Callable[..., None]:
     """store(*repros, db="unfuse.db") adds a campaign with made-up repros from stored.py."""
     return lambda *lines, db="unfuse.db": stored.store(build, tmp_path / db, lines)
+
+
+@pytest.fixture(scope="session")
+def planted(tmp_path_factory, repo):
+    """An environment in which tests/planted_backend.py is registered, as a package would be."""
+    site = tmp_path_factory.mktemp("site")
+    package = site / "planted-1.dist-info"
+    package.mkdir()
+    (package / "METADATA").write_text("Name: planted\nVersion: 1\n")
+    (package / "entry_points.txt").write_text(
+        "[torch_dynamo_backends]\nplanted = planted_backend:planted\n"
+    )
+    (site / "planted_backend.py").symlink_to(repo / "tests" / "planted_backend.py")
+    return {"PYTHONPATH": str(site)}

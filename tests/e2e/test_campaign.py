@@ -2,55 +2,18 @@
 
 import os
 import pty
-import random
 import re
 import select
 import signal
 import sqlite3
 import subprocess
-import time
-from contextlib import closing, suppress
-from pathlib import Path
+from contextlib import closing
 
 import pytest
+from processes import children_of, descendants_of, is_alive, read_until, wait_until
 
 HOST = ("--target", "native:cpu")
 SMALL = (*HOST, "--ops", "add,mul,div,sum,addmm,log", "--no-corpus")
-
-
-def children_of(pid):
-    found = []
-    for task in Path(f"/proc/{pid}/task").glob("*/children"):
-        with suppress(OSError):
-            found += map(int, task.read_text().split())
-    return found
-
-
-def descendants_of(pid):
-    return [each for child in children_of(pid) for each in (child, *descendants_of(child))]
-
-
-def is_alive(pid):
-    try:
-        return Path(f"/proc/{pid}/stat").read_text().rpartition(") ")[2][0] != "Z"
-    except OSError:
-        return False
-
-
-def wait_until(condition):
-    deadline = time.monotonic() + 120
-    while not condition():
-        assert time.monotonic() < deadline
-        time.sleep(0.02)
-
-
-def read_until(stream, text):
-    seen = ""
-    while text not in seen:
-        line = stream.readline()
-        assert line, seen
-        seen += line
-    return seen
 
 
 def query(unfuse, sql):
@@ -143,26 +106,6 @@ def test_a_killed_job_is_started_again(unfuse):
             assert unfuse.json("list")
         finally:
             process.kill()
-
-
-@pytest.mark.parametrize("kills", [4, pytest.param(100, marks=pytest.mark.long)])
-def test_sigkill_at_any_moment_loses_no_announced_finding(unfuse, kills):
-    chance = random.Random(1)
-    announced = set()
-    for seed in range(kills):
-        with unfuse.start("fuzz", *HOST, "--passes", "+algebra", "--seed", seed) as process:
-            try:
-                log = read_until(process.stderr, "\nnew " if seed == 0 else "fuzzing")
-                time.sleep(chance.uniform(0, 3))
-                with suppress(ProcessLookupError):
-                    os.kill(chance.choice([process.pid, *descendants_of(process.pid)]), 9)
-                time.sleep(chance.uniform(0, 0.3))
-            finally:
-                process.kill()
-            announced |= set(re.findall(r"^new (\w+) ", log + process.stderr.read(), re.MULTILINE))
-        assert announced <= {finding["id"][:8] for finding in unfuse.json("list")}
-        assert query(unfuse, "PRAGMA integrity_check") == [("ok",)]
-    assert announced
 
 
 def test_a_terminal_gets_a_live_status(unfuse):

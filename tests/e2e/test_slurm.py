@@ -12,7 +12,7 @@ from pathlib import Path
 
 import pytest
 from private_slurm import PrivateSlurm
-from test_campaign import children_of, read_until, wait_until
+from processes import children_of, read_until, wait_until
 
 FUZZ = ("--target", "native:cpu", "--ops", "addmm, add", "--dtypes", "f32", "--passes", "+algebra")
 RESULTS = "the user's $results"

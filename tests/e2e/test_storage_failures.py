@@ -2,14 +2,17 @@
 
 import errno
 import os
+import re
+import shlex
 import shutil
+import signal
 import sqlite3
 import subprocess
 from contextlib import closing, contextmanager, suppress
 
 import pytest
+from processes import children_of, is_alive, read_until, wait_until
 from stored import make_repro
-from test_campaign import read_until
 from test_database import DAMAGE, obey_permissions
 
 FUZZ = ("fuzz", "--target", "native:cpu", "--ops", "neg", "--no-corpus")
@@ -49,6 +52,13 @@ def running_campaign(unfuse, *options, **variables):
             yield process
         finally:
             process.kill()
+
+
+@contextmanager
+def between_writes(database, lock="IMMEDIATE"):
+    with closing(sqlite3.connect(database, isolation_level=None, timeout=60)) as other:
+        other.execute(f"BEGIN {lock}")
+        yield
 
 
 def last_words(process):
@@ -115,16 +125,43 @@ def test_read_only(unfuse, database, name):
     assert database.read_bytes() == before
 
 
-def test_a_lock_before_and_during_a_campaign(unfuse, database):
-    impatient = {"UNFUSE_DB_WAIT": "0.1"}
-    with closing(sqlite3.connect(database, isolation_level=None, timeout=60)) as other:
-        other.execute("BEGIN IMMEDIATE")
-        assert "is locked" in unfuse(*FUZZ, "--cases", 10, env=impatient, status=2).stderr
-        other.execute("ROLLBACK")
-        with running_campaign(unfuse, **impatient) as process:
-            other.execute("BEGIN IMMEDIATE")
-            assert "is locked" in last_words(process)
+def test_a_lock_at_the_start_is_an_error(unfuse, database):
+    with between_writes(database):
+        error = unfuse(*FUZZ, "--cases", 10, env={"UNFUSE_DB_WAIT": "0.1"}, status=2).stderr
+    assert "is locked" in error
     assert_campaigns_go_on(unfuse, database)
+
+
+# It has a fault that is found in the first pack.
+FRUITFUL = ("--ops", "addmm", "--dtypes", "f32", "--passes", "+algebra", "--seed", 1)
+
+
+def test_a_campaign_goes_on_under_a_lock_and_stores_all_afterwards(unfuse, database):
+    with running_campaign(unfuse, *FRUITFUL, UNFUSE_DB_WAIT="0.1") as process:
+        with between_writes(database):
+            log = read_until(process.stderr, "is locked by another program")
+            log += read_until(process.stderr, "; the database is locked")
+        assert "new " not in log.replace("new findings", "")
+        log = read_until(process.stderr, "free again") + read_until(process.stderr, " miscompile: ")
+        process.terminate()
+        process.communicate(timeout=180)
+    assert process.returncode == 0
+    assert unfuse.json("list", re.search(r"^new (\w+) miscompile", log, re.MULTILINE)[1])
+
+
+@pytest.mark.parametrize("ending", ["by itself", "by a signal"])
+def test_a_lock_that_outlasts_the_campaign_loses_nothing(unfuse, database, ending):
+    wait = "0.1" if ending == "by itself" else "86400"
+    with running_campaign(unfuse, *FRUITFUL, "--cases", 5000, UNFUSE_DB_WAIT=wait) as process:
+        [job] = children_of(process.pid)
+        with between_writes(database, "EXCLUSIVE"):
+            if ending == "by a signal":
+                wait_until(lambda: not is_alive(job))
+                process.send_signal(signal.SIGUSR1)
+            advice = last_words(process).split("run: unfuse ")[1]
+    assert not unfuse.json("list", "--found-on", "native")
+    unfuse(*shlex.split(advice))
+    assert unfuse.json("list", "--found-on", "native", "--verdict", "miscompile")
 
 
 @pytest.mark.parametrize("kind", DAMAGE)
@@ -134,13 +171,6 @@ def test_a_damaged_file_is_refused_and_untouched(unfuse, database, kind):
     before = database.read_bytes()
     assert message in unfuse(*FUZZ, "--cases", 10, status=2).stderr
     assert database.read_bytes() == before
-
-
-@contextmanager
-def between_writes(database):
-    with closing(sqlite3.connect(database, isolation_level=None, timeout=60)) as other:
-        other.execute("BEGIN IMMEDIATE")
-        yield
 
 
 def test_a_file_that_is_truncated_during_a_campaign(unfuse, database):

@@ -14,20 +14,6 @@ import pytest
 SINE = "unfuse 1\nx = f32[2] {0.5, -1}\ny = sin(x)\nreturn y\n"
 
 
-@pytest.fixture(scope="session")
-def planted(tmp_path_factory, repo):
-    """An environment in which tests/planted_backend.py is registered, as a package would be."""
-    site = tmp_path_factory.mktemp("site")
-    package = site / "planted-1.dist-info"
-    package.mkdir()
-    (package / "METADATA").write_text("Name: planted\nVersion: 1\n")
-    (package / "entry_points.txt").write_text(
-        "[torch_dynamo_backends]\nplanted = planted_backend:planted\n"
-    )
-    (site / "planted_backend.py").symlink_to(repo / "tests" / "planted_backend.py")
-    return {"PYTHONPATH": str(site)}
-
-
 def run(command, cwd, env=None):
     result = subprocess.run(
         command, cwd=cwd, env=os.environ | (env or {}), capture_output=True, text=True, timeout=3000
