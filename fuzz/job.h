@@ -46,7 +46,7 @@ typedef struct {
 // In the new process. It ends when its cases are done, or is killed.
 _Noreturn void job_run(Job *job);
 _Noreturn void job_finish(Job *job);
-// Ends the whole campaign with this message.
+// Ends the job, and with this message the whole campaign, unless the job has been working.
 _Noreturn void job_fail(Job *job, const Error *error);
 
 // Takes over the message.

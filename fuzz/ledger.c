@@ -148,7 +148,7 @@ bool ledger_take(Supervisor *supervisor, int index, json_t *report, Error *error
     json_t *text = json_object_get(report, "text");
     pid_t from = supervisor->processes[index].pid;
     if (field_is(report, "type", "error"))
-        return error_set(error, "%s", field_text(report, "message"));
+        return process_forgive(supervisor, index, field_text(report, "message"), error);
     if (field_is(report, "type", "ready"))
         return supervisor->ready || begin(supervisor, report, error);
     if (field_is(report, "type", "repro"))

@@ -103,6 +103,20 @@ static bool give_up(const Process *process, int status, Error *error) {
                      WIFSIGNALED(status) ? strsignal(WTERMSIG(status)) : "it exits", tail);
 }
 
+// A passing shortage of memory or disk must not end a night, so an error costs only a restart if
+// the job has run a sound case since its last one.
+bool process_forgive(Supervisor *supervisor, int index, const char *message, Error *error) {
+    Process *process = &supervisor->processes[index];
+    const int64_t *verdicts = supervisor->shared->figures[index].verdicts;
+    int64_t sound = verdicts[VERDICT_AGREE] + verdicts[VERDICT_NOISE];
+    if (sound == process->sound_at_error)
+        return error_set(error, "%s", message);
+    process->sound_at_error = sound;
+    status_note(supervisor, "warning: job %d: %.*s", index + 1, (int)strcspn(message, "\n"),
+                message);
+    return true;
+}
+
 bool process_replace(Supervisor *supervisor, int index, Error *error) {
     Process *process = &supervisor->processes[index];
     Figures *figures = &supervisor->shared->figures[index];

@@ -16,7 +16,8 @@ typedef struct {
     char pursuing[ID_CAPACITY]; // the one that it took up last
     int generation;
     int64_t graphs_at_start;
-    int idle_deaths; // in a row, each before it had run a graph
+    int idle_deaths;        // in a row, each before it had run a graph
+    int64_t sound_at_error; // its cases without a divergence, when it last reported an error
 } Process;
 
 // What is not in the database yet.
@@ -52,6 +53,8 @@ typedef struct {
 bool process_start(Supervisor *supervisor, int index, Error *error);
 // Kills the job and all that it started, and waits for it. Gives its wait status.
 int process_end(Supervisor *supervisor, int index);
+// For a job that reports an error, and is about to exit. False if that ends the campaign.
+bool process_forgive(Supervisor *supervisor, int index, const char *message, Error *error);
 // For a job whose reports have ended: starts it again, unless it is done or keeps dying.
 bool process_replace(Supervisor *supervisor, int index, Error *error);
 

@@ -7,6 +7,9 @@
 static const double HELLO_SECONDS = 900;
 static const double REFRESH_SECONDS = 60;
 
+enum { START_TRIES = 8 };
+static const char KILLED[] = "killed by SIGKILL";
+
 static const char *const SIDE_NAMES[SIDE_COUNT] = {"eager", "compiled"};
 
 bool worker_misspoke(Error *error, const char *what) {
@@ -83,9 +86,7 @@ static bool check_version(const json_t *info, Error *error) {
                      version, PROTOCOL_VERSION);
 }
 
-bool worker_start(Worker *worker, Error *error) {
-    if (worker->channel.pid)
-        return true;
+static bool start(Worker *worker, int tries, Error *error) {
     if (!channel_open(&worker->channel, worker->command, error))
         return false;
     Message reply = {0};
@@ -95,6 +96,9 @@ bool worker_start(Worker *worker, Error *error) {
     if (status != CHANNEL_OK) {
         Error loss;
         bury(worker, status, HELLO_SECONDS, &loss);
+        // That comes from outside, as when memory is short.
+        if (tries > 1 && strncmp(loss.message, KILLED, strlen(KILLED)) == 0)
+            return start(worker, tries - 1, error);
         return error_set(error, "%s\nthe worker did not start: %s", worker->advice, loss.message);
     }
     if (!check_refusal(reply.header, error) || !check_version(reply.header, error)) {
@@ -105,6 +109,10 @@ bool worker_start(Worker *worker, Error *error) {
     json_decref(worker->info);
     worker->info = reply.header;
     return true;
+}
+
+bool worker_start(Worker *worker, Error *error) {
+    return worker->channel.pid || start(worker, START_TRIES, error);
 }
 
 void worker_close(Worker *worker) {

@@ -4,9 +4,11 @@ The targets have planted faults, so that findings are being reduced and stored w
 None of those faults is a crash: one in the database would be a kill that was blamed on the target.
 """
 
+import json
 import os
 import random
 import re
+import shlex
 import signal
 import sqlite3
 import subprocess
@@ -18,9 +20,6 @@ from pathlib import Path
 import pytest
 from processes import children_of, descendants_of, is_alive, wait_until
 from test_planted import COMMON_OPS, SINGLE
-
-# For tests/planted_backend.py.
-FAULTY_TORCH_OPS = ["erf", "log", "reciprocal", "ceil", "trunc", "bitwise_not", "neg"]
 
 
 def is_worker(pid):
@@ -120,16 +119,44 @@ def test_four_kills_in_each_native_campaign(unfuse, build, campaigns):
     endure(unfuse, commands, ["worker", "worker", "job"], {})
 
 
+@pytest.mark.long
 @pytest.mark.usefixtures("torch_python")
-@pytest.mark.parametrize(
-    ("campaigns", "kinds"),
-    [(1, ["worker"] * 2), pytest.param(3, ["worker"] * 6 + ["job"], marks=pytest.mark.long)],
-    ids=["3", "24"],
-)
-def test_kills_in_torch_campaigns(unfuse, planted, campaigns, kinds):
+def test_eight_kills_in_each_torch_campaign(unfuse, planted):
     program = [unfuse.binary, "fuzz", "--target", "torch:cpu", "--backend", "planted"]
     commands = [
-        [*program, "--no-corpus", "--seed", seed, "--ops", ",".join(FAULTY_TORCH_OPS[seed::3])]
-        for seed in range(campaigns)
+        [*program, "--no-corpus", "--seed", seed, "--ops", ops]
+        for seed, ops in enumerate(["ceil,trunc,log", "erf,reciprocal", "bitwise_not,neg"])
     ]
-    endure(unfuse, commands, kinds, planted)
+    endure(unfuse, commands, ["worker"] * 6 + ["job"], planted)
+
+
+def write_script(unfuse, text):
+    path = unfuse.write("script", f"#!/bin/sh\n{text}\n")
+    path.chmod(0o755)
+    return path
+
+
+def test_a_worker_that_is_killed_as_it_starts_is_replaced(unfuse, torch_python):
+    python = write_script(
+        unfuse, f'mkdir killed && kill -s KILL $$\nexec {shlex.quote(torch_python)} "$@"'
+    )
+    graph = unfuse.write("neg.graph", "unfuse 1\nx = f32[2] {1, 2}\ny = neg(x)\nreturn y\n")
+    options = ("--target", "torch:cpu", "--backend", "eager", "--python", python)
+    assert unfuse.json("check", *options, graph)[0]["verdict"] == "agree"
+
+
+def test_a_passing_error_costs_one_restart(unfuse):
+    # The compiler fails for the first job once that has compiled a pack.
+    compiler = write_script(
+        unfuse,
+        """[ "$(cat first-job)" != $PPID ] || { echo "no room"; exit 1; }
+        [ "$1" != --version ] || exec cc "$@"
+        source=$(cat)
+        case $source in *graph31*) [ -e first-job ] || echo $PPID >first-job ;; esac
+        printf '%s\\n' "$source" | cc "$@" """,
+    )
+    options = ("--target", "native:cpu", "--ops", "neg", "--no-corpus", "--seed", 1)
+    result = unfuse("fuzz", *options, "--cases", 40_000, "--json", env={"CC": str(compiler)})
+    assert "warning: job 1: the kernel compiler has stopped working" in result.stderr
+    summary = json.loads(result.stdout)
+    assert (summary["cases"], summary["restarts"], summary["findings"]) == (40_000, 1, 0)
