@@ -52,5 +52,29 @@ core = declare_dependency(
 subdir('cli')
 unfuse = executable('unfuse', cli_sources, dependencies: core, install: true)
 
-subdir('tests')
-subdir('bench')
+custom_target('unfuse.1',
+  input: 'cli/unfuse.1.in',
+  output: 'unfuse.1',
+  command: [find_program('tools/manual'), unfuse, '@INPUT@'],
+  capture: true,
+  install: true,
+  install_dir: get_option('mandir') / 'man1')
+install_data('cli/completion.bash',
+  rename: 'unfuse',
+  install_dir: get_option('datadir') / 'bash-completion' / 'completions')
+
+# Laid out as here, so that the paths in the manual and the help hold.
+documents = get_option('datadir') / 'doc' / 'unfuse'
+install_data('README.md', install_dir: documents)
+install_data(starting_graphs, install_dir: documents / 'corpus')
+install_data('db/schema-1.sql', install_dir: documents / 'db')
+install_data('scripts/campaign.sbatch', install_dir: documents / 'scripts')
+install_subdir('docs', install_dir: documents)
+install_subdir('examples', install_dir: documents, exclude_directories: '__pycache__')
+
+cmocka = dependency('cmocka', required: get_option('tests'))
+mpfr = dependency('mpfr', required: get_option('tests'))
+if cmocka.found() and mpfr.found()
+  subdir('tests')
+  subdir('bench')
+endif

@@ -1,12 +1,13 @@
 sources += files('unit.c')
 
+starting_graphs = files(
+  'beta_zero.graph',
+  'conv_near_max.graph',
+  'norm_chain.graph',
+  'select_divide.graph',
+  'srgan_overflow.graph',
+)
 sources += custom_target(
-  input: files(
-    'beta_zero.graph',
-    'conv_near_max.graph',
-    'norm_chain.graph',
-    'select_divide.graph',
-    'srgan_overflow.graph',
-  ),
+  input: starting_graphs,
   output: 'starting_graphs.c',
   command: [embed_program, '@OUTPUT@', '--table', 'STARTING_GRAPHS', '@INPUT@'])

@@ -1,4 +1,4 @@
-test_libraries = [core, dependency('cmocka'), dependency('mpfr')]
+test_libraries = [core, cmocka, mpfr]
 
 # Each is tests/unit/test_NAME.c.
 unit_tests = [
