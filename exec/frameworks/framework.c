@@ -11,7 +11,7 @@ extern const char EMBEDDED_BOOTSTRAP_PY[];
 extern const char *const WORKER_MODULES[];
 
 // On a GPU a pack saves little compile time, and a device fault costs all of it.
-enum { CPU_PACK_SIZE = 32, CUDA_PACK_SIZE = 8, SET_COUNT = 256 };
+enum { CPU_PACK_SIZE = 32, CUDA_PACK_SIZE = 8, SET_COUNT = 384 };
 
 typedef struct {
     Target target;

@@ -21,6 +21,7 @@ struct Pack {
     Arena *arena;
     int count;
     Member *members;
+    bool is_started;
 };
 
 static Unit *unit_new(Worker *worker, Side side, Arena *arena) {
@@ -93,6 +94,28 @@ static bool prepare(Member *member, Error *error) {
             unit->failure = (Result){RUN_OK}; // what ran before may have damaged the process
     }
     return true;
+}
+
+// A graph that is alone in its unit goes first, since its kernels can be built with a later unit's.
+static bool start(Pack *pack, Error *error) {
+    if (pack->is_started || pack->count == 0)
+        return true;
+    pack->is_started = true;
+    Member *last = &pack->members[pack->count - 1];
+    for (int i = pack->count - 1; i >= 0; i--)
+        if (pack->members[i].unit->count > 1)
+            last = &pack->members[i];
+    for (Member *member = pack->members; member < pack->members + pack->count; member++) {
+        Unit *unit = member->unit;
+        if (unit->count > 1 || member == last)
+            continue;
+        unit->more_follow = true;
+        bool ok = prepare(member, error);
+        unit->more_follow = false;
+        if (!ok)
+            return false;
+    }
+    return prepare(last, error);
 }
 
 static void fail_rows(const Batch *batch, const Result *failure, Arena *arena) {
@@ -214,7 +237,8 @@ static bool run_jobs(const Job *jobs, int job_count, int count, Arena *arena, Er
 static bool run(Executor *self, Pack *pack, int index, const void *sets, int count, Arena *arena,
                 Result *results, Error *error) {
     (void)self;
-    return run_jobs(&(Job){&pack->members[index], sets, results}, 1, count, arena, error);
+    return start(pack, error) &&
+           run_jobs(&(Job){&pack->members[index], sets, results}, 1, count, arena, error);
 }
 
 static bool run_pack(Executor *self, Pack *pack, const void *const *sets, int count, Arena *arena,
@@ -223,7 +247,7 @@ static bool run_pack(Executor *self, Pack *pack, const void *const *sets, int co
     Job *jobs = ARENA_ARRAY(arena, Job, pack->count);
     for (int i = 0; i < pack->count; i++)
         jobs[i] = (Job){&pack->members[i], sets[i], results[i]};
-    return run_jobs(jobs, pack->count, count, arena, error);
+    return start(pack, error) && run_jobs(jobs, pack->count, count, arena, error);
 }
 
 static void release(Executor *self, Pack *pack) {
@@ -259,7 +283,7 @@ static int features(Executor *self, Pack *pack, int index, uint32_t *hashes, int
     (void)self;
     Member *member = &pack->members[index];
     Error ignored; // the next run reports it
-    if (!member->features && !prepare(member, &ignored))
+    if (!start(pack, &ignored) || (!member->features && !prepare(member, &ignored)))
         return 0;
     int count = member->feature_count < capacity ? member->feature_count : capacity;
     for (int i = 0; i < count; i++)

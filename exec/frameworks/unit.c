@@ -75,9 +75,10 @@ static bool ask_to_load(Unit *unit, int64_t id, Answer *answer, Error *error) {
 
     const Member *first = unit->members[0];
     json_t *settings = settings_to_json(first->graph->settings, first->graph->setting_count);
-    json_t *header = json_pack("{ss sI so sb sb so}", "request", "load", "id", (json_int_t)id,
-                               "settings", settings, "band", first->arguments.widened, "stock",
-                               unit->worker->target->is_stock, "programs", programs);
+    json_t *header =
+        json_pack("{ss sI so sb sb sb so}", "request", "load", "id", (json_int_t)id, "settings",
+                  settings, "band", first->arguments.widened, "stock",
+                  unit->worker->target->is_stock, "more", unit->more_follow, "programs", programs);
     bool ok = worker_ask(unit->worker, unit->side, (Message){header, (uint8_t *)payload, size},
                          LOAD_SECONDS + LOAD_SECONDS_EACH * unit->count, answer, error);
     free(payload);

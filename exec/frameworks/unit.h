@@ -24,6 +24,8 @@ struct Unit {
     int count;
     Member **members;
 
+    bool more_follow; // other loads come before any run, so they may share work with this one
+
     int64_t id;     // 0 until it has been loaded
     int generation; // of the process that loaded it
     Result failure; // why it cannot be loaded, unless RUN_OK

@@ -12,6 +12,7 @@ from unittest import mock
 from torch._inductor.async_compile import AsyncCompile
 from torch._inductor.codecache import CppPythonBindingsCodeCache
 from torch._inductor.cpp_builder import CppBuilder
+from torch._inductor.exc import CppCompileError
 
 Kernel = Callable[..., None]
 
@@ -19,7 +20,7 @@ Kernel = Callable[..., None]
 QUICK_FLAGS = ("-Og", "-g0", "-w")
 KERNEL_HEAD = re.compile(r'(extern "C"\s+void\s+kernel)\(')
 # It gives such a file a cache key of its own.
-UNLINKED_NOTE = "\n// Takes torch's symbols from the process that loads it.\n"
+UNLINKED_NOTE = "// Takes torch's symbols from the process that loads it."
 
 
 @contextlib.contextmanager
@@ -41,6 +42,16 @@ class Postponed(BaseException):
     """Ends a call at its first kernel, when all that was wanted of it was the compile."""
 
 
+def merge(kernels: list[tuple[list[str], str]]) -> str:
+    lines = [KERNEL_HEAD.sub(rf"\1_{i}(", source) for i, (_, source) in enumerate(kernels)]
+    lines += ['extern "C" void kernel(int64_t number, int64_t address) {']
+    lines += ["    const int64_t *words = (const int64_t *)address;"]
+    for number, (types, _) in enumerate(kernels):
+        arguments = ", ".join(f"({kind})words[{i}]" for i, kind in enumerate(types))
+        lines += [f"    if (number == {number}) return kernel_{number}({arguments});"]
+    return "\n".join([*lines, "}", UNLINKED_NOTE])
+
+
 class KernelBatch:
     """Collects kernels until one is called, and then builds them as one file.
 
@@ -52,6 +63,8 @@ class KernelBatch:
         self.flags = flags
         self.kernels: list[tuple[list[str], str]] = []
         self.entry: Kernel | None = None
+        self.first = 0  # the number of its first kernel in the file
+        self.error: Exception | None = None
         self.postponing = False
 
     def add(self, types: list[str], source: str) -> Kernel:
@@ -61,32 +74,50 @@ class KernelBatch:
         def kernel(*values: Any) -> None:
             if self.postponing:
                 raise Postponed
-            self.entry = self.entry or self.build()
-            if len(self.kernels) == 1:
-                self.entry(*values)
-                return
+            entry = self.entry or self.build()
             words = array.array("q", [v if type(v) is int else v.data_ptr() for v in values])
-            self.entry(number, words.buffer_info()[0])
+            entry(self.first + number, words.buffer_info()[0])
 
         return kernel
 
-    def merged_source(self) -> str:
-        lines = [KERNEL_HEAD.sub(rf"\1_{i}(", source) for i, (_, source) in enumerate(self.kernels)]
-        lines += ['extern "C" void kernel(int64_t number, int64_t address) {']
-        lines += ["    const int64_t *words = (const int64_t *)address;"]
-        for number, (types, _) in enumerate(self.kernels):
-            arguments = ", ".join(f"({kind})words[{i}]" for i, kind in enumerate(types))
-            lines += [f"    if (number == {number}) return kernel_{number}({arguments});"]
-        return "\n".join([*lines, "}"])
-
     def build(self) -> Kernel:
-        alone = len(self.kernels) == 1
-        types, source = self.kernels[0] if alone else (["int64_t"] * 2, self.merged_source())
-        with linking_at_load():
-            entry: Kernel = CppPythonBindingsCodeCache.load_pybinding(
-                types, source + UNLINKED_NOTE, extra_flags=self.flags
-            )
-        return entry
+        if self.flags and waiting:
+            if self not in waiting:
+                waiting.append(self)
+            build_waiting()
+        if self.error:
+            raise self.error.with_traceback(None)
+        try:
+            return self.entry or build_together([self])
+        except CppCompileError as error:
+            self.error = error  # or every input set would try again
+            raise
+
+
+# Batches with the quick flags that have put off their build, to share it with a later unit.
+waiting: list[KernelBatch] = []
+
+
+def build_together(batches: list[KernelBatch]) -> Kernel:
+    source = merge([kernel for batch in batches for kernel in batch.kernels])
+    with linking_at_load():
+        entry: Kernel = CppPythonBindingsCodeCache.load_pybinding(
+            ["int64_t"] * 2, source, extra_flags=batches[0].flags
+        )
+    first = 0
+    for batch in batches:
+        batch.entry, batch.first = entry, first
+        first += len(batch.kernels)
+    return entry
+
+
+def build_waiting() -> None:
+    """If they do not build together, each is built alone when it is called."""
+    batches = [batch for batch in waiting if batch.kernels and not batch.entry]
+    waiting.clear()
+    if batches:
+        with contextlib.suppress(CppCompileError):
+            build_together(batches)
 
 
 def can_batch(types: list[str], source: str) -> bool:
@@ -107,7 +138,7 @@ def batching_kernels(quick: bool) -> Iterator[KernelBatch]:
         nonlocal batch
         if not can_batch(types, source):
             return one_by_one(compiler, types, source)
-        if batch.entry:
+        if batch.entry or batch.error:
             batch = KernelBatch(batch.flags)
         return batch.add(types, source)
 

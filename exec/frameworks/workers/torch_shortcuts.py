@@ -7,6 +7,7 @@ from typing import Any, TypeVar
 from unittest import mock
 
 import sympy
+import torch._functorch.config
 from torch._inductor.dtype_propagation import DtypePropagationOpsHandler
 from torch.utils._sympy import functions
 
@@ -22,6 +23,7 @@ INDEX_FUNCTIONS = (
     sympy.Abs,
 )
 STACK_WORDS = 1 << 17
+EARLY_BACKWARD = "force_non_lazy_backward_lowering"
 
 
 def is_plain_index(expression: Any) -> bool:
@@ -57,11 +59,14 @@ with_deep_stack.__code__ = with_deep_stack.__code__.replace(co_stacksize=STACK_W
 
 
 @contextlib.contextmanager
-def taken() -> Iterator[None]:
+def taken(in_pack: bool) -> Iterator[None]:
     # Inductor sets this singleton up again for every op, which takes a sixth of its time.
     once = functools.cache(DtypePropagationOpsHandler.__init__)
+    # This puts the kernels of both passes in one file. Older releases lack it.
+    early_backward = in_pack and hasattr(torch._functorch.config, EARLY_BACKWARD)
     with (
         mock.patch.object(DtypePropagationOpsHandler, "__init__", lambda self: once(self)),
         mock.patch.object(sympy, "simplify", simplify),
+        torch._functorch.config.patch({EARLY_BACKWARD: True} if early_backward else {}),
     ):
         yield

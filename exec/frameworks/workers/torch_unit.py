@@ -212,7 +212,24 @@ class CompiledUnit(Unit):
         error = self.attempt(self.function, self.calls, data)
         return error if error and (packed or torch_errors.while_compiling(error)) else None
 
-    def compile(self, earlier: list[Json], data: bytes, stock: bool) -> None:
+    def make_calls(
+        self, earlier: list[Json], data: bytes, batch: torch_kernels.KernelBatch, more: bool
+    ) -> Exception | None:
+        # Earlier calls count for what the compiler remembers, so their kernels can wait and be
+        # built with the rest. A backward pass is compiled only once the forward one has run.
+        batch.postponing = not any(self.afters)
+        error = self.make_earlier_calls(earlier, data)
+        batch.postponing &= more and bool(batch.flags) and len(self.calls) == 1
+        try:
+            return error or self.make_example_call(data[sum(call["size"] for call in earlier) :])
+        except torch_kernels.Postponed:
+            torch_kernels.waiting.append(batch)
+            return None
+        finally:
+            batch.postponing = False
+
+    def compile(self, header: Json, data: bytes) -> None:
+        earlier = header["programs"][0]["earlier"]
         with contextlib.ExitStack() as stack:
             stack.enter_context(self.modes())
             stack.enter_context(torch_compiler.caches(remember_graphs=bool(earlier)))
@@ -223,18 +240,15 @@ class CompiledUnit(Unit):
                 stack.enter_context(torch._inductor.config.patch(options))
                 report = torch_inductor.Report(len(self.calls))
                 stack.enter_context(report.watching())
-                if not stock:
-                    stack.enter_context(torch_shortcuts.taken())
-                    # Other flags could need a precompiled header for each option.
-                    quick = (len(self.calls) > 1 or bool(earlier)) and not options
+                if not header["stock"]:
+                    in_pack = len(self.calls) > 1 or header["more"] or bool(torch_kernels.waiting)
+                    stack.enter_context(torch_shortcuts.taken(in_pack))
+                    # Packs with an option keep -O3, so that a campaign tries that too.
+                    quick = in_pack and not options
                     batch = stack.enter_context(torch_kernels.batching_kernels(quick))
-            # Earlier calls count for what the compiler remembers, so their kernels can wait and be
-            # built with the rest. A backward pass is compiled only once the forward one has run.
-            batch.postponing = not any(self.afters)
-            error = self.make_earlier_calls(earlier, data)
-            batch.postponing = False
-            example = data[sum(call["size"] for call in earlier) :]
-            error = error or self.make_example_call(example)
+            error = self.make_calls(earlier, data, batch, header["more"])
+        if not header["more"]:
+            torch_kernels.build_waiting()
         if error:
             self.release()
             raise LoadFailure(torch_errors.describe(error), torch_errors.suspect(error))
@@ -253,9 +267,8 @@ def load(header: Json, data: bytes, device: str) -> Unit:
     if header["side"] == "eager":
         return (BandUnit if header["band"] else Unit)(header, device)
     unit = CompiledUnit(header, device)
-    earlier = header["programs"][0]["earlier"]
     if header["stock"]:
-        unit.compile(earlier, data, stock=True)
+        unit.compile(header, data)
     else:
-        torch_shortcuts.with_deep_stack(lambda: unit.compile(earlier, data, stock=False))
+        torch_shortcuts.with_deep_stack(lambda: unit.compile(header, data))
     return unit
