@@ -261,3 +261,20 @@ void steps_mark_needed(const Graph *graph, Ref step, Rewrites rewrites, bool *ne
             needed[at->operands[1]] = true;
     }
 }
+
+bool graph_is_large(const Graph *graph) {
+    enum { MANY_ELEMENTS = 1 << 22, MUCH_WORK = 1 << 27 };
+    int64_t elements = 0;
+    for (Ref ref = 0; graph->work > MANY_ELEMENTS && ref < graph->step_count; ref++)
+        elements += graph->steps[ref].elements;
+    return elements > MANY_ELEMENTS || graph->work > MUCH_WORK;
+}
+
+int64_t layout_position(const Layout *layout, int64_t element) {
+    int64_t position = layout->offset;
+    for (int dim = layout->shape.rank - 1; dim >= 0; dim--) {
+        position += element % layout->shape.dims[dim] * layout->strides[dim];
+        element /= layout->shape.dims[dim];
+    }
+    return position;
+}

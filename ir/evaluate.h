@@ -27,3 +27,9 @@ const int32_t *evaluation_view_positions(Evaluation *evaluation, Ref ref);
 // Marks what `step` depends on, itself included, following the `rewrites` alternatives of each
 // STEP_EITHER besides the plain one. `needed` has step_count entries and is added to.
 void steps_mark_needed(const Graph *graph, Ref step, Rewrites rewrites, bool *needed);
+
+// Whether keeping a value and an envelope for every element of every step takes more than about
+// 100 MB or a second. What works on a whole graph that way needs another plan for such a one.
+bool graph_is_large(const Graph *graph);
+// The buffer position of one element, by its row-major index.
+int64_t layout_position(const Layout *layout, int64_t element);

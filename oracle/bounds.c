@@ -85,6 +85,11 @@ const int32_t *bounds_view_positions(Bounds *bounds, Ref ref) {
     return state->positions;
 }
 
+void bounds_set_view_positions(Bounds *bounds, Ref ref, int32_t *positions) {
+    bounds->states[ref].positions = positions;
+    bounds->states[ref].prepared = true;
+}
+
 static const MapPlan *plan_of(Bounds *bounds, Ref ref) {
     const Step *step = &bounds->graph->steps[ref];
     StepState *state = &bounds->states[ref];

@@ -23,6 +23,8 @@ void bounds_bind(Bounds *bounds, const void *set);
 const Envelope *bounds_of(Bounds *bounds, Ref target);
 // For a STEP_VIEW, the position in its operand of each element; NULL if each stays where it is.
 const int32_t *bounds_view_positions(Bounds *bounds, Ref ref);
+// Gives a view these positions in place of its layout's, before it is first bounded.
+void bounds_set_view_positions(Bounds *bounds, Ref ref, int32_t *positions);
 // A step's operand, or NO_REF if it has none there or the profile lacks that rewrite.
 Ref bounds_operand(const Bounds *bounds, Ref ref, int index);
 // The buffer of an input node, in the set that is bound.

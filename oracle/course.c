@@ -1,5 +1,8 @@
 #include "oracle/course.h"
 
+#include "oracle/cone.h"
+#include "oracle/reference.h"
+
 #include <string.h>
 
 // How the two sides compare at one node, in the elements that the diverging one is computed from.
@@ -102,12 +105,11 @@ static void find_mechanism(Course *course, Judge *judge, const Trace *trace, int
     }
 }
 
-Course course_find(Judge *judge, const Judgement *judgement, const Probe *probes,
-                   long double *const *reference, Arena *arena) {
+static Course course_of(Judge *judge, Ref step, int64_t element, const Judgement *judgement,
+                        const Probe *probes, long double *const *reference, Arena *arena) {
     const Graph *graph = judge->graph;
-    Ref step = graph->observations[judgement->observation].step;
     bool is_unstable = judgement->verdict == VERDICT_UNSTABLE;
-    Trace trace = trace_element(judge, step, judgement->element, is_unstable, arena);
+    Trace trace = trace_element(judge, step, element, is_unstable, arena);
     Course course = {.origin = NO_NODE,
                      .amplifier = NO_NODE,
                      .first_outside = NO_NODE,
@@ -143,4 +145,20 @@ Course course_find(Judge *judge, const Judgement *judgement, const Probe *probes
         }
     }
     return course;
+}
+
+Course course_find(Judge *judge, const Judgement *judgement, const Probe *probes,
+                   long double *const *reference, Arena *arena) {
+    Ref step = judge->graph->observations[judgement->observation].step;
+    if (!judge->samples) {
+        return course_of(judge, step, judgement->element, judgement, probes, reference, arena);
+    }
+    const Cone *cone = cone_around(judge, step, judgement->element, NULL, arena);
+    if (!cone) {
+        return course_from_probes(judge, judgement, probes, arena);
+    }
+    return course_of(cone->judge, cone->step, cone_place(cone, judgement->element), judgement,
+                     cone_probes(cone, judge->graph, probes, arena),
+                     reference_evaluate(cone->judge->graph, cone->judge->bounds, cone->step, arena),
+                     arena);
 }

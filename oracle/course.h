@@ -14,6 +14,10 @@ typedef struct {
     bool *on_path;      // for each node: the diverging element is computed from it
 } Course;
 
-// For a judgement that names an element. `reference` is from reference_evaluate, or NULL.
+// For a judgement that names an element. `reference` is from reference_evaluate, or NULL. A judge
+// that takes samples needs none.
 Course course_find(Judge *judge, const Judgement *judgement, const Probe *probes,
                    long double *const *reference, Arena *arena);
+// The same for an element that has no cone, from the probes of whole tensors.
+Course course_from_probes(Judge *judge, const Judgement *judgement, const Probe *probes,
+                          Arena *arena);

@@ -42,12 +42,12 @@ double yardstick_median(Yardstick *yardstick) {
     if (!yardstick->has_median) {
         Arena *scratch = arena_new();
         double *sizes = arena_alloc_raw(scratch, sizeof(double) * (size_t)yardstick->count);
-        int64_t finite = 0;
+        int64_t kept = 0;
         for (int64_t i = 0; i < yardstick->count; i++) {
-            sizes[finite] = magnitude_at(yardstick, i);
-            finite += isfinite(sizes[finite]) ? 1 : 0;
+            sizes[kept] = magnitude_at(yardstick, i);
+            kept += isfinite(sizes[kept]) && sizes[kept] > 0 ? 1 : 0;
         }
-        yardstick->median = finite > 0 ? select_rank(sizes, finite, finite / 2) : 0;
+        yardstick->median = kept > 0 ? select_rank(sizes, kept, kept / 2) : 0;
         yardstick->has_median = true;
         arena_free(scratch);
     }
@@ -76,6 +76,14 @@ double difference_size(DType dtype, Cell a, Cell b) {
         return fabs(dtype_as_double(dtype, a) - dtype_as_double(dtype, b));
     }
     return symptom == SYMPTOM_NAN || symptom == SYMPTOM_INF ? HUGE_VAL : 0;
+}
+
+double difference_relative(Yardstick *yardstick, Cell a, Cell b) {
+    double size = difference_size(yardstick->dtype, a, b);
+    if (size == 0 || isinf(size) || !dtype_is_float(yardstick->dtype)) {
+        return size;
+    }
+    return size / greater(greater(fabs(a.f), fabs(b.f)), yardstick_median(yardstick));
 }
 
 bool difference_is_gross(Yardstick *yardstick, Cell a, Cell b) {

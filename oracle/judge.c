@@ -1,6 +1,7 @@
 #include "oracle/band.h"
-#include "oracle/judge_state.h"
+#include "oracle/cone.h"
 
+#include <stdlib.h>
 #include <string.h>
 
 // One difference.
@@ -11,7 +12,7 @@ typedef struct {
     int64_t element;
     bool gross;
     double size;
-    bool from_band;
+    bool from_band, is_unbounded;
 } Difference;
 
 // The differences of a case, or of one of its observations.
@@ -26,7 +27,11 @@ static const Tally NO_DIFFERENCE = {
 
 Judge *judge_new(const Graph *graph, Rewrites profile, Arena *arena) {
     Judge *judge = ARENA_ARRAY(arena, Judge, 1);
-    *judge = (Judge){.graph = graph, .arena = arena, .bounds = bounds_new(graph, profile, arena)};
+    *judge = (Judge){.graph = graph,
+                     .arena = arena,
+                     .profile = profile,
+                     .bounds = bounds_new(graph, profile, arena),
+                     .samples = graph_is_large(graph)};
     judge->has_16_bits = ARENA_ARRAY(arena, bool, graph->step_count);
     bool any_16_bits = false;
     bool opaque_domains = false;
@@ -47,6 +52,8 @@ Judge *judge_new(const Graph *graph, Rewrites profile, Arena *arena) {
     judge->has_domains &= !opaque_domains;
     return judge;
 }
+
+void judge_take_samples(Judge *judge) { judge->samples = true; }
 
 bool judge_is_modelled(const Judge *judge, Ref ref, const Observed *observed) {
     const Step *step = &judge->graph->steps[ref];
@@ -159,8 +166,65 @@ static Verdict verdict_for(bool eager_inside, bool fused_inside, bool gross) {
     return !gross ? VERDICT_NOISE : eager_inside ? VERDICT_UNSTABLE : VERDICT_UNEXPLAINED;
 }
 
-static void judge_by_envelopes(Judge *judge, Comparison *comparison, Ref step, Tally *tally) {
+static void record_against(const Envelope *envelope, const Comparison *comparison,
+                           Difference difference, Tally *tally) {
     DType dtype = comparison->eager->dtype;
+    Cell eager = dtype_load(dtype, comparison->eager->data, difference.element);
+    Cell fused = dtype_load(dtype, comparison->fused->data, difference.element);
+    bool eager_inside = !envelope || envelope_contains(dtype, envelope, eager);
+    bool fused_inside = !envelope || envelope_contains(dtype, envelope, fused);
+    difference.verdict = verdict_for(eager_inside, fused_inside, difference.gross);
+    difference.is_unbounded = !envelope;
+    tally->eager_outside |= !eager_inside;
+    record(tally, &difference);
+}
+
+enum { SAMPLE_SIZE = 256 };
+
+static int compare_worst_first(const void *a, const void *b) {
+    return is_worse(b, a) - is_worse(a, b);
+}
+
+// The worst difference in each stretch of the tensor, so that a fault in one corner is not crowded
+// out by an unstable part elsewhere. Gives how many there are.
+static int take_sample(Comparison *comparison, Difference *sample) {
+    int count = 0;
+    int64_t stretch = comparison->yardstick.count / SAMPLE_SIZE + 1;
+    for (int64_t i = 0; i < comparison->yardstick.count; i++) {
+        Cell eager;
+        Cell fused;
+        Difference difference;
+        if (!measure(comparison, i, &eager, &fused, &difference) ||
+            difference.symptom == SYMPTOM_NONE) {
+            continue;
+        }
+        if (count == 0 || sample[count - 1].element / stretch != i / stretch) {
+            sample[count++] = difference;
+        } else if (is_worse(&difference, &sample[count - 1])) {
+            sample[count - 1] = difference;
+        }
+    }
+    qsort(sample, (size_t)count, sizeof *sample, compare_worst_first);
+    return count;
+}
+
+static void judge_by_sample(Judge *judge, Comparison *comparison, Ref step, Tally *tally) {
+    Difference sample[SAMPLE_SIZE];
+    int count = take_sample(comparison, sample);
+    int64_t elements[SAMPLE_SIZE] = {0};
+    for (int i = 0; i < count; i++) {
+        elements[i] = sample[i].element;
+    }
+    Arena *scratch = arena_new();
+    const Cone *cone = cone_of_first(judge, step, elements, &count, NULL, scratch);
+    for (int i = 0; i < count; i++) {
+        record_against(cone ? cone_envelope(cone, elements[i]) : NULL, comparison, sample[i],
+                       tally);
+    }
+    arena_free(scratch);
+}
+
+static void judge_by_envelopes(Judge *judge, Comparison *comparison, Ref step, Tally *tally) {
     const Envelope *envelopes = NULL;
     for (int64_t i = 0; i < comparison->yardstick.count; i++) {
         Cell eager;
@@ -171,11 +235,7 @@ static void judge_by_envelopes(Judge *judge, Comparison *comparison, Ref step, T
             continue;
         }
         envelopes = envelopes ? envelopes : bounds_of(judge->bounds, step);
-        bool eager_inside = envelope_contains(dtype, &envelopes[i], eager);
-        bool fused_inside = envelope_contains(dtype, &envelopes[i], fused);
-        difference.verdict = verdict_for(eager_inside, fused_inside, difference.gross);
-        tally->eager_outside |= !eager_inside;
-        record(tally, &difference);
+        record_against(&envelopes[i], comparison, difference, tally);
     }
 }
 
@@ -296,6 +356,8 @@ static void judge_observation(Judge *judge, const Case *test, int index, Tally *
         judge_opaque(judge, &comparison, tally);
     } else if (observation->is_input && !observation->written) {
         judge_unwritten(&comparison, bounds_input(judge->bounds, observation->node), tally);
+    } else if (judge->samples) {
+        judge_by_sample(judge, &comparison, observation->step, tally);
     } else {
         judge_by_envelopes(judge, &comparison, observation->step, tally);
     }
@@ -335,6 +397,7 @@ static Judgement judge_runs(Judge *judge, const Case *test) {
         .count = tally.counts[tally.worst.verdict],
         .needs_band = tally.needs_band,
         .from_band = tally.worst.from_band,
+        .is_unbounded = tally.worst.is_unbounded,
         .eager_outside = tally.eager_outside,
     };
 }
@@ -358,52 +421,4 @@ Judgement judge_case(Judge *judge, const Case *test) {
         return judgement_of(VERDICT_REJECTED, SYMPTOM_NONE);
     }
     return judgement;
-}
-
-static bool is_close_around(const Envelope *envelope, double value) {
-    double allowed = 0.05 * fabs(value);
-    return value - envelope_finite_low(envelope) <= allowed &&
-           envelope_finite_high(envelope) - value <= allowed;
-}
-
-static bool is_tight(DType dtype, const Envelope *envelope, double value) {
-    if (envelope->flags & MAY_NONFINITE) {
-        return false;
-    }
-    if (is_close_around(envelope, value)) {
-        return true;
-    }
-    Envelope stored = envelope_stored(dtype, envelope);
-    return is_close_around(&stored, value);
-}
-
-bool judge_measure(Judge *judge, const Case *test, Tightness *tightness) {
-    const Graph *graph = judge->graph;
-    if (test->eager->status != RUN_OK || test->eager->count != graph->observation_count) {
-        return true;
-    }
-    bool inside = true;
-    bounds_bind(judge->bounds, test->set);
-    for (int index = 0; index < graph->output_count; index++) {
-        Ref ref = graph->observations[index].step;
-        const Step *step = &graph->steps[ref];
-        const Observed *eager = &test->eager->observed[index];
-        if (!judge_is_modelled(judge, ref, eager)) {
-            inside &= step->opaque;
-            continue;
-        }
-        const Envelope *envelopes = bounds_of(judge->bounds, ref);
-        for (int64_t i = 0; i < step->elements; i++) {
-            Cell value = dtype_load(step->dtype, eager->data, i);
-            inside &= envelope_contains(step->dtype, &envelopes[i], value);
-            if (dtype_is_float(step->dtype)) {
-                bool finite = isfinite(value.f);
-                tightness->elements++;
-                tightness->nan += isnan(value.f) ? 1 : 0;
-                tightness->finite += finite;
-                tightness->tight += finite && is_tight(step->dtype, &envelopes[i], value.f);
-            }
-        }
-    }
-    return inside;
 }

@@ -2,6 +2,10 @@
 //
 // Make one judge for each graph: it keeps its buffers from case to case. Envelopes are computed
 // only for the observations in which the two sides differ.
+//
+// For a large graph (graph_is_large) they are computed for the worst differences only, taken from
+// all over each tensor. In a deep one even one element depends on too much. Its envelope would be
+// too wide to rule anything out, so both sides count as inside: see fuzz/audit.h for what decides.
 #pragma once
 
 #include "ir/result.h"
@@ -33,6 +37,7 @@ typedef struct {
     // as unexplained.
     bool needs_band;
     bool from_band;     // the verdict rests on a band, which is weaker evidence than an envelope
+    bool is_unbounded;  // the element depends on too much to be given an envelope
     bool eager_outside; // of an envelope that was computed: a measure of our own model
 } Judgement;
 
@@ -44,9 +49,11 @@ typedef struct {
 } Tightness;
 
 Judge *judge_new(const Graph *graph, Rewrites profile, Arena *arena);
+// Makes it judge as it would a large graph, which is quicker.
+void judge_take_samples(Judge *judge);
 Judgement judge_case(Judge *judge, const Case *test);
 // Computes the envelope of every modelled output, and adds to `tightness`. Gives false if eager is
-// outside one.
+// outside one. A large graph adds nothing.
 bool judge_measure(Judge *judge, const Case *test, Tightness *tightness);
 
 // A case that is ill-conditioned rather than wrong, as its envelopes alone show it. It needs no

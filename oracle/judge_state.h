@@ -9,7 +9,9 @@
 struct Judge {
     const Graph *graph;
     Arena *arena;
+    Rewrites profile;
     Bounds *bounds;
+    bool samples;           // bounds only some elements, through their cones
     bool *has_16_bits;      // for each step: it, or one that it depends on, was rounded to 16 bits
     bool has_domains;       // some STEP_REQUIRE depends on the inputs, and none on an opaque step
     Evaluation *evaluation; // to check those; made when it is first needed

@@ -1,5 +1,7 @@
 #include "oracle/trace.h"
 
+#include "oracle/cone.h"
+
 #include <string.h>
 
 typedef struct {
@@ -252,6 +254,17 @@ static bool passes_uncertainty_on(const Judge *judge, const Trace *trace, int lo
     return false;
 }
 
+static Outline outline_of(Judge *judge, Ref step, int64_t element, Arena *scratch) {
+    Trace trace = trace_element(judge, step, element, true, scratch);
+    Outline outline = {trace_first_loose_op(judge, &trace), NO_NODE};
+    if (outline.loose != NO_NODE) {
+        outline.magnifier = passes_uncertainty_on(judge, &trace, outline.loose)
+                                ? outline.loose
+                                : trace_magnifier(judge, &trace, outline.loose);
+    }
+    return outline;
+}
+
 Outline judge_outline(Judge *judge, const Case *test, int observation, int64_t element) {
     Outline outline = {NO_NODE, NO_NODE};
     if (observation < 0) {
@@ -259,13 +272,13 @@ Outline judge_outline(Judge *judge, const Case *test, int observation, int64_t e
     }
     Arena *scratch = arena_new();
     bounds_bind(judge->bounds, test->set);
-    Trace trace =
-        trace_element(judge, judge->graph->observations[observation].step, element, true, scratch);
-    outline.loose = trace_first_loose_op(judge, &trace);
-    if (outline.loose != NO_NODE) {
-        outline.magnifier = passes_uncertainty_on(judge, &trace, outline.loose)
-                                ? outline.loose
-                                : trace_magnifier(judge, &trace, outline.loose);
+    Ref step = judge->graph->observations[observation].step;
+    const Cone *cone =
+        judge->samples && element >= 0 ? cone_around(judge, step, element, NULL, scratch) : NULL;
+    if (cone) {
+        outline = outline_of(cone->judge, cone->step, cone_place(cone, element), scratch);
+    } else if (!judge->samples) {
+        outline = outline_of(judge, step, element, scratch);
     }
     arena_free(scratch);
     return outline;

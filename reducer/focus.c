@@ -22,15 +22,6 @@ static void suspect(Subject *subject, Ref step, int64_t element) {
         subject->focus[step] = element;
 }
 
-static int64_t position_in(const Layout *layout, int64_t element) {
-    int64_t position = layout->offset;
-    for (int dim = layout->shape.rank - 1; dim >= 0; dim--) {
-        position += element % layout->shape.dims[dim] * layout->strides[dim];
-        element /= layout->shape.dims[dim];
-    }
-    return position;
-}
-
 static void follow_row(Subject *subject, const Step *step, int64_t element) {
     const Step *rows = &subject->graph->steps[step->operands[0]];
     int64_t length = step_row_length(rows);
@@ -76,14 +67,14 @@ static void follow_opaque(Subject *subject, const Step *step, int64_t element) {
         const Node *operand = &subject->graph->nodes[node_operand(node, i)];
         Layout dense = layout_contiguous(&operand->layout.shape), expanded;
         if (layout_expand(&dense, &step->shape, &expanded))
-            suspect(subject, operand->step, position_in(&expanded, element));
+            suspect(subject, operand->step, layout_position(&expanded, element));
     }
 }
 
 static void follow(Subject *subject, const Step *step, int64_t element) {
     switch (step->kind) {
     case STEP_VIEW:
-        suspect(subject, step->operands[0], position_in(step->view, element));
+        suspect(subject, step->operands[0], layout_position(step->view, element));
         break;
     case STEP_BITCAST:
         suspect(subject, step->operands[0],
@@ -139,7 +130,7 @@ static int64_t traced_element(Subject *subject, const Node *node) {
             position = subject->focus[step];
     int64_t count = position == UNKNOWN ? 0 : shape_elements(&node->layout.shape);
     for (int64_t element = 0; element < count; element++)
-        if (position_in(&node->layout, element) == position)
+        if (layout_position(&node->layout, element) == position)
             return element;
     return UNKNOWN;
 }

@@ -1,0 +1,26 @@
+// What the files that make an explanation share. Nothing outside oracle/ includes this.
+#pragma once
+
+#include "oracle/course.h"
+
+// The observation that a judgement names, and what is known of it.
+typedef struct {
+    Judge *judge;
+    const Case *test;
+    const Judgement *judgement;
+    Arena *arena;
+    const Observation *observation;
+    const char *name;
+    const Observed *eager, *fused;
+    // Both are NULL for a large graph, and for a value that is not modelled.
+    const Envelope *envelopes;
+    const long double *reference;
+} Subject;
+
+// elements.c: "[0, 3]".
+const char *list_text(Arena *arena, const int64_t *items, int count);
+// elements.c: fills in the worst elements, and the side that is nearer to the reference.
+void report_elements(const Subject *subject, Explanation *explanation);
+// sentences.c: for an explanation that has its elements.
+const char *value_summary(const Subject *subject, const Course *course,
+                          const Explanation *explanation);
