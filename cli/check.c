@@ -1,5 +1,6 @@
 // unfuse check: runs graph files on a target, and explains each verdict.
 #include "cli/findings.h"
+#include "fuzz/audit.h"
 #include "fuzz/describe.h"
 #include "report/terminal.h"
 
@@ -82,7 +83,7 @@ static const Trial *run_graph(Lab *lab, const Graph *graph, Arena *arena, Error 
     graph = target_apply_settings(lab_target(lab), graph, arena);
     if (!target_accepts(lab_target(lab), graph, error))
         return NULL;
-    const Trial *trial = lab_run(lab, &graph, 1, arena, error);
+    const Trial *trial = audit_run(lab, graph, arena, error);
     if (!trial || trial->judgement.verdict != VERDICT_REJECTED)
         return trial;
     error_set(error, "eager rejects this graph or its values: %s", case_message(&trial->test));
@@ -101,11 +102,6 @@ static int check_graph(Lab *lab, const char *path, const Graph *graph, json_t *o
     }
     Repro repro =
         describe_case(lab_target(lab), diagnosis.trial, diverges ? &diagnosis : NULL, arena);
-    if (diagnosis.rejudged)
-        repro.summary = arena_format(arena,
-                                     "Cut out with its real operands, this part shows a fault "
-                                     "that the whole graph's envelope hides. %s",
-                                     repro.summary);
     if (objects)
         json_array_append_new(objects, verdict_json(path, &repro));
     else

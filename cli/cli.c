@@ -1,7 +1,6 @@
 #include "cli/cli.h"
 
 #include "ir/text.h"
-#include "oracle/envelope.h"
 #include "report/terminal.h"
 
 #include <errno.h>
@@ -113,13 +112,14 @@ double cli_parse_duration(const char *option, const char *text, struct argp_stat
     return total;
 }
 
-// Judging a case keeps eager's value and an envelope for each element of each step.
+// Each side has its copies of the inputs and of every op's result, and so have the messages
+// between.
 static double gigabytes_to_judge(const Graph *graph) {
-    double elements = 0;
-    for (Ref ref = 0; ref < graph->step_count; ref++)
-        if (graph->steps[ref].kind != STEP_VIEW)
-            elements += (double)graph->steps[ref].elements;
-    return elements * (double)(sizeof(Cell) + sizeof(Envelope)) / 1e9;
+    enum { COPIES = 8 };
+    double bytes = 0;
+    for (const Node *node = graph->nodes; node < graph->nodes + graph->node_count; node++)
+        bytes += (double)dtype_bytes(node->dtype, shape_elements(&node->layout.shape));
+    return bytes * COPIES / 1e9;
 }
 
 static double gigabytes_allowed(void) {

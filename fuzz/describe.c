@@ -147,7 +147,7 @@ Repro describe_case(const Target *target, const Trial *trial, const Diagnosis *d
         .cause = diagnosis ? diagnosis->cause : "",
         .title = make_title(graph, &explanation, arena),
         .from_band = trial->judgement.from_band,
-        .summary = or_empty(explanation.summary),
+        .summary = join(or_empty(trial->context), " ", or_empty(explanation.summary), arena),
         .origin = op_name(graph, explanation.origin, arena),
         .amplifier = op_name(graph, explanation.amplifier, arena),
         .mechanism = or_empty(explanation.mechanism),

@@ -1,7 +1,8 @@
 #include "fuzz/diagnose.h"
 
+#include "fuzz/audit.h"
 #include "fuzz/failure.h"
-#include "fuzz/probe.h"
+#include "ir/edit.h"
 
 enum { LARGE_WORK = 1 << 20 };
 
@@ -65,50 +66,97 @@ static const char *find_cause(Lab *lab, const Trial *trial, Arena *arena, Error 
 static bool rejudge(Lab *lab, const Probe *probes, Arena *arena, Diagnosis *diagnosis,
                     Error *error) {
     const int nodes[] = {diagnosis->explanation.origin, diagnosis->explanation.amplifier};
+    const Snapshots *values = probe_snapshots(diagnosis->trial->graph, probes, false, arena);
     const Graph *cuts[2 * COUNT_OF(nodes)];
     int count = 0;
     for (int i = 0; i < COUNT_OF(cuts); i++) {
         int node = nodes[i / 2];
-        cuts[count] =
-            node == NO_NODE ? NULL : probe_cut(diagnosis->trial, probes, node, i % 2, arena);
+        cuts[count] = node == NO_NODE ? NULL : snapshots_cut(values, node, i % 2, arena);
         count += cuts[count] != NULL;
     }
-    const Trial *trials = lab_run(lab, cuts, count, arena, error);
+    Trial *trials = lab_run(lab, cuts, count, arena, error);
     for (int i = 0; trials && i < count; i++) {
         const Judgement *judgement = &trials[i].judgement;
         bool is_value = symptom_has_element(judgement->symptom);
         if (is_value && verdict_is_fault(judgement->verdict) &&
             judgement->verdict < diagnosis->trial->judgement.verdict) {
             diagnosis->trial = &trials[i];
-            diagnosis->rejudged = true;
+            trials[i].context = "Cut out with its real operands, this part shows a fault that the "
+                                "whole graph's envelope hides.";
         }
     }
     return trials != NULL;
 }
 
-static bool explain(Lab *lab, Arena *arena, Diagnosis *diagnosis, Probe **probes, Error *error) {
-    const Trial *trial = diagnosis->trial;
-    *probes = NULL;
-    if (symptom_has_element(trial->judgement.symptom)) {
-        *probes = probe_case(lab, trial, arena, error);
-        if (!*probes)
-            return false;
+static const Graph *widen(const Graph *graph, Arena *arena) {
+    Edit edit = edit_start(graph, arena);
+    Error refused;
+    for (int i = 0; i < graph->node_count; i++) {
+        const Node *node = &graph->nodes[i];
+        Input input = node->input;
+        Call call;
+        if (node_is_input(node)) {
+            bool is_float = !input.is_scalar && dtype_is_float(input.dtype);
+            if (is_float && !input.shares) {
+                Cell *cells = ARENA_ARRAY(arena, Cell, layout_extent(&input.layout));
+                dtype_load_all(input.dtype, input.data, layout_extent(&input.layout), cells);
+                input.data = cells;
+                input.recipe = NULL;
+            }
+            input.dtype = is_float ? DTYPE_F64 : input.dtype;
+            edit.map[i] = graph_add_input(edit.graph, node->name, &input, &refused);
+        } else if (edit_map_call(&edit, i, &call)) {
+            for (Arg *arg = call.args; arg < call.args + call.op->param_count; arg++)
+                if (arg->kind == ARG_DTYPE && dtype_is_float(arg->dtype))
+                    arg->dtype = DTYPE_F64;
+            edit.map[i] = graph_add_call(edit.graph, node->name, &call, &refused);
+        }
+        if (edit.map[i] == NO_NODE)
+            return NULL;
     }
-    diagnosis->explanation =
-        explain_case(trial->judge, &trial->test, &trial->judgement, *probes, arena);
+    return edit_finish(&edit, NULL, 0, &refused);
+}
+
+// A graph too deep for an envelope is too deep for our own reference, so eager runs it in f64.
+static bool add_reference(Lab *lab, const Graph *graph, Case *test, Arena *arena, Error *error) {
+    Arena *scratch = arena_new();
+    const Graph *wide = widen(graph, scratch);
+    Result *result = ARENA_ARRAY(arena, Result, 1);
+    bool ok = !wide || run_one_side(lab_target(lab)->eager, wide, arena, result, error);
+    arena_free(scratch);
+    test->band = result;
+    test->band_count = 1;
+    return ok;
+}
+
+static bool explain(Lab *lab, Arena *arena, Diagnosis *diagnosis, const Probe **probes,
+                    Error *error) {
+    const Trial *trial = diagnosis->trial;
+    *probes = trial->audit ? trial->audit->probes : NULL;
+    if (!*probes && symptom_has_element(trial->judgement.symptom) &&
+        !graph_is_model(trial->graph) && !(*probes = probe_case(lab, trial, arena, error)))
+        return false;
+    Case test = trial->test;
+    if (trial->judgement.is_unbounded && !add_reference(lab, trial->graph, &test, arena, error))
+        return false;
+    diagnosis->explanation = explain_case(trial->judge, &test, &trial->judgement, *probes, arena);
     return true;
 }
 
 bool diagnose(Lab *lab, const Trial *trial, Arena *arena, Diagnosis *diagnosis, Error *error) {
+    bool is_audited = trial->audit || trial->context;
+    if (!is_audited && graph_is_model(trial->graph) &&
+        !(trial = audit_trial(lab, trial, arena, error)))
+        return false;
     *diagnosis = (Diagnosis){.trial = trial};
-    Probe *probes;
+    const Probe *probes;
     if (!explain(lab, arena, diagnosis, &probes, error))
         return false;
-    bool may_hide_fault =
-        probes && !verdict_is_fault(trial->judgement.verdict) && graph_op_count(trial->graph) > 1;
+    bool may_hide_fault = probes && !trial->audit && !verdict_is_fault(trial->judgement.verdict) &&
+                          graph_op_count(trial->graph) > 1;
     if (may_hide_fault && !rejudge(lab, probes, arena, diagnosis, error))
         return false;
-    if (diagnosis->rejudged && !explain(lab, arena, diagnosis, &probes, error))
+    if (diagnosis->trial != trial && !explain(lab, arena, diagnosis, &probes, error))
         return false;
     diagnosis->cause = find_cause(lab, diagnosis->trial, arena, error);
     return diagnosis->cause != NULL;

@@ -8,7 +8,6 @@ typedef struct {
     // The case that the verdict is about. A loose envelope can hide a fault, so the op where the
     // sides part is judged again from its real operands. If that shows one, this is that case.
     const Trial *trial;
-    bool rejudged;
     Explanation explanation;
     const char *cause;
 } Diagnosis;

@@ -45,7 +45,8 @@ static double relative_difference(const Case *test, const Judgement *judgement) 
 
 Failure failure_of(const Case *test, const Judgement *judgement) {
     Failure failure = {judgement->verdict, judgement->symptom,
-                       .observation = judgement->observation, .element = judgement->element};
+                       .observation = judgement->observation, .element = judgement->element,
+                       .is_unbounded = judgement->is_unbounded};
     // An overrun ends in one signal or another, as the heap happens to lie.
     if (judgement->symptom == SYMPTOM_EXCEPTION)
         digest_message(case_message(test), failure.digest);

@@ -17,6 +17,7 @@ typedef struct {
     // Of an unstable case, once it is traced: see Outline.
     const Op *loose;
     bool is_magnified;
+    bool is_unbounded; // too deep to be traced
 } Failure;
 
 Failure failure_of(const Case *test, const Judgement *judgement);

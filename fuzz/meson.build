@@ -1,4 +1,5 @@
 sources += files(
+  'audit.c',
   'batch.c',
   'campaign.c',
   'channel.c',
@@ -19,6 +20,7 @@ sources += files(
   'recheck.c',
   'search.c',
   'sift.c',
+  'snapshots.c',
   'status.c',
   'store.c',
   'sweep.c',

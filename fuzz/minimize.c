@@ -1,5 +1,6 @@
 #include "fuzz/minimize.h"
 
+#include "fuzz/audit.h"
 #include "fuzz/describe.h"
 #include "ir/edit.h"
 #include "ir/text.h"
@@ -33,8 +34,9 @@ static Failure failure_in(const Trial *trial) {
 // and outline make it. Simpler values must not wear a glaring error down to one that nobody would
 // look at.
 static bool fails_as(const Failure *failure, const Failure *original) {
-    bool is_same = verdict_is_fault(original->verdict) ? failure_alike(failure, original)
-                                                       : failure_same(failure, original);
+    bool is_same = verdict_is_fault(original->verdict) || original->is_unbounded
+                       ? failure_alike(failure, original)
+                       : failure_same(failure, original);
     return is_same && failure->size >= original->size / 10;
 }
 
@@ -71,16 +73,9 @@ static bool test_candidates(void *context, const Graph *const *candidates, int c
 
 static const void *opaque_value(void *context, const Graph *graph, int node, Arena *arena) {
     Reducing *reducing = context;
-    Executor *eager = lab_target(reducing->lab)->eager;
-    const Graph *prefix = graph_prefix(graph, node, arena);
-    Pack *pack = eager->compile(eager, &prefix, 1, reducing->error);
-    if (!pack)
-        return NULL;
-    void *set = arena_alloc_raw(arena, prefix->set_size);
-    graph_pack_inputs(prefix, set);
     Result result;
-    bool ran = eager->run(eager, pack, 0, set, 1, arena, &result, reducing->error);
-    eager->release(eager, pack);
+    bool ran = run_one_side(lab_target(reducing->lab)->eager, graph_prefix(graph, node, arena),
+                            arena, &result, reducing->error);
     bool fits = ran && result.status == RUN_OK &&
                 result.observed[0].dtype == graph->nodes[node].dtype &&
                 shape_equal(&result.observed[0].layout.shape, &graph->nodes[node].layout.shape);
@@ -162,13 +157,15 @@ static bool record(Reducing *reducing, const Trial *trial, Arena *arena, Minimiz
     Diagnosis diagnosis;
     if (!diagnose(lab, trial, arena, &diagnosis, reducing->error))
         return false;
+    if (diagnosis.trial->graph != trial->graph)
+        kernel = lab_source(lab, diagnosis.trial->graph, arena);
     trial = diagnosis.trial;
     reducing->failure = failure_in(trial);
     bool *wild = find_wildcards(reducing, trial->graph, arena);
     if (reducing->broken)
         return false;
     write_down(lab_target(lab), &diagnosis, wild, arena, result);
-    result->repro.kernel = diagnosis.rejudged ? lab_source(lab, trial->graph, arena) : kernel;
+    result->repro.kernel = kernel;
     return true;
 }
 
@@ -186,20 +183,37 @@ static void record_as_it_is(const Target *target, const Trial *trial, Arena *are
     result->repro.runs = result->repro.failures = 1;
 }
 
-// A flaky case gets several chances, and only the first costs a compile.
-static const Trial *run_until_divergence(Lab *lab, const Graph *graph, Arena *arena, Error *error) {
-    for (int run = 1;; run++) {
-        const Trial *trial = lab_run(lab, &graph, 1, arena, error);
-        if (!trial || verdict_is_divergence(trial->judgement.verdict) || run == CONFIRMING_RUNS)
-            return trial;
-    }
+// Most of a model has nothing to do with its divergence, and the audit has seen which part has.
+static const Trial *narrow(Lab *lab, const Trial *trial, Arena *arena, Error *error) {
+    if (!trial->audit || !graph_is_model(trial->graph))
+        return trial;
+    Explanation explanation =
+        explain_case(trial->judge, &trial->test, &trial->judgement, trial->audit->probes, arena);
+    const Trial *piece = explanation.amplifier == NO_NODE
+                             ? trial
+                             : audit_narrow(lab, trial, explanation.amplifier, arena, error);
+    // Candidates are not audited, so they are compared with what the judge alone says.
+    return piece == trial ? lab_run(lab, &trial->graph, 1, arena, error) : piece;
+}
+
+// A flaky case gets several chances, and only the first costs a compile. A campaign's small graphs
+// are left to the reducer, which tries each op alone anyway.
+static const Trial *run_until_divergence(Lab *lab, const Graph *graph, bool in_campaign,
+                                         Arena *arena, Error *error) {
+    bool is_audited = !in_campaign || graph_is_large(graph);
+    const Trial *trial =
+        is_audited ? audit_run(lab, graph, arena, error) : lab_run(lab, &graph, 1, arena, error);
+    int chances = graph_is_large(graph) ? 1 : CONFIRMING_RUNS;
+    while (trial && !verdict_is_divergence(trial->judgement.verdict) && --chances > 0)
+        trial = lab_run(lab, &graph, 1, arena, error);
+    return trial ? narrow(lab, trial, arena, error) : NULL;
 }
 
 bool minimize_case(Lab *lab, const Graph *graph, const Watcher *watcher, Arena *arena,
                    Minimized *result, Error *error) {
     *result = (Minimized){.state = MINIMIZED_GONE};
     int compiles = lab_target(lab)->compiles;
-    const Trial *first = run_until_divergence(lab, graph, arena, error);
+    const Trial *first = run_until_divergence(lab, graph, watcher != NULL, arena, error);
     if (!first)
         return false;
     result->verdict = first->judgement.verdict;
@@ -209,6 +223,7 @@ bool minimize_case(Lab *lab, const Graph *graph, const Watcher *watcher, Arena *
         record_as_it_is(lab_target(lab), first, arena, result);
         return true;
     }
+    graph = first->graph;
     Reducing reducing = {lab, watcher, failure_in(first), graph, .error = error};
     Predicate predicate = predicate_for(&reducing);
     Outcome outcome = weigh(&reducing, first);

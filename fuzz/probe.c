@@ -1,118 +1,92 @@
 #include "fuzz/probe.h"
 
 #include "ir/edit.h"
-#include "ir/evaluate.h"
+#include "oracle/gap.h"
 
-#include <string.h>
+typedef struct {
+    Lab *lab;
+    const Trial *trial;
+    Arena *arena;
+    Error *error;
+    Probe *probes;
+    int *path, length; // the ops that the diverging observation depends on, in order
+} Prober;
 
-enum { PROBES_A_ROUND = 24 };
-
-// The ops that the diverging observation depends on, in order. Gives how many.
-static int find_path(const Trial *trial, int *path, Arena *arena) {
+static Prober prober_start(Lab *lab, const Trial *trial, Arena *arena, Error *error) {
     const Graph *graph = trial->graph;
-    const Observation *seen = &graph->observations[trial->judgement.observation];
+    Prober prober = {lab,
+                     trial,
+                     arena,
+                     error,
+                     ARENA_ARRAY(arena, Probe, graph->node_count),
+                     ARENA_ARRAY(arena, int, graph->node_count)};
     int *map = ARENA_ARRAY(arena, int, graph->node_count);
-    graph_prune(graph, &seen->node, 1, arena, map);
-    int count = 0;
+    graph_prune(graph, &graph->observations[trial->judgement.observation].node, 1, arena, map);
     for (int node = 0; node < graph->node_count; node++)
         if (map[node] != NO_NODE && !node_is_input(&graph->nodes[node]))
-            path[count++] = node;
-    return count;
+            prober.path[prober.length++] = node;
+    return prober;
 }
 
-static bool run_prefixes(Lab *lab, const Graph *graph, const int *nodes, int count, Probe *probes,
-                         Arena *arena, Error *error) {
-    const Graph *prefixes[PROBES_A_ROUND] = {0};
+static bool run_prefixes(Prober *prober, const int *nodes, int count) {
+    Arena *scratch = arena_new();
+    const Graph **prefixes = ARENA_ARRAY(scratch, const Graph *, count);
     for (int i = 0; i < count; i++)
-        prefixes[i] = graph_prefix(graph, nodes[i], arena);
-    const Trial *trials = lab_run_only(lab, prefixes, count, arena, error);
+        prefixes[i] = graph_prefix(prober->trial->graph, nodes[i], scratch);
+    const Trial *trials = lab_run_only(prober->lab, prefixes, count, scratch, prober->error);
     for (int i = 0; trials && i < count; i++)
         if (trials[i].eager.status == RUN_OK && trials[i].fused.status == RUN_OK)
-            probes[nodes[i]] = (Probe){trials[i].eager.observed, trials[i].fused.observed};
+            prober->probes[nodes[i]] =
+                (Probe){observed_copy(trials[i].eager.observed, 1, prober->arena),
+                        observed_copy(trials[i].fused.observed, 1, prober->arena)};
+    arena_free(scratch);
     return trials != NULL;
 }
 
-static bool differs(const Probe *probe) {
-    const Observed *eager = probe->eager, *fused = probe->fused;
-    if (!eager || eager->dtype != fused->dtype ||
-        !shape_equal(&eager->layout.shape, &fused->layout.shape))
-        return eager != NULL;
-    size_t size = dtype_bytes(eager->dtype, shape_elements(&eager->layout.shape));
-    return size > 0 && memcmp(eager->data, fused->data, size) != 0;
-}
-
 Probe *probe_case(Lab *lab, const Trial *trial, Arena *arena, Error *error) {
-    const Graph *graph = trial->graph;
-    Probe *probes = ARENA_ARRAY(arena, Probe, graph->node_count);
-    int *path = ARENA_ARRAY(arena, int, graph->node_count);
-    for (int length = find_path(trial, path, arena); length > 0;) {
-        int count = length < PROBES_A_ROUND ? length : PROBES_A_ROUND;
-        int places[PROBES_A_ROUND] = {0}, nodes[PROBES_A_ROUND] = {0};
-        for (int i = 0; i < count; i++) {
-            places[i] = (i + 1) * length / count - 1;
-            nodes[i] = path[places[i]];
-        }
-        if (!run_prefixes(lab, graph, nodes, count, probes, arena, error))
-            return NULL;
-        int first = 0;
-        while (first < count && !differs(&probes[nodes[first]]))
-            first++;
-        if (first == count)
-            break;
-        int start = first ? places[first - 1] + 1 : 0;
-        path += start;
-        length = places[first] - start;
-    }
-    return probes;
+    Prober prober = prober_start(lab, trial, arena, error);
+    return run_prefixes(&prober, prober.path, prober.length) ? prober.probes : NULL;
 }
 
-static const void *eager_value(const Trial *trial, const Probe *probes, int index, Arena *arena) {
-    const Node *node = &trial->graph->nodes[index];
-    if (probes[index].eager)
-        return probes[index].eager->data;
-    const Step *step = &trial->graph->steps[node->step];
-    if (step->opaque)
+static bool probe_once(Prober *prober, int node) {
+    return prober->probes[node].eager || node_is_input(&prober->trial->graph->nodes[node]) ||
+           run_prefixes(prober, &node, 1);
+}
+
+// The first place on the path where the sides differ, given that they do at `last`; -1 on error.
+static int bisect(Prober *prober, int last, bool grossly) {
+    for (int first = 0; first < last;) {
+        int middle = (first + last) / 2, node = prober->path[middle];
+        if (!probe_once(prober, node))
+            return -1;
+        TensorGap gap = gap_at(prober->trial->judge, node, &prober->probes[node]);
+        if (grossly ? gap.gross : gap.differs)
+            last = middle;
+        else
+            first = middle + 1;
+    }
+    return last;
+}
+
+Probe *probe_by_halves(Lab *lab, const Trial *trial, int *gross, Arena *arena, Error *error) {
+    Prober prober = prober_start(lab, trial, arena, error);
+    *gross = NO_NODE;
+    if (prober.length == 0)
+        return prober.probes;
+    int place = bisect(&prober, prober.length - 1, true);
+    if (place < 0 || !probe_once(&prober, prober.path[place]))
         return NULL;
-    void *data = arena_alloc_raw(arena, dtype_bytes(step->dtype, step->elements));
-    dtype_store_all(step->dtype, data, step->elements,
-                    evaluate(evaluation_new(trial->graph, arena), node->step));
-    return data;
-}
-
-static bool add_stand_in(Edit *edit, const Trial *trial, const Probe *probes, int index) {
-    const Node *node = &edit->source->nodes[index];
-    Input input = node->input;
-    if (!input.is_scalar) {
-        input = (Input){.dtype = node->dtype, .layout = layout_contiguous(&node->layout.shape)};
-        input.data = eager_value(trial, probes, index, edit->graph->arena);
-        if (!input.data)
-            return false;
-    }
-    Error refused;
-    edit->map[index] = graph_add_input(edit->graph, node->name, &input, &refused);
-    return edit->map[index] != NO_NODE;
-}
-
-Graph *probe_cut(const Trial *trial, const Probe *probes, int node, int depth, Arena *arena) {
-    const Graph *graph = trial->graph;
-    // How many ops back from here the cut reaches, plus 1; 0 for a node outside it.
-    int *reach = ARENA_ARRAY(arena, int, graph->node_count);
-    reach[node] = depth + 2;
-    for (int n = node; n >= 0; n--) {
-        if (reach[n] < 2 || node_is_input(&graph->nodes[n]))
-            continue;
-        for (int i = 0; i < node_operand_count(&graph->nodes[n]); i++) {
-            int operand = node_operand(&graph->nodes[n], i);
-            reach[operand] = reach[operand] < reach[n] ? reach[n] - 1 : reach[operand];
-        }
-    }
-    Edit edit = edit_start(graph, arena);
-    Error refused;
-    for (int n = 0; n <= node; n++) {
-        bool is_kept = reach[n] > 1 && !node_is_input(&graph->nodes[n]);
-        if (is_kept ? !edit_copy(&edit, n, &refused)
-                    : reach[n] && !add_stand_in(&edit, trial, probes, n))
+    *gross = prober.path[place];
+    const Node *node = &trial->graph->nodes[*gross];
+    for (int i = 0; i < node_operand_count(node); i++)
+        if (!probe_once(&prober, node_operand(node, i)))
             return NULL;
-    }
-    return edit_finish(&edit, &edit.map[node], 1, &refused);
+    return bisect(&prober, place, false) < 0 ? NULL : prober.probes;
+}
+
+Snapshots *probe_snapshots(const Graph *graph, const Probe *probes, bool fused, Arena *arena) {
+    Snapshots *snapshots = snapshots_new(graph, arena);
+    for (int node = 0; node < graph->node_count; node++)
+        snapshots_add_result(snapshots, node, fused ? probes[node].fused : probes[node].eager);
+    return snapshots;
 }

@@ -1,13 +1,21 @@
-// Looks inside a diverging case by running the graph cut off at one node after another.
+// Looks inside a diverging case by running the graph cut off at one node after another. Unlike
+// returning every value, that keeps the fusion of everything before the node.
+//
+// Probes come as an entry for each node. NULL or false means that the target is unusable.
 #pragma once
 
-#include "fuzz/trial.h"
+#include "fuzz/snapshots.h"
 #include "oracle/explain.h"
 
-// An entry for each node, or NULL on error. In a long graph only some nodes are probed, closing in
-// on the first in which the sides differ.
-Probe *probe_case(Lab *lab, const Trial *trial, Arena *arena, Error *error);
+// The most ops that probe_case is meant for.
+enum { MOST_PROBED_OPS = 24 };
 
-// The node and its producers up to `depth` ops back, with inputs that hold what eager really gave
-// there. NULL where those values are not known.
-Graph *probe_cut(const Trial *trial, const Probe *probes, int node, int depth, Arena *arena);
+// Probes every op that the diverging value depends on, in one compile.
+Probe *probe_case(Lab *lab, const Trial *trial, Arena *arena, Error *error);
+// For a longer or a large graph: closes in on the first op in which the sides differ grossly, and
+// then on the first in which they differ at all, one compile at a time. `gross` gets the former, or
+// NO_NODE. Its operands are probed too.
+Probe *probe_by_halves(Lab *lab, const Trial *trial, int *gross, Arena *arena, Error *error);
+
+// One side of the probes.
+Snapshots *probe_snapshots(const Graph *graph, const Probe *probes, bool fused, Arena *arena);

@@ -4,8 +4,9 @@
 #include "ir/edit.h"
 
 #include <stdlib.h>
+#include <string.h>
 
-enum { KEPT_COMPILES = 6 };
+enum { KEPT_COMPILES = 6, LARGE_SET_SIZE = 8 << 20 };
 
 typedef struct {
     Arena *arena; // NULL while the place is free
@@ -37,6 +38,16 @@ static void forget(Kept *kept) {
 static void forget_all(Lab *lab) {
     for (int i = 0; i < KEPT_COMPILES; i++)
         forget(&lab->kept[i]);
+}
+
+void lab_forget_large(Lab *lab) {
+    for (Kept *kept = lab->kept; kept < lab->kept + KEPT_COMPILES; kept++) {
+        size_t size = 0;
+        for (int i = 0; i < kept->compiled.count; i++)
+            size += kept->compiled.graphs[i]->set_size;
+        if (size > LARGE_SET_SIZE)
+            forget(kept);
+    }
 }
 
 void lab_free(Lab *lab) {
@@ -96,11 +107,62 @@ const char *lab_source(Lab *lab, const Graph *graph, Arena *arena) {
     return source ? source : "";
 }
 
-static void keep_results(Trial *trial, const Result *eager, const Result *fused) {
-    trial->eager = *eager;
-    trial->fused = *fused;
+static size_t observed_size(const Observed *observed) {
+    return dtype_bytes(observed->dtype, shape_elements(&observed->layout.shape));
+}
+
+Observed *observed_copy(const Observed *observed, int count, Arena *arena) {
+    Observed *copy = arena_copy(arena, observed, sizeof *observed * (size_t)count);
+    for (int i = 0; i < count; i++)
+        copy[i].data = arena_copy(arena, observed[i].data, observed_size(&observed[i]));
+    return copy;
+}
+
+// An input that came back as it was is found in the set, or each side would hold all the weights.
+static Result keep_result(const Trial *trial, const Result *result, Arena *arena) {
+    const Graph *graph = trial->graph;
+    Result kept = {result->status, result->message ? arena_string(arena, result->message) : NULL};
+    if (result->status != RUN_OK)
+        return kept;
+    Observed *observed =
+        arena_copy(arena, result->observed, sizeof *observed * (size_t)result->count);
+    for (int i = 0; i < result->count; i++) {
+        size_t size = observed_size(&observed[i]);
+        bool is_input = i >= graph->output_count && i < graph->observation_count;
+        const Node *node = is_input ? &graph->nodes[graph->observations[i].node] : NULL;
+        const char *given = node ? (const char *)trial->test.set + node->set_offset : NULL;
+        bool is_same =
+            node && size == node_buffer_size(node) && memcmp(given, observed[i].data, size) == 0;
+        observed[i].data = is_same ? given : arena_copy(arena, observed[i].data, size);
+    }
+    kept.count = result->count;
+    kept.observed = observed;
+    return kept;
+}
+
+static void keep_results(Trial *trial, const Result *eager, const Result *fused, Arena *arena) {
+    trial->eager = keep_result(trial, eager, arena);
+    trial->fused = keep_result(trial, fused, arena);
     trial->test.eager = &trial->eager;
     trial->test.fused = &trial->fused;
+}
+
+bool run_one_side(Executor *side, const Graph *graph, Arena *arena, Result *result, Error *error) {
+    Pack *pack = side->compile(side, &graph, 1, error);
+    if (!pack)
+        return false;
+    Arena *scratch = arena_new();
+    void *set = arena_alloc_raw(scratch, graph->set_size);
+    graph_pack_inputs(graph, set);
+    Result whole;
+    bool ok = side->run(side, pack, 0, set, 1, scratch, &whole, error);
+    side->release(side, pack);
+    *result = (Result){RUN_RAISED, "it did not run"};
+    if (ok && whole.status == RUN_OK && whole.count == graph->observation_count)
+        *result = (Result){RUN_OK, NULL, graph->output_count,
+                           observed_copy(whole.observed, graph->output_count, arena)};
+    arena_free(scratch);
+    return ok;
 }
 
 static bool run_if_compiled(Lab *lab, Trial *trial, Arena *arena, Error *error) {
@@ -109,13 +171,17 @@ static bool run_if_compiled(Lab *lab, Trial *trial, Arena *arena, Error *error) 
     if (index < 0)
         return true;
     Result *eager, *fused;
-    if (!compiled_run(&kept->compiled, index, trial->test.set, 1, arena, &eager, &fused, error))
-        return false;
-    keep_results(trial, eager, fused);
-    return true;
+    Arena *scratch = arena_new();
+    bool ok =
+        compiled_run(&kept->compiled, index, trial->test.set, 1, scratch, &eager, &fused, error);
+    if (ok)
+        keep_results(trial, eager, fused, arena);
+    arena_free(scratch);
+    return ok;
 }
 
 static Kept *take_oldest(Lab *lab) {
+    lab_forget_large(lab);
     Kept *oldest = lab->kept;
     for (Kept *kept = lab->kept; kept < lab->kept + KEPT_COMPILES; kept++)
         if (kept->last_use < oldest->last_use)
@@ -159,12 +225,13 @@ static bool compile_and_run(Lab *lab, Trial *trials, int count, Arena *arena, Er
     lab->spent += compile_cost(graphs, count);
     Result **eager = arena_alloc(arena, sizeof(Result *) * (size_t)count);
     Result **fused = arena_alloc(arena, sizeof(Result *) * (size_t)count);
-    if (!compiled_open(&kept->compiled, lab->target, graphs, count, error) ||
-        !compiled_run_all(&kept->compiled, sets, 1, arena, eager, fused, error))
-        return false;
-    for (int i = 0; i < count; i++)
-        keep_results(fresh[i], eager[i], fused[i]);
-    return true;
+    Arena *scratch = arena_new();
+    bool ok = compiled_open(&kept->compiled, lab->target, graphs, count, error) &&
+              compiled_run_all(&kept->compiled, sets, 1, scratch, eager, fused, error);
+    for (int i = 0; ok && i < count; i++)
+        keep_results(fresh[i], eager[i], fused[i], arena);
+    arena_free(scratch);
+    return ok;
 }
 
 bool lab_judge(Lab *lab, Trial *trial, Arena *arena, Error *error) {

@@ -8,6 +8,7 @@
 #include "oracle/judge.h"
 
 typedef struct Lab Lab;
+typedef struct Audit Audit;
 
 typedef struct {
     const Graph *graph;
@@ -15,6 +16,9 @@ typedef struct {
     Judge *judge;
     Case test;
     Judgement judgement;
+    // Either may be NULL: see fuzz/audit.h.
+    const char *context; // a sentence on where in a longer graph this is to be found
+    const Audit *audit;
 } Trial;
 
 Lab *lab_new(Target *target);
@@ -22,6 +26,8 @@ void lab_free(Lab *lab);
 Target *lab_target(const Lab *lab);
 // Drops every compile, and moves to a process that has run nothing else.
 bool lab_refresh(Lab *lab, Error *error);
+// Drops the compiles that hold a model's weights. The next compile would do that too.
+void lab_forget_large(Lab *lab);
 // What the lab's compiles have cost so far, in the unit of compile_cost.
 int64_t lab_spent(const Lab *lab);
 
@@ -33,6 +39,11 @@ Trial *lab_run_only(Lab *lab, const Graph *const *graphs, int count, Arena *aren
 bool lab_judge(Lab *lab, Trial *trial, Arena *arena, Error *error);
 // The kernels of a graph that ran recently, or "".
 const char *lab_source(Lab *lab, const Graph *graph, Arena *arena);
+
+// Compiles a graph for one executor and runs it once, on its own values. Only the outputs are kept.
+bool run_one_side(Executor *side, const Graph *graph, Arena *arena, Result *result, Error *error);
+// With their data.
+Observed *observed_copy(const Observed *observed, int count, Arena *arena);
 
 // A measure of compile time that needs no clock, so that a seed decides a whole campaign.
 int64_t compile_cost(const Graph *const *graphs, int count);

@@ -32,9 +32,10 @@ static const Step *original(const Carver *carver, Ref ref) {
     return &carver->judge->graph->steps[ref];
 }
 
+// A single op cannot be cut any smaller, so it gets what it takes.
 static bool afford(Carver *carver, int64_t elements) {
     carver->cone->size += elements;
-    return carver->cone->size <= LARGEST_CONE;
+    return carver->cone->size <= LARGEST_CONE || graph_op_count(carver->judge->graph) == 1;
 }
 
 static uint64_t *marks_of(const Carver *carver, Ref ref) {

@@ -33,7 +33,7 @@ typedef struct {
 } Cone;
 
 // For the input set that `judge` is bound to. `frontier` may be NULL. Gives NULL if the cone would
-// pass LARGEST_CONE, or needs a framework-only op.
+// pass LARGEST_CONE in a graph of several ops, or needs a framework-only op.
 Cone *cone_new(Judge *judge, Ref start, const int64_t *elements, int count,
                const Frontier *frontier, Arena *arena);
 // Of as many of the elements as USUAL_CONE has room for, and at least one. Lowers `count` to that.

@@ -4,7 +4,7 @@
 
 #include "reducer/order.h"
 
-enum { UNKNOWN = -1 };
+enum { UNKNOWN = -1, MOST_TRACED_WORK = 1 << 29 };
 
 static int64_t oddity(DType dtype, Cell value) { return order_value_cost(dtype, value, false); }
 
@@ -114,6 +114,9 @@ static void trace(Subject *subject) {
     subject->focus = ARENA_ARRAY(subject->arena, int64_t, graph->step_count);
     for (Ref step = 0; step < graph->step_count; step++)
         subject->focus[step] = UNKNOWN;
+    // Following a row takes its values, and those of all that comes before it.
+    if (graph->work > MOST_TRACED_WORK)
+        return;
     if (outcome.observation >= 0 && outcome.observation < graph->observation_count)
         suspect(subject, graph->observations[outcome.observation].step, outcome.element);
     for (Ref step = graph->step_count - 1; step >= 0; step--)

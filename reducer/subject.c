@@ -24,10 +24,11 @@ static const void *elements_of(Subject *subject, int index, Arena *arena) {
     const Predicate *predicate = subject->predicate;
     if (node_is_input(node))
         return input_elements(graph, index, arena);
-    if (graph->steps[node->step].opaque)
-        return predicate->opaque_value
-                   ? predicate->opaque_value(predicate->context, graph, index, arena)
-                   : NULL;
+    bool is_opaque = graph->steps[node->step].opaque;
+    if (predicate->opaque_value && (is_opaque || graph_is_large(graph)))
+        return predicate->opaque_value(predicate->context, graph, index, arena);
+    if (is_opaque)
+        return NULL;
     int64_t count = shape_elements(&node->layout.shape);
     void *elements = arena_alloc_raw(arena, dtype_bytes(node->dtype, count));
     dtype_store_all(node->dtype, elements, count, subject_evaluate(subject, node->step));

@@ -1,0 +1,272 @@
+#include "fuzz/audit.h"
+
+#include "fuzz/failure.h"
+#include "ir/evaluate.h"
+#include "oracle/gap.h"
+
+#include <math.h>
+#include <stdlib.h>
+
+enum {
+    FEWEST_AUDITED_OPS = 9,
+    MOST_SUSPECTED_OPS = 4,
+    DEEPEST_CUT = 8,
+    SLIGHT_EPSILONS = 64, // of a typical element: no model's user would call less a fault
+};
+
+// An op whose fused result is not what eager makes of the same operands.
+typedef struct {
+    int node;
+    TensorGap gap;
+} Mismatch;
+
+typedef struct {
+    Lab *lab;
+    const Trial *whole;
+    Arena *arena;
+    Error *error;
+    int count;
+    Mismatch *mismatches; // the worst of each kind of op
+    bool is_partial;      // some op could not be repeated alone
+    int unaccounted;      // an op with a gross mismatch that no cut shows again, or NO_NODE
+    Trial *fault;
+} Auditor;
+
+bool graph_is_model(const Graph *graph) {
+    int count = graph_op_count(graph);
+    return count > MOST_PROBED_OPS || (count > 1 && graph_is_large(graph));
+}
+
+static void note_mismatch(Auditor *auditor, Mismatch mismatch) {
+    const Node *nodes = auditor->whole->graph->nodes;
+    for (Mismatch *at = auditor->mismatches; at < auditor->mismatches + auditor->count; at++) {
+        if (nodes[at->node].call.op == nodes[mismatch.node].call.op) {
+            *at = mismatch.gap.size > at->gap.size ? mismatch : *at;
+            return;
+        }
+    }
+    *ARENA_PUSH(auditor->arena, auditor->mismatches, auditor->count) = mismatch;
+}
+
+// Whether the op's own envelope holds both results. A framework-only op has none.
+static bool is_own_rounding(const Auditor *auditor, const Graph *alone, const Probe *results,
+                            Arena *arena) {
+    Observed *sides[2];
+    for (int side = 0; side < COUNT_OF(sides); side++) {
+        sides[side] = ARENA_ARRAY(arena, Observed, alone->observation_count);
+        sides[side][0] = side ? *results->fused : *results->eager;
+        for (int i = 1; i < alone->observation_count; i++)
+            sides[side][i].layout.shape = SHAPE(0); // the inputs are not compared
+    }
+    Result eager = {RUN_OK, NULL, alone->observation_count, sides[0]};
+    Result fused = {RUN_OK, NULL, alone->observation_count, sides[1]};
+    Judge *judge = judge_new(alone, lab_target(auditor->lab)->profile, arena);
+    judge_take_samples(judge);
+    Judgement judgement = judge_case(judge, &(Case){NULL, &eager, &fused, .values_only = true});
+    return judgement.verdict == VERDICT_UNSTABLE || judgement.verdict >= VERDICT_NOISE;
+}
+
+static bool is_slight(DType dtype, const TensorGap *gap) {
+    return !gap->gross && gap->size <= ldexp(SLIGHT_EPSILONS, 1 - DTYPES[dtype].precision);
+}
+
+static bool screen_op(Auditor *auditor, const Snapshots *fused, int node) {
+    Arena *scratch = arena_new();
+    Probe results = {.fused = snapshots_result(fused, node)};
+    const Graph *alone = results.fused ? snapshots_cut(fused, node, 0, scratch) : NULL;
+    Result eager = {RUN_RAISED};
+    bool ok = !alone ||
+              run_one_side(lab_target(auditor->lab)->eager, alone, scratch, &eager, auditor->error);
+    if (ok && eager.status == RUN_OK) {
+        results.eager = eager.observed;
+        TensorGap gap = gap_at(auditor->whole->judge, node, &results);
+        if (gap.differs && !is_slight(results.eager->dtype, &gap) &&
+            !is_own_rounding(auditor, alone, &results, scratch))
+            note_mismatch(auditor, (Mismatch){node, gap});
+    } else {
+        auditor->is_partial = true;
+    }
+    arena_free(scratch);
+    return ok;
+}
+
+static const char *place_text(const Graph *graph, int node, Arena *arena) {
+    int place = 0;
+    for (int i = 0; i <= node; i++)
+        place += !node_is_input(&graph->nodes[i]);
+    return arena_format(arena, "Op %d of %d, %s (`%s`),", place, graph_op_count(graph),
+                        graph->nodes[node].call.op->name, graph->nodes[node].name);
+}
+
+static const char *cut_text(const Graph *whole, int node, const Graph *cut, Arena *arena) {
+    return arena_format(arena, "%s is shown cut out with %s real operands.",
+                        place_text(whole, node, arena),
+                        graph_op_count(cut) > 1 ? "the ops that feed it, and their" : "its");
+}
+
+static bool differs_in_value(const Judgement *judgement) {
+    return verdict_is_divergence(judgement->verdict) && symptom_has_element(judgement->symptom) &&
+           judgement->symptom != SYMPTOM_ZERO_SIGN;
+}
+
+// Compiles ever longer cuts that end at the node, until one diverges. `found` is NULL if none does.
+static bool find_diverging_cut(Lab *lab, const Snapshots *values, int node, int deepest,
+                               Arena *arena, Trial **found, Error *error) {
+    *found = NULL;
+    for (int depth = 0, ops = 0; depth <= deepest; depth += depth ? depth : 1) {
+        const Graph *cut = snapshots_cut(values, node, depth, arena);
+        if (!cut || graph_op_count(cut) == ops)
+            break;
+        ops = graph_op_count(cut);
+        Trial *trial = lab_run(lab, &cut, 1, arena, error);
+        if (!trial)
+            return false;
+        // A stride or a zero's sign that differs as well must not stand in front of the values.
+        if (!symptom_has_element(trial->judgement.symptom)) {
+            trial->test.values_only = true;
+            trial->judgement = judge_case(trial->judge, &trial->test);
+        }
+        if (differs_in_value(&trial->judgement)) {
+            *found = trial;
+            break;
+        }
+    }
+    return true;
+}
+
+static int compare_worst_first(const void *left, const void *right) {
+    const Mismatch *a = left, *b = right;
+    int order = (a->gap.size < b->gap.size) - (a->gap.size > b->gap.size);
+    return order ? order : a->node - b->node;
+}
+
+static bool try_mismatches(Auditor *auditor, const Snapshots *values) {
+    if (auditor->count > 1)
+        qsort(auditor->mismatches, (size_t)auditor->count, sizeof(Mismatch), compare_worst_first);
+    for (int i = 0; i < auditor->count && i < MOST_SUSPECTED_OPS && !auditor->fault; i++) {
+        const Mismatch *mismatch = &auditor->mismatches[i];
+        Trial *cut;
+        if (!find_diverging_cut(auditor->lab, values, mismatch->node,
+                                mismatch->gap.gross ? DEEPEST_CUT : 1, auditor->arena, &cut,
+                                auditor->error))
+            return false;
+        if (cut && verdict_is_fault(cut->judgement.verdict)) {
+            cut->context =
+                cut_text(auditor->whole->graph, mismatch->node, cut->graph, auditor->arena);
+            auditor->fault = cut;
+        } else if (mismatch->gap.gross && (!cut || cut->judgement.verdict != VERDICT_UNSTABLE)) {
+            auditor->unaccounted = mismatch->node;
+        }
+    }
+    auditor->count = 0;
+    return true;
+}
+
+// The probes of every op, or NULL if the divergence went away once every value was returned.
+static const Probe *pair_snapshots(const Trial *whole, const Snapshots *eager,
+                                   const Snapshots *fused, Arena *arena) {
+    const Graph *graph = whole->graph;
+    Probe *probes = ARENA_ARRAY(arena, Probe, graph->node_count);
+    int seen = graph->observations[whole->judgement.observation].node;
+    for (int node = 0; node < graph->node_count; node++) {
+        probes[node] = (Probe){snapshots_result(eager, node), snapshots_result(fused, node)};
+        if (graph->nodes[node].call.in_place &&
+            graph->nodes[node].storage == graph->nodes[seen].storage)
+            seen = node > seen ? node : seen;
+    }
+    bool is_kept = whole->judgement.symptom == SYMPTOM_ZERO_SIGN ||
+                   gap_at(whole->judge, seen, &probes[seen]).gross;
+    return is_kept ? probes : NULL;
+}
+
+static const Audit *look_inside(Auditor *auditor, const Snapshots *fused) {
+    const Trial *whole = auditor->whole;
+    Arena *arena = auditor->arena;
+    Audit *audit = ARENA_ARRAY(arena, Audit, 1);
+    audit->eager =
+        snapshots_take(lab_target(auditor->lab)->eager, whole->graph, arena, auditor->error);
+    if (!audit->eager)
+        return NULL;
+    audit->probes = pair_snapshots(whole, audit->eager, fused, arena);
+    if (audit->probes)
+        return audit;
+    int gross = NO_NODE;
+    audit->probes = graph_is_model(whole->graph)
+                        ? probe_by_halves(auditor->lab, whole, &gross, arena, auditor->error)
+                        : probe_case(auditor->lab, whole, arena, auditor->error);
+    if (!audit->probes)
+        return NULL;
+    const Snapshots *probed = probe_snapshots(whole->graph, audit->probes, true, arena);
+    for (int node = 0; node < whole->graph->node_count; node++) {
+        bool is_probed = audit->probes[node].fused && (gross == NO_NODE || node == gross);
+        if (is_probed && !screen_op(auditor, probed, node))
+            return NULL;
+    }
+    return try_mismatches(auditor, audit->eager) ? audit : NULL;
+}
+
+// Where no envelope reaches, the case is unstable only if every op has been seen to do right.
+static void settle_verdict(const Auditor *auditor, Trial *trial) {
+    Judgement *judgement = &trial->judgement;
+    bool needs_band = judgement->needs_band && graph_is_large(trial->graph) && !auditor->is_partial;
+    if (verdict_is_fault(judgement->verdict) || !(judgement->is_unbounded || needs_band))
+        return;
+    judgement->is_unbounded = true;
+    judgement->needs_band = false;
+    judgement->verdict = auditor->is_partial || auditor->unaccounted != NO_NODE
+                             ? VERDICT_UNEXPLAINED
+                             : VERDICT_UNSTABLE;
+    if (auditor->unaccounted != NO_NODE)
+        trial->context = arena_format(
+            auditor->arena,
+            "%s does not give what eager makes of the same operands, though it does when cut out.",
+            place_text(trial->graph, auditor->unaccounted, auditor->arena));
+}
+
+Trial *audit_trial(Lab *lab, const Trial *trial, Arena *arena, Error *error) {
+    const Graph *graph = trial->graph;
+    Trial *same = arena_copy(arena, trial, sizeof *trial);
+    if (!symptom_has_element(trial->judgement.symptom))
+        return same;
+    lab_forget_large(lab);
+    Auditor auditor = {lab, trial, arena, error, .unaccounted = NO_NODE};
+    const Snapshots *fused = snapshots_take(lab_target(lab)->fused, graph, arena, error);
+    if (!fused)
+        return NULL;
+    for (int node = 0; node < graph->node_count; node++)
+        if (!node_is_input(&graph->nodes[node]) && !screen_op(&auditor, fused, node))
+            return NULL;
+    if (!try_mismatches(&auditor, fused))
+        return NULL;
+    if (!auditor.fault && verdict_is_divergence(trial->judgement.verdict) &&
+        !(same->audit = look_inside(&auditor, fused)))
+        return NULL;
+    if (auditor.fault && auditor.fault->judgement.verdict <= trial->judgement.verdict)
+        return auditor.fault;
+    settle_verdict(&auditor, same);
+    return same;
+}
+
+const Trial *audit_run(Lab *lab, const Graph *graph, Arena *arena, Error *error) {
+    if (graph_op_count(graph) < FEWEST_AUDITED_OPS && !graph_is_model(graph))
+        return lab_run(lab, &graph, 1, arena, error);
+    Trial *trial = lab_run_only(lab, &graph, 1, arena, error);
+    if (!trial)
+        return NULL;
+    // The band comes last: it takes a dozen times a model's memory, and may not be needed.
+    trial->judge = judge_new(graph, lab_target(lab)->profile, arena);
+    trial->judgement = judge_case(trial->judge, &trial->test);
+    if (verdict_is_fault(trial->judgement.verdict) && !graph_is_model(graph))
+        return trial;
+    trial = audit_trial(lab, trial, arena, error);
+    bool needs_band = trial && trial->graph == graph && trial->judgement.needs_band;
+    return needs_band && !lab_judge(lab, trial, arena, error) ? NULL : trial;
+}
+
+const Trial *audit_narrow(Lab *lab, const Trial *trial, int node, Arena *arena, Error *error) {
+    Trial *cut;
+    if (!find_diverging_cut(lab, trial->audit->eager, node, graph_op_count(trial->graph), arena,
+                            &cut, error))
+        return NULL;
+    return cut ? cut : trial;
+}
