@@ -1,8 +1,7 @@
 // unfuse fuzz: a campaign.
 #include "cli/findings.h"
+#include "cli/fuzz_inputs.h"
 #include "cli/fuzz_summary.h"
-#include "fuzz/campaign.h"
-#include "fuzz/search.h"
 #include "ir/spelling.h"
 
 #include <errno.h>
@@ -13,15 +12,13 @@
 
 enum {
     KEY_JOBS = 'j',
+    KEY_OUTPUT = 'o',
     KEY_TIME = 0x100,
     KEY_CASES,
     KEY_SEED,
     KEY_OPS,
     KEY_DTYPES,
-    KEY_FROM,
-    KEY_NO_CORPUS,
-    KEY_FAIL_ON_NEW,
-    KEY_REACH,
+    KEY_RANGE,
 };
 
 typedef struct {
@@ -29,7 +26,8 @@ typedef struct {
     Findings findings;
     bool ops[MAX_OPS];
     const char *from;
-    bool fail_on_new, reach;
+    InputSearch inputs;
+    bool inputs_only, fail_on_new, reach;
 } Options;
 
 static uint64_t parse_count(const char *option, const char *text, uint64_t least, uint64_t most,
@@ -83,6 +81,16 @@ static void parse_list(int key, char *text, Options *options, struct argp_state 
         gen->ops = options->ops;
 }
 
+static void check_combination(const Options *options, struct argp_state *state) {
+    const GenOptions *gen = &options->campaign.gen;
+    if (!options->inputs_only && (options->inputs.range_count || options->inputs.delivery.output))
+        argp_error(state, "--range and -o go with --from GRAPH --inputs-only");
+    if (options->inputs_only && !options->from)
+        argp_error(state, "--inputs-only needs --from GRAPH, the graph whose inputs to search");
+    if (options->inputs_only && (gen->ops || gen->dtypes || options->reach))
+        argp_error(state, "--inputs-only keeps the graph as it is: drop --ops, --dtypes, --reach");
+}
+
 static error_t parse_option(int key, char *text, struct argp_state *state) {
     Options *options = state->input;
     CampaignOptions *campaign = &options->campaign;
@@ -107,23 +115,22 @@ static error_t parse_option(int key, char *text, struct argp_state *state) {
     case KEY_DTYPES:
         parse_list(key, text, options, state);
         return 0;
-    case KEY_FROM:
-        options->from = text;
+    case KEY_RANGE:
+        if (options->inputs.range_count == MAX_RANGES)
+            argp_error(state, "--range can be given %d times at most", MAX_RANGES);
+        options->inputs.ranges[options->inputs.range_count++] = text;
         return 0;
-    case KEY_NO_CORPUS:
-        campaign->no_corpus = true;
+    case KEY_OUTPUT:
+        options->inputs.delivery.output = text;
         return 0;
-    case KEY_FAIL_ON_NEW:
-        options->fail_on_new = true;
-        return 0;
-    case KEY_REACH:
-        options->reach = true;
+    case ARGP_KEY_END:
+        check_combination(options, state);
         return 0;
     case ARGP_KEY_ARG:
         argp_error(state, "unexpected '%s'; to search around a graph file, use --from", text);
         return 0;
     default:
-        return ARGP_ERR_UNKNOWN;
+        return cli_set_field(key, text, state);
     }
 }
 
@@ -138,11 +145,20 @@ static const struct argp ARGP = {
              "With one job and --cases, it decides the findings (default: random)"},
             {"ops", KEY_OPS, "LIST", 0, "Only these ops or families, with commas between"},
             {"dtypes", KEY_DTYPES, "LIST", 0, "Only inputs of these dtypes"},
-            {"from", KEY_FROM, "GRAPH", 0, "Search around this graph file"},
-            {"no-corpus", KEY_NO_CORPUS, NULL, 0,
-             "Start without the built-in and the saved graphs"},
-            {"fail-on-new", KEY_FAIL_ON_NEW, NULL, 0, "Exit with 1 if there is a new finding"},
-            {"reach", KEY_REACH, NULL, 0, "List the ops, dtypes and traits that were not reached"},
+            {"from", KEY_FOR(Options, from), "GRAPH", 0, "Search around this graph file"},
+            {"inputs-only", KEY_FOR(Options, inputs_only), NULL, 0,
+             "Keep that graph and its weights, and find the mildest input that splits the sides"},
+            {"range", KEY_RANGE, "[NAME=]LOW,HIGH", 0,
+             "The values to try for that input, or for all but the weights (default: any finite)"},
+            {"output", KEY_OUTPUT, "FILE", 0, "Write the graph with the mildest input here"},
+            {"force", KEY_FOR(Options, inputs.delivery.force), NULL,
+             0, "Replace that file if it exists"},
+            {"no-corpus", KEY_FOR(Options, campaign.no_corpus), NULL,
+             0, "Start without the built-in and the saved graphs"},
+            {"fail-on-new", KEY_FOR(Options, fail_on_new), NULL,
+             0, "Exit with 1 if there is a new finding"},
+            {"reach", KEY_FOR(Options, reach), NULL,
+             0, "List the ops, dtypes and traits that were not reached"},
             {0}},
     .parser = parse_option,
     .doc = "Generate graphs with extreme inputs, run each op by op and fused, and store every "
@@ -151,31 +167,31 @@ static const struct argp ARGP = {
            "Examples:\n"
            "  unfuse fuzz --time 1m\n"
            "  unfuse fuzz --passes +algebra --ops contraction,add --time 5m\n"
-           "  unfuse fuzz --target torch --time 8h --jobs 16 --db night.db",
+           "  unfuse fuzz --target torch --time 8h --jobs 16 --db night.db\n"
+           "  unfuse fuzz --target torch --from model.graph --inputs-only --range x=0,255",
     .children = (const struct argp_child[]){{&DATABASE_ARGP}, {&TARGET_ARGP}, {0}}};
 
-static bool read_from(Options *options, Arena *arena, Error *error) {
-    if (!options->from)
-        return true;
-    const Graph *graph = cli_read_graph(options->from, arena, error);
-    options->campaign.from = graph;
-    if (graph && graph->set_size > MAX_UNIT_SIZE / 2)
-        return error_set(
-            error,
-            "%s: --from takes a graph with at most %d MB of inputs; `unfuse reduce` can shrink it",
-            options->from, MAX_UNIT_SIZE / 2 >> 20);
-    return graph != NULL;
+static json_t *search(Options *options, Arena *arena, Error *error) {
+    if (options->from && !(options->campaign.from = cli_read_graph(options->from, arena, error)))
+        return NULL;
+    if (!options->inputs_only)
+        return campaign_run(&options->campaign, error);
+    if (options->campaign.jobs > 1)
+        fputs("unfuse: warning: --inputs-only runs as one job, whatever --jobs says\n", stderr);
+    options->inputs.campaign = &options->campaign;
+    options->inputs.delivery.database = options->findings.path;
+    options->inputs.json = options->findings.json;
+    return search_inputs(&options->inputs, error);
 }
 
 static int run_campaign(Options *options, Arena *arena) {
     Error error;
-    json_auto_t *summary =
-        read_from(options, arena, &error) ? campaign_run(&options->campaign, &error) : NULL;
+    json_auto_t *summary = search(options, arena, &error);
     if (!summary)
         return cli_fail(&error);
     if (options->findings.json) {
         print_json(summary);
-    } else {
+    } else if (!options->inputs_only) {
         print_campaign_summary(summary, findings_db_option(&options->findings, arena));
         if (options->reach)
             print_campaign_reach(summary);

@@ -1,7 +1,9 @@
 cli_sources = files(
   'check.c',
   'cli.c',
+  'delivery.c',
   'fuzz.c',
+  'fuzz_inputs.c',
   'fuzz_summary.c',
   'reduce.c',
   'doctor.c',

@@ -1,18 +1,16 @@
 // unfuse reduce: shrinks one diverging graph.
+#include "cli/delivery.h"
 #include "cli/findings.h"
 #include "fuzz/describe.h"
-#include "fuzz/minimize.h"
 #include "report/terminal.h"
 
 #include <inttypes.h>
-#include <unistd.h>
-
-enum { KEY_OUTPUT = 'o', KEY_DB = 0x100, KEY_FORCE, KEY_JSON };
 
 typedef struct {
     TargetOptions target;
-    const char *path, *output, *database;
-    bool force, json;
+    Delivery delivery;
+    const char *path;
+    bool json;
 } Options;
 
 static error_t parse_option(int key, char *text, struct argp_state *state) {
@@ -21,17 +19,8 @@ static error_t parse_option(int key, char *text, struct argp_state *state) {
     case ARGP_KEY_INIT:
         state->child_inputs[0] = &options->target;
         return 0;
-    case KEY_OUTPUT:
-        options->output = text;
-        return 0;
-    case KEY_DB:
-        options->database = text;
-        return 0;
-    case KEY_FORCE:
-        options->force = true;
-        return 0;
-    case KEY_JSON:
-        options->json = true;
+    case 'o':
+        options->delivery.output = text;
         return 0;
     case ARGP_KEY_ARG:
         if (options->path)
@@ -42,18 +31,18 @@ static error_t parse_option(int key, char *text, struct argp_state *state) {
         argp_error(state, "name a graph file");
         return 0;
     default:
-        return ARGP_ERR_UNKNOWN;
+        return cli_set_field(key, text, state);
     }
 }
 
 static const struct argp ARGP = {
     .options =
         (const struct argp_option[]){
-            {"output", KEY_OUTPUT, "FILE", 0,
-             "Write the reduced graph here, not to standard output"},
-            {"force", KEY_FORCE, NULL, 0, "Replace that file if it exists"},
-            {"db", KEY_DB, "FILE", 0, "Store it as a finding in this database"},
-            {"json", KEY_JSON, NULL, 0, "Print the repro as a JSON object"},
+            {"output", 'o', "FILE", 0, "Write the reduced graph here, not to standard output"},
+            {"force", KEY_FOR(Options, delivery.force), NULL, 0, "Replace that file if it exists"},
+            {"db", KEY_FOR(Options, delivery.database), "FILE", 0,
+             "Store it as a finding in this database"},
+            {"json", KEY_FOR(Options, json), NULL, 0, "Print the repro as a JSON object"},
             {0}},
     .parser = parse_option,
     .args_doc = "GRAPH",
@@ -65,12 +54,7 @@ static const struct argp ARGP = {
     .children = (const struct argp_child[]){{&TARGET_ARGP}, {0}}};
 
 static bool store(const Options *options, Minimized *result, Error *error) {
-    result->repro.trigger = trigger_to_json(&result->trigger);
-    Db *db = db_open(options->database, DB_CREATE, error);
-    if (!db)
-        return false;
-    bool is_new, stored = db_add_repro(db, 0, &result->repro, &is_new, error);
-    db_close(db);
+    bool is_new, stored = delivery_store(&options->delivery, result, &is_new, error);
     if (stored)
         fprintf(stderr, "stored under %s finding %.8s\n", is_new ? "the new" : "the known",
                 result->repro.finding);
@@ -78,26 +62,21 @@ static bool store(const Options *options, Minimized *result, Error *error) {
 }
 
 static void explain(const Graph *original, const Minimized *result) {
-    Repro repro = result->repro;
+    if (result->context)
+        terminal_print_block(result->context, "", stderr);
     int before = graph_op_count(original), after = graph_op_count(result->graph);
     fprintf(stderr,
             "reduced %d op%s and %" PRId64 " element%s to %d and %" PRId64 ", in %d compile%s\n",
             before, plural(before), original->input_elements, plural(original->input_elements),
-            after, repro.elements, result->compiles, plural(result->compiles));
-    terminal_print_word(repro.verdict, stderr);
-    fprintf(stderr, " on %s: ", repro.target);
-    terminal_print_text(repro.title, stderr);
-    fputc('\n', stderr);
-    repro.graph = "";
-    terminal_print_repro(&repro, stderr);
+            after, result->repro.elements, result->compiles, plural(result->compiles));
+    delivery_explain(&result->repro, stderr);
 }
 
 // A reduction is too costly to lose, so if the file cannot be written it goes to standard output.
 static bool deliver(const Options *options, Minimized *result, Error *error) {
-    bool to_file = options->output != NULL;
-    bool ok =
-        !to_file || cli_write_output(options->output, result->repro.graph, options->force, error);
-    ok = ok && (!options->database || store(options, result, error));
+    bool to_file = options->delivery.output != NULL;
+    bool ok = !to_file || delivery_write(&options->delivery, result->graph, error);
+    ok = ok && (!options->delivery.database || store(options, result, error));
     if (options->json) {
         json_auto_t *object = repro_to_json(&result->repro);
         json_object_set_new(object, "compiles", json_integer(result->compiles));
@@ -128,24 +107,13 @@ static bool reduce_on(Lab *lab, const Options *options, const Graph *graph, Aren
     return ok;
 }
 
-static bool check_destinations(const Options *options, Error *error) {
-    if (!cli_check_output(options->output, options->force, error))
-        return false;
-    if (!options->database || access(options->database, F_OK) != 0)
-        return true;
-    Db *db = db_open(options->database, DB_CREATE, error);
-    if (db)
-        db_close(db);
-    return db != NULL;
-}
-
 int command_reduce(int argc, char **argv) {
     Options options = {0};
     argp_parse(&ARGP, argc, argv, 0, NULL, &options);
     Arena *arena = arena_new();
     Error error;
     const Graph *graph = cli_read_graph(options.path, arena, &error);
-    Target *target = graph && check_destinations(&options, &error)
+    Target *target = graph && delivery_check(&options.delivery, &error)
                          ? cli_open_target(&options.target, &error)
                          : NULL;
     bool ok = false;

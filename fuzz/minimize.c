@@ -134,7 +134,8 @@ static bool *find_wildcards(Reducing *reducing, const Graph *graph, Arena *arena
     bool *wild = ARENA_ARRAY(arena, bool, graph->node_count);
     reducing->watcher = NULL;
     Predicate predicate = predicate_for(reducing);
-    if (graph_op_count(graph) > 1 && reducing->failure.verdict != VERDICT_UNSTABLE)
+    if (graph_op_count(graph) > 1 && reducing->failure.verdict != VERDICT_UNSTABLE &&
+        !graph_is_model(graph))
         reduce_find_wildcards(graph, &predicate, wild);
     return wild;
 }
@@ -167,6 +168,15 @@ static bool record(Reducing *reducing, const Trial *trial, Arena *arena, Minimiz
     write_down(lab_target(lab), &diagnosis, wild, arena, result);
     result->repro.kernel = kernel;
     return true;
+}
+
+static void note_history(const Graph *original, int failures, Arena *arena, Minimized *result) {
+    Repro *repro = &result->repro;
+    repro->original = graph_fits_database(original) ? graph_to_text(original, arena) : repro->graph;
+    repro->runs = CONFIRMING_RUNS;
+    repro->failures = failures;
+    if (failures < CONFIRMING_RUNS)
+        repro->symptom = SYMPTOM_NAMES[SYMPTOM_NONDETERMINISTIC];
 }
 
 // After a device fault this process can run nothing more. Which op is behind it stays unknown,
@@ -224,6 +234,7 @@ bool minimize_case(Lab *lab, const Graph *graph, const Watcher *watcher, Arena *
         return true;
     }
     graph = first->graph;
+    result->context = first->context;
     Reducing reducing = {lab, watcher, failure_in(first), graph, .error = error};
     Predicate predicate = predicate_for(&reducing);
     Outcome outcome = weigh(&reducing, first);
@@ -249,10 +260,32 @@ bool minimize_case(Lab *lab, const Graph *graph, const Watcher *watcher, Arena *
         return !reducing.broken;
     if (!record(&reducing, trial, arena, result))
         return false;
-    result->repro.original = graph_to_text(graph, arena);
-    result->repro.runs = CONFIRMING_RUNS;
-    result->repro.failures = failures;
-    if (failures < CONFIRMING_RUNS)
-        result->repro.symptom = SYMPTOM_NAMES[SYMPTOM_NONDETERMINISTIC];
+    note_history(graph, failures, arena, result);
+    return true;
+}
+
+bool record_case(Lab *lab, const Graph *graph, Arena *arena, Minimized *result, Error *error) {
+    *result = (Minimized){.state = MINIMIZED_GONE};
+    const Trial *first = audit_run(lab, graph, arena, error);
+    if (!first)
+        return false;
+    result->verdict = first->judgement.verdict;
+    if (!verdict_is_divergence(result->verdict))
+        return true;
+    if (lab_target(lab)->poisoned) {
+        record_as_it_is(lab_target(lab), first, arena, result);
+        return true;
+    }
+    // Confirming runs are not audited, so they are compared with what the judge alone says.
+    Trial plain = *first;
+    if (!lab_judge(lab, &plain, arena, error))
+        return false;
+    Reducing reducing = {lab, NULL, failure_in(&plain), first->graph, .error = error};
+    int failures;
+    if (!confirm(&reducing, first->graph, arena, &failures))
+        return !reducing.broken;
+    if (!record(&reducing, first, arena, result))
+        return false;
+    note_history(graph, failures, arena, result);
     return true;
 }

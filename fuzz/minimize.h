@@ -24,7 +24,8 @@ typedef enum {
 
 typedef struct {
     MinimizedState state;
-    Verdict verdict; // of the case as it was given
+    Verdict verdict;     // of the case as it was given
+    const char *context; // which op of a long graph was found at fault, as a sentence; or NULL
     // The rest is set when it is done.
     const Graph *graph;
     Repro repro; // without a seed. Free its JSON with repro_release
@@ -35,3 +36,8 @@ typedef struct {
 // False only if the target is unusable. `watcher` may be NULL.
 bool minimize_case(Lab *lab, const Graph *graph, const Watcher *watcher, Arena *arena,
                    Minimized *result, Error *error);
+// The same without the reduction, for a case that is to stay as it is.
+bool record_case(Lab *lab, const Graph *graph, Arena *arena, Minimized *result, Error *error);
+
+// Whether its inputs are few enough to be stored as text.
+static inline bool graph_fits_database(const Graph *graph) { return graph->set_size <= 2 << 20; }

@@ -5,6 +5,7 @@
 #include "corpus/starting.h"
 #include "corpus/unit.h"
 #include "fuzz/chooser.h"
+#include "fuzz/pieces.h"
 #include "ir/text.h"
 
 #include <string.h>
@@ -24,6 +25,8 @@ enum {
 
 // A framework compiles too few graphs in a night for mutation to get far.
 static const double FRESH_SHARES[2] = {0.5, 0.75};
+// Of the graphs around a model, those that start afresh from it.
+static const double PIECE_SHARE = 0.5;
 
 typedef enum { ORIGIN_MUTATION, ORIGIN_STARTING, ORIGIN_SAVED, ORIGIN_COMPILED } Origin;
 
@@ -36,6 +39,7 @@ static struct {
     const Feedback *feedback;
     const char *const *starting;
     bool has_run_from;
+    Pieces *pieces; // of the graph to search around, if that is too large to take whole
     size_t next_saved;
     Features features;
 } search;
@@ -62,7 +66,7 @@ static const Graph *read_if_allowed(const char *text) {
 
 static const Graph *next_starting(void) {
     const Graph *from = search.job->options->from;
-    if (from && !search.has_run_from) {
+    if (from && !search.pieces && !search.has_run_from) {
         search.has_run_from = true;
         return from;
     }
@@ -104,6 +108,11 @@ static const Graph *next_replay(void) {
 static const Graph *derive(const Graph *first, const Graph *second) {
     Job *job = search.job;
     const Graph *from = job->options->from;
+    if (search.pieces && (!first || random_chance(&job->random, PIECE_SHARE))) {
+        first = pieces_draw(search.pieces, &job->random);
+        if (!first || (is_allowed(first) && random_chance(&job->random, 0.5)))
+            return first;
+    }
     first = first ? first : from;
     if (!first || (!from && random_chance(&job->random, FRESH_SHARES[job->target->is_framework])))
         return gen_graph(&job->gen, &job->random, search.arena);
@@ -175,8 +184,13 @@ void search_run(Job *job) {
     search.job = job;
     search.chooser = chooser_new(job, lasting);
     search.arena = arena_new();
+    const Graph *from = job->options->from;
+    Error error;
+    if (from && graph_needs_pieces(from) &&
+        !(search.pieces = pieces_new(job->target, from, lasting, &error)))
+        job_fail(job, &error);
     bool is_first = job->index == 0 && job->generation == 0;
-    if (is_first && !job->options->no_corpus && !job->options->from)
+    if (is_first && !job->options->no_corpus && !from)
         search.starting = STARTING_GRAPHS;
     // The job has its own deadlines and signals, and libFuzzer is to write no files.
     char *arguments[] = {

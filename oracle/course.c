@@ -105,6 +105,22 @@ static void find_mechanism(Course *course, Judge *judge, const Trace *trace, int
     }
 }
 
+// Inf or NaN on one side is the news, whatever smaller differences come before it.
+static bool find_overflow(Course *course, Judge *judge, const Trace *trace, const Gap *gaps,
+                          long double *const *reference) {
+    int node = 0;
+    while (node < judge->graph->node_count && !isinf(gaps[node].size)) {
+        node++;
+    }
+    if (node == judge->graph->node_count ||
+        mechanism_of(judge, trace, node, reference) != MECHANISM_OVERFLOW) {
+        return false;
+    }
+    course->mechanism = MECHANISM_OVERFLOW;
+    course->mechanism_node = course->amplifier = node;
+    return true;
+}
+
 static Course course_of(Judge *judge, Ref step, int64_t element, const Judgement *judgement,
                         const Probe *probes, long double *const *reference, Arena *arena) {
     const Graph *graph = judge->graph;
@@ -123,7 +139,7 @@ static Course course_of(Judge *judge, Ref step, int64_t element, const Judgement
         }
     }
     follow_probes(&course, graph, gaps, judgement->verdict);
-    if (!is_unstable) {
+    if (!is_unstable || find_overflow(&course, judge, &trace, gaps, reference)) {
         return course;
     }
     int first_loose = trace_first_loose_op(judge, &trace);
@@ -131,6 +147,11 @@ static Course course_of(Judge *judge, Ref step, int64_t element, const Judgement
         course.origin = course.amplifier = first_loose;
     }
     find_mechanism(&course, judge, &trace, first_loose, reference);
+    // An op that only hands a difference on, as a ReLU does, may be the first where it is gross.
+    if (course.observed && course.mechanism_node >= course.origin &&
+        gaps[course.amplifier].size <= gaps[course.mechanism_node].size) {
+        course.amplifier = course.mechanism_node;
+    }
     if (course.mechanism == MECHANISM_ROUNDING && judgement->symptom == SYMPTOM_ZERO_SIGN) {
         course.mechanism = MECHANISM_ZERO_SIGN;
     }

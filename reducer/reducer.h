@@ -36,6 +36,10 @@ typedef struct {
 Reduction reduce_graph(const Graph *graph, Outcome outcome, const Predicate *predicate,
                        Arena *arena);
 
+// The same ops with every dimension as near to `size` as they allow, and none longer than it was.
+// Inputs are sliced at random places. NULL if that is not valid. It may borrow the original's data.
+Graph *reduce_to_size(const Graph *graph, int64_t size, Random *random, Arena *arena);
+
 // One fault has many spellings. Swaps each op of a reduced graph for the simplest ones of its
 // family, in one batch, and marks those that the failure survives. `wild` has an entry for each
 // node. At least one op stays unmarked.

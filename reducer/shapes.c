@@ -57,15 +57,19 @@ static const int32_t *pick_odd_slices(Subject *subject, const Resize *resize, in
     return picks;
 }
 
+static const int32_t *pick_run(int64_t start, int64_t count, Arena *arena) {
+    int32_t *picks = ARENA_ARRAY(arena, int32_t, count);
+    for (int64_t i = 0; i < count; i++)
+        picks[i] = (int32_t)(start + i);
+    return picks;
+}
+
 static const int32_t *pick_window(Subject *subject, const Slot *slot, int64_t count) {
     const Shape *shape = &subject->graph->nodes[slot->node].layout.shape;
     int64_t focus = shape_elements(shape) > 0 ? subject_focus(subject, slot->node) : 0;
     int64_t start = focus / layout_contiguous(shape).strides[slot->item] % slot->size - count / 2;
     start = start < 0 ? 0 : start + count > slot->size ? slot->size - count : start;
-    int32_t *picks = ARENA_ARRAY(subject->arena, int32_t, count);
-    for (int64_t i = 0; i < count; i++)
-        picks[i] = (int32_t)(start + i);
-    return picks;
+    return pick_run(start, count, subject->arena);
 }
 
 static void slice_input(const Resize *resize, const Node *old, Input *input, Arena *arena) {
@@ -95,17 +99,20 @@ static void slice_input(const Resize *resize, const Node *old, Input *input, Are
     arena_free(scratch);
 }
 
-static Graph *apply_resize(Subject *subject, const Change *change, Arena *arena) {
-    const Resize *resize = change->data;
-    Revision *revision = revision_new(subject->graph, arena);
+static Graph *resize_graph(const Graph *graph, const Resize *resize, Arena *arena) {
+    Revision *revision = revision_new(graph, arena);
     slots_apply(&resize->slots, resize->sizes, revision);
-    for (int i = 0; i < subject->graph->node_count; i++) {
-        const Node *old = &subject->graph->nodes[i];
+    for (int i = 0; i < graph->node_count; i++) {
+        const Node *old = &graph->nodes[i];
         Input *input = &revision->graph.nodes[i].input;
         if (node_owns_buffer(old) && !shape_equal(&old->layout.shape, &input->layout.shape))
             slice_input(resize, old, input, arena);
     }
     return revision_build(revision);
+}
+
+static Graph *apply_resize(Subject *subject, const Change *change, Arena *arena) {
+    return resize_graph(subject->graph, change->data, arena);
 }
 
 typedef struct {
@@ -261,4 +268,21 @@ void pass_gather_odd_values(Gate *gate, Subject *subject) {
     resizer.by_oddity = true;
     offer_leaps(&resizer);
     offer_all_steps(&resizer);
+}
+
+Graph *reduce_to_size(const Graph *graph, int64_t size, Random *random, Arena *arena) {
+    Slots slots = slots_of(graph, arena);
+    int64_t *sizes = slots_sizes(&slots), *floors = slots_sizes(&slots);
+    // An argument that follows a dimension, such as a number of groups, may need to go far lower.
+    for (int i = 0; i < slots.count; i++)
+        floors[i] = slots.slots[i].param == DIMENSION ? size : 1;
+    slots_descend(&slots, sizes, floors, false);
+    Resize resize = {slots, sizes, ARENA_ARRAY(arena, const int32_t *, slots.count)};
+    // One place for all, so that a channel keeps its own weights and statistics.
+    double place = random_unit(random);
+    for (int i = 0; i < slots.count; i++)
+        if (slots.slots[i].param == DIMENSION)
+            resize.picks[i] = pick_run((int64_t)(place * (double)(slots.slots[i].size - sizes[i])),
+                                       sizes[i], arena);
+    return resize_graph(graph, &resize, arena);
 }

@@ -1,0 +1,47 @@
+#include "cli/delivery.h"
+
+#include "cli/cli.h"
+#include "db/db.h"
+#include "ir/text.h"
+#include "report/terminal.h"
+
+#include <unistd.h>
+
+bool delivery_check(const Delivery *delivery, Error *error) {
+    if (!cli_check_output(delivery->output, delivery->force, error))
+        return false;
+    if (!delivery->database || access(delivery->database, F_OK) != 0)
+        return true;
+    Db *db = db_open(delivery->database, DB_CREATE, error);
+    if (db)
+        db_close(db);
+    return db != NULL;
+}
+
+bool delivery_write(const Delivery *delivery, const Graph *graph, Error *error) {
+    Arena *arena = arena_new();
+    bool ok =
+        cli_write_output(delivery->output, graph_to_text(graph, arena), delivery->force, error);
+    arena_free(arena);
+    return ok;
+}
+
+bool delivery_store(const Delivery *delivery, Minimized *result, bool *is_new, Error *error) {
+    result->repro.trigger = trigger_to_json(&result->trigger);
+    Db *db = db_open(delivery->database, DB_CREATE, error);
+    if (!db)
+        return false;
+    bool stored = db_add_repro(db, 0, &result->repro, is_new, error);
+    db_close(db);
+    return stored;
+}
+
+void delivery_explain(const Repro *repro, FILE *file) {
+    terminal_print_word(repro->verdict, file);
+    fprintf(file, " on %s: ", repro->target);
+    terminal_print_text(repro->title, file);
+    fputc('\n', file);
+    Repro shown = *repro;
+    shown.graph = "";
+    terminal_print_repro(&shown, file);
+}

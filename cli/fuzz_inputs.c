@@ -1,0 +1,173 @@
+#include "cli/fuzz_inputs.h"
+
+#include "cli/findings.h"
+#include "fuzz/describe.h"
+#include "fuzz/hunt.h"
+#include "fuzz/status.h"
+
+#include <inttypes.h>
+#include <math.h>
+#include <signal.h>
+#include <string.h>
+
+static const int STOPPING_SIGNALS[] = {SIGINT, SIGTERM, SIGUSR1};
+static volatile sig_atomic_t is_stopped;
+
+typedef struct {
+    const InputSearch *search;
+    Arena *arena;
+    Lab *lab;
+    HuntOptions hunt;
+    double start, next_line; // the latter in seconds from the start
+    json_t *mildest;         // an object for each divergence that has been reported
+    int new_count;
+} Session;
+
+static void note_signal(int number) {
+    (void)number;
+    is_stopped = 1;
+}
+
+// The first signal ends the search, and a second one the process.
+static void catch_signals(void) {
+    struct sigaction action = {.sa_handler = note_signal, .sa_flags = SA_RESTART | SA_RESETHAND};
+    for (int i = 0; i < COUNT_OF(STOPPING_SIGNALS); i++)
+        sigaction(STOPPING_SIGNALS[i], &action, NULL);
+}
+
+static bool goes_on(void *context, const Haul *so_far) {
+    Session *session = context;
+    double now = clock_seconds() - session->start, limit = session->search->campaign->seconds;
+    if (now >= session->next_line) {
+        fprintf(stderr, "%s: %" PRId64 " cases, %d kind%s of divergence\n", duration_text(now).text,
+                so_far->cases, so_far->split_count, plural(so_far->split_count));
+        session->next_line = now + fmin(fmax(now / 2, 10), 300);
+    }
+    return !is_stopped && (limit == 0 || now < limit);
+}
+
+// The first that is reported goes where -o says. A graph that is too large for the database must
+// not be lost, so it gets a file in any case.
+static bool write_graph(Session *session, const Graph *graph, const char *id, const char **path,
+                        Error *error) {
+    Delivery delivery = session->search->delivery;
+    if (json_array_size(session->mildest) > 0)
+        delivery.output = NULL;
+    if (!delivery.output && !graph_fits_database(graph))
+        delivery =
+            (Delivery){arena_format(session->arena, "mildest-%.8s.graph", id), .force = true};
+    *path = delivery.output;
+    return !delivery.output || delivery_write(&delivery, graph, error);
+}
+
+static void print_split(const Split *split, const Repro *repro, const char *path) {
+    printf("\n%.8s  ", repro->finding);
+    delivery_explain(repro, stdout);
+    printf("  mildest:   values up to %.3g in magnitude, of %" PRId64 " such case%s%s%s\n",
+           split->peak, split->hits, plural(split->hits), path ? "; written to " : "",
+           path ? path : "");
+    fflush(stdout);
+}
+
+static bool report_split(Session *session, const Split *split, Error *error) {
+    const Graph *graph = graph_with_inputs(session->hunt.graph, split->set, session->arena);
+    Minimized result;
+    if (!(graph_fits_database(graph)
+              ? record_case(session->lab, graph, session->arena, &result, error)
+              : minimize_case(session->lab, graph, NULL, session->arena, &result, error)))
+        return false;
+    if (result.state != MINIMIZED_DONE) {
+        fprintf(stderr, "a case that was %s did not show again in a fresh process\n",
+                VERDICT_NAMES[split->verdict]);
+        return true;
+    }
+    const Repro *repro = &result.repro;
+    const char *path;
+    bool is_new = false;
+    bool ok = write_graph(session, graph, repro->id, &path, error) &&
+              delivery_store(&session->search->delivery, &result, &is_new, error);
+    session->new_count += is_new;
+    json_array_append_new(
+        session->mildest,
+        json_pack("{ss ss ss ss ss ss ss ss ss sf sI so?}", "id", repro->finding, "repro",
+                  repro->id, "verdict", repro->verdict, "symptom", repro->symptom, "cause",
+                  repro->cause, "title", repro->title, "origin", repro->origin, "amplifier",
+                  repro->amplifier, "mechanism", repro->mechanism, "magnitude", split->peak, "hits",
+                  (json_int_t)split->hits, "file", path ? json_text(path) : NULL));
+    if (!session->search->json)
+        print_split(split, repro, ok ? path : NULL);
+    repro_release(&result.repro);
+    return ok;
+}
+
+static json_t *summarize(const Session *session, const Haul *haul, double seconds) {
+    json_t *verdicts = json_object();
+    for (int i = 0; i < VERDICT_COUNT; i++)
+        json_object_set_new(verdicts, VERDICT_NAMES[i], json_integer(haul->verdicts[i]));
+    json_auto_t *findings = json_object();
+    for (size_t i = 0; i < json_array_size(session->mildest); i++)
+        json_object_set_new(findings, field_text(json_array_get(session->mildest, i), "id"),
+                            json_true());
+    return json_pack("{ss ss si sI sf si si so sO}", "target", lab_target(session->lab)->name,
+                     "seed", arena_format(session->arena, "%" PRIu64, session->hunt.seed), "graphs",
+                     1, "cases", (json_int_t)haul->cases, "seconds", seconds, "findings",
+                     (int)json_object_size(findings), "new_findings", session->new_count,
+                     "cases_by_verdict", verdicts, "mildest", session->mildest);
+}
+
+static void print_ending(const Session *session) {
+    if (json_array_size(session->mildest) == 0) {
+        puts("No input split the sides. Search for longer, or widen --range.");
+        return;
+    }
+    Findings findings = {.path = session->search->delivery.database};
+    printf("\nNext:\n  unfuse show %.8s%s\n", field_text(json_array_get(session->mildest, 0), "id"),
+           findings_db_option(&findings, session->arena));
+}
+
+static json_t *search_on(Session *session, Error *error) {
+    Target *target = lab_target(session->lab);
+    HuntOptions *hunt = &session->hunt;
+    hunt->graph = target_apply_settings(target, hunt->graph, session->arena);
+    if (!target_accepts(target, hunt->graph, error))
+        return NULL;
+    fprintf(stderr, "searching %s on %s with seed %" PRIu64 "; the other inputs stay as they are\n",
+            ranges_text(hunt->graph, &hunt->ranges, session->arena), target->name, hunt->seed);
+    catch_signals();
+    session->start = clock_seconds();
+    Haul haul;
+    if (!hunt_run(target, hunt, session->arena, &haul, error))
+        return NULL;
+    double seconds = clock_seconds() - session->start;
+    if (!session->search->json)
+        printf("Ran %" PRId64 " case%s of one graph on %s in %s.\n", haul.cases, plural(haul.cases),
+               target->name, duration_text(seconds).text);
+    fflush(stdout);
+    for (int i = 0; i < haul.split_count; i++)
+        if (!report_split(session, &haul.splits[i], error))
+            return NULL;
+    if (!session->search->json)
+        print_ending(session);
+    return summarize(session, &haul, seconds);
+}
+
+json_t *search_inputs(const InputSearch *search, Error *error) {
+    const CampaignOptions *campaign = search->campaign;
+    json_auto_t *mildest = json_array();
+    Session session = {search, arena_new(), .next_line = 10, .mildest = mildest};
+    session.hunt = (HuntOptions){campaign->from, .seed = campaign->seed, .cases = campaign->cases,
+                                 .goes_on = goes_on, .context = &session};
+    bool is_ready = ranges_read(campaign->from, search->ranges, search->range_count, session.arena,
+                                &session.hunt.ranges, error) &&
+                    delivery_check(&search->delivery, error);
+    Target *target = is_ready ? cli_open_target(&campaign->target, error) : NULL;
+    json_t *summary = NULL;
+    if (target) {
+        session.lab = lab_new(target);
+        summary = search_on(&session, error);
+        lab_free(session.lab);
+        target->close(target);
+    }
+    arena_free(session.arena);
+    return summary;
+}
