@@ -5,6 +5,8 @@
 #include "ir/text.h"
 #include "report/terminal.h"
 
+#include <string.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 bool delivery_check(const Delivery *delivery, Error *error) {
@@ -19,9 +21,14 @@ bool delivery_check(const Delivery *delivery, Error *error) {
 }
 
 bool delivery_write(const Delivery *delivery, const Graph *graph, Error *error) {
+    const char *path = delivery->output;
+    // Standard output, a pipe or a device has no folder for tensor files.
+    struct stat status;
+    if (strcmp(path, "-") != 0 && (lstat(path, &status) != 0 || S_ISREG(status.st_mode)))
+        return cli_check_output(path, delivery->force, error) &&
+               graph_write_file(graph, path, error);
     Arena *arena = arena_new();
-    bool ok =
-        cli_write_output(delivery->output, graph_to_text(graph, arena), delivery->force, error);
+    bool ok = cli_write_output(path, graph_to_text(graph, arena), delivery->force, error);
     arena_free(arena);
     return ok;
 }

@@ -13,6 +13,7 @@ typedef struct {
 
 // For before the work starts, so that none is lost to a wrong name. It creates nothing.
 bool delivery_check(const Delivery *delivery, Error *error);
+// Large tensors go in files beside it.
 bool delivery_write(const Delivery *delivery, const Graph *graph, Error *error);
 // Counts one hit. `is_new` is as for db_add_repro.
 bool delivery_store(const Delivery *delivery, Minimized *result, bool *is_new, Error *error);
