@@ -4,7 +4,7 @@
 #include "fuzz/sweep.h"
 #include "ir/edit.h"
 
-enum { COUNTER_COUNT = 1 << 19, SWEEP_TRIES = 8, QUEUE_SIZE = 8 };
+enum { COUNTER_COUNT = 1 << 19, QUEUE_SIZE = 8 };
 
 // Proposals for each compile, on the built-in compiler and on a framework.
 static const int WINDOWS[2] = {2, 4};
@@ -37,7 +37,8 @@ struct Chooser {
 Chooser *chooser_new(Job *job, Arena *arena) {
     Chooser *chooser = ARENA_ARRAY(arena, Chooser, 1);
     chooser->job = job;
-    chooser->sweep = sweep_start(job, arena);
+    SweepPlace place = {job->options->seed, job->index, job->options->jobs, job->generation > 0};
+    chooser->sweep = sweep_start(&job->gen, place, &job->random, arena);
     chooser->best_arena = arena_new();
     chooser->pack_arena = arena_new();
     for (int i = 0; i < COUNT_OF(chooser->queues); i++)
@@ -108,17 +109,13 @@ static bool would_crash(Job *job, const Graph *graph) {
     return known_crash(&job->known, graph) && !random_chance(&job->random, 0.05);
 }
 
-// A framework's shallow faults get in the way of all else, so its first lap comes early.
 static void add_from_sweep(Chooser *chooser) {
     Job *job = chooser->job;
     if (job->options->no_sweep || job->options->from)
         return;
-    for (int i = 0; i < SWEEP_TRIES && !is_full(chooser); i++) {
-        bool hurries = job->target->is_framework && sweep_is_first_lap(&chooser->sweep);
-        if (!random_chance(&job->random, hurries ? 0.9 : 0.25))
-            return;
+    while (!is_full(chooser) && random_chance(&job->random, sweep_share(&chooser->sweep))) {
         arena_reset(chooser->best_arena);
-        const Graph *graph = sweep_next(&chooser->sweep, job, chooser->best_arena);
+        const Graph *graph = sweep_next(&chooser->sweep, &job->random, chooser->best_arena);
         if (graph && !would_crash(job, graph))
             take(chooser, graph);
     }

@@ -1,17 +1,31 @@
-// The cheapest part of a campaign: every op alone, then pairs sampled by family. Most real faults
-// need no more, and one met in so small a graph costs little to reduce.
+// The cheapest part of a campaign: every op alone, then the drills (gen/drills.h) in turn, and now
+// and then a pair of ops. Most real faults need no more, and one met in so small a graph costs
+// little to reduce.
 #pragma once
 
-#include "fuzz/job.h"
+#include "gen/drills.h"
 
 typedef struct {
+    GenOptions options;
     const Op **ops; // those that the campaign may use, shuffled alike in every job
     int count;
-    int next;
+    int next, stride; // this job's share of the first lap
+
+    Drill *drills;
+    double *due; // for each drill, the round in which it comes next
+    int drill_count;
+    double round; // in each, a drill of weight 1 comes once
 } Sweep;
 
-Sweep sweep_start(const Job *job, Arena *arena);
-// Whether this job has yet to try each of its ops once.
-static inline bool sweep_is_first_lap(const Sweep *sweep) { return sweep->next < sweep->count; }
+// Jobs with the same seed share the first lap. One that `is_restart` leaves it out.
+typedef struct {
+    uint64_t seed;
+    int job, jobs;
+    bool is_restart;
+} SweepPlace;
+
+Sweep sweep_start(const GenOptions *options, SweepPlace place, Random *random, Arena *arena);
+// The chance that the next graph to be compiled should be the sweep's.
+double sweep_share(const Sweep *sweep);
 // NULL if this draw gave no graph.
-Graph *sweep_next(Sweep *sweep, Job *job, Arena *arena);
+Graph *sweep_next(Sweep *sweep, Random *random, Arena *arena);

@@ -99,6 +99,8 @@ static Arg draw_dtype(Draft *draft, const Param *param, bool of_tensor) {
 }
 
 static double chance_of_default(const Draft *draft, const Param *param, const Shape *first) {
+    if (param == draft->style.stressed)
+        return 0;
     if (param->kind == PARAM_DTYPE)
         return first ? 0.8 : draft->style.dtype == DTYPE_F32 ? 0.5 : 0;
     // These draw their default as one of their few values too.

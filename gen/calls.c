@@ -374,13 +374,12 @@ int draft_add_call(Draft *draft, const Wish *wish) {
     return node;
 }
 
-// Takes another result of the same call too: values with their indices, or the next piece.
-static void add_sibling(Draft *draft, int node) {
+int draft_add_sibling(Draft *draft, int node) {
     Call call = draft->graph->nodes[node].call;
-    if (call.op->results == 0 || random_chance(draft->random, 0.5))
-        return;
+    if (!call.op || call.op->results == 0)
+        return NO_NODE;
     call.pick = call.pick > 0 ? call.pick - 1 : 1;
-    draft_try_call(draft, &call, false);
+    return draft_try_call(draft, &call, false);
 }
 
 int draft_add_any(Draft *draft) {
@@ -408,7 +407,7 @@ int draft_add_any(Draft *draft) {
         node = draft_add_call(draft, &wish);
     }
     draft->saw_nan = false;
-    if (node != NO_NODE)
-        add_sibling(draft, node);
+    if (node != NO_NODE && op->results != 0 && random_chance(random, 0.5))
+        draft_add_sibling(draft, node);
     return node;
 }

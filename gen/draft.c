@@ -4,6 +4,7 @@
 #include "ir/edit.h"
 
 #include <math.h>
+#include <string.h>
 
 Draft draft_start(const GenOptions *options, Theme theme, Graph *graph, Random *random) {
     Draft draft = {.options = *options, .random = random, .arena = graph->arena, .graph = graph};
@@ -44,6 +45,21 @@ bool *draft_find_read(const Draft *draft) {
             read[node_operand(node, j - 1)] = true;
     }
     return read;
+}
+
+bool draft_same_form(const Draft *draft, int first, int second) {
+    const Node *a = &draft->graph->nodes[first], *b = &draft->graph->nodes[second];
+    return a->dtype == b->dtype && shape_equal(&a->layout.shape, &b->layout.shape);
+}
+
+bool draft_same_values(Draft *draft, int first, int second) {
+    const Graph *graph = draft->graph;
+    Ref a = graph->nodes[first].step, b = graph->nodes[second].step;
+    if (!draft_same_form(draft, first, second) || graph->steps[a].opaque || graph->steps[b].opaque)
+        return false;
+    size_t size = (size_t)graph->steps[a].elements * sizeof(Cell);
+    return size == 0 ||
+           memcmp(evaluate(draft->evaluation, a), evaluate(draft->evaluation, b), size) == 0;
 }
 
 typedef struct {
@@ -248,7 +264,8 @@ static bool is_sound(Draft *draft, const Graph *graph) {
     double lost = 0;
     for (int i = 0; i < graph->output_count; i++)
         lost += look_at(graph, evaluation, graph->observations[i].step).lost;
-    return lost <= 0.4 * graph->output_count || random_chance(draft->random, 0.25);
+    return lost <= 0.4 * graph->output_count || draft->style.focused ||
+           random_chance(draft->random, 0.25);
 }
 
 Graph *draft_finish(Draft *draft, Arena *arena) {
@@ -257,7 +274,8 @@ Graph *draft_finish(Draft *draft, Arena *arena) {
     if (count == 0)
         return NULL;
     Theme theme = draft->style.theme;
-    bool may_train = theme == THEME_DYNAMIC || theme == THEME_SIZES || theme == THEME_AUTOCAST;
+    bool may_train = !draft->style.focused &&
+                     (theme == THEME_DYNAMIC || theme == THEME_SIZES || theme == THEME_AUTOCAST);
     if (theme == THEME_GRADIENT || (may_train && random_chance(draft->random, 0.25)))
         count = draft_add_gradients(draft, outputs, count);
     Error error;

@@ -21,6 +21,36 @@ typedef enum {
     THEME_COUNT
 } Theme;
 
+// Sizes at which a compiler takes another path.
+typedef enum {
+    SIZING_ANY,
+    SIZING_TAILED, // rows of a few vectors and a tail
+    SIZING_TILED,  // two or three dimensions past a vector's width
+    SIZING_TINY,   // 0-d, empty, and sizes of 1, for which ops are rewritten
+    SIZING_LONG,   // one dimension past the blocks that sums are split into
+} Sizing;
+
+typedef enum {
+    STRIDING_ANY,
+    STRIDING_TURNED, // transposed or channels-last, so that loops are reordered and tiled
+    STRIDING_GAPPED, // every second element, so that both sides run scalar code
+    STRIDING_ODD,    // sliced, offset or expanded
+} Striding;
+
+enum {
+    F32 = DTYPE_BIT(DTYPE_F32),
+    NARROW_INTEGERS = DTYPE_BIT(DTYPE_U8) | DTYPE_BIT(DTYPE_I8) | DTYPE_BIT(DTYPE_I16),
+    WIDE_INTEGERS = INTEGERS & ~NARROW_INTEGERS,
+};
+
+// What a small graph with one purpose fixes of its style. A zero leaves that part to be drawn.
+typedef struct {
+    Theme theme;
+    DTypeSet dtypes;
+    Sizing sizing;
+    Striding striding;
+} Focus;
+
 // The leanings of one graph. Skewing them anew each time reaches combinations that one fixed mix
 // would make rare, such as many writes through views of transposed inputs.
 typedef struct {
@@ -28,7 +58,12 @@ typedef struct {
     DType dtype;
     int op_count;
     int64_t elements;
-    double *weights; // by Op.index; 0 for an op that may not be used
+    Sizing sizing;
+    Striding striding;
+    bool focused;          // nothing is added that the graph's purpose does not need
+    const Param *stressed; // a keyword that leaves its default, or NULL
+    const char *operand;   // a template that turns each new input `x` into an operand, or NULL
+    double *weights;       // by Op.index; 0 for an op that may not be used
     // Chances, for each occasion.
     double mixed, strided, shared, empty, size_one, in_place, keeps_default, number_operand,
         returned;
@@ -53,7 +88,10 @@ typedef struct {
 // style.c
 
 Theme style_draw_theme(const GenOptions *options, Random *random);
+bool style_has_theme(const GenOptions *options, Theme theme);
 Style style_draw(const GenOptions *options, Theme theme, Random *random, Arena *arena);
+// For a draft that is still empty.
+void draft_focus(Draft *draft, const Focus *focus);
 bool style_allows(const GenOptions *options, Theme theme, const Op *op);
 // One of `allowed` that the options permit, mostly the graph's own. False if there is none.
 bool draft_draw_dtype(Draft *draft, DTypeSet allowed, bool mixed, DType *dtype);
@@ -71,6 +109,9 @@ void draft_truncate(Draft *draft, int node_count);
 // into NaN or into a constant is mostly dropped too.
 int draft_try_call(Draft *draft, const Call *call, bool steer);
 void draft_keep(Draft *draft, int node);
+// Whether two nodes have one shape and dtype, and the same values as far as those are known here.
+bool draft_same_form(const Draft *draft, int first, int second);
+bool draft_same_values(Draft *draft, int first, int second);
 // For each node, whether a later call reads it.
 bool *draft_find_read(const Draft *draft);
 // Adds what the theme asks for, chooses the outputs, and copies the graph into `arena`.
@@ -122,6 +163,8 @@ typedef struct {
 Wish wish_for(const Op *op);
 // Tries a few times. Gives the new node or, with the graph as it was, NO_NODE.
 int draft_add_call(Draft *draft, const Wish *wish);
+// Takes another result of the same call too: values with their indices, or the next piece.
+int draft_add_sibling(Draft *draft, int node);
 // Adds some op, mostly on a recent value.
 int draft_add_any(Draft *draft);
 

@@ -28,18 +28,23 @@ typedef struct {
 // What the inputs of one set have in common.
 typedef enum { MOOD_CALM, MOOD_ONE_WILD, MOOD_WILD, MOOD_ALIKE, MOOD_CROSSED } Mood;
 
+static void add_threshold(Plan *plan, double value) {
+    bool known = !isfinite(value);
+    for (int i = 0; i < plan->threshold_count; i++)
+        known |= plan->thresholds[i] == value;
+    if (!known && plan->threshold_count < MAX_THRESHOLDS)
+        plan->thresholds[plan->threshold_count++] = value;
+}
+
 static void collect_thresholds(Plan *plan, const Graph *graph) {
-    for (int i = 0; i < graph->step_count && plan->threshold_count < MAX_THRESHOLDS; i++) {
-        const Step *step = &graph->steps[i];
-        if (step->kind != STEP_CONSTANT)
-            continue;
-        double value = dtype_as_double(step->dtype, step->constant);
-        bool known = !isfinite(value);
-        for (int j = 0; j < plan->threshold_count; j++)
-            known |= plan->thresholds[j] == value;
-        if (!known)
-            plan->thresholds[plan->threshold_count++] = value;
-    }
+    for (const Step *step = graph->steps; step < graph->steps + graph->step_count; step++)
+        if (step->kind == STEP_CONSTANT)
+            add_threshold(plan, dtype_as_double(step->dtype, step->constant));
+    // The numbers of a framework-only op are in no step.
+    for (const Node *node = graph->nodes; node < graph->nodes + graph->node_count; node++)
+        for (int i = 0; node->call.op && i < node->call.op->param_count; i++)
+            if (node->call.op->framework_only && node->call.args[i].kind == ARG_FLOAT)
+                add_threshold(plan, node->call.args[i].real);
 }
 
 // For each step, the most of its elements that one element of a later step depends on.

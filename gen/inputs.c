@@ -61,12 +61,23 @@ static Layout expanded(Random *random, const Shape *shape) {
     return layout;
 }
 
+static Layout gapped(const Shape *shape) {
+    Layout layout = layout_contiguous(shape);
+    for (int i = 0; i < shape->rank; i++)
+        layout.strides[i] *= 2;
+    return layout;
+}
+
 static Layout draw_layout(Draft *draft, const Shape *shape) {
     Random *random = draft->random;
     Layout layout = layout_contiguous(shape);
     if (shape_elements(shape) == 0)
         return layout;
-    double form = random_unit(random);
+    Striding striding = draft->style.striding;
+    if (striding == STRIDING_GAPPED)
+        return gapped(shape);
+    double form = striding == STRIDING_ODD ? 1 : random_unit(random);
+    form *= striding == STRIDING_TURNED ? 0.6 : 1;
     if (shape->rank >= 4 && form < 0.35)
         return layout_channels_last(shape);
     if (shape->rank >= 2 && form < 0.6)

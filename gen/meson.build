@@ -4,6 +4,7 @@ sources += files(
   'crossover.c',
   'domains.c',
   'draft.c',
+  'drills.c',
   'generate.c',
   'input_sets.c',
   'inputs.c',

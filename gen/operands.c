@@ -1,5 +1,5 @@
 // Finds a tensor for a parameter among the existing nodes, or makes one.
-#include "gen/draft.h"
+#include "gen/templates.h"
 
 static bool is_usable(const Node *node, const Need *need) {
     if (node_is_input(node) ? node->input.is_scalar : node->call.op->outside)
@@ -52,16 +52,27 @@ static int pass_through_op(Draft *draft, int input) {
     Wish wish = wish_for(op);
     wish.feed = TENSOR_ARG(input);
     wish.writing = WRITE_NEVER;
+    return draft_add_call(draft, &wish);
+}
+
+// The result of `input`'s way through other ops, if that can stand in for it.
+static int compute_operand(Draft *draft, int input) {
     int count = draft->graph->node_count;
     draft->nested = true;
-    int node = draft_add_call(draft, &wish);
+    int node = draft->style.operand ? draft_apply_template(draft, draft->style.operand, input)
+                                    : pass_through_op(draft, input);
     draft->nested = false;
-    const Node *nodes = draft->graph->nodes;
-    if (node != NO_NODE && nodes[node].dtype == nodes[input].dtype &&
-        shape_equal(&nodes[node].layout.shape, &nodes[input].layout.shape))
+    if (node != NO_NODE && draft_same_form(draft, node, input))
         return node;
     draft_truncate(draft, count);
     return input;
+}
+
+static double chance_of_computing(const Draft *draft) {
+    if (draft->style.operand)
+        return 0.6;
+    bool has_room = graph_op_count(draft->graph) + 1 < draft->style.op_count;
+    return has_room && !draft->style.focused ? 0.15 : 0;
 }
 
 static Range draw_range(Draft *draft) {
@@ -79,9 +90,8 @@ int draft_bring(Draft *draft, const Need *need) {
     Shape shape = need->draw_shape(need->context);
     Range range = need->range == RANGE_ANY ? draw_range(draft) : need->range;
     int input = draft_add_input(draft, need->dtype, &shape, range);
-    bool may_compute = need->range == RANGE_ANY && !draft->nested && need->reuse >= 0.3 &&
-                       graph_op_count(draft->graph) + 1 < draft->style.op_count;
-    if (input != NO_NODE && may_compute && random_chance(draft->random, 0.15))
-        return pass_through_op(draft, input);
+    bool may_compute = need->range == RANGE_ANY && !draft->nested && need->reuse >= 0.3;
+    if (input != NO_NODE && may_compute && random_chance(draft->random, chance_of_computing(draft)))
+        return compute_operand(draft, input);
     return input;
 }

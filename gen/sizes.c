@@ -3,7 +3,22 @@
 
 #include <math.h>
 
-static const double RANK_WEIGHTS[] = {3, 16, 35, 22, 20, 4};
+enum { RANK_COUNT = 6 };
+
+static const double RANK_WEIGHTS[][RANK_COUNT] = {
+    [SIZING_ANY] = {3, 16, 35, 22, 20, 4},  [SIZING_TAILED] = {0, 20, 55, 20, 5, 0},
+    [SIZING_TILED] = {0, 0, 45, 35, 20, 0}, [SIZING_TINY] = {18, 27, 30, 15, 10, 0},
+    [SIZING_LONG] = {0, 40, 50, 10, 0, 0},
+};
+
+// Vectors hold 8, 16 or 32 elements, and eager takes two at a time. Some tails fill half a vector
+// or more, since a short one may be left to scalar code.
+static const int64_t TAILED_SIZES[] = {17, 19, 21, 23, 29, 35, 37, 43, 47, 69};
+static const int64_t TILED_SIZES[] = {8, 9, 10, 11, 12, 13, 14, 16, 17, 18, 20};
+static const int64_t TINY_SIZES[] = {1, 1, 1, 1, 1, 1, 1, 2, 2, 2, 3, 3, 4, 5, 7};
+static const int64_t LONG_SIZES[] = {1025, 2050, 4096, 4097, 4105, 4500, 8200};
+
+#define DRAW_FROM(random, sizes) (sizes)[random_below(random, COUNT_OF(sizes))]
 
 // A size that the graph already has, so that tensors meet and dimensions can be confused.
 static int64_t earlier_size(Draft *draft, const Shape *shape) {
@@ -28,16 +43,42 @@ int64_t draft_draw_size(Draft *draft, double typical) {
     return power + offsets[random_below(random, COUNT_OF(offsets))];
 }
 
+// `left` counts the open dimensions from this one on, and `known` the elements of the others.
+static int64_t focused_size(Draft *draft, int left, int64_t known) {
+    Random *random = draft->random;
+    int64_t few = random_between(random, 2, 4);
+    switch (draft->style.sizing) {
+    case SIZING_TAILED:
+        return left == 1 && known < 64 ? DRAW_FROM(random, TAILED_SIZES) : few;
+    case SIZING_TILED:
+        return known < 64 && (left <= 2 || random_chance(random, 0.4))
+                   ? DRAW_FROM(random, TILED_SIZES)
+                   : few;
+    case SIZING_LONG:
+        if (known < 8 && (left == 1 || random_chance(random, 0.3)))
+            return DRAW_FROM(random, LONG_SIZES);
+        return random_between(random, 1, 2);
+    default:
+        return random_chance(random, 0.04) ? 0 : DRAW_FROM(random, TINY_SIZES);
+    }
+}
+
 void draft_complete_shape(Draft *draft, Shape *shape) {
     Random *random = draft->random;
     int open[SHAPE_CAPACITY], open_count = 0;
-    double room = (double)draft->style.elements;
+    int64_t known = 1;
     for (int i = 0; i < shape->rank; i++) {
         if (shape->dims[i] < 0)
             open[open_count++] = i;
-        else
-            room /= fmax(1, (double)shape->dims[i]);
+        else if (shape->dims[i] > 0)
+            known *= shape->dims[i];
     }
+    if (draft->style.sizing != SIZING_ANY) {
+        for (int i = 0; i < open_count; i++)
+            known *= shape->dims[open[i]] = focused_size(draft, open_count - i, known);
+        return;
+    }
+    double room = (double)draft->style.elements / (double)known;
     // Loops are tiled only where two dimensions are long, which an even split seldom gives.
     bool two_long = random_chance(random, 0.35);
     for (; open_count > 0; open_count--) {
@@ -61,7 +102,7 @@ void draft_complete_shape(Draft *draft, Shape *shape) {
 
 Shape draft_draw_shape(Draft *draft, int rank) {
     if (rank < 0)
-        rank = draw_weighted(draft->random, RANK_WEIGHTS, COUNT_OF(RANK_WEIGHTS));
+        rank = draw_weighted(draft->random, RANK_WEIGHTS[draft->style.sizing], RANK_COUNT);
     Shape shape = {.rank = rank};
     for (int i = 0; i < rank; i++)
         shape.dims[i] = -1;

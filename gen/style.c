@@ -9,9 +9,13 @@ static const double DTYPE_WEIGHTS[DTYPE_COUNT] = {
 };
 
 static const double THEME_WEIGHTS[THEME_COUNT] = {
-    [THEME_PLAIN] = 75,    [THEME_GRADIENT] = 13, [THEME_AUTOCAST] = 1.5, [THEME_DYNAMIC] = 4.5,
-    [THEME_SCALARS] = 2.5, [THEME_SIZES] = 2,     [THEME_ALIASING] = 1.5,
+    [THEME_PLAIN] = 78,  [THEME_GRADIENT] = 13, [THEME_AUTOCAST] = 1.5, [THEME_DYNAMIC] = 4,
+    [THEME_SCALARS] = 1, [THEME_SIZES] = 1.5,   [THEME_ALIASING] = 1,
 };
+
+// Loops are tiled where operands disagree on which dimension is innermost, so not all are turned.
+static const double STRIDED_CHANCES[] = {
+    [STRIDING_ANY] = 0.08, [STRIDING_TURNED] = 0.75, [STRIDING_GAPPED] = 1, [STRIDING_ODD] = 0.9};
 
 int draw_weighted(Random *random, const double *weights, int count) {
     double total = 0;
@@ -47,13 +51,18 @@ bool draft_draw_dtype(Draft *draft, DTypeSet allowed, bool mixed, DType *dtype) 
     return true;
 }
 
+bool style_has_theme(const GenOptions *options, Theme theme) {
+    bool needs_floats = theme == THEME_GRADIENT || theme == THEME_AUTOCAST;
+    if (needs_floats && options->dtypes != 0 && !(options->dtypes & FLOATS))
+        return false;
+    return theme == THEME_PLAIN || (options->for_framework && options->dialect == DIALECT_TORCH);
+}
+
 Theme style_draw_theme(const GenOptions *options, Random *random) {
-    if (!options->for_framework || options->dialect != DIALECT_TORCH)
+    if (!options->for_framework)
         return THEME_PLAIN;
     Theme theme = (Theme)draw_weighted(random, THEME_WEIGHTS, THEME_COUNT);
-    bool needs_floats = theme == THEME_GRADIENT || theme == THEME_AUTOCAST;
-    return needs_floats && options->dtypes != 0 && !(options->dtypes & FLOATS) ? THEME_PLAIN
-                                                                               : theme;
+    return style_has_theme(options, theme) ? theme : THEME_PLAIN;
 }
 
 bool gen_can_use(const GenOptions *options, const Op *op) {
@@ -179,6 +188,27 @@ Style style_draw(const GenOptions *options, Theme theme, Random *random, Arena *
         style.strided = style.shared = style.in_place = 0;
     style.weights = draw_weights(options, &style, random, arena);
     return style;
+}
+
+// Each feature that a graph has besides its purpose may lead the compiler off the path in question.
+void draft_focus(Draft *draft, const Focus *focus) {
+    Style *style = &draft->style;
+    Random *random = draft->random;
+    if (focus->dtypes & draft->options.dtypes)
+        style->dtype = (DType)draw_dtype(random, focus->dtypes & draft->options.dtypes);
+    style->elements =
+        (int64_t)fmax(2, (double)draft->options.elements * exp2(-2 * random_unit(random)));
+    if (focus->sizing == SIZING_LONG)
+        style->elements = 64 * draft->options.elements;
+    style->sizing = focus->sizing;
+    style->striding = focus->striding;
+    style->focused = true;
+    style->strided = STRIDED_CHANCES[focus->striding];
+    style->size_one = 0.08;
+    style->mixed = style->shared = style->empty = style->in_place = 0;
+    style->returned = 0.03;
+    lean_to_theme(style, &draft->options, random);
+    style->weights = draw_weights(&draft->options, style, random, draft->arena);
 }
 
 const Op *draft_draw_op(Draft *draft, Family family) {

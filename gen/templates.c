@@ -5,7 +5,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-enum { MAX_NAMES = 26, MAX_ITEMS = 4, STATEMENT_ATTEMPTS = 6 };
+enum { MAX_NAMES = 26, MAX_ITEMS = 4, STATEMENT_ATTEMPTS = 6, DEMAND_ATTEMPTS = 24 };
 
 typedef struct {
     const char *keyword; // or NULL
@@ -52,9 +52,11 @@ static const char *read_label(Reader *reader) {
 static Arg word_value(const Reader *reader, const char *word) {
     if (islower((unsigned char)word[0]))
         return reader->names[word[0] - 'a'];
-    if (isupper((unsigned char)word[0]))
-        return word[0] == 'N' ? NONE_ARG : BOOL_ARG(word[0] == 'T');
-    return strpbrk(word, ".e") ? FLOAT_ARG(strtod(word, NULL)) : INT_ARG(strtoll(word, NULL, 10));
+    if (strcmp(word, "None") == 0)
+        return NONE_ARG;
+    if (strcmp(word, "True") == 0 || strcmp(word, "False") == 0)
+        return BOOL_ARG(word[0] == 'T');
+    return strpbrk(word, ".eIN") ? FLOAT_ARG(strtod(word, NULL)) : INT_ARG(strtoll(word, NULL, 10));
 }
 
 static Arg read_list(Reader *reader) {
@@ -124,12 +126,21 @@ static Arg make_like(Draft *draft, const Argument *arguments) {
     return node_arg(draft_add_input(draft, dtype, &model.layout.shape, RANGE_ANY));
 }
 
-static Arg make_turned(Draft *draft, const Argument *arguments) {
-    double strided = draft->style.strided;
+static Arg make_strided(Draft *draft, const Argument *arguments, Striding striding) {
+    Style usual = draft->style;
     draft->style.strided = 1;
+    draft->style.striding = striding;
     Arg input = make_like(draft, arguments);
-    draft->style.strided = strided;
+    draft->style = usual;
     return input;
+}
+
+static Arg make_turned(Draft *draft, const Argument *arguments) {
+    return make_strided(draft, arguments, STRIDING_TURNED);
+}
+
+static Arg make_gapped(Draft *draft, const Argument *arguments) {
+    return make_strided(draft, arguments, STRIDING_GAPPED);
 }
 
 static Arg make_number(Draft *draft, const Argument *arguments) {
@@ -161,14 +172,28 @@ static Arg make_next(Draft *draft, const Argument *arguments) {
     return node_arg(node != NO_NODE ? node : draft_try_call(draft, &call, false));
 }
 
+static Arg make_operand(Draft *draft, const Argument *arguments) {
+    Node reader = node_of(draft, arguments);
+    int64_t index = arguments[1].value.integer;
+    return index < node_operand_count(&reader) ? TENSOR_ARG(node_operand(&reader, (int)index))
+                                               : NONE_ARG;
+}
+
+static Arg make_kept(Draft *draft, const Argument *arguments) {
+    draft_keep(draft, arguments->value.node);
+    return arguments->value;
+}
+
 typedef struct {
     const char *name;
     Arg (*make)(Draft *draft, const Argument *arguments);
 } Builtin;
 
 static const Builtin BUILTINS[] = {
-    {"tensor", make_tensor}, {"input", make_input}, {"like", make_like},   {"turned", make_turned},
-    {"number", make_number}, {"dim", make_dim},     {"again", make_again}, {"next", make_next},
+    {"tensor", make_tensor}, {"input", make_input},   {"like", make_like},
+    {"turned", make_turned}, {"number", make_number}, {"dim", make_dim},
+    {"again", make_again},   {"next", make_next},     {"operand", make_operand},
+    {"keep", make_kept},     {"gapped", make_gapped},
 };
 
 static const Builtin *find_builtin(const char *name) {
@@ -231,9 +256,37 @@ static Wish make_wish(Draft *draft, const Op *op, const Arguments *arguments) {
     return wish;
 }
 
+typedef enum { DEMAND_NONE, DEMAND_SHAPED, DEMAND_SAME } Demand;
+
+static Demand read_demand(Reader *reader) {
+    const char *start = reader->at, *word = read_word(reader);
+    if (strcmp(word, "same") == 0)
+        return DEMAND_SAME;
+    if (strcmp(word, "shaped") == 0)
+        return DEMAND_SHAPED;
+    reader->at = start;
+    return DEMAND_NONE;
+}
+
+// The op stays while its arguments are drawn again, or those that meet a demand with any arguments
+// would crowd out the others.
+static int add_demanded(Draft *draft, const Wish *wish, Demand demand, int first) {
+    int count = draft->graph->node_count;
+    for (int attempt = 0; attempt < DEMAND_ATTEMPTS; attempt++) {
+        int node = draft_add_call(draft, wish);
+        if (node == NO_NODE || demand == DEMAND_NONE ||
+            (demand == DEMAND_SAME ? draft_same_values(draft, node, first)
+                                   : draft_same_form(draft, node, first)))
+            return node;
+        draft_truncate(draft, count);
+    }
+    return NO_NODE;
+}
+
 // Reads one call and tries to add it. `first` gets its first argument.
 static Arg read_call(Reader *reader, Arg *first) {
     Draft *draft = reader->draft;
+    Demand demand = read_demand(reader);
     const char *start = reader->at;
     const Builtin *builtin = find_builtin(read_word(reader));
     if (!builtin)
@@ -249,10 +302,20 @@ static Arg read_call(Reader *reader, Arg *first) {
     if (!op || (writes && !op->has_in_place && !op->only_in_place))
         return NONE_ARG;
     Wish wish = make_wish(draft, op, &arguments);
-    wish.writing = writes                              ? WRITE_ALWAYS
-                   : random_chance(draft->random, 0.3) ? WRITE_MAYBE
-                                                       : WRITE_NEVER;
-    return node_arg(draft_add_call(draft, &wish));
+    wish.writing = writes ? WRITE_ALWAYS : WRITE_NEVER;
+    if (!writes && !draft->nested && random_chance(draft->random, 0.3))
+        wish.writing = WRITE_MAYBE;
+    return node_arg(add_demanded(draft, &wish, demand, first->node));
+}
+
+// Indices and values come from one loop, which may get either wrong.
+static void return_result(Draft *draft, int index) {
+    const Call *call = &draft->graph->nodes[index].call;
+    if (!call->op || call->in_place || !random_chance(draft->random, 0.9))
+        return;
+    draft_keep(draft, index);
+    if (call->op->results == 2)
+        draft_add_sibling(draft, index);
 }
 
 static bool read_statement(Reader *reader) {
@@ -271,37 +334,47 @@ static bool read_statement(Reader *reader) {
     }
     if (name)
         reader->names[name[0] - 'a'] = value;
-    else if (value.kind == ARG_TENSOR && !node_is_input(&draft->graph->nodes[value.node]) &&
-             !draft->graph->nodes[value.node].call.in_place && random_chance(draft->random, 0.9))
-        draft_keep(draft, value.node);
+    else if (value.kind == ARG_TENSOR && draft->graph->node_count > count)
+        return_result(draft, value.node);
     return value.kind != ARG_NONE;
 }
 
 static double template_weight(const Draft *draft, const Template *template) {
-    Theme theme = draft->style.theme == THEME_SIZES ? THEME_DYNAMIC : draft->style.theme;
+    Theme theme = draft->style.theme;
     if (theme == THEME_GRADIENT && strchr(template->text, '!'))
         return 0;
-    return template->weight * (theme != THEME_PLAIN && theme == template->theme ? 35 : 1);
+    return template->weight * (theme != THEME_PLAIN && theme == template->focus.theme ? 30 : 1);
+}
+
+static bool read_statements(Reader *reader) {
+    do {
+        if (!read_statement(reader))
+            return false;
+    } while (accept(reader, ';'));
+    return *reader->at == '\0';
+}
+
+int draft_apply_template(Draft *draft, const char *text, int node) {
+    Reader reader = {.draft = draft, .at = text};
+    Arg *x = &reader.names['x' - 'a'];
+    *x = TENSOR_ARG(node);
+    return read_statements(&reader) ? x->node : NO_NODE;
 }
 
 bool draft_read_template(Draft *draft, const Template *template) {
-    Reader reader = {.draft = draft, .at = template->text};
-    do {
-        if (!read_statement(&reader))
-            return false;
-    } while (accept(&reader, ';'));
-    return *reader.at == '\0';
+    // A compiler's patterns mostly want default arguments; their faults are in forgetting to check.
+    double keeps_default = draft->style.keeps_default;
+    if (random_chance(draft->random, 0.6))
+        draft->style.keeps_default = 0.85;
+    draft->near_outputs = random_chance(draft->random, 0.3);
+    bool is_complete = read_statements(&(Reader){.draft = draft, .at = template->text});
+    draft->style.keeps_default = keeps_default;
+    return is_complete;
 }
 
 void draft_add_template(Draft *draft) {
     double *weights = ARENA_ARRAY(draft->arena, double, TEMPLATE_COUNT);
     for (int i = 0; i < TEMPLATE_COUNT; i++)
         weights[i] = template_weight(draft, &TEMPLATES[i]);
-    // A compiler's patterns mostly want default arguments; their faults are in forgetting to check.
-    double keeps_default = draft->style.keeps_default;
-    if (random_chance(draft->random, 0.6))
-        draft->style.keeps_default = 0.85;
-    draft->near_outputs = random_chance(draft->random, 0.3);
     draft_read_template(draft, &TEMPLATES[draw_weighted(draft->random, weights, TEMPLATE_COUNT)]);
-    draft->style.keeps_default = keeps_default;
 }

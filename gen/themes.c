@@ -179,7 +179,7 @@ void draft_add_earlier_calls(Draft *draft, Graph *graph) {
         wanted = 1;
     } else if (draft->style.theme == THEME_SIZES) {
         wanted = (int)random_between(draft->random, 1, 3);
-    } else if (draft->style.theme == THEME_DYNAMIC) {
+    } else if (draft->style.theme == THEME_DYNAMIC && !draft->style.focused) {
         wanted = random_chance(draft->random, 0.3);
     }
     for (int i = 0; i < EARLIER_CALL_ATTEMPTS && graph->earlier_call_count < wanted; i++) {

@@ -13,6 +13,7 @@ unit_tests = [
   'op_table',
   'movement_ops',
   'generator',
+  'sweep',
   'input_sets',
   'envelope_maps',
   'envelope_folds',

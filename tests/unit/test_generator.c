@@ -1,4 +1,5 @@
 // What the generator and the mutators promise of every graph, and what they reach over many.
+#include "gen/drills.h"
 #include "gen/templates.h"
 #include "ir/edit.h"
 #include "ir/text.h"
@@ -103,7 +104,7 @@ static void graphs_reach_every_dtype_and_trait(void **state) {
             fail_msg("no graph has the trait: %s", TRAIT_NAMES[i]);
     for (int i = 0; i < DTYPE_COUNT; i++)
         assert_in_range(dtypes[i], 50, dtypes[DTYPE_F32]);
-    assert_in_range(alone, GRAPHS * 8 / 100, GRAPHS * 14 / 100);
+    assert_in_range(alone, GRAPHS * 6 / 100, GRAPHS * 11 / 100);
     assert_in_range(ops, GRAPHS * 9, GRAPHS * 11);
 }
 
@@ -245,7 +246,7 @@ static void lineages_change_and_stay_small(void **state) {
 
 // Every word that a `(`, `!` or `|` follows outside parentheses is meant as an op.
 static void check_op_names(const char *text, Arena *arena) {
-    const char *builtins = " tensor input like turned number dim again next ";
+    const char *builtins = " tensor input like turned number dim again next operand keep gapped ";
     for (const char *at = text; *at; at++) {
         if (*at == '(')
             at = strchr(at, ')');
@@ -275,6 +276,30 @@ static void templates_name_real_ops_and_mostly_fit(void **state) {
         if (complete < TRIALS / 2)
             fail_msg("complete %d times of %d: %s", complete, TRIALS, TEMPLATES[i].text);
     }
+}
+
+static void drills_give_valid_graphs_that_serve_their_purpose(void **state) {
+    const GenOptions cases[] = {FRAMEWORK, NATIVE, {.dtypes = BOOLS, .for_framework = true}};
+    Arena *arena = arena_new();
+    for (const GenOptions *options = cases; options < cases + COUNT_OF(cases); options++) {
+        int count;
+        const Drill *drills = drills_list(options, *state, &count);
+        double weight = 0, lost = 0;
+        for (int i = 0; i < count; i++) {
+            arena_reset(arena);
+            const Drill *drill = &drills[i];
+            const Graph *graph = drill_graph(options, drill, &(Random){(uint64_t)i}, arena);
+            weight += drill->weight;
+            lost += graph ? 0 : drill->weight;
+            if (graph)
+                check_graph(options, graph, arena);
+            if (graph && drill->op)
+                assert_true(forms_of(graph, drill->op) &
+                            (drill->keyword < 0 ? ~0U : 1U << drill->keyword));
+        }
+        assert_true(lost < (options->dtypes ? 0.5 : 0.03) * weight);
+    }
+    arena_free(arena);
 }
 
 static void traits_describe_a_graph(void **state) {
@@ -307,6 +332,7 @@ int main(void) {
         TEST(impossible_options_give_no_graph),
         TEST(lineages_change_and_stay_small),
         TEST(templates_name_real_ops_and_mostly_fit),
+        TEST(drills_give_valid_graphs_that_serve_their_purpose),
         TEST(traits_describe_a_graph),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
