@@ -21,6 +21,7 @@ static int command_help(int argc, char **argv);
 static const Command COMMANDS[] = {
     // Finding faults.
     {"fuzz", command_fuzz, "Run a campaign, and store what it finds"},
+    {"import", command_import, "Turn a PyTorch script or exported model into graph files"},
     {"check", command_check, "Run graph files on a target, and explain each verdict"},
     {"reduce", command_reduce, "Shrink one diverging graph"},
 

@@ -10,6 +10,7 @@ cli_sources = files(
   'export.c',
   'filters.c',
   'findings.c',
+  'import.c',
   'list.c',
   'main.c',
   'merge.c',

@@ -14,7 +14,8 @@ Graph *graph_parse(const char *text, size_t length, const char *path, const Limi
 // Only this reads tensor files, and only those inside the graph's own folder.
 Graph *graph_read_file(const char *path, Arena *arena, Error *error);
 
-// Writes a graph file, with each tensor of more than MAX_INLINE_ELEMENTS in a .npy file beside it.
+// Writes a graph file. If a tensor has more than MAX_INLINE_ELEMENTS values to spell out, all but
+// the smallest go in .npy files beside it.
 // It replaces what is at `path`. On failure it leaves nothing behind, and replaces nothing.
 enum { MAX_INLINE_ELEMENTS = 1024 };
 bool graph_write_file(const Graph *graph, const char *path, Error *error);

@@ -16,6 +16,12 @@ typedef struct {
     size_t size;
 } Message;
 
+// A string in the header, or "".
+static inline const char *message_text(const Message *message, const char *key) {
+    const char *text = json_string_value(json_object_get(message->header, key));
+    return text ? text : "";
+}
+
 typedef enum {
     CHANNEL_OK,
     CHANNEL_CLOSED,

@@ -3,6 +3,7 @@ sources += files(
   'calls.c',
   'inputs.c',
   'lexer.c',
+  'lines.c',
   'names.c',
   'npy.c',
   'number.c',

@@ -6,7 +6,8 @@
 #include <xxhash.h>
 
 _Noreturn void parser_fail_with_error(Parser *parser, Token at) {
-    lexer_locate_error(&parser->lexer, at.start, parser->path, parser->error);
+    if (parser->path)
+        lexer_locate_error(&parser->lexer, at.start, parser->path, parser->error);
     longjmp(parser->failed, 1);
 }
 

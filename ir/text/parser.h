@@ -26,8 +26,8 @@ typedef struct {
 
 typedef struct {
     Lexer lexer;
-    Token token; // the next one
-    const char *path;
+    Token token;        // the next one
+    const char *path;   // NULL gives messages with no place
     const char *folder; // the real path of the one that tensor files lie in; NULL allows none
     Error *error;
     jmp_buf failed;
@@ -77,6 +77,9 @@ int64_t parse_integer(Parser *parser);
 // Takes f32, float32, torch.float32 and torch.float.
 bool token_dtype(Token token, DType *dtype);
 DType parse_dtype(Parser *parser);
+
+// statements.c: the rest of a `before` line.
+EarlierCall parse_overrides(Parser *parser);
 
 // inputs.c: everything after the `=` of an input.
 Shape parse_shape(Parser *parser);

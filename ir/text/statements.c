@@ -86,12 +86,8 @@ static void parse_setting(Parser *parser) {
         parser_fail_with_error(parser, at);
 }
 
-static void parse_earlier_call(Parser *parser, Pending *pending) {
-    Token at = parser_take(parser);
-    if (pending->call_count == MAX_EARLIER_CALLS)
-        parser_fail(parser, at, "a graph has at most %d `before` lines", MAX_EARLIER_CALLS);
-    pending->call_positions[pending->call_count] = at;
-    EarlierCall *call = &pending->calls[pending->call_count++];
+EarlierCall parse_overrides(Parser *parser) {
+    EarlierCall call = {0};
     bool *declared = ARENA_ARRAY(parser->scratch, bool, parser->graph->node_count);
     while (!at_line_end(parser)) {
         Token name = parser->token;
@@ -103,10 +99,19 @@ static void parse_earlier_call(Parser *parser, Pending *pending) {
         declared[node] = true;
         parser_expect(parser, '=', "`=`");
         Override override = {node, parse_input(parser, false)};
-        *ARENA_PUSH(parser->graph->arena, call->overrides, call->count) = override;
+        *ARENA_PUSH(parser->graph->arena, call.overrides, call.count) = override;
         if (!at_line_end(parser))
             parser_expect(parser, ';', "`;` or the end of the line (`before` takes no values)");
     }
+    return call;
+}
+
+static void parse_earlier_call(Parser *parser, Pending *pending) {
+    Token at = parser_take(parser);
+    if (pending->call_count == MAX_EARLIER_CALLS)
+        parser_fail(parser, at, "a graph has at most %d `before` lines", MAX_EARLIER_CALLS);
+    pending->call_positions[pending->call_count] = at;
+    pending->calls[pending->call_count++] = parse_overrides(parser);
 }
 
 static void check_new_name(Parser *parser, Token name) {

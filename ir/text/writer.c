@@ -11,6 +11,8 @@
 #include <unistd.h>
 #include <xxhash.h>
 
+enum { MAX_INLINE_BESIDE_FILES = 16 };
+
 typedef struct {
     const char *path, *temporary;
     bool is_tensor, is_new;
@@ -75,13 +77,26 @@ static bool draft_tensor(Writer *writer, const char *graph_path, const char *nam
     return file && close_draft(writer, file, path);
 }
 
+static bool needs_more_than(const Node *node, int64_t values) {
+    return node_owns_buffer(node) && layout_extent(&node->layout) > values &&
+           !input_prints_briefly(&node->input);
+}
+
+// A graph that cannot be one file anyway reads better without pages of numbers.
+static int64_t most_values_inline(const Graph *graph) {
+    for (int i = 0; i < graph->node_count; i++)
+        if (needs_more_than(&graph->nodes[i], MAX_INLINE_ELEMENTS))
+            return MAX_INLINE_BESIDE_FILES;
+    return MAX_INLINE_ELEMENTS;
+}
+
 static bool draft_graph(Writer *writer, const GraphFile *source) {
     const Graph *graph = source->graph;
     const char **names = ARENA_ARRAY(writer->arena, const char *, graph->node_count);
+    int64_t most_inline = most_values_inline(graph);
     for (int i = 0; i < graph->node_count; i++) {
         const Node *node = &graph->nodes[i];
-        if (!node_owns_buffer(node) || layout_extent(&node->layout) <= MAX_INLINE_ELEMENTS ||
-            input_prints_briefly(&node->input))
+        if (!needs_more_than(node, most_inline))
             continue;
         names[i] = tensor_file_name(node, writer->arena);
         if (!draft_tensor(writer, source->path, names[i], &node->input))

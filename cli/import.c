@@ -1,0 +1,242 @@
+// unfuse import: turns a user's PyTorch script or exported program into graph files.
+#include "cli/findings.h"
+#include "exec/frameworks/importer.h"
+#include "report/quote.h"
+#include "report/terminal.h"
+
+#include <dirent.h>
+#include <errno.h>
+#include <inttypes.h>
+#include <stddef.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+enum { KEY_OUTPUT = 'o', KEY_CALLS = 0x100, DEFAULT_CALLS = 4, MAX_CALLS = 1000 };
+
+typedef struct {
+    ImportOptions import;
+    const char *folder;
+    bool force;
+} Options;
+
+static error_t parse_option(int key, char *text, struct argp_state *state) {
+    Options *options = state->input;
+    char *end = NULL;
+    switch (key) {
+    case KEY_OUTPUT:
+        options->folder = text;
+        return 0;
+    case KEY_CALLS: {
+        long calls = strtol(text, &end, 10);
+        if (*end || calls < 1 || calls > MAX_CALLS)
+            argp_error(state, "--calls takes a number from 1 to %d, not '%s'", MAX_CALLS, text);
+        options->import.calls = (int)calls;
+        return 0;
+    }
+    case ARGP_KEY_ARG:
+        if (options->import.path && !state->quoted)
+            argp_error(state, "it takes one file; put `--` before the script's own arguments");
+        if (options->import.path)
+            return ARGP_ERR_UNKNOWN;
+        options->import.path = text;
+        return 0;
+    case ARGP_KEY_ARGS:
+        options->import.arguments = state->argv + state->next;
+        options->import.argument_count = state->argc - state->next;
+        return 0;
+    case ARGP_KEY_SUCCESS:
+        if (!options->import.path)
+            argp_error(state, "name a Python script, or a .pt2 file from torch.export.save");
+        if (!options->folder || !*options->folder)
+            argp_error(state, "name a folder for the graphs with -o DIR");
+        return 0;
+    default:
+        return cli_set_field(key, text, state);
+    }
+}
+
+static const struct argp ARGP = {
+    .options =
+        (const struct argp_option[]){
+            {"output", KEY_OUTPUT, "DIR", 0, "Write the graphs and their tensor files here"},
+            {"force", KEY_FOR(Options, force), NULL, 0,
+             "Replace the graphs that an earlier import of this file left there"},
+            {"calls", KEY_CALLS, "N", 0,
+             "Keep up to N calls with different inputs of each compiled graph (default: 4)"},
+            {"python", KEY_FOR(Options, import.python), "PATH", 0,
+             "The interpreter that has torch (default: $UNFUSE_PYTHON, or python3)"},
+            {0}},
+    .parser = parse_option,
+    .args_doc = "FILE -o DIR [-- ARGUMENT...]",
+    .doc = "Turn what a PyTorch script compiles, or a torch.export file, into graph files.\v"
+           "This RUNS the script, with all that it does, and loading a .pt2 file can run code too: "
+           "import only what you would run yourself. What the script prints goes to standard "
+           "error. Its compiled calls run eagerly here; `unfuse check` runs the compiler.\n\n"
+           "Examples:\n"
+           "  unfuse import bug.py -o bug\n"
+           "  unfuse import train.py -o step -- --batch-size 2\n"
+           "  unfuse import model.pt2 -o model"};
+
+// The graphs of bug.py are bug.graph, or else bug-1.graph, bug-2.graph and so on.
+static const char *stem_of(const char *path, Arena *arena) {
+    const char *name = basename(path);
+    name += strspn(name, ".");
+    const char *dot = strrchr(name, '.');
+    return arena_format(arena, "%.*s", dot ? (int)(dot - name) : (int)strlen(name), name);
+}
+
+static bool is_graph_of(const char *name, const char *stem) {
+    if (strncmp(name, stem, strlen(stem)) != 0)
+        return false;
+    name += strlen(stem);
+    size_t digits = name[0] == '-' ? strspn(name + 1, "0123456789") : 0;
+    return strcmp(digits ? name + 1 + digits : name, ".graph") == 0;
+}
+
+typedef struct {
+    const char *folder; // ends in a slash
+    const char *stem;
+    int old_count;
+    const char **old; // the graphs of an earlier import
+} Destination;
+
+static bool check_source(const char *path, Error *error) {
+    struct stat status;
+    if (stat(path, &status) != 0 || access(path, R_OK) != 0)
+        return error_set(error, "%s: cannot open it: %s", path, strerror(errno));
+    return !S_ISDIR(status.st_mode) ||
+           error_set(error, "%s is a folder; name a script or a .pt2 file", path);
+}
+
+// The folder itself if it exists, or else the nearest one above it.
+static bool check_writable(const char *folder, Arena *arena, Error *error) {
+    char *path = arena_string(arena, folder);
+    while (access(*path ? path : ".", W_OK | X_OK) != 0) {
+        if (errno != ENOENT || !*path)
+            return error_set(error, "cannot write to %s: %s", folder, strerror(errno));
+        *strrchr(path, '/') = '\0';
+        char *slash = strrchr(path, '/');
+        *(slash ? slash + 1 : path) = '\0';
+    }
+    return true;
+}
+
+// All that can be refused is refused before the script runs.
+static bool plan_destination(const Options *options, Destination *destination, Arena *arena,
+                             Error *error) {
+    bool has_slash = options->folder[strlen(options->folder) - 1] == '/';
+    *destination = (Destination){arena_format(arena, "%s%s", options->folder, has_slash ? "" : "/"),
+                                 stem_of(options->import.path, arena)};
+    DIR *listing = opendir(destination->folder);
+    for (const struct dirent *entry; listing && (entry = readdir(listing));)
+        if (is_graph_of(entry->d_name, destination->stem))
+            *ARENA_PUSH(arena, destination->old, destination->old_count) =
+                arena_format(arena, "%s%s", destination->folder, entry->d_name);
+    if (listing)
+        closedir(listing);
+    if (destination->old_count > 0 && !options->force)
+        return error_set(error, "%s already exists; choose another folder, or pass --force",
+                         destination->old[0]);
+    return check_writable(destination->folder, arena, error);
+}
+
+static GraphFile *name_files(Import *import, const Destination *destination, Arena *arena) {
+    GraphFile *files = ARENA_ARRAY(arena, GraphFile, import->count);
+    int width = snprintf(NULL, 0, "%d", import->count);
+    for (int i = 0; i < import->count; i++) {
+        ImportedGraph *imported = &import->graphs[i];
+        const char *number = import->count > 1 ? arena_format(arena, "-%0*d", width, i + 1) : "";
+        imported->file.path =
+            arena_format(arena, "%s%s%s.graph", destination->folder, destination->stem, number);
+        imported->file.heading = arena_format(arena, "%s%s%s", imported->origin,
+                                              *imported->notes ? "\n" : "", imported->notes);
+        files[i] = imported->file;
+    }
+    return files;
+}
+
+static bool write_graphs(Import *import, const Destination *destination, Arena *arena,
+                         Error *error) {
+    const char *folder = destination->folder;
+    const char **made = NULL;
+    int made_count = 0;
+    for (const char *slash = folder; (slash = strchr(slash, '/')); slash++) {
+        const char *path = arena_format(arena, "%.*s", (int)(slash - folder), folder);
+        if (mkdir(path, 0777) == 0)
+            *ARENA_PUSH(arena, made, made_count) = path;
+    }
+    const GraphFile *files = name_files(import, destination, arena);
+    if (!graph_write_files(files, import->count, error)) {
+        while (made_count > 0)
+            rmdir(made[--made_count]);
+        return false;
+    }
+    for (int i = 0; i < destination->old_count; i++) {
+        bool is_replaced = false;
+        for (int k = 0; k < import->count; k++)
+            is_replaced |= strcmp(files[k].path, destination->old[i]) == 0;
+        if (!is_replaced)
+            unlink(destination->old[i]);
+    }
+    return true;
+}
+
+static void print_graph(const ImportedGraph *imported, Arena *arena) {
+    const Graph *graph = imported->file.graph;
+    int ops = graph_op_count(graph);
+    terminal_print_text(arena_format(arena, "%s: %s, %d op%s and %" PRId64 " input element%s; %s",
+                                     imported->file.path, imported->origin, ops, plural(ops),
+                                     graph->input_elements, plural(graph->input_elements),
+                                     imported->verified
+                                         ? "same eager results as the original"
+                                         : "its eager results DIFFER from the original's"),
+                        stdout);
+    putchar('\n');
+    if (*imported->notes)
+        terminal_print_block(imported->notes, "  note: ", stdout);
+}
+
+static void print_next_step(const Options *options, const Import *import,
+                            const Destination *destination, Arena *arena) {
+    const char *python = options->import.python;
+    const char *start = arena_format(arena, "%s%s%s", destination->folder[0] == '-' ? "./" : "",
+                                     destination->folder, destination->stem);
+    fputs("Next: ", stdout);
+    terminal_print_text(arena_format(arena, "unfuse check --target torch:%s%s%s %s%s.graph",
+                                     import->graphs[0].device, python ? " --python " : "",
+                                     python ? shell_quote(python, arena) : "",
+                                     shell_quote(start, arena), import->count > 1 ? "-*" : ""),
+                        stdout);
+    putchar('\n');
+}
+
+static bool import_into(const Options *options, const Destination *destination, Arena *arena,
+                        Error *error) {
+    Import import;
+    bool ok = (import_run(&options->import, &import, error) ||
+               error_prefix(error, "%s: ", options->import.path)) &&
+              write_graphs(&import, destination, arena, error);
+    for (int i = 0; ok && i < import.count; i++)
+        print_graph(&import.graphs[i], arena);
+    if (ok && *import.notes)
+        terminal_print_block(import.notes, "note: ", stdout);
+    if (ok)
+        print_next_step(options, &import, destination, arena);
+    import_release(&import);
+    return ok;
+}
+
+int command_import(int argc, char **argv) {
+    Options options = {.import.calls = DEFAULT_CALLS};
+    argp_parse(&ARGP, argc, argv, ARGP_IN_ORDER, NULL, &options);
+    Arena *arena = arena_new();
+    Error error;
+    Destination destination;
+    bool ok = check_source(options.import.path, &error) &&
+              plan_destination(&options, &destination, arena, &error) &&
+              import_into(&options, &destination, arena, &error);
+    arena_free(arena);
+    return ok ? STATUS_DONE : cli_fail(&error);
+}

@@ -1,0 +1,39 @@
+// Runs a user's PyTorch script, or reads an exported program, and gives the graphs that it
+// compiles.
+//
+// The work is done by a Python process (workers/import_main.py), which builds each graph by trying
+// lines on this side, so that the op table alone decides what is valid. What the script prints
+// goes to our stderr. Nothing is written to disk here.
+#pragma once
+
+#include "ir/text.h"
+
+#include <jansson.h>
+
+typedef struct {
+    const char *path;
+    char *const *arguments; // for the script
+    int argument_count;
+    const char *python; // or NULL
+    int calls;          // how many calls with different inputs to keep of each compiled graph
+} ImportOptions;
+
+typedef struct {
+    GraphFile file;     // with no path yet
+    const char *origin; // "call 2 of Block (model.py:14)"
+    const char *device; // that the script ran it on
+    bool verified;      // run eagerly, it gives what the original gives
+    const char *notes;  // lines on where it departs from the original, or ""
+    Arena *arena;
+} ImportedGraph;
+
+typedef struct {
+    Arena *arena;
+    int count;
+    ImportedGraph *graphs; // in the order of their calls
+    const char *notes;     // lines about the run as a whole, or ""
+} Import;
+
+// Succeeds only with at least one graph. Release the result either way.
+bool import_run(const ImportOptions *options, Import *import, Error *error);
+void import_release(Import *import);

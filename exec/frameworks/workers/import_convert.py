@@ -1,0 +1,250 @@
+"""Turns one call into a graph, and verifies that the graph gives what the original gives."""
+
+import contextlib
+from dataclasses import dataclass
+from typing import Any
+
+import torch
+import torch.nn.functional
+
+from .import_draft import Draft, Link, Node, Refused, printable
+from .import_inputs import Number, Placement
+from .import_nodes import Symbolic, named_number
+from .import_program import Call, Modes, output_tensors, source_line, tidy_name
+from .import_rows import Table
+from .import_tracer import DispatchMode, FunctionMode, NeedsCasts, Tracer
+from .protocol import Message
+from .torch_tensors import Call as BlockCall
+from .torch_tensors import Memory
+
+# A rewrite may round otherwise than the op that it stands for: by this many units of precision of
+# the tensor's largest element.
+TOLERATED_UNITS = 8
+
+
+@dataclass
+class Results:
+    outputs: list[torch.Tensor]
+    inputs: dict[str, torch.Tensor]  # after the call
+    gradients: dict[str, torch.Tensor]
+
+
+def brief(error: BaseException) -> str:
+    lines = [line.strip() for line in str(error).splitlines() if line.strip()]
+    return f"{type(error).__name__}: {lines[0][:300]}" if lines else type(error).__name__
+
+
+def seeded_outputs(call: Call, outputs: list[torch.Tensor]) -> list[tuple[int, torch.Tensor]]:
+    pairs = enumerate(call.seeds or ())
+    return [(i, seed) for i, seed in pairs if seed is not None and outputs[i].requires_grad]
+
+
+def run_original(call: Call) -> Results:
+    with call.modes.entered():
+        arguments = call.arguments()
+        outputs = output_tensors(call.program.module(*arguments.values()))
+    inputs = {k: arguments[k] for k, each in call.declared.items() if isinstance(each, Placement)}
+    variables = {key: tensor for key, tensor in inputs.items() if tensor.requires_grad}
+    gradients = {}
+    if variables and (seeded := seeded_outputs(call, outputs)):
+        roots, seeds = [outputs[i] for i, _ in seeded], [seed for _, seed in seeded]
+        found = torch.autograd.grad(roots, list(variables.values()), seeds, allow_unused=True)
+        gradients = {k: each for k, each in zip(variables, found, strict=True) if each is not None}
+    return Results(outputs, inputs, gradients)
+
+
+def difference(what: str, expected: torch.Tensor, found: torch.Tensor) -> str | None:
+    if (expected.dtype, expected.shape) != (found.dtype, found.shape):
+        return f"{what} has another dtype or shape"
+    expected, found = expected.detach().cpu(), found.detach().cpu()
+    if torch.equal(expected, found):
+        return None
+    wrong = expected != found
+    if expected.is_floating_point():
+        scale = expected.nan_to_num(0, 0, 0).abs().max().item()
+        slack = TOLERATED_UNITS * torch.finfo(expected.dtype).eps * scale
+        wrong = ~torch.isclose(expected.double(), found.double(), 0, slack, equal_nan=True)
+    count = int(wrong.sum())
+    return f"{what} differs in {count} of {wrong.numel()} elements" if count else None
+
+
+class Walk(torch.fx.Interpreter):  # type: ignore[misc]
+    """Takes the tracer through a program's nodes, with their names and source lines."""
+
+    def __init__(self, module: Any, tracer: Tracer, below: bool, floats: dict[int, float]) -> None:
+        super().__init__(module)
+        self.extra_traceback = False
+        self.tracer = tracer
+        self.mode = DispatchMode(tracer.trace_op) if below else FunctionMode(tracer.trace)
+        self.floats = floats  # for the id of each tensor that boxes one
+
+    def run_node(self, node: torch.fx.Node) -> Any:
+        if node.target == "item" and id(self.env[node.args[0]]) in self.floats:
+            return self.floats[id(self.env[node.args[0]])]
+        self.tracer.wish, self.tracer.remark = node.name, source_line(node)
+        # The forward half of an autograd.Function runs without gradients, yet has them.
+        self.tracer.keeps_gradients = str(node.target) == "autograd_function_apply"
+        with self.mode if node.op.startswith("call") else contextlib.nullcontext():
+            result = super().run_node(node)
+        example = node.meta.get("example_value", node.meta.get("val"))
+        is_size = type(result) is int and isinstance(example, torch.SymInt)
+        return Symbolic(result) if is_size else result
+
+
+class Conversion:
+    """One attempt. `below` traces only what reaches the dispatcher."""
+
+    def __init__(self, link: Link, table: Table, call: Call, as_setting: bool, below: bool) -> None:
+        self.link, self.call, self.below = link, call, below
+        autocast = call.modes.autocast if as_setting else None
+        settings = {"autocast": link.dtype_name(autocast)} if autocast else {}
+        self.draft = Draft(link, settings | call.program.settings)
+        self.tracer = Tracer(self.draft, table, call.modes.device, autocast)
+        self.inputs: dict[str, Node] = {}
+        self.gradients: dict[str, int] = {}  # where each is among the outputs
+        self.notes = list(call.program.notes)
+        if left_out := self.draft.settings_left_out:
+            self.notes.append(f"a graph cannot hold the value of {', '.join(left_out)}")
+
+    def declaration(self, key: str, declared: Number | Placement) -> str:
+        if isinstance(declared, Number):
+            return declared.text
+        base = self.inputs.get(declared.owner) if declared.owner != key else None
+        return declared.text(base.name if base else None)
+
+    def add_inputs(self) -> None:
+        """Buffers come before the tensors that lie in them."""
+        slots = [slot for slot in self.call.program.slots if slot.key in self.call.declared]
+        for slot in sorted(slots, key=lambda slot: slot.key not in self.call.buffers):
+            text = self.declaration(slot.key, self.call.declared[slot.key])
+            data = self.call.buffers.get(slot.key, b"")
+            self.inputs[slot.key] = self.draft.add(tidy_name(slot.name), text, data=data)
+
+    def trace(self) -> list[torch.Tensor]:
+        self.add_inputs()
+        floats: dict[int, float] = {}
+        with self.call.modes.entered():
+            arguments = self.call.arguments()
+            for key, node in self.inputs.items():
+                declared = self.call.declared[key]
+                if isinstance(declared, Placement):
+                    self.tracer.nodes.bind(arguments[key], node)
+                elif declared.is_boxed:
+                    floats[id(arguments[key])] = named_number(declared.value, node)
+                elif not isinstance(declared.value, bool):
+                    arguments[key] = named_number(declared.value, node)
+            walk = Walk(self.call.program.module, self.tracer, self.below, floats)
+            return output_tensors(walk.run(*arguments.values(), enable_io_processing=False))
+
+    def add_root(self, seeded: list[tuple[Node, torch.Tensor]]) -> tuple[Node, torch.Tensor]:
+        """A graph differentiates one tensor, so several are joined end to end."""
+        if len(seeded) == 1:
+            return seeded[0]
+        flat = [self.draft.add(f"{n.name}_flat", f"flatten({n.name})").name for n, _ in seeded]
+        joined = self.draft.add("joined", f"cat([{', '.join(flat)}])")
+        return joined, torch.cat([seed.flatten() for _, seed in seeded])
+
+    def add_gradients(self, expected: Results, outputs: list[Node]) -> None:
+        seeded = seeded_outputs(self.call, expected.outputs)
+        root, seed = self.add_root([(outputs[i], seed) for i, seed in seeded])
+        incoming = self.tracer.nodes.take(f"{root.name}_grad", seed.contiguous())
+        for key in expected.gradients:
+            name = self.inputs[key].name
+            try:
+                text = f"grad({root.name}, {name}, {incoming.name})"
+                outputs.append(self.draft.add(f"{name}_grad", text))
+                self.gradients[key] = len(outputs) - 1
+            except Refused as refusal:
+                self.notes.append(f"the gradient of {name} is left out ({refusal})")
+
+    def earlier_lines(self) -> list[str]:
+        lines = [
+            "; ".join(
+                f"{node.name} = {self.declaration(key, earlier[key])}"
+                for key, node in self.inputs.items()
+                if earlier.get(key) not in (None, self.call.declared[key])
+            )
+            for earlier in self.call.earlier
+        ]
+        return lines if any(lines) else []
+
+    def build(self, expected: Results) -> Message:
+        outputs = list(map(self.tracer.nodes.node, self.trace()))
+        if len(outputs) != len(expected.outputs):
+            raise Refused("it gives other results each time")
+        if expected.gradients:
+            self.add_gradients(expected, outputs)
+        outputs += [node for node in self.tracer.handed_over if node not in outputs]
+        # A function that only writes to its arguments returns the last of what it has written.
+        outputs = outputs or [node for node in self.draft.nodes if not node.is_input][-1:]
+        answer = self.draft.finish(outputs, self.earlier_lines(), self.call.modes.device)
+        kept = [self.draft.nodes[index] for index in answer.header["kept"]]
+        notes = self.tracer.nodes.notes
+        self.notes += self.tracer.notes + [notes[node] for node in kept if node in notes]
+        self.notes += [f"a call is left out: {why}" for why in answer.header["earlier_left_out"]]
+        if not answer.header["ops"]:
+            raise Refused("; ".join(["no op is left of it", *dict.fromkeys(self.notes)]))
+        return answer
+
+    def run_graph(self, program: Message) -> Results:
+        """As a worker would: from unfuse's own Python for it, and its own copy of the inputs."""
+        names: dict[str, Any] = {"torch": torch, "F": torch.nn.functional}
+        exec(compile(program.header["source"], "<graph>", "exec"), names)
+        device = self.call.modes.device
+        with Modes(device, True, None, torch.float32).entered():
+            block = BlockCall(program.header["call"], device)
+            arguments = block.arguments(block.cut_buffers(Memory(program.payload, device), 0))
+            outputs = names["f"](*arguments)
+            if "after" in names:
+                outputs = names["after"](outputs, *arguments)
+        kept = [self.draft.nodes[index] for index in program.header["kept"]]
+        values = dict(zip((node for node in kept if node.is_input), arguments, strict=True))
+        inputs = {key: values[node] for key, node in self.inputs.items() if node in values}
+        return Results(list(outputs), inputs, {k: outputs[i] for k, i in self.gradients.items()})
+
+    def verify(self, program: Message, expected: Results) -> str | None:
+        """Gives the first difference."""
+        try:
+            found = self.run_graph(program)
+        except Exception as error:
+            return f"the graph raises {brief(error)}"
+        pairs = [(f"output {i}", x, found.outputs[i]) for i, x in enumerate(expected.outputs)]
+        for key, node in self.inputs.items():
+            if key in expected.inputs and key in found.inputs:
+                pairs += [(f"{node.name} afterwards", expected.inputs[key], found.inputs[key])]
+            if key in found.gradients:
+                what = f"the gradient of {node.name}"
+                pairs += [(what, expected.gradients[key], found.gradients[key])]
+        return next(filter(None, (difference(*pair) for pair in pairs)), None)
+
+
+def convert(link: Link, table: Table, call: Call, place: int) -> None:
+    """Saves the first conversion that is verified, or failing that the first that can be made."""
+    expected = run_original(call)
+    ways = [(True, False)] * bool(call.modes.autocast) + [(False, False), (False, True)]
+    failure: Exception | None = None
+    is_saved = False
+    for as_setting, below in ways:
+        try:
+            conversion = Conversion(link, table, call, as_setting, below)
+            mismatch = conversion.verify(conversion.build(expected), expected)
+        except NeedsCasts:
+            continue
+        except Exception as error:
+            failure = failure or error
+            continue
+        if not mismatch or not is_saved:
+            notes = [f"in eager mode, {mismatch}"] * bool(mismatch) + conversion.notes
+            link.ask(
+                "save",
+                place=place,
+                origin=printable(f"call {call.number} of {call.program.label}"),
+                device=call.modes.device,
+                verified=not mismatch,
+                notes=printable("\n".join(dict.fromkeys(notes))),
+            )
+            is_saved = True
+        if not mismatch:
+            return
+    if not is_saved and failure:
+        raise failure

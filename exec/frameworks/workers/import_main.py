@@ -1,0 +1,51 @@
+"""The process behind `unfuse import` (exec/frameworks/importer.h). It becomes the user's script."""
+
+import os
+import sys
+
+from . import protocol
+from .protocol import Message, Refusal, Stream
+from .torch_main import import_torch
+
+
+def take_streams() -> Stream:
+    """The script reads an empty stdin, so that it cannot take what unfuse sends."""
+    stream = protocol.standard_stream()
+    hello = stream.receive()
+    if hello is None:
+        sys.exit(1)
+    stream.reader = os.fdopen(os.dup(0), "rb")
+    output = hello.header["output"]
+    for source, targets in ((os.open(os.devnull, os.O_RDONLY), [0]), (output, [1, 2])):
+        for target in targets:
+            os.dup2(source, target)
+        os.close(source)
+    sys.stdout.reconfigure(line_buffering=True)  # type: ignore[union-attr]
+    return stream
+
+
+def main() -> None:
+    stream = take_streams()
+    try:
+        import_torch()
+    except Refusal as refusal:
+        stream.send(Message({"error": str(refusal)}))
+        return
+    from . import import_sources
+    from .import_draft import Link, printable
+    from .import_recorder import Recorder
+
+    stream.send(Message({"protocol": protocol.VERSION}))
+    request = stream.receive()
+    if request is None:
+        return
+    link = Link(stream, request.header["table"])
+    recorder = Recorder(link, request.header["calls"])
+    path, *arguments = map(os.fsdecode, request.payload.split(b"\0")[:-1])
+    is_exported = import_sources.is_exported(path)
+    run = import_sources.run_exported if is_exported else import_sources.run_script
+    try:
+        run(recorder, path, arguments)
+    except Refusal as refusal:
+        link.fail(str(refusal))
+    link.ask("end", notes=printable("\n".join(dict.fromkeys(recorder.notes))))

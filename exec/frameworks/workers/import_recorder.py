@@ -1,0 +1,186 @@
+"""Stands where compiled code would: runs each call eagerly for the script, and keeps it."""
+
+import os
+import threading
+from collections import Counter
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+import torch
+import torch._dynamo
+from torch.utils._pytree import tree_flatten, tree_unflatten
+
+from . import import_inputs
+from .import_convert import brief, convert
+from .import_draft import Link, Refused
+from .import_inputs import Declarations, Number, Placement
+from .import_program import Call, Modes, Program, device_of, output_tensors
+from .import_rows import Table
+
+# Gives what an argument's key stood for when a graph was compiled, or None.
+Lookup = Callable[[str], Any]
+
+
+@dataclass
+class History:
+    """The calls of one Python function, of which the compiler may make several graphs."""
+
+    count: int = 0
+    distinct: list[tuple[Declarations, Lookup]] = field(default_factory=list)
+
+    def note(self, declared: Declarations, lookup: Lookup) -> list[Declarations]:
+        """Gives the earlier calls. A number that their graphs held fixed is looked up."""
+        earlier = []
+        for old, old_lookup in self.distinct:
+            fixed = {k: old_lookup(k) for k, x in declared.items() if isinstance(x, Number)}
+            numbers = {k: Number.of(x) for k, x in fixed.items() if isinstance(x, int | float)}
+            earlier.append(numbers | old)
+        if (declared, lookup) not in self.distinct:
+            self.distinct.append((declared, lookup))
+        return earlier
+
+
+class Tap(torch.autograd.Function):  # type: ignore[misc]
+    """Sees the gradients that reach a call's outputs from outside it."""
+
+    @staticmethod
+    def forward(context: Any, listen: Any, *outputs: torch.Tensor) -> tuple[torch.Tensor, ...]:
+        context.listen = listen
+        context.set_materialize_grads(False)
+        return tuple(output.detach() for output in outputs)
+
+    @staticmethod
+    @torch._dynamo.disable  # type: ignore[untyped-decorator]
+    def backward(context: Any, *gradients: torch.Tensor | None) -> tuple[Any, ...]:
+        context.listen(gradients)
+        return None, *gradients
+
+
+def tap_gradients(call: Call, results: Any) -> Any:
+    outputs = output_tensors(results)
+    tapped = list({id(each): each for each in outputs if each.grad_fn}.values())
+    if not tapped or not torch.is_grad_enabled():
+        return results
+    # An output that is returned twice gets its gradient once.
+    places = [next(i for i, x in enumerate(outputs) if x is each) for each in tapped]
+    count = len(outputs)
+
+    def listen(gradients: Sequence[torch.Tensor | None]) -> None:
+        if call.seeds is None:
+            call.seeds = [None] * count
+            for place, gradient in zip(places, gradients, strict=True):
+                call.seeds[place] = None if gradient is None else gradient.detach().clone()
+
+    stand_ins = dict(zip(map(id, tapped), Tap.apply(listen, *tapped), strict=True))
+    leaves, structure = tree_flatten(results)
+    return tree_unflatten([stand_ins.get(id(leaf), leaf) for leaf in leaves], structure)
+
+
+def settle_gradients(call: Call, values: dict[str, Any], written: set[str], results: Any) -> None:
+    """An input of a graph is a leaf, so one that autograd sees written cannot have a gradient."""
+    is_training = any(output.requires_grad for output in output_tensors(results))
+    dropped = {k for k in values if not is_training or (k in written and not values[k].is_leaf)}
+
+    def settle(declared: Declarations) -> Declarations:
+        return {
+            key: replace(x, requires_grad=False)
+            if isinstance(x, Placement) and key in dropped
+            else x
+            for key, x in declared.items()
+        }
+
+    call.declared, call.earlier = settle(call.declared), list(map(settle, call.earlier))
+
+
+def versions(values: dict[str, Any]) -> dict[str, int]:
+    tensors = {key: each for key, each in values.items() if isinstance(each, torch.Tensor)}
+    return {key: tensor._version for key, tensor in tensors.items() if tensor.requires_grad}
+
+
+class Recorder:
+    def __init__(self, link: Link, most_calls: int) -> None:
+        self.link = link
+        self.table = Table(link.table["rows"])
+        self.most_calls = most_calls
+        self.calls: dict[object, Call] = {}
+        self.counts: Counter[object] = Counter()  # of the different calls of each graph
+        self.pool: dict[bytes, bytes] = {}
+        self.saved_count = 0
+        self.notes: list[str] = []
+        self.process = os.getpid()
+        self.lock = threading.RLock()
+
+    def snapshot(
+        self, program: Program, history: History, lookup: Lookup, values: dict[str, Any]
+    ) -> tuple[Call, bool] | None:
+        """Gives the call, and whether it is the first with these inputs."""
+        declared = program.declare(self.link, values)
+        earlier = history.note(declared, lookup)
+        del history.distinct[self.link.table["earlier_calls"] :]
+        graph = program.label, program.module.code, tuple(program.settings.items())
+        if self.counts[graph] > self.most_calls:
+            return None
+        read = import_inputs.read_buffers(self.link, declared, values)
+        buffers = {key: self.pool.setdefault(data, data) for key, data in read.items()}
+        modes = Modes.now(device_of(program.module, list(values.values())))
+        identity = graph, modes, tuple(declared.items()), tuple(buffers.values())
+        if identity in self.calls:
+            return self.calls[identity], False
+        self.counts[graph] += 1
+        if self.counts[graph] > self.most_calls:
+            self.notes.append(
+                f"{program.label} has more calls with other inputs than the {self.most_calls} "
+                "that were kept; --calls keeps more"
+            )
+            return None
+        others = {key: value for key, value in values.items() if key not in declared}
+        call = Call(program, history.count, modes, declared, buffers, others, earlier)
+        self.calls[identity] = call
+        return call, True
+
+    def run(self, program: Program, history: History, lookup: Lookup, *arguments: Any) -> Any:
+        if os.getpid() != self.process:  # a fork, such as a data loader's, has no line to unfuse
+            return program.module(*arguments)
+        values = dict(zip((slot.key for slot in program.slots), arguments, strict=True))
+        with self.lock:
+            history.count += 1
+            title = f"call {history.count} of {program.label}"
+            try:
+                taken = self.snapshot(program, history, lookup, values)
+            except Exception as error:
+                taken = None
+                self.note_failure(f"{program.label} is left out", error)
+            before = versions(values)
+            try:
+                results = program.module(*arguments)
+            except Exception as error:
+                self.note_failure(f"{title} is left out, since it fails in eager mode too", error)
+                raise
+            if taken is None:
+                return results
+            call, is_new = taken
+            if is_new:
+                written = {key for key, now in versions(values).items() if now != before.get(key)}
+                settle_gradients(call, values, written, results)
+                self.save(call, f"{title} is left out")
+            return tap_gradients(call, results)
+
+    def note_failure(self, what: str, error: Exception) -> None:
+        self.notes.append(f"{what}: {error if isinstance(error, Refused) else brief(error)}")
+
+    def save(self, call: Call, otherwise: str) -> None:
+        place = self.saved_count if call.place is None else call.place
+        try:
+            convert(self.link, self.table, call, place)
+        except Exception as error:
+            self.note_failure(otherwise, error)
+            return
+        self.saved_count += call.place is None
+        call.place = place
+
+    def save_gradients(self) -> None:
+        with self.lock:
+            for call in self.calls.values():
+                if call.seeds and call.place is not None:
+                    self.save(call, f"the gradients of {call.program.label} are left out")

@@ -1,0 +1,128 @@
+"""Runs a script, or the program in a torch.export file, under the recorder."""
+
+import contextlib
+import os
+import re
+import sys
+import traceback
+import types
+import zipfile
+
+import torch
+from torch.export.graph_signature import InputKind
+from torch.utils._pytree import tree_leaves
+
+from .import_compile import Interceptor, has_symbolic_sizes
+from .import_convert import brief
+from .import_program import Program, Slot
+from .import_recorder import History, Recorder
+from .protocol import Refusal
+
+WANTS_CUDA = re.compile(r"cuda|nvidia", re.IGNORECASE)
+
+
+def wants_absent_gpu(error: BaseException) -> bool:
+    return bool(WANTS_CUDA.search(str(error))) and not torch.cuda.is_available()
+
+
+def execute(path: str, arguments: list[str]) -> BaseException | None:
+    """As `python path arguments` would. Gives what it ended with, unless that was success."""
+    main = sys.modules["__main__"] = types.ModuleType("__main__")
+    main.__file__ = os.path.abspath(path)
+    sys.argv = [path, *arguments]
+    sys.path.insert(0, os.path.dirname(os.path.realpath(path)))
+    try:
+        with open(path, "rb") as file:
+            source = file.read()
+        exec(compile(source, main.__file__, "exec", dont_inherit=True), main.__dict__)
+    except SystemExit as leaving:
+        return leaving if leaving.code else None
+    except BaseException as error:
+        frames = error.__traceback__.tb_next if error.__traceback__ else None
+        traceback.print_exception(type(error), error, frames)
+        return error
+    return None
+
+
+def advice_for(ending: BaseException) -> str:
+    if wants_absent_gpu(ending):
+        return (
+            "it asks for CUDA, and this torch finds no GPU: import it on a machine that has one, "
+            'or change its device to "cpu" (a graph names no device, and can be checked on any)'
+        )
+    if isinstance(ending, ImportError):
+        return f"install that for {sys.executable}, or name another interpreter with --python"
+    if isinstance(ending, SystemExit):
+        return "if it needs arguments, give them after `--`"
+    return "it has to run under plain Python, at least up to its first compiled call"
+
+
+def run_script(recorder: Recorder, path: str, arguments: list[str]) -> None:
+    interceptor = Interceptor(recorder)
+    interceptor.install()
+    ending = execute(path, arguments)
+    if os.getpid() != recorder.process:  # the script has forked, and this is the child
+        os._exit(0)
+    recorder.save_gradients()
+    if ending and recorder.saved_count:
+        gpu = f"; {advice_for(ending)}" if wants_absent_gpu(ending) else ""
+        recorder.notes.append(f"the script ended with {brief(ending)}{gpu}")
+    if recorder.saved_count:
+        return
+    if recorder.notes:
+        raise Refusal("\n".join(["nothing that it compiles could be imported", *recorder.notes]))
+    if ending:
+        raise Refusal(
+            f"the script failed before it compiled anything, with {brief(ending)}\n"
+            f"{advice_for(ending)}"
+        )
+    if interceptor.compile_count:
+        raise Refusal(
+            "the script compiled nothing: it has to call what torch.compile returns, on tensors, "
+            "in its own process and with TORCHDYNAMO_DISABLE unset"
+        )
+    raise Refusal(
+        "the script compiled nothing: it never calls torch.compile; add a line such as "
+        "`torch.compile(model)(x)`"
+    )
+
+
+def is_exported(path: str) -> bool:
+    return path.endswith((".pt2", ".pt", ".pth")) or zipfile.is_zipfile(path)
+
+
+def load_exported(path: str) -> torch.export.ExportedProgram:
+    try:
+        with open(path, "rb") as file:
+            return torch.export.load(file)
+    except Exception as error:
+        advice = "save the model with torch.export.save, with this release or an older one"
+        if wants_absent_gpu(error):
+            advice = "its tensors are on a GPU: import it on a machine with one"
+        raise Refusal(
+            f"torch {torch.__version__} cannot load it as an exported program ({brief(error)}); "
+            f"{advice}"
+        ) from error
+
+
+def run_exported(recorder: Recorder, path: str, arguments: list[str]) -> None:
+    if arguments:
+        raise Refusal("an exported program takes no arguments: it runs on its example inputs")
+    exported = load_exported(path)
+    specs = exported.graph_signature.input_specs
+    examples = tree_leaves(exported.example_inputs or ())
+    if len(examples) != sum(spec.kind == InputKind.USER_INPUT for spec in specs):
+        raise Refusal("it was saved without its example inputs: export and save it again with them")
+    stored = exported.state_dict | exported.constants
+    values = [
+        examples.pop(0) if spec.kind == InputKind.USER_INPUT else stored[spec.target]
+        for spec in specs
+    ]
+    placeholders = list(exported.graph.find_nodes(op="placeholder"))
+    slots = [Slot(node.name, node.name) for node in placeholders]
+    settings = {"torch.dynamic": "true"} if has_symbolic_sizes(placeholders) else {}
+    program = Program(exported.graph_module, slots, "the exported program", settings)
+    with torch.no_grad(), contextlib.suppress(Exception):  # the recorder notes it
+        recorder.run(program, History(), lambda _: None, *values)
+    if not recorder.saved_count:
+        raise Refusal("\n".join(recorder.notes))
