@@ -4,6 +4,7 @@
 
 #include <ctype.h>
 #include <math.h>
+#include <stdio.h>
 #include <string.h>
 
 enum { DIGEST_WORDS = 10 };
@@ -30,6 +31,15 @@ static void digest_message(const char *message, char *digest) {
     digest[length] = '\0';
 }
 
+// One wording, or none at all, serves many faults, so the function that raised it counts too.
+static void digest_site(const char *message, char *digest) {
+    const char *site = strstr(message, "\nin ");
+    size_t length = strlen(digest);
+    if (site)
+        snprintf(digest + length, DIGEST_CAPACITY - length, " %.*s", (int)strcspn(site + 1, ",\n"),
+                 site + 1);
+}
+
 static double relative_difference(const Case *test, const Judgement *judgement) {
     if (judgement->symptom != SYMPTOM_VALUE || judgement->element < 0)
         return 1;
@@ -48,8 +58,10 @@ Failure failure_of(const Case *test, const Judgement *judgement) {
                        .observation = judgement->observation, .element = judgement->element,
                        .is_unbounded = judgement->is_unbounded};
     // An overrun ends in one signal or another, as the heap happens to lie.
-    if (judgement->symptom == SYMPTOM_EXCEPTION)
+    if (judgement->symptom == SYMPTOM_EXCEPTION) {
         digest_message(case_message(test), failure.digest);
+        digest_site(case_message(test), failure.digest);
+    }
     failure.size = relative_difference(test, judgement);
     return failure;
 }

@@ -4,7 +4,7 @@
 #include "gen/gen.h"
 #include "oracle/judge.h"
 
-enum { DIGEST_CAPACITY = 96 };
+enum { DIGEST_CAPACITY = 128 };
 
 typedef struct {
     Verdict verdict;

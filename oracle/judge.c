@@ -264,6 +264,7 @@ typedef struct {
     // One is so large or small that its square leaves the dtype's range. A correct algorithm may
     // then overflow or underflow where the band, which runs in f64, does not.
     bool extreme;
+    bool has_nonfinite;
 } InputRange;
 
 static InputRange input_range(const Judge *judge) {
@@ -276,6 +277,7 @@ static InputRange input_range(const Judge *judge) {
             Cell value = dtype_load(step->dtype, data, k);
             ValueClass class = dtype_classify(step->dtype, value);
             range.extreme |= class == CLASS_HUGE || class == CLASS_TINY || class == CLASS_SUBNORMAL;
+            range.has_nonfinite |= !isfinite(value.f);
             range.largest =
                 isfinite(value.f) ? greater(range.largest, fabs(value.f)) : range.largest;
         }
@@ -284,7 +286,7 @@ static InputRange input_range(const Judge *judge) {
 }
 
 // `convicts` false turns what would be a fault of either side into unexplained.
-static void judge_by_band(Comparison *comparison, bool has_band, double largest_input,
+static void judge_by_band(Comparison *comparison, bool has_band, const InputRange *inputs,
                           bool convicts, Tally *tally) {
     const Case *test = comparison->test;
     for (int64_t i = 0; i < comparison->yardstick.count; i++) {
@@ -298,9 +300,14 @@ static void judge_by_band(Comparison *comparison, bool has_band, double largest_
         difference.verdict = difference.gross ? VERDICT_UNEXPLAINED : VERDICT_NOISE;
         if (difference.gross && has_band) {
             Verdict verdict = band_verdict(test->band, test->band_count, comparison->index, i,
-                                           &comparison->yardstick, largest_input, eager, fused);
-            difference.verdict =
-                convicts || verdict == VERDICT_UNSTABLE ? verdict : VERDICT_UNEXPLAINED;
+                                           &comparison->yardstick, inputs->largest, eager, fused);
+            // The f64 run has eager's formula, and may overflow where a better one does not.
+            bool is_mended = verdict == VERDICT_MISCOMPILE && !inputs->has_nonfinite &&
+                             dtype_is_float(comparison->yardstick.dtype) && !isfinite(eager.f) &&
+                             isfinite(fused.f);
+            difference.verdict = (convicts && !is_mended) || verdict == VERDICT_UNSTABLE
+                                     ? verdict
+                                     : VERDICT_UNEXPLAINED;
             difference.from_band = true;
         }
         record(tally, &difference);
@@ -312,13 +319,13 @@ static void judge_opaque(const Judge *judge, Comparison *comparison, Tally *tall
     bool has_band = band_covers(test->band, test->band_count, comparison->index, comparison->eager);
     Tally trial = NO_DIFFERENCE;
     InputRange inputs = has_band ? input_range(judge) : (InputRange){0};
-    judge_by_band(comparison, has_band, inputs.largest, true, &trial);
+    judge_by_band(comparison, has_band, &inputs, true, &trial);
     tally->needs_band |= test->band_count == 0 && trial.counts[VERDICT_UNEXPLAINED] > 0;
     // A few runs can all fall on one side of a threshold by chance. So where most differences in a
     // tensor are seen to be ill-conditioned, the rest are no evidence of a fault.
     int64_t faults = trial.counts[VERDICT_MISCOMPILE] + trial.counts[VERDICT_EAGER_FAULT];
     bool convicts = faults > trial.counts[VERDICT_UNSTABLE] && !inputs.extreme;
-    judge_by_band(comparison, has_band, inputs.largest, convicts, tally);
+    judge_by_band(comparison, has_band, &inputs, convicts, tally);
 }
 
 static void judge_observation(Judge *judge, const Case *test, int index, Tally *tally) {

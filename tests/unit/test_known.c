@@ -77,7 +77,9 @@ static void exceptions_are_alike_whatever_their_numbers(void **state) {
     (void)state;
     const char *messages[] = {"KeyError: /cache/ab/one.cpp buf12 has size 4\nline 1",
                               "KeyError: /cache/cd/two.cpp buf3 has size 17 /x",
-                              "TypeError: buf3 has size 17"};
+                              "TypeError: buf3 has size 17",
+                              "TypeError: buf3 has size 17\nin add, ranges.py",
+                              "TypeError: buf3 has size 17\nin mod, ranges.py"};
     Failure failures[COUNT_OF(messages)];
     for (int i = 0; i < COUNT_OF(messages); i++)
         failures[i] = failure_of(
@@ -85,6 +87,7 @@ static void exceptions_are_alike_whatever_their_numbers(void **state) {
             &(Judgement){VERDICT_CRASH, SYMPTOM_EXCEPTION});
     assert_true(failure_alike(&failures[0], &failures[1]));
     assert_false(failure_alike(&failures[1], &failures[2]));
+    assert_false(failure_alike(&failures[3], &failures[4]));
 }
 
 int main(void) {

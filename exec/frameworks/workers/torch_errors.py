@@ -14,6 +14,10 @@ from .protocol import Refusal
 PROGRAM_FILE = re.compile(r"unfuse_unit\d+_program(\d+)")
 MACHINE_ERRORS = (errno.ENOSPC, errno.EDQUOT, errno.EROFS, errno.EMFILE)
 MAX_LINE = 400
+TORCH_FOLDER = os.path.dirname(torch.__file__) + "/"
+HELPER_FOLDER = TORCH_FOLDER + "utils/_sympy/"
+# A failed check in generated C++ names its kernel and file, which differ with every compile.
+KERNEL_PLACE = re.compile(r"\bkernel\w*, .*?\.cpp:\d+, ")
 
 
 def program_file(unit: int, program: int) -> str:
@@ -41,18 +45,28 @@ def is_cpp_error(error: BaseException) -> bool:
     return type(error).__name__ == "CppCompileError"
 
 
+def raising_site(error: BaseException) -> str:
+    """The function of torch that raised it. A shared helper is named by its way in."""
+    codes = [frame.f_code for frame, _ in traceback.walk_tb(error.__traceback__)]
+    codes = [code for code in codes if code.co_filename.startswith(TORCH_FOLDER)]
+    if not codes:
+        return ""
+    file = codes[-1].co_filename
+    while file.startswith(HELPER_FOLDER) and len(codes) > 1 and codes[-2].co_filename == file:
+        codes.pop()
+    return f"\nin {codes[-1].co_name}, torch/{file.removeprefix(TORCH_FOLDER)}"
+
+
 def describe(error: BaseException) -> str:
     """The innermost exception's type and first line, and then where torch raised it."""
     inner = causes(error)[-1]
     text = str(inner)
     diagnostic = re.search(r"\berror: (.*)", text) if is_cpp_error(inner) else None
     line = diagnostic[1] if diagnostic else next(iter(text.strip().splitlines()), "")
+    line, from_kernel = KERNEL_PLACE.subn("", line)
     message = f"{type(inner).__name__}: {line[:MAX_LINE]}".removesuffix(": ")
-    for frame, _ in reversed(list(traceback.walk_tb(inner.__traceback__))):
-        _, found, path = frame.f_code.co_filename.rpartition("/torch/")
-        if found:
-            message += f"\nin {frame.f_code.co_name}, torch/{path}"
-            break
+    if not (from_kernel or is_cpp_error(inner)):
+        message += raising_site(inner)
     return message.encode(errors="replace").decode().replace("\0", "?")
 
 
