@@ -131,9 +131,9 @@ static json_t *search_on(Session *session, Error *error) {
     hunt->graph = target_apply_settings(target, hunt->graph, session->arena);
     if (!target_accepts(target, hunt->graph, error))
         return NULL;
+    catch_signals();
     fprintf(stderr, "searching %s on %s with seed %" PRIu64 "; the other inputs stay as they are\n",
             ranges_text(hunt->graph, &hunt->ranges, session->arena), target->name, hunt->seed);
-    catch_signals();
     session->start = clock_seconds();
     Haul haul;
     if (!hunt_run(target, hunt, session->arena, &haul, error))

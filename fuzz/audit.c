@@ -70,6 +70,12 @@ static bool is_slight(DType dtype, const TensorGap *gap) {
     return !gap->gross && gap->size <= ldexp(SLIGHT_EPSILONS, 1 - DTYPES[dtype].precision);
 }
 
+// A gradient cannot be taken alone, which does not matter if it is another result that differs.
+static bool is_beside(const Trial *whole, int node) {
+    return whole->graph->nodes[node].call.op->outside &&
+           whole->graph->observations[whole->judgement.observation].node != node;
+}
+
 static bool screen_op(Auditor *auditor, const Snapshots *fused, int node) {
     Arena *scratch = arena_new();
     Probe results = {.fused = snapshots_result(fused, node)};
@@ -83,7 +89,7 @@ static bool screen_op(Auditor *auditor, const Snapshots *fused, int node) {
         if (gap.differs && !is_slight(results.eager->dtype, &gap) &&
             !is_own_rounding(auditor, alone, &results, scratch))
             note_mismatch(auditor, (Mismatch){node, gap});
-    } else {
+    } else if (!is_beside(auditor->whole, node)) {
         auditor->is_partial = true;
     }
     arena_free(scratch);

@@ -25,6 +25,25 @@ typedef struct {
 static const Tally NO_DIFFERENCE = {
     .worst = {.verdict = VERDICT_AGREE, .observation = -1, .element = -1}};
 
+static bool differentiates_several(const Graph *graph) {
+    int first = NO_NODE;
+    for (const Node *node = graph->nodes; node < graph->nodes + graph->node_count; node++) {
+        if (!node->call.op || !node->call.op->outside) {
+            continue;
+        }
+        if (first != NO_NODE && node_operand(node, 0) != first) {
+            return true;
+        }
+        first = node_operand(node, 0);
+    }
+    return false;
+}
+
+bool judge_may_add_nan(const Judge *judge, int observation) {
+    const Op *op = judge->graph->nodes[judge->graph->observations[observation].node].call.op;
+    return op && op->outside && differentiates_several(judge->graph);
+}
+
 Judge *judge_new(const Graph *graph, Rewrites profile, Arena *arena) {
     Judge *judge = ARENA_ARRAY(arena, Judge, 1);
     *judge = (Judge){.graph = graph,
@@ -128,6 +147,7 @@ typedef struct {
     const Observed *eager, *fused;
     Yardstick yardstick;
     const uint8_t *excused;
+    bool may_add_nan; // see judge_may_add_nan
 } Comparison;
 
 static inline bool same_bits(DType dtype, const void *a, const void *b, int64_t index) {
@@ -305,7 +325,8 @@ static void judge_by_band(Comparison *comparison, bool has_band, const InputRang
             bool is_mended = verdict == VERDICT_MISCOMPILE && !inputs->has_nonfinite &&
                              dtype_is_float(comparison->yardstick.dtype) && !isfinite(eager.f) &&
                              isfinite(fused.f);
-            difference.verdict = (convicts && !is_mended) || verdict == VERDICT_UNSTABLE
+            bool is_excused = is_mended || (comparison->may_add_nan && isnan(fused.f));
+            difference.verdict = (convicts && !is_excused) || verdict == VERDICT_UNSTABLE
                                      ? verdict
                                      : VERDICT_UNEXPLAINED;
             difference.from_band = true;
@@ -317,6 +338,7 @@ static void judge_by_band(Comparison *comparison, bool has_band, const InputRang
 static void judge_opaque(const Judge *judge, Comparison *comparison, Tally *tally) {
     const Case *test = comparison->test;
     bool has_band = band_covers(test->band, test->band_count, comparison->index, comparison->eager);
+    comparison->may_add_nan = judge_may_add_nan(judge, comparison->index);
     Tally trial = NO_DIFFERENCE;
     InputRange inputs = has_band ? input_range(judge) : (InputRange){0};
     judge_by_band(comparison, has_band, &inputs, true, &trial);

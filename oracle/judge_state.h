@@ -19,6 +19,9 @@ struct Judge {
 
 // Whether a result has the dtype and shape that the graph predicts, so that envelopes apply to it.
 bool judge_is_modelled(const Judge *judge, Ref ref, const Observed *observed);
+// A compiled backward pass feeds zeros into the other outputs that are differentiated, and zero
+// times Inf is NaN where eager computes nothing. Says whether that may reach this observation.
+bool judge_may_add_nan(const Judge *judge, int observation);
 // The yardstick for a step's values as they were observed.
 Yardstick judge_yardstick(const Judge *judge, Ref step, const Observed *observed);
 // The yardstick for a step's envelopes.

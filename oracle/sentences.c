@@ -114,8 +114,12 @@ static const char *fault_summary(const Subject *subject, const Course *course,
 }
 
 static const char *unexplained_summary(const Subject *subject, const ElementReport *worst) {
+    bool has_added_nan = strcmp(worst->fused, "nan") == 0 &&
+                         judge_may_add_nan(subject->judge, subject->judgement->observation);
     const char *reason =
-        subject->judgement->is_unbounded ? "The graph is too deep for an envelope."
+        has_added_nan ? "The graph differentiates several outputs, and a compiled backward pass "
+                        "feeds zeros into the others, which may give NaN. Check one at a time."
+        : subject->judgement->is_unbounded ? "The graph is too deep for an envelope."
         : *worst->envelope
             ? arena_format(subject->arena,
                            "Both are outside the envelope, %s: either both are wrong, or unfuse's "

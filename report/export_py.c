@@ -227,8 +227,9 @@ static void print_value_test(const Script *script) {
         return;
     }
     // With no envelope to say where terms cancel, small elements are held to the typical one.
-    const char *typical =
-        graph_is_opaque(script->graph) ? ".fmax(e[e.isfinite()].double().abs().nanmedian())" : "";
+    const char *typical = graph_is_opaque(script->graph)
+                              ? ".fmax(e[e.isfinite() & (e != 0)].double().abs().nanmedian())"
+                              : "";
     fprintf(script->file,
             "    limit = %.2g * torch.maximum(e.double().abs(), c.double().abs())%s\n"
             "    return ((e.double() - c.double()).abs() > limit if e.is_floating_point() else "

@@ -19,6 +19,7 @@ unit_tests = [
   'envelope_folds',
   'judge',
   'explain',
+  'cone',
   'db',
   'export_cu',
   'fused',

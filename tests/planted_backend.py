@@ -61,6 +61,11 @@ NOISE = {
 }
 
 
+def is_hidden(node):
+    """Whether a compiler could fuse it away: it is computed, and not returned."""
+    return node.op != "placeholder" and all(user.op != "output" for user in node.users)
+
+
 def planted(module, _inputs):
     faulty = os.environ.get("PLANTED") != "off"
     for node in module.graph.nodes:
@@ -71,6 +76,8 @@ def planted(module, _inputs):
             raise NotImplementedError("no cosine")
         if faulty and name == "acos":
             os.abort()
+        if faulty and name == "atan" and is_hidden(node.args[0]):
+            node.op, node.target = "call_function", torch.cos
         if replacement := (RUN_FAULTS if faulty else NOISE).get(name):
             node.op, node.target = "call_function", replacement
     interpreter = torch.fx.Interpreter(module)

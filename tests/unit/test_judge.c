@@ -148,12 +148,12 @@ static void test_inputs_outside_a_domain(void **state) {
     EXPECT(trial, "rejected", "none");
 }
 
-// A framework-only op on one element, whose band runs give `low` and `high` in turn.
-static Trial *band_trial(Arena *arena, const char *input, double eager, double fused, double low,
+// A graph whose first result is one framework-only element. Its band runs give `low` and `high` in
+// turn.
+static Trial *band_trial(Arena *arena, const char *lines, double eager, double fused, double low,
                          double high) {
     enum { RUNS = 6 };
-    Trial *trial =
-        trial_new(arena, arena_format(arena, "x = %s\ny = digamma(x)\nreturn y", input), 0);
+    Trial *trial = trial_new(arena, lines, 0);
     assert_true(graph_is_opaque(trial->graph));
     put(trial->eager.observed, 0, eager);
     put(trial->fused.observed, 0, fused);
@@ -190,8 +190,10 @@ static void test_bands(void **state) {
         {"f64[1] {3}", 1, 1.1, 1, 1, "unexplained"},
     };
     for (int i = 0; i < COUNT_OF(cases); i++) {
-        Trial *trial = band_trial(*state, cases[i].input, cases[i].eager, cases[i].fused,
-                                  cases[i].low, cases[i].high);
+        const char *lines =
+            arena_format(*state, "x = %s\ny = digamma(x)\nreturn y", cases[i].input);
+        Trial *trial =
+            band_trial(*state, lines, cases[i].eager, cases[i].fused, cases[i].low, cases[i].high);
         Judgement judgement = judge_case(trial->judge, &trial->test);
         bool gross = judgement.verdict != VERDICT_NOISE;
         assert_string_equal(VERDICT_NAMES[judgement.verdict], cases[i].verdict);
@@ -203,6 +205,18 @@ static void test_bands(void **state) {
         assert_int_equal(judgement.verdict, gross ? VERDICT_UNEXPLAINED : VERDICT_NOISE);
         assert_int_equal(judgement.needs_band, gross);
     }
+}
+
+static void test_nan_in_one_of_several_gradients_convicts_nobody(void **state) {
+    const char *one = "x = f32[1] {0}\ng = f32[1] {1}\na = exp(x)\nb = sqrt(x)\n"
+                      "da = grad(a, x, g)\n";
+    const char *several = arena_format(*state, "%sdb = grad(b, x, g)\nreturn da, db", one);
+    Trial *trial = band_trial(*state, several, 1, (double)NAN, 1, 1);
+    EXPECT(trial, "unexplained", "nan");
+    trial = band_trial(*state, several, 1, 2, 1, 1);
+    EXPECT(trial, "miscompile", "value");
+    trial = band_trial(*state, arena_format(*state, "%sreturn da, b", one), 1, (double)NAN, 1, 1);
+    EXPECT(trial, "miscompile", "nan");
 }
 
 static void test_first_loose_op_follows_the_element(void **state) {
@@ -277,6 +291,7 @@ int main(void) {
         ARENA_TEST(test_inputs_after_the_call),
         ARENA_TEST(test_inputs_outside_a_domain),
         ARENA_TEST(test_bands),
+        ARENA_TEST(test_nan_in_one_of_several_gradients_convicts_nobody),
         ARENA_TEST(test_first_loose_op_follows_the_element),
         ARENA_TEST(test_generated_graphs_are_inside_tight_envelopes),
     };

@@ -1,0 +1,131 @@
+"""Deep and large graphs: judging op by op, reducing, and searching around them and their inputs."""
+
+import re
+import signal
+
+import pytest
+
+HOST = ("--target", "native:cpu")
+
+
+def layers(count, width, special, rows=4):
+    """Linear layers with a ReLU written in place, or with the op that `special` gives for one."""
+    lines = ["unfuse 1", f"h0 = f32[{rows}, {width}] normal(0, 1, seed=1)"]
+    for i in range(1, count + 1):
+        lines += [
+            f"w{i} = f32[{width}, {width}] normal(0, {(2 / width) ** 0.5:.3f}, seed={i + 1})",
+            f"z{i} = linear(h{i - 1}, w{i})",
+            f"h{i} = " + special.get(i, "relu_({z})").format(z=f"z{i}"),
+        ]
+    return "\n".join([*lines, f"return h{count}"])
+
+
+@pytest.fixture
+def wrong_tanh(unfuse):
+    """An environment in which the built-in compiler's tanh is too large by one part in 10,000."""
+    unfuse.write("faulty-cc", r"""sed '/^#line 1/,$ s/tanhf*(/1.0001f * tanhf(/' | cc "$@" """)
+    return {"CC": "sh faulty-cc"}
+
+
+def test_a_slight_fault_in_layer_40_is_a_miscompile(unfuse, wrong_tanh):
+    graph = unfuse.write("deep.graph", layers(48, 16, {40: "tanh({z})"}))
+    assert unfuse.json("check", *HOST, graph)[0]["verdict"] == "noise"
+    [verdict] = unfuse.json("check", *HOST, graph, status=1, env=wrong_tanh)
+    assert (verdict["verdict"], verdict["ops"]) == ("miscompile", ["tanh"])
+    assert "Op 80 of 96, tanh (`h40`)" in verdict["summary"]
+    repro = unfuse.json("reduce", *HOST, graph, env=wrong_tanh)
+    assert (repro["verdict"], repro["ops"], repro["elements"]) == ("miscompile", ["tanh"], 1)
+
+
+def test_a_relu_does_not_make_rounding_gross(unfuse):
+    graph = unfuse.write("a.graph", layers(1, 256, {}, rows=256))
+    assert unfuse.json("check", *HOST, graph)[0]["verdict"] == "noise"
+
+
+def test_a_graph_too_deep_for_an_envelope_is_explained_and_reduced(unfuse):
+    graph = unfuse.write("a.graph", layers(7, 512, {2: "reciprocal({z})"}, rows=16))
+    [verdict] = unfuse.json("check", *HOST, graph, status=1)
+    assert (verdict["verdict"], verdict["origin"]) == ("unstable", "linear")
+    assert (verdict["amplifier"], verdict["mechanism"]) == (
+        "reciprocal",
+        "division by a value near zero",
+    )
+    assert "too deep" in verdict["summary"]
+    assert verdict["nearer"] != "neither"
+    repro = unfuse.json("reduce", *HOST, graph)
+    assert repro["verdict"] == "unstable"
+    assert len(repro["ops"]) <= 3
+    assert repro["elements"] <= 2000
+
+
+@pytest.mark.usefixtures("torch_python")
+def test_a_fault_that_hides_when_its_operand_is_returned_is_found(unfuse, planted):
+    graph = unfuse.write("a.graph", layers(16, 8, {11: "atan({z})"}))
+    options = ("--target", "torch:cpu", "--backend", "planted")
+    [verdict] = unfuse.json("check", *options, graph, status=1, env=planted)
+    assert (verdict["verdict"], verdict["ops"]) == ("miscompile", ["linear", "atan"])
+
+
+def test_a_campaign_searches_around_a_model_in_pieces(unfuse, wrong_tanh):
+    graph = unfuse.write("big.graph", layers(3, 512, {2: "tanh({z})"}))
+    unfuse("fuzz", *HOST, "--from", graph, "--cases", 1500, "--seed", 1, env=wrong_tanh)
+    assert ["tanh"] in [f["ops"] for f in unfuse.json("list") if f["verdict"] == "miscompile"]
+
+
+SUM = """unfuse 1
+x = f32[2, 64] uniform(0, 1, seed=1)
+w = f32[1, 64] uniform(-1, 1, seed=2)
+y = linear(x, w)
+return y
+"""
+
+
+def search(unfuse, *options, **keywords):
+    graph = unfuse.write("sum.graph", SUM)
+    return unfuse("fuzz", *HOST, "--from", graph, "--inputs-only", *options, **keywords)
+
+
+def test_inputs_only_finds_a_mild_input_in_the_range_and_keeps_the_weights(unfuse):
+    search(unfuse, "--range", "0,2e38", "--cases", 4000, "--seed", 1, "-o", "mild.graph")
+    text = (unfuse.folder / "mild.graph").read_text()
+    assert SUM.split("\n", 2)[2] in text
+    values = [float(value) for value in re.findall(r"[^{}, \n]+", text.split("{", 1)[1].rsplit("}", 1)[0])]
+    assert min(values) >= 0
+    # The weights of one sign add up to about 16, so nothing overflows below 2e37.
+    assert 1.5e37 < max(values) < 1e38
+    [verdict] = unfuse.json("check", *HOST, "mild.graph", status=1)
+    assert (verdict["verdict"], verdict["mechanism"]) == ("unstable", "overflow")
+    assert {"nan", "inf"} & {finding["symptom"] for finding in unfuse.json("list")}
+
+
+def test_inputs_only_says_so_when_nothing_splits(unfuse):
+    unfuse.write("neg.graph", SUM.replace("linear(x, w)", "neg(x)"))
+    options = ("--from", "neg.graph", "--inputs-only", "--range", "x=-1..1", "--cases", 100)
+    summary = unfuse.json("fuzz", *HOST, *options, "--fail-on-new")
+    assert [summary[key] for key in ("graphs", "cases", "findings")] == [1, 100, 0]
+
+
+def test_inputs_only_reports_when_it_is_interrupted(unfuse):
+    graph = unfuse.write("sum.graph", SUM)
+    with unfuse.start("fuzz", *HOST, "--from", graph, "--inputs-only") as process:
+        assert "searching x in" in process.stderr.readline()
+        process.send_signal(signal.SIGINT)
+        assert "cases of one graph" in process.communicate()[0]
+    assert process.returncode == 0
+
+
+@pytest.mark.parametrize(
+    ("options", "cause"),
+    [
+        (["--range", "2,1"], "the lesser number first"),
+        (["--range", "0"], "LOW,HIGH"),
+        (["--range", "nan,1"], "LOW,HIGH"),
+        (["--range", "xx=0,1"], "did you mean `x`"),
+        (["--range", "1e39,1e40"], "f32"),
+        (["--ops", "add"], "drop --ops"),
+        (["-o", "sum.graph"], "already exists"),
+    ],
+)
+def test_inputs_only_refuses_wrong_options(unfuse, options, cause):
+    assert cause in search(unfuse, "--cases", 1, *options, status=2).stderr
+    assert not (unfuse.folder / "unfuse.db").exists()
