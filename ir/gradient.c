@@ -29,6 +29,10 @@ static void find_paths(const Graph *graph, int input, Path *paths) {
                 paths[n] = paths[node_operand(node, i)];
         if (paths[n] && (node->call.op->no_gradient || node->underivable))
             paths[n] = PATH_BLOCKED;
+        // A write through a view reaches every tensor in that buffer.
+        for (int other = node->storage; node->call.in_place && other < n; other++)
+            if (graph->nodes[other].storage == node->storage && paths[n] > paths[other])
+                paths[other] = paths[n];
     }
 }
 
@@ -57,7 +61,7 @@ void gradient_check(Builder *builder) {
     Arena *scratch = arena_new();
     Path *paths = ARENA_ARRAY(scratch, Path, graph->node_count);
     find_paths(graph, input, paths);
-    Path path = output > input ? paths[output] : PATH_NONE;
+    Path path = output != input ? paths[output] : PATH_NONE;
     bool may_raise = path == PATH_BLOCKED || reaches_constant_operand(graph, input, paths);
     arena_free(scratch);
     BUILD_CHECK(builder, path != PATH_NONE, "the output does not depend on the input");

@@ -34,6 +34,17 @@ static Graph *apply_relayout(Subject *subject, const Change *change, Arena *aren
     return revision_build(revision);
 }
 
+// With no name, of every input.
+static Graph *apply_no_gradient(Subject *subject, const Change *change, Arena *arena) {
+    Revision *revision = revision_new(subject->graph, arena);
+    for (int i = 0; i < revision->graph.node_count; i++) {
+        Node *node = &revision->graph.nodes[i];
+        if (!change->name || strcmp(node->name, change->name) == 0)
+            node->input.requires_grad = false;
+    }
+    return revision_build(revision);
+}
+
 static DType plain_dtype(DType dtype) { return dtype_is_float(dtype) ? DTYPE_F32 : DTYPE_I64; }
 
 static void convert_input(Input *input, DType to, Arena *arena) {
@@ -191,6 +202,9 @@ static Graph *apply_drop_earlier_call(Subject *subject, const Change *change, Ar
 
 void pass_drop_settings(Gate *gate, Subject *subject) {
     const Graph *graph = subject->graph;
+    for (int i = 0, count = 0; i < graph->node_count; i++)
+        if (graph->nodes[i].input.requires_grad)
+            gate_offer(gate, (Change){apply_no_gradient, count++ ? graph->nodes[i].name : NULL});
     if (graph->setting_count > 1)
         gate_offer(gate, (Change){apply_drop_setting});
     for (int i = 0; i < graph->setting_count; i++)

@@ -58,8 +58,8 @@ static void measure_input(const Input *input, int64_t *measures) {
     int rank = input->layout.shape.rank;
     measures[RANKS] += rank > 0 ? rank : 1;
     measures[ODD_DTYPES] += is_odd(input->dtype);
-    measures[FEATURES] +=
-        !layout_is_contiguous(&input->layout) + (input->layout.offset != 0) + input->shares;
+    measures[FEATURES] += !layout_is_contiguous(&input->layout) + (input->layout.offset != 0) +
+                          input->shares + input->requires_grad;
     // One that shares a buffer counts too, or it could never get a buffer of its own.
     measures[INPUT_ELEMENTS] += layout_extent(&input->layout);
 }

@@ -1,6 +1,7 @@
 """Turns one call into a graph, and verifies that the graph gives what the original gives."""
 
 import contextlib
+import re
 from dataclasses import dataclass
 from typing import Any
 
@@ -81,7 +82,9 @@ class Walk(torch.fx.Interpreter):  # type: ignore[misc]
     def run_node(self, node: torch.fx.Node) -> Any:
         if node.target == "item" and id(self.env[node.args[0]]) in self.floats:
             return self.floats[id(self.env[node.args[0]])]
-        self.tracer.wish, self.tracer.remark = node.name, source_line(node)
+        # nn.Sequential calls every value `input`, which says less than the op's name does.
+        self.tracer.wish = "" if re.fullmatch(r"input_\d+", node.name) else node.name
+        self.tracer.remark = source_line(node)
         # The forward half of an autograd.Function runs without gradients, yet has them.
         self.tracer.keeps_gradients = str(node.target) == "autograd_function_apply"
         with self.mode if node.op.startswith("call") else contextlib.nullcontext():
@@ -181,7 +184,11 @@ class Conversion:
         kept = [self.draft.nodes[index] for index in answer.header["kept"]]
         notes = self.tracer.nodes.notes
         self.notes += self.tracer.notes + [notes[node] for node in kept if node in notes]
-        self.notes += [f"a call is left out: {why}" for why in answer.header["earlier_left_out"]]
+        if names := sorted({self.tracer.aten_ops.get(node, "") for node in kept} - {""}):
+            self.notes.append(f"outside the op table, and so for torch only: {', '.join(names)}")
+        self.notes += [
+            f"an earlier call is left out: {why}" for why in answer.header["earlier_left_out"]
+        ]
         if not answer.header["ops"]:
             raise Refused("; ".join(["no op is left of it", *dict.fromkeys(self.notes)]))
         return answer
@@ -218,13 +225,25 @@ class Conversion:
         return next(filter(None, (difference(*pair) for pair in pairs)), None)
 
 
+def ways_to_convert(call: Call) -> list[tuple[bool, bool]]:
+    """Gives `as_setting` and `below` for each attempt, the most faithful first.
+
+    Those that are sure to fail are left out, since a program that stops halfway does not leave the
+    transform or the autocast region that it has entered, and the script would go on inside it.
+    """
+    code = call.program.module.code
+    if "functorch" in code or "forward_ad" in code:
+        return [(False, True)]
+    is_all_autocast = call.modes.autocast is not None and "autocast" not in code
+    return [(True, False)] * is_all_autocast + [(False, False), (False, True)]
+
+
 def convert(link: Link, table: Table, call: Call, place: int) -> None:
     """Saves the first conversion that is verified, or failing that the first that can be made."""
     expected = run_original(call)
-    ways = [(True, False)] * bool(call.modes.autocast) + [(False, False), (False, True)]
     failure: Exception | None = None
     is_saved = False
-    for as_setting, below in ways:
+    for as_setting, below in ways_to_convert(call):
         try:
             conversion = Conversion(link, table, call, as_setting, below)
             mismatch = conversion.verify(conversion.build(expected), expected)

@@ -9,6 +9,9 @@ from . import import_inputs
 from .import_draft import Draft, Node, Refused
 
 
+RANDOM = "random numbers are drawn once, and are inputs of the graph"
+
+
 class Symbolic(int):
     """An integer that Dynamo does not hold fixed: a size, or what was computed from one."""
 
@@ -52,11 +55,18 @@ class Nodes:
     def bind(self, tensor: torch.Tensor, node: Node) -> None:
         self.known[storage_of(tensor)][view_of(tensor)][id(tensor)] = tensor, node
 
-    def find(self, tensor: torch.Tensor) -> Node | None:
-        self.draft.link.type_of(tensor)
+    def entry(self, tensor: torch.Tensor) -> tuple[torch.Tensor, Node] | None:
+        self.draft.link.type_of(tensor)  # refuses what has no storage
         equals = self.known[storage_of(tensor)][view_of(tensor)]
-        found = equals.get(id(tensor)) or next(reversed(equals.values()), None)
-        return found[1] if found else None
+        return equals.get(id(tensor)) or next(reversed(equals.values()), None)
+
+    def find(self, tensor: torch.Tensor) -> Node | None:
+        return entry[1] if (entry := self.entry(tensor)) else None
+
+    def is_detached(self, tensor: torch.Tensor) -> bool:
+        """Whether its node carries a gradient that it does not, as with x.data."""
+        entry = self.entry(tensor)
+        return bool(entry and entry[0].requires_grad and not tensor.requires_grad)
 
     def lose(self, tensor: torch.Tensor, reason: str) -> None:
         """From here on, whatever is read from this tensor's storage becomes an input."""
@@ -69,18 +79,18 @@ class Nodes:
         if node := self.find(tensor):
             return node
         _, reason = self.losses.get(storage_of(tensor), (None, ""))
-        node = self.take("taken" if reason else "constant", tensor, reason)
+        node = self.take({RANDOM: "random", "": "constant"}.get(reason, "taken"), tensor)
         if reason:
-            self.notes[node] = f"{reason}; the graph takes its result as an input"
+            self.notes[node] = reason
         self.bind(tensor, node)
         return node
 
-    def take(self, wish: str, tensor: torch.Tensor, remark: str = "") -> Node:
+    def take(self, wish: str, tensor: torch.Tensor) -> Node:
         """Adds an input with the tensor's present values."""
         link = self.draft.link
         placement = import_inputs.place_all(link, {"": tensor.detach()})[""]
         data = import_inputs.read_buffers(link, {"": placement}, {"": tensor})[""]
-        return self.draft.add(wish, placement.text(None), remark, data)
+        return self.draft.add(wish, placement.text(None), data=data)
 
     def text(self, value: Any, operand: Any, names_numbers: bool) -> str:
         """`operand` gives the node for a tensor."""

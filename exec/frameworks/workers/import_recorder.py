@@ -80,7 +80,7 @@ def tap_gradients(call: Call, results: Any) -> Any:
 def settle_gradients(call: Call, values: dict[str, Any], written: set[str], results: Any) -> None:
     """An input of a graph is a leaf, so one that autograd sees written cannot have a gradient."""
     is_training = any(output.requires_grad for output in output_tensors(results))
-    dropped = {k for k in values if not is_training or (k in written and not values[k].is_leaf)}
+    dropped = {k for k in values if not is_training or k in written}
 
     def settle(declared: Declarations) -> Declarations:
         return {
@@ -94,8 +94,9 @@ def settle_gradients(call: Call, values: dict[str, Any], written: set[str], resu
 
 
 def versions(values: dict[str, Any]) -> dict[str, int]:
+    """Of the tensors that autograd has a history for."""
     tensors = {key: each for key, each in values.items() if isinstance(each, torch.Tensor)}
-    return {key: tensor._version for key, tensor in tensors.items() if tensor.requires_grad}
+    return {key: tensor._version for key, tensor in tensors.items() if tensor.grad_fn}
 
 
 class Recorder:

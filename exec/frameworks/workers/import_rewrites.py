@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 import torch
 import torch.nn.functional as F
 
-from .import_nodes import Symbolic
+from .import_nodes import RANDOM, Symbolic
 from .import_rows import Values, name_of
 
 if TYPE_CHECKING:
@@ -48,7 +48,7 @@ def dropout(tracer: "Tracer", values: Values) -> Any:
     if not values["train"] or values["p"] == 0:
         return x
     mask = torch.dropout(torch.ones_like(x), values["p"], True)
-    tracer.nodes.lose(mask, "dropout's mask is not drawn again")
+    tracer.nodes.lose(mask, RANDOM)
     return tracer.trace(torch.mul, x, mask)
 
 
@@ -68,6 +68,17 @@ def batch_norm(tracer: "Tracer", values: Values) -> Any:
         for running, batch in zip(statistics, (mean, variance), strict=True):
             tracer.trace(Tensor.lerp_, running, batch, momentum)
     return result
+
+
+@rewrites(FUNCTIONS, "upsample_nearest2d", "upsample_bilinear2d")
+def upsample(tracer: "Tracer", values: Values) -> Any:
+    """This is how an exported program has F.interpolate."""
+    scales = set(values.get("scale_factors") or [None])
+    if "scale_factors" not in values or len(scales) > 1:
+        return MISSED
+    mode = "bilinear" if "align_corners" in values else "nearest"
+    arguments = values["output_size"], scales.pop(), mode, values.get("align_corners")
+    return tracer.as_row(F.interpolate, (values["input"], *arguments), {})
 
 
 def is_symbolic(size: int) -> bool:

@@ -23,7 +23,7 @@ from torch.utils._pytree import tree_leaves, tree_map_only
 
 from . import import_rewrites
 from .import_draft import Draft, Node, Refused
-from .import_nodes import Nodes
+from .import_nodes import RANDOM, Nodes
 from .import_rewrites import MISSED
 from .import_rows import Row, Table, Values, bindings, name_of, returns_tensors
 
@@ -47,6 +47,15 @@ def without_overrides(function: Any) -> Any:
     )
     copy.__kwdefaults__ = function.__kwdefaults__
     return copy
+
+
+def composite_kernel(op: Any) -> DispatchKey | None:
+    """One that eager mode runs. The compiler's decompositions could be the very fault."""
+    is_prim = op.namespace == "prims"
+    key = (
+        DispatchKey.CompositeExplicitAutograd if is_prim else DispatchKey.CompositeImplicitAutograd
+    )
+    return key if torch._C._dispatch_has_kernel_for_dispatch_key(op.name(), key) else None
 
 
 class FunctionMode(TorchFunctionMode):  # type: ignore[misc]
@@ -76,6 +85,7 @@ class Tracer:
         self.autocast = autocast
         self.nodes = Nodes(draft)
         self.handed_over: list[Node] = []  # to ops that the graph cannot hold
+        self.aten_ops: dict[Node, str] = {}
         self.notes: list[str] = []
         # Set by the caller for each line of the source.
         self.wish = self.remark = ""
@@ -106,6 +116,8 @@ class Tracer:
 
     def trace_op(self, op: Any, /, *args: Any, **kwargs: Any) -> Any:
         """Calls an op that has reached the dispatcher."""
+        if op is torch.ops.aten.detach.default:  # mostly torch's own; `operand` sees to the rest
+            return op(*args, **kwargs)
         if (result := self.as_row(op, args, kwargs)) is not MISSED:
             return result
         rewrite = import_rewrites.OPS.get(op.overloadpacket.__name__)
@@ -113,12 +125,9 @@ class Tracer:
             with self.inside(op):
                 if (result := rewrite(self, op, *args, **kwargs)) is not MISSED:
                     return result
-        if op.has_kernel_for_dispatch_key(DispatchKey.CompositeImplicitAutograd):
+        if key := composite_kernel(op):
             with DispatchMode(self.trace_op):
-                return op.decompose(*args, **kwargs)
-        if op.namespace == "prims":
-            with DispatchMode(self.trace_op):
-                return op._op_dk(DispatchKey.CompositeExplicitAutograd, *args, **kwargs)
+                return op._op_dk(key, *args, **kwargs)
         if op._schema.is_mutable:
             return self.as_write(op, args, kwargs)
         return self.as_itself(op, args, kwargs)
@@ -142,11 +151,9 @@ class Tracer:
         return MISSED
 
     def add(self, op_name: str, text: str) -> Node:
-        is_whole_line = not self.entered or self.wish.startswith(op_name)
+        is_whole_line = self.wish and not self.entered
         try:
-            return self.draft.add(
-                self.wish if is_whole_line else f"{self.wish}_{op_name}", text, self.remark
-            )
+            return self.draft.add(self.wish if is_whole_line else op_name, text, self.remark)
         except Refused as refusal:
             if self.autocast and "autocast" in str(refusal):
                 raise NeedsCasts from refusal
@@ -158,9 +165,14 @@ class Tracer:
     def operand(self, tensor: torch.Tensor) -> Node:
         """A graph has no no_grad, and detaches what is used under it."""
         node = self.nodes.node(tensor)
-        if self.is_cut_off(tensor):
+        if self.is_cut_off(tensor) or self.nodes.is_detached(tensor):
             return self.draft.add(f"{node.name}_detached", f"detach({node.name})")
         return node
+
+    def bind_result(self, tensor: torch.Tensor, node: Node) -> None:
+        """An operand that comes back from under no_grad keeps its node, and so its gradient."""
+        if not (self.is_cut_off(tensor) and self.nodes.find(tensor)):
+            self.nodes.bind(tensor, node)
 
     def present_autocast(self) -> torch.dtype | None:
         is_on = torch.is_autocast_enabled(self.device)
@@ -186,8 +198,7 @@ class Tracer:
     def write_row(self, row: Row, values: Values, function: Any, args: Args, kwargs: Values) -> Any:
         node = self.add(row.name, self.row_text(row, values, "_"))
         result = function(*args, **kwargs)
-        if not self.is_cut_off(result):
-            self.nodes.bind(result, node)
+        self.bind_result(result, node)
         return result
 
     def compute_row(
@@ -210,8 +221,7 @@ class Tracer:
                 return self.compute_row(row, typed, function, args, kwargs)
             raise
         for tensor, node in zip(tensors, made, strict=True):
-            if not self.is_cut_off(tensor):
-                self.nodes.bind(tensor, node)
+            self.bind_result(tensor, node)
         return result
 
     def as_row_with_casts(self, function: Any, args: Args, kwargs: Values) -> Any:
@@ -254,7 +264,7 @@ class Tracer:
             return result
         try:
             if before is not None and before != self.random_state():
-                raise Refused("it draws random numbers")
+                raise Refused(RANDOM)
             if op.namespace != "aten":
                 raise Refused("it is not one of ATen's ops")
             self.add_aten_call(op, args, kwargs, result)
@@ -283,7 +293,7 @@ class Tracer:
                     raise
                 continue  # such as the random state that attention keeps for its backward pass
             self.nodes.bind(tensor, node)
-            self.nodes.notes[node] = f"{op} is not in the op table, so only torch can judge it"
+            self.aten_ops[node] = str(op)
 
     def give_up(
         self, op: Any, reason: str, operands: list[torch.Tensor], results: list[torch.Tensor]
@@ -295,7 +305,10 @@ class Tracer:
                 if node and not node.is_input and node not in self.handed_over:
                     self.handed_over.append(node)
         for tensor in results:
-            self.nodes.lose(tensor, f"{op} is left out, as {reason}")
+            self.nodes.lose(
+                tensor,
+                reason if reason == RANDOM else f"the result of {op} is an input, as {reason}",
+            )
 
     def as_write(self, op: Any, args: Args, kwargs: Values) -> Any:
         """An op in place or with out= becomes the op that gives a new tensor, and a copy."""
@@ -308,11 +321,13 @@ class Tracer:
         has_plain_form = name.endswith("_") or all(each.is_out for each in written)
         is_random = torch.Tag.nondeterministic_seeded in op.tags
         if is_random or op.namespace != "aten" or not plain or not has_plain_form:
-            reason = "it draws random numbers" if is_random else "it writes to its arguments"
+            reason = RANDOM if is_random else "it writes to its arguments"
             self.give_up(op, reason, [] if is_random else tensors_in(args, kwargs), targets)
             return op(*args, **kwargs)
         outs = {each.name for each in written}
         with self.inside(op):
+            if any(args[0] is target and target.requires_grad for target in targets):
+                args = [self.trace(torch.clone, args[0]), *args[1:]]  # autograd may save it
             results = self.trace(plain, *args, **{k: v for k, v in kwargs.items() if k not in outs})
             for target, value in zip(targets, tensors_in(results), strict=True):
                 self.write(op, target, value)
@@ -329,7 +344,7 @@ class Tracer:
             self.as_row(torch.ops.aten.copy_.default, (target, value), {}) is MISSED
         ):
             target.resize_(value.shape).copy_(value)
-            self.nodes.lose(target, f"a write by {op} cannot be followed through another view")
+            self.nodes.lose(target, f"a view of what {op} writes to is an input")
         else:
             return
         with contextlib.suppress(Refused):
