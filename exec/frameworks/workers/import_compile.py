@@ -12,6 +12,7 @@ from typing import Any
 
 import torch
 import torch._dynamo
+from torch._dynamo.source import NumpyTensorSource, TensorPropertySource
 from torch._dynamo.symbolic_convert import InstructionTranslator
 
 from . import import_settings
@@ -25,10 +26,12 @@ Function = Callable[..., Any]
 
 
 def read_slot(placeholder: torch.fx.Node) -> Slot:
-    source = placeholder._dynamo_source
-    kinds = {"FloatTensorSource": Kind.BOXED_FLOAT, "TensorPropertySource": Kind.SIZE}
-    kind = kinds.get(type(source).__name__, Kind.ARGUMENT)
-    source = source.base if kind == Kind.BOXED_FLOAT else source
+    argument = placeholder.meta["grapharg"]
+    source = argument.source
+    kind = Kind.SIZE if isinstance(source, TensorPropertySource) else Kind.ARGUMENT
+    is_boxed = argument.pass_arg_as_tensor and not isinstance(source, NumpyTensorSource)
+    if is_boxed and argument.fake_tensor.dtype == torch.float64:
+        kind = Kind.BOXED_FLOAT
     key = getattr(source, "name", placeholder.name)
     return Slot(key() if callable(key) else key, placeholder.name, kind)
 
