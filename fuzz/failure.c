@@ -53,6 +53,15 @@ static double relative_difference(const Case *test, const Judgement *judgement) 
     return fmin(1, fabs(a - b) / fmax(fabs(a), fabs(b)));
 }
 
+static int lean_of(const Case *test, const Judgement *judgement) {
+    if (judgement->symptom != SYMPTOM_NAN && judgement->symptom != SYMPTOM_INF)
+        return 0;
+    const Observed *eager = &test->eager->observed[judgement->observation];
+    const Observed *fused = &test->fused->observed[judgement->observation];
+    return !!isfinite(dtype_load(eager->dtype, eager->data, judgement->element).f) -
+           !!isfinite(dtype_load(fused->dtype, fused->data, judgement->element).f);
+}
+
 Failure failure_of(const Case *test, const Judgement *judgement) {
     Failure failure = {judgement->verdict, judgement->symptom,
                        .observation = judgement->observation, .element = judgement->element,
@@ -63,6 +72,7 @@ Failure failure_of(const Case *test, const Judgement *judgement) {
         digest_site(case_message(test), failure.digest);
     }
     failure.size = relative_difference(test, judgement);
+    failure.lean = judgement->element < 0 ? 0 : lean_of(test, judgement);
     return failure;
 }
 

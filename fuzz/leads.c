@@ -8,7 +8,7 @@
 #include <inttypes.h>
 #include <string.h>
 
-enum { MAX_LEADS = 512, FULL_VARIANTS = 3, MAX_SIDE_LEADS = 2, TURN_COUNT = 3 * FAMILY_COUNT };
+enum { MAX_LEADS = 512, FULL_VARIANTS = 3, MAX_SIDE_LEADS = 2, TURN_COUNT = 4 * FAMILY_COUNT };
 
 // Of one reduction, in the unit of compile_cost.
 enum { TYPICAL_COST = 400 };
@@ -17,7 +17,7 @@ typedef enum { TIER_FAULT, TIER_MINOR, TIER_UNSTABLE, TIER_SAMPLE, TIER_COUNT } 
 
 // Against the search's own compiles. Unstable cases are all that a correct built-in compiler has to
 // show, while on a framework they only stand in the way of its faults.
-static const double BUDGETS[2][TIER_COUNT] = {{3, 0.5, 2.5, 0.1}, {1.5, 0.15, 0.2, 0.03}};
+static const double BUDGETS[2][TIER_COUNT] = {{3, 0.5, 2.5, 0.1}, {1.5, 0.35, 0.3, 0.03}};
 
 typedef struct {
     Arena *arena;
@@ -70,10 +70,11 @@ static Tier tier_of(const Known *known, const Lead *lead) {
                : TIER_FAULT;
 }
 
-// For each family of loose op: overflows, magnified differences, and the rest.
+// For each family of loose op: overflows, magnified differences, the rest, and signs of zero.
 static int turn_of(const Lead *lead) {
     const Failure *failure = &lead->failure;
     int kind = failure->symptom != SYMPTOM_VALUE ? 0 : failure->is_magnified ? 1 : 2;
+    kind = failure->symptom == SYMPTOM_ZERO_SIGN ? 3 : kind;
     return kind * FAMILY_COUNT + (int)(failure->loose ? failure->loose->family : FAMILY_MOVEMENT);
 }
 
@@ -97,9 +98,14 @@ static int loose_weight(const Lead *lead) {
 }
 
 // Of an unstable case on a framework. A common op that is unstable all alone has two algorithms,
-// and one of them may be worth mending; in a long graph it is only arithmetic.
-static int interest(const Lead *lead) {
-    return loose_weight(lead) - 2 * graph_op_count(lead->graph);
+// and one of them may be worth mending; in a long graph it is only arithmetic. It is more likely so
+// if the fused side is always the one to overflow, or if the op has no order of summing to blame.
+static double interest(const Leads *leads, const Lead *lead) {
+    const Op *loose = lead->failure.loose;
+    bool is_orderless = loose && loose->family == FAMILY_POINTWISE && !lead->failure.is_magnified;
+    double lean = (double)lead->lean / (double)(lead->repeats + 2);
+    return 0.5 * loose_weight(lead) + 6 * lean + 2 * is_orderless - graph_op_count(lead->graph) -
+           1.5 * leads->followed[turn_of(lead)];
 }
 
 // On the built-in compiler unstable leads take turns, the most common ops first.
@@ -109,7 +115,7 @@ static bool goes_before(const Leads *leads, const Waiting *a, const Waiting *b) 
     if (a->tier != TIER_UNSTABLE)
         return expense(&a->lead) < expense(&b->lead);
     if (leads->is_framework)
-        return interest(&a->lead) > interest(&b->lead);
+        return interest(leads, &a->lead) > interest(leads, &b->lead);
     bool a_is_minor = a->lead.failure.symptom == SYMPTOM_ZERO_SIGN;
     if (a_is_minor != (b->lead.failure.symptom == SYMPTOM_ZERO_SIGN))
         return !a_is_minor;
@@ -179,7 +185,9 @@ static Waiting *find_last(Leads *leads) {
 static Waiting *make_place(Job *job, Waiting *new) {
     Leads *leads = job->leads;
     Waiting *rival = find_twin(leads, new);
+    new->lead.lean = new->lead.failure.lean;
     if (rival) {
+        new->lead.lean = rival->lead.lean += new->lead.lean;
         new->lead.repeats = rival->lead.repeats += 1 + new->lead.repeats;
         if (graph_op_count(rival->lead.graph) <= graph_op_count(new->lead.graph))
             return NULL;

@@ -19,6 +19,7 @@ typedef struct {
 
     Merit merit;
     int64_t repeats; // other cases that it stands for
+    int64_t lean;    // summed over those: see Failure
     bool is_sample;  // a known fault accounts for it, but a second may hide behind that one
     // The graphs that it was compiled with, in case it fails only in their company.
     const Graph *const *company;
