@@ -1,26 +1,5 @@
 #include "oracle/band.h"
-#include "oracle/cone.h"
-
-#include <stdlib.h>
-#include <string.h>
-
-// One difference.
-typedef struct {
-    Verdict verdict;
-    Symptom symptom;
-    int observation;
-    int64_t element;
-    bool gross;
-    double size;
-    bool from_band, is_unbounded;
-} Difference;
-
-// The differences of a case, or of one of its observations.
-typedef struct {
-    Difference worst;
-    int64_t counts[VERDICT_COUNT];
-    bool needs_band, eager_outside;
-} Tally;
+#include "oracle/tally.h"
 
 static const Tally NO_DIFFERENCE = {
     .worst = {.verdict = VERDICT_AGREE, .observation = -1, .element = -1}};
@@ -99,35 +78,11 @@ Yardstick judge_step_yardstick(Judge *judge, Ref ref) {
     };
 }
 
-static bool is_worse(const Difference *a, const Difference *b) {
-    static const int SERIOUSNESS[SYMPTOM_COUNT] = {
-        [SYMPTOM_SHAPE] = 8, [SYMPTOM_DTYPE] = 7, [SYMPTOM_NAN] = 6,    [SYMPTOM_INF] = 5,
-        [SYMPTOM_VALUE] = 4, [SYMPTOM_ALIAS] = 3, [SYMPTOM_STRIDE] = 2, [SYMPTOM_ZERO_SIGN] = 1,
-    };
-    if (a->verdict != b->verdict) {
-        return a->verdict < b->verdict;
-    }
-    if (a->symptom != b->symptom) {
-        return SERIOUSNESS[a->symptom] > SERIOUSNESS[b->symptom];
-    }
-    if (a->from_band != b->from_band) {
-        return b->from_band;
-    }
-    return a->gross != b->gross ? a->gross : a->size > b->size;
-}
-
-static void record(Tally *tally, const Difference *difference) {
-    tally->counts[difference->verdict]++;
-    if (is_worse(difference, &tally->worst)) {
-        tally->worst = *difference;
-    }
-}
-
 static void record_metadata(Tally *tally, int observation, Symptom symptom) {
-    record(tally, &(Difference){.verdict = VERDICT_MISCOMPILE,
-                                .symptom = symptom,
-                                .observation = observation,
-                                .element = -1});
+    tally_record(tally, &(Difference){.verdict = VERDICT_MISCOMPILE,
+                                      .symptom = symptom,
+                                      .observation = observation,
+                                      .element = -1});
 }
 
 // Only strides that lead to another element count, as in PyTorch's own checks.
@@ -140,125 +95,6 @@ static bool strides_differ(const Layout *a, const Layout *b) {
     return false;
 }
 
-// One observation of a case, on both sides.
-typedef struct {
-    const Case *test;
-    int index;
-    const Observed *eager, *fused;
-    Yardstick yardstick;
-    const uint8_t *excused;
-    bool may_add_nan; // see judge_may_add_nan
-} Comparison;
-
-static inline bool same_bits(DType dtype, const void *a, const void *b, int64_t index) {
-    size_t offset = dtype_bytes(dtype, index);
-    const char *left = (const char *)a + offset;
-    const char *right = (const char *)b + offset;
-    // A constant size lets the compiler make the commonest case one comparison.
-    return DTYPES[dtype].size == 4 ? memcmp(left, right, 4) == 0
-                                   : memcmp(left, right, dtype_bytes(dtype, 1)) == 0;
-}
-
-// Fills in all but the verdict, or gives false if there is nothing to judge in this element.
-static bool measure(Comparison *comparison, int64_t element, Cell *eager, Cell *fused,
-                    Difference *difference) {
-    DType dtype = comparison->eager->dtype;
-    if (same_bits(dtype, comparison->eager->data, comparison->fused->data, element) ||
-        (comparison->excused && comparison->excused[element])) {
-        return false;
-    }
-    *eager = dtype_load(dtype, comparison->eager->data, element);
-    *fused = dtype_load(dtype, comparison->fused->data, element);
-    *difference = (Difference){
-        .symptom = difference_symptom(dtype, *eager, *fused),
-        .observation = comparison->index,
-        .element = element,
-        .gross = difference_is_gross(&comparison->yardstick, *eager, *fused),
-        .size = difference_size(dtype, *eager, *fused),
-    };
-    return true;
-}
-
-static Verdict verdict_for(bool eager_inside, bool fused_inside, bool gross) {
-    if (eager_inside != fused_inside) {
-        return eager_inside ? VERDICT_MISCOMPILE : VERDICT_EAGER_FAULT;
-    }
-    return !gross ? VERDICT_NOISE : eager_inside ? VERDICT_UNSTABLE : VERDICT_UNEXPLAINED;
-}
-
-static void record_against(const Envelope *envelope, const Comparison *comparison,
-                           Difference difference, Tally *tally) {
-    DType dtype = comparison->eager->dtype;
-    Cell eager = dtype_load(dtype, comparison->eager->data, difference.element);
-    Cell fused = dtype_load(dtype, comparison->fused->data, difference.element);
-    bool eager_inside = !envelope || envelope_contains(dtype, envelope, eager);
-    bool fused_inside = !envelope || envelope_contains(dtype, envelope, fused);
-    difference.verdict = verdict_for(eager_inside, fused_inside, difference.gross);
-    difference.is_unbounded = !envelope;
-    tally->eager_outside |= !eager_inside;
-    record(tally, &difference);
-}
-
-enum { SAMPLE_SIZE = 256 };
-
-static int compare_worst_first(const void *a, const void *b) {
-    return is_worse(b, a) - is_worse(a, b);
-}
-
-// The worst difference in each stretch of the tensor, so that a fault in one corner is not crowded
-// out by an unstable part elsewhere. Gives how many there are.
-static int take_sample(Comparison *comparison, Difference *sample) {
-    int count = 0;
-    int64_t stretch = comparison->yardstick.count / SAMPLE_SIZE + 1;
-    for (int64_t i = 0; i < comparison->yardstick.count; i++) {
-        Cell eager;
-        Cell fused;
-        Difference difference;
-        if (!measure(comparison, i, &eager, &fused, &difference) ||
-            difference.symptom == SYMPTOM_NONE) {
-            continue;
-        }
-        if (count == 0 || sample[count - 1].element / stretch != i / stretch) {
-            sample[count++] = difference;
-        } else if (is_worse(&difference, &sample[count - 1])) {
-            sample[count - 1] = difference;
-        }
-    }
-    qsort(sample, (size_t)count, sizeof *sample, compare_worst_first);
-    return count;
-}
-
-static void judge_by_sample(Judge *judge, Comparison *comparison, Ref step, Tally *tally) {
-    Difference sample[SAMPLE_SIZE];
-    int count = take_sample(comparison, sample);
-    int64_t elements[SAMPLE_SIZE] = {0};
-    for (int i = 0; i < count; i++) {
-        elements[i] = sample[i].element;
-    }
-    Arena *scratch = arena_new();
-    const Cone *cone = cone_of_first(judge, step, elements, &count, NULL, scratch);
-    for (int i = 0; i < count; i++) {
-        record_against(cone ? cone_envelope(cone, elements[i]) : NULL, comparison, sample[i],
-                       tally);
-    }
-    arena_free(scratch);
-}
-
-static void judge_by_envelopes(Judge *judge, Comparison *comparison, Ref step, Tally *tally) {
-    const Envelope *envelopes = NULL;
-    for (int64_t i = 0; i < comparison->yardstick.count; i++) {
-        Cell eager;
-        Cell fused;
-        Difference difference;
-        if (!measure(comparison, i, &eager, &fused, &difference) ||
-            difference.symptom == SYMPTOM_NONE) {
-            continue;
-        }
-        envelopes = envelopes ? envelopes : bounds_of(judge->bounds, step);
-        record_against(&envelopes[i], comparison, difference, tally);
-    }
-}
-
 // A buffer that no op writes keeps its bits, down to the payload of a NaN.
 static void judge_unwritten(Comparison *comparison, const void *original, Tally *tally) {
     DType dtype = comparison->eager->dtype;
@@ -266,7 +102,7 @@ static void judge_unwritten(Comparison *comparison, const void *original, Tally 
         Cell eager;
         Cell fused;
         Difference difference;
-        if (measure(comparison, i, &eager, &fused, &difference)) {
+        if (comparison_measure(comparison, i, &eager, &fused, &difference)) {
             bool eager_kept = same_bits(dtype, comparison->eager->data, original, i);
             bool fused_kept = same_bits(dtype, comparison->fused->data, original, i);
             difference.verdict = verdict_for(eager_kept, fused_kept, difference.gross);
@@ -274,7 +110,7 @@ static void judge_unwritten(Comparison *comparison, const void *original, Tally 
                 difference.symptom = SYMPTOM_NAN;
             }
             tally->eager_outside |= !eager_kept;
-            record(tally, &difference);
+            tally_record(tally, &difference);
         }
     }
 }
@@ -313,7 +149,7 @@ static void judge_by_band(Comparison *comparison, bool has_band, const InputRang
         Cell eager;
         Cell fused;
         Difference difference;
-        if (!measure(comparison, i, &eager, &fused, &difference) ||
+        if (!comparison_measure(comparison, i, &eager, &fused, &difference) ||
             difference.symptom == SYMPTOM_NONE) {
             continue;
         }
@@ -331,7 +167,7 @@ static void judge_by_band(Comparison *comparison, bool has_band, const InputRang
                                      : VERDICT_UNEXPLAINED;
             difference.from_band = true;
         }
-        record(tally, &difference);
+        tally_record(tally, &difference);
     }
 }
 
@@ -385,10 +221,8 @@ static void judge_observation(Judge *judge, const Case *test, int index, Tally *
         judge_opaque(judge, &comparison, tally);
     } else if (observation->is_input && !observation->written) {
         judge_unwritten(&comparison, bounds_input(judge->bounds, observation->node), tally);
-    } else if (judge->samples) {
-        judge_by_sample(judge, &comparison, observation->step, tally);
     } else {
-        judge_by_envelopes(judge, &comparison, observation->step, tally);
+        tally_by_envelopes(judge, &comparison, observation->step, tally);
     }
 }
 

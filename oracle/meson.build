@@ -23,6 +23,7 @@ sources += files(
   'reference.c',
   'sentences.c',
   'sum.c',
+  'tally.c',
   'tightness.c',
   'trace.c',
   'verdict.c',
