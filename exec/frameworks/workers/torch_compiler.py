@@ -105,6 +105,9 @@ def caches(remember_graphs: bool) -> Iterator[None]:
     Their cache has had faults of its own, by which one case would change the result of another. A
     case with several calls can show those faults, so it gets an empty cache to itself.
     """
+    # Dynamo remembers by its name alone that a float argument had to be specialised.
+    if floats := getattr(torch._dynamo.symbolic_convert, "TensorifyState", None):
+        floats.force_specializations.clear()
     shared = kernel_folder()
     cache.trim_if_due(shared.parent)
     with contextlib.ExitStack() as stack:
