@@ -90,7 +90,7 @@ const Template TEMPLATES[] = {
 
     // Tiled loops: operands that disagree on their order, with others between the two that are tiled.
     {2, "x = input(3|4); y = turned(x); p = add|sub|mul(x, y); p = flatten|permute(p)?; " FOLD "(p, dim=-1|_)", {TILED}},
-    {3, "x = input(3|4); y = gapped(x); p = add|sub|mul(x, y); p = transpose|permute(p, dim0=0, dim1=-2);"
+    {4, "x = input(3|4); y = gapped(x); p = add|sub|mul(x, y); p = transpose|permute(p, dim0=0, dim1=-2);"
         FOLD "(p, dim=-1|-1|-1|_)", {TILED}},
     {2, "x = input(3|4); a = permute(x); a = pad(a)?; m = matmul(a); " SIMPLE "(m)?", {.dtypes = F32, TILED, STRIDING_TURNED}},
     {1, "x = input(4|3); x = turned(x); p = " ACTIVATION "|@pointwise(x); t = " TURN "(p);"
@@ -131,9 +131,9 @@ const Template TEMPLATES[] = {
     {2, "x = input(); @pointwise|remainder|fmod|floor_divide|" COMPARISON "(x, 0.1|1.1|0.3|1e-6|1e5|257)", {.dtypes = HALVES, TAILED}},
 
     // A number that stays symbolic in one op, and is fixed by another.
-    {3, "x = input(); s = number(); y = @pointwise|clamp|clamp_min|clamp_max|full_like|masked_fill(x, ~s);"
+    {2, "x = input(); s = number(); y = @pointwise|clamp|clamp_min|clamp_max|full_like|masked_fill(x, ~s);"
         ARITHMETIC "|@pointwise(y|x, ~s)", {THEME_SCALARS}},
-    {2, "x = input(1|2); s = number(); y = clamp|clamp_min|clamp_max|hardtanh|leaky_relu|lerp|pow(x, ~s);"
+    {3, "x = input(1|2); s = number(); y = clamp|clamp_min|clamp_max|hardtanh|remainder|full_like|lerp|pow(x, ~s);"
         ARITHMETIC "(y|x, s, alpha=1, rounding_mode=None)", {THEME_SCALARS, F32}},
     {2, "x = input(); y = " REINDEX "|" PART "|" POOL "|@reduction(~x); @any(~y)?", {THEME_SIZES}},
 
@@ -157,7 +157,7 @@ const Template TEMPLATES[] = {
     {3, "a = input(); b = like(a); " SIMPLE "|@pointwise!(a); " ARITHMETIC "(a, b)", {THEME_ALIASING}},
     // A write that reads the same buffer at other positions.
     {2, "x = tensor(); y = flip|roll|index_select|cumsum|@movement(x); y = @pointwise(y)?; copy|add|index_put|" SCATTER "!(x, ~y)"},
-    {3, "x = input(); " SCATTER "!(x)?; y = shaped flip|roll|transpose|cumsum|softmax(x); y = " SIMPLE "(y)?; copy|add|mul!(x, y)"},
+    {4, "x = input(); " SCATTER "!(x)?; y = shaped flip|roll|transpose|cumsum|softmax(x); y = " SIMPLE "(y)?; copy|add|mul!(x, y)"},
     {1, "x = input(); y = index(x); i = operand(y, 1); y = " ARITHMETIC "(y, y|_); index_put!(x, i, y)"},
     {1, "x = input(); a = slice(x, dim=0|-1, start=1, end=None, step=1); b = slice(x, dim=0|-1, start=0, end=-1, step=1);"
         "b = clone|" SIMPLE "(b); copy|add!(a, b)"},

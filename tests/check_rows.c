@@ -6,7 +6,7 @@
 //
 // Run it from the top of the repository.
 #include "exec/target.h"
-#include "gen/gen.h"
+#include "gen/drills.h"
 #include "ir/evaluate.h"
 #include "ir/text.h"
 #include "oracle/bounds.h"
@@ -297,10 +297,14 @@ static bool check_rows(Check *check, Arena *arena) {
 static bool check_generated(Check *check, Arena *arena) {
     Random random = {check->seed};
     GenOptions options = {.dtypes = ALL_DTYPES, .for_framework = true};
-    int rejected = 0;
+    Arena *lasting = arena_new();
+    int rejected = 0, drill_count;
+    const Drill *drills = drills_list(&options, lasting, &drill_count);
     for (int made = 0; made < check->generated;) {
         arena_reset(arena);
-        const Graph *graph = gen_graph(&options, &random, arena);
+        const Drill *drill = &drills[random_below(&random, drill_count)];
+        const Graph *graph = made % 2 ? drill_graph(&options, drill, &random, arena)
+                                      : gen_graph(&options, &random, arena);
         if (!graph)
             continue;
         made++;
@@ -312,6 +316,7 @@ static bool check_generated(Check *check, Arena *arena) {
         Fault fault = check_result(graph, result, bounds, arena);
         check->failures += !passes(check, "generated", graph, set, fault, arena);
     }
+    arena_free(lasting);
     printf("%d graphs, %d rejected by eager, %d not as predicted in all\n", check->generated,
            rejected, check->failures);
     return rejected * 100 < check->generated;

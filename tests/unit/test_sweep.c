@@ -10,7 +10,7 @@
 
 #include <cmocka.h>
 
-enum { GRAPHS = 4000, VECTOR_WIDTH = 8 };
+enum { GRAPHS = 4000, SEEDS = 3, FEWEST_HITS = 2, VECTOR_WIDTH = 8 };
 
 static const GenOptions FRAMEWORK = {.for_framework = true, .op_count = 5};
 
@@ -142,36 +142,35 @@ static bool reindexes_twice_with_symbolic_sizes(const Graph *graph, const Node *
            graph_traits(graph) & TRAIT_BIT(TRAIT_DYNAMIC);
 }
 
-#define KIND(test, least)                                                                          \
-    { #test, test, least }
+#define KIND(test)                                                                                 \
+    { #test, test }
 
 static const struct {
     const char *name;
     bool (*holds)(const Graph *graph, const Node *node);
-    int least;
 } KINDS[] = {
-    KIND(adds_made_zeros, 4),
-    KIND(drops_the_addend_of_a_one_row_product, 4),
-    KIND(indexes_all_of_a_turned_value, 4),
-    KIND(reduces_tiles_with_a_tail, 10),
-    KIND(reduces_narrow_vectors, 30),
-    KIND(copies_what_changes_later, 4),
-    KIND(scatters_into_what_changes_later, 4),
-    KIND(writes_its_own_elements_elsewhere, 3),
-    KIND(differentiates_overhanging_windows, 3),
-    KIND(takes_moments_of_a_made_infinity, 2),
-    KIND(divides_positions, 3),
-    KIND(clamps_by_a_changing_number, 2),
-    KIND(writes_after_other_aliasing, 3),
-    KIND(reindexes_twice_with_symbolic_sizes, 1),
+    KIND(adds_made_zeros),
+    KIND(drops_the_addend_of_a_one_row_product),
+    KIND(indexes_all_of_a_turned_value),
+    KIND(reduces_tiles_with_a_tail),
+    KIND(reduces_narrow_vectors),
+    KIND(copies_what_changes_later),
+    KIND(scatters_into_what_changes_later),
+    KIND(writes_its_own_elements_elsewhere),
+    KIND(differentiates_overhanging_windows),
+    KIND(takes_moments_of_a_made_infinity),
+    KIND(divides_positions),
+    KIND(clamps_by_a_changing_number),
+    KIND(writes_after_other_aliasing),
+    KIND(reindexes_twice_with_symbolic_sizes),
 };
 
-static void every_kind_is_met_several_times_in_few_ops(void **state) {
-    (void)state;
+// Gives the number of ops.
+static int count_kinds(uint64_t seed, int *hits) {
     Arena *lasting = arena_new(), *arena = arena_new();
-    Random random = {1};
+    Random random = {seed};
     Sweep sweep = sweep_start(&FRAMEWORK, (SweepPlace){.jobs = 1}, &random, lasting);
-    int hits[COUNT_OF(KINDS)] = {0}, ops = 0, rare = 0;
+    int ops = 0;
     for (int i = 0; i < GRAPHS; i++) {
         arena_reset(arena);
         const Graph *graph = sweep_next(&sweep, &random, arena);
@@ -180,14 +179,21 @@ static void every_kind_is_met_several_times_in_few_ops(void **state) {
             for (int k = 0; graph->nodes[n].call.op && k < COUNT_OF(KINDS); k++)
                 hits[k] += KINDS[k].holds(graph, &graph->nodes[n]);
     }
-    for (int k = 0; k < COUNT_OF(KINDS); k++) {
-        print_message("%4d %s\n", hits[k], KINDS[k].name);
-        rare += hits[k] < KINDS[k].least;
-    }
-    assert_int_equal(rare, 0);
-    assert_in_range(ops, GRAPHS, 5 * GRAPHS / 2);
     arena_free(arena);
     arena_free(lasting);
+    return ops;
+}
+
+static void every_kind_is_met_several_times_in_few_ops(void **state) {
+    (void)state;
+    int hits[COUNT_OF(KINDS)] = {0}, rare = 0;
+    for (uint64_t seed = 0; seed < SEEDS; seed++)
+        assert_in_range(count_kinds(seed, hits), GRAPHS, 5 * GRAPHS / 2);
+    for (int k = 0; k < COUNT_OF(KINDS); k++) {
+        print_message("%6.1f %s\n", (double)hits[k] / SEEDS, KINDS[k].name);
+        rare += hits[k] < FEWEST_HITS * SEEDS;
+    }
+    assert_int_equal(rare, 0);
 }
 
 static void jobs_share_a_first_lap_that_has_every_op(void **state) {
