@@ -1,5 +1,6 @@
 // unfuse check: runs graph files on a target, and explains each verdict.
 #include "cli/findings.h"
+#include "cli/lineup.h"
 #include "fuzz/audit.h"
 #include "fuzz/describe.h"
 #include "report/terminal.h"
@@ -14,7 +15,7 @@ typedef struct {
 } Options;
 
 static const struct argp_option OPTIONS[] = {
-    {"json", OPTION_JSON, NULL, 0, "Print an array with an object for each file"},
+    {"json", OPTION_JSON, NULL, 0, "Print an array with an object for each file and target"},
     {0},
 };
 
@@ -46,12 +47,14 @@ static const struct argp ARGP = {
     OPTIONS,
     parse_option,
     "GRAPH...",
-    "Run graph files op by op and fused, and explain each verdict.\v"
+    "Run graph files op by op and fused, and explain each verdict. With several targets, "
+    "parted by commas, their results are shown side by side.\v"
     "Exit status: 0 if none diverges, 1 if one does, 2 if one could not be run.\n\n"
     "Examples:\n"
     "  unfuse check corpus/norm_chain.graph\n"
     "  unfuse check --passes +algebra corpus/beta_zero.graph\n"
     "  unfuse export 3fa9 | unfuse check -\n"
+    "  unfuse check --target torch,jax,tf case.graph\n"
     "  unfuse check --target torch --json *.graph",
     CHILDREN,
 };
@@ -90,49 +93,73 @@ static const Trial *run_graph(Lab *lab, const Graph *graph, Arena *arena, Error 
     return NULL;
 }
 
-// Gives the exit status for this file. `objects` is NULL unless JSON is wanted.
-static int check_graph(Lab *lab, const char *path, const Graph *graph, json_t *objects,
-                       Arena *arena, Error *error) {
+static bool judge_graph(Lab *lab, const Graph *graph, Arena *arena, Showing *showing,
+                        Error *error) {
     const Trial *trial = run_graph(lab, graph, arena, error);
     bool diverges = trial && verdict_is_divergence(trial->judgement.verdict);
     Diagnosis diagnosis = {.trial = trial};
-    if (!trial || (diverges && !diagnose(lab, trial, arena, &diagnosis, error))) {
-        error_prefix(error, "%s: ", path);
-        return cli_fail(error);
-    }
+    if (!trial || (diverges && !diagnose(lab, trial, arena, &diagnosis, error)))
+        return false;
     Repro repro =
         describe_case(lab_target(lab), diagnosis.trial, diverges ? &diagnosis : NULL, arena);
-    if (objects)
-        json_array_append_new(objects, verdict_json(path, &repro));
-    else
-        print_verdict(path, &repro, diverges);
-    repro_release(&repro);
-    return diverges ? STATUS_DIVERGED : STATUS_DONE;
+    *showing = (Showing){trial, diverges, repro};
+    return true;
 }
 
-// The target opens on first need, so that a wrong file is refused before a framework has started.
+static void print_showings(const Lineup *lineup, const char *path, const Showing *showings) {
+    if (lineup->count > 1) {
+        terminal_print_text(path, stdout);
+        puts(":");
+        lineup_print(lineup, showings, stdout);
+        putchar('\n');
+        fflush(stdout);
+    }
+    for (const Showing *each = showings; each < showings + lineup->count; each++)
+        if (each->diverges || (each->trial && lineup->count == 1))
+            print_verdict(path, &each->repro, each->diverges);
+}
+
+// Gives the exit status for this file. `objects` is NULL unless JSON is wanted.
+static int check_graph(const Lineup *lineup, const char *path, const Graph *graph, json_t *objects,
+                       Arena *arena) {
+    Showing showings[MAX_LINEUP] = {0};
+    int status = STATUS_DONE;
+    for (int i = 0; i < lineup->count; i++) {
+        Error error;
+        if (!judge_graph(lineup->labs[i], graph, arena, &showings[i], &error)) {
+            error_prefix(&error, "%s: ", path);
+            status = cli_fail(&error);
+            continue;
+        }
+        if (showings[i].diverges && status == STATUS_DONE)
+            status = STATUS_DIVERGED;
+        if (objects)
+            json_array_append_new(objects, verdict_json(path, &showings[i].repro));
+    }
+    if (!objects)
+        print_showings(lineup, path, showings);
+    for (int i = 0; i < lineup->count; i++)
+        repro_release(&showings[i].repro);
+    return status;
+}
+
+// Targets open on first need, so that a wrong file is refused before a framework has started.
 static int check_files(const Options *options, json_t *objects) {
-    Target *target = NULL;
-    Lab *lab = NULL;
+    Lineup lineup = {0};
     int worst = STATUS_DONE;
     for (int i = 0; i < options->path_count; i++) {
         Arena *arena = arena_new();
         Error error;
         const Graph *graph = cli_read_graph(options->paths[i], arena, &error);
-        if (graph && !target && (target = cli_open_target(&options->target, &error)))
-            lab = lab_new(target);
-        int status = graph && lab
-                         ? check_graph(lab, options->paths[i], graph, objects, arena, &error)
-                         : cli_fail(&error);
+        bool ready = graph && (lineup.count > 0 || lineup_open(&lineup, &options->target, &error));
+        int status = ready ? check_graph(&lineup, options->paths[i], graph, objects, arena)
+                           : cli_fail(&error);
         worst = status > worst ? status : worst;
         arena_free(arena);
-        if (graph && !target)
+        if (graph && !ready)
             break;
     }
-    if (lab) {
-        lab_free(lab);
-        target->close(target);
-    }
+    lineup_close(&lineup);
     return worst;
 }
 

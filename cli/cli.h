@@ -46,6 +46,6 @@ const Graph *cli_read_graph(const char *path, Arena *arena, Error *error);
 // target_open, which also tells the user the target's warning.
 Target *cli_open_target(const TargetOptions *options, Error *error);
 
-// An argp child for --target, --passes, --python, --worker, --backend, --mode and --option. Its
-// input is a zeroed TargetOptions.
+// An argp child for --target, --passes, --python, --worker, --backend, --eager-device, --mode and
+// --option. Its input is a zeroed TargetOptions.
 extern const struct argp TARGET_ARGP;

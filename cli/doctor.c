@@ -67,9 +67,10 @@ static bool check_everything(TargetOptions options, Arena *arena) {
     bool has_host =
         check_target(&(TargetOptions){.target = "native:cpu", .passes = options.passes}, arena);
     bool has_gpu = check_cuda(arena);
-    options.target = "torch";
-    options.passes = NULL;
-    check_target(&options, arena);
+    for (Dialect dialect = 0; dialect < DIALECT_COUNT; dialect++) {
+        TargetOptions own = target_options_for(&options, DIALECT_NAMES[dialect], arena);
+        check_target(&own, arena);
+    }
     return has_host || has_gpu;
 }
 
@@ -88,7 +89,8 @@ int command_doctor(int argc, char **argv) {
     static const struct argp PARSER = {
         .parser = parse_option,
         .children = CHILDREN,
-        .doc = "Check this machine's set-up: the C compiler, NVRTC, the GPU and PyTorch."
+        .doc = "Check this machine's set-up: the C compiler, NVRTC, the GPU, PyTorch, JAX and "
+               "TensorFlow."
                "\vThe exit status is 0 if the native target works, and 2 if not. With --target or "
                "--worker, only that target is checked, and decides the status.\n\n"
                "Examples:\n"

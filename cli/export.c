@@ -75,7 +75,8 @@ static error_t parse_option(int key, char *text, struct argp_state *state) {
 
 static const struct argp ARGP = {
     .args_doc = "[ID...]",
-    .doc = "Write findings as a graph file, a script that needs only torch (py), a standalone CUDA "
+    .doc = "Write findings as a graph file, a script that needs only its framework (py), a "
+           "standalone CUDA "
            "program (cu), the draft of an issue (md), or one file of regression tests (pytest). "
            "Without an ID, every finding that passes the filters. Nothing is ever posted.\v"
            "Examples:\n"

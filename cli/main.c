@@ -35,7 +35,7 @@ static const Command COMMANDS[] = {
     {"merge", command_merge, "Join the databases of several machines"},
 
     // The tool itself.
-    {"doctor", command_doctor, "Check this machine's compilers, GPU and PyTorch"},
+    {"doctor", command_doctor, "Check this machine's compilers, GPU and frameworks"},
     {"ops", command_ops, "List the ops that graphs may use"},
     {"help", command_help, "Show this page, or a command's options and examples"},
 };

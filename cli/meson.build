@@ -11,6 +11,7 @@ cli_sources = files(
   'filters.c',
   'findings.c',
   'import.c',
+  'lineup.c',
   'list.c',
   'main.c',
   'merge.c',

@@ -5,25 +5,48 @@
 
 #include <inttypes.h>
 #include <stdlib.h>
+#include <string.h>
 
-enum { KEY_JSON = 0x100 };
+enum { KEY_JSON = 0x100, KEY_TARGET };
+
+typedef struct {
+    bool json;
+    bool is_native;
+    Dialect dialect;
+} Options;
 
 static error_t parse_option(int key, char *text, struct argp_state *state) {
-    (void)text;
-    if (key != KEY_JSON)
+    Options *options = state->input;
+    if (key == KEY_JSON) {
+        options->json = true;
+        return 0;
+    }
+    if (key != KEY_TARGET)
         return ARGP_ERR_UNKNOWN;
-    *(bool *)state->input = true;
+    options->dialect = DIALECT_TORCH;
+    options->is_native =
+        strcmp(text, "native") == 0 || strncmp(text, "native:", strlen("native:")) == 0;
+    if (!options->is_native && !dialect_find(text, &options->dialect))
+        argp_error(state, "unknown target '%s': use one of native, torch, jax and tf", text);
     return 0;
 }
 
+static const struct argp_option OPTIONS[] = {
+    {"target", KEY_TARGET, "TARGET", 0, "Only the ops and dtypes that this target runs"},
+    {"json", KEY_JSON, NULL, 0, "Print JSON"},
+    {0},
+};
+
 static const struct argp ARGP = {
-    .options = (const struct argp_option[]){{"json", KEY_JSON, NULL, 0, "Print JSON"}, {0}},
+    .options = OPTIONS,
     .parser = parse_option,
-    .doc = "List the ops that graphs may use. A modelled op has an envelope and runs on every "
-           "target; a framework op runs only on a framework, and is judged against its float64 "
-           "run.\v"
+    .doc = "List the ops that graphs may use. A modelled op has an envelope; a framework op runs "
+           "only on a framework, and is judged against its float64 run. torch runs every op. jax "
+           "and tf run those that they can give PyTorch's meaning, a few of them with some "
+           "arguments only.\v"
            "Examples:\n"
            "  unfuse ops | grep norm\n"
+           "  unfuse ops --target jax\n"
            "  unfuse ops --json"};
 
 static void print_literal(const Arg *arg, FILE *file) {
@@ -61,15 +84,23 @@ static json_t *describe_parameters(const Op *op) {
     return parameters;
 }
 
-static json_t *describe_op(const Op *op) {
+static json_t *describe_targets(const Op *op) {
+    json_t *targets = op->framework_only ? json_array() : json_pack("[s]", "native");
+    for (Dialect dialect = 0; dialect < DIALECT_COUNT; dialect++)
+        if (dialect_dtypes(dialect, op))
+            json_array_append_new(targets, json_string(DIALECT_NAMES[dialect]));
+    return targets;
+}
+
+static json_t *describe_op(const Op *op, DTypeSet available) {
     json_t *dtypes = json_array();
     for (DType dtype = 0; dtype < DTYPE_COUNT; dtype++)
-        if (op->dtypes & DTYPE_BIT(dtype))
+        if (available & DTYPE_BIT(dtype))
             json_array_append_new(dtypes, json_string(DTYPES[dtype].name));
-    return json_pack("{ss ss ss so so sb}", "name", op->name, "family", FAMILY_NAMES[op->family],
+    return json_pack("{ss ss ss so so sb so}", "name", op->name, "family", FAMILY_NAMES[op->family],
                      "tier", op->framework_only ? "framework" : "modelled", "parameters",
                      describe_parameters(op), "dtypes", dtypes, "in_place",
-                     op->has_in_place || op->only_in_place);
+                     op->has_in_place || op->only_in_place, "targets", describe_targets(op));
 }
 
 static void shorten_dtypes(json_t *row, DTypeSet dtypes) {
@@ -87,21 +118,23 @@ static void shorten_dtypes(json_t *row, DTypeSet dtypes) {
 }
 
 int command_ops(int argc, char **argv) {
-    static const Column COLUMNS[] = {{"name", "NAME"},
-                                     {"family", "FAMILY"},
-                                     {"tier", "TIER"},
-                                     {"dtypes", "DTYPES"},
-                                     {"parameters", "PARAMETERS"}};
-    bool as_json = false;
-    argp_parse(&ARGP, argc, argv, 0, NULL, &as_json);
+    static const Column COLUMNS[] = {{"name", "NAME"},     {"family", "FAMILY"},
+                                     {"tier", "TIER"},     {"targets", "TARGETS"},
+                                     {"dtypes", "DTYPES"}, {"parameters", "PARAMETERS"}};
+    Options options = {0};
+    argp_parse(&ARGP, argc, argv, 0, NULL, &options);
     json_auto_t *rows = json_array();
     for (int i = 0; i < op_count(); i++) {
-        json_t *row = describe_op(op_at(i));
-        if (!as_json)
-            shorten_dtypes(row, op_at(i)->dtypes);
+        const Op *op = op_at(i);
+        DTypeSet available = dialect_dtypes(options.dialect, op);
+        if (!available || (options.is_native && op->framework_only))
+            continue;
+        json_t *row = describe_op(op, available);
+        if (!options.json)
+            shorten_dtypes(row, available);
         json_array_append_new(rows, row);
     }
-    if (as_json)
+    if (options.json)
         print_json(rows);
     else
         terminal_print_table(rows, COLUMNS, COUNT_OF(COLUMNS), "", stdout);

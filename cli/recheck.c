@@ -3,8 +3,6 @@
 #include "cli/findings.h"
 #include "report/terminal.h"
 
-#include <string.h>
-
 typedef struct {
     Findings findings;
     TargetOptions target;
@@ -43,21 +41,18 @@ static void print_progress(size_t done, size_t count) {
     fprintf(stderr, "replayed %zu of %zu\n", done, count);
 }
 
-// Options for one kind of target are left out for the findings of another.
-static TargetOptions options_for(const Options *options, const char *name) {
-    TargetOptions chosen = options->target;
-    if (chosen.target || chosen.worker)
-        return chosen;
-    if (strncmp(name, "native", strlen("native")) == 0)
-        return (TargetOptions){.target = name, .passes = chosen.passes};
-    chosen.target = name;
-    chosen.passes = NULL;
-    return chosen;
+static Target *open_target(const TargetOptions *given, const char *name, Error *error) {
+    if (given->target || given->worker)
+        return target_open(given, error);
+    Arena *arena = arena_new();
+    TargetOptions chosen = target_options_for(given, name, arena);
+    Target *target = target_open(&chosen, error);
+    arena_free(arena);
+    return target;
 }
 
 static bool replay_on(const Options *options, const char *name, json_t *group, Error *error) {
-    TargetOptions chosen = options_for(options, name);
-    Target *target = target_open(&chosen, error);
+    Target *target = open_target(&options->target, name, error);
     if (!target)
         return *name ? error_prefix(error,
                                     "for the findings of %s (--found-on leaves them out): ", name)

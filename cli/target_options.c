@@ -4,20 +4,36 @@
 #include <string.h>
 
 // Far from the keys of any command.
-enum { KEY_TARGET = 0x7000, KEY_PASSES, KEY_PYTHON, KEY_WORKER, KEY_BACKEND, KEY_MODE, KEY_OPTION };
+enum {
+    KEY_TARGET = 0x7000,
+    KEY_PASSES,
+    KEY_PYTHON,
+    KEY_WORKER,
+    KEY_BACKEND,
+    KEY_MODE,
+    KEY_OPTION,
+    KEY_EAGER_DEVICE
+};
 enum { MAX_COMPILER_OPTIONS = 64 };
 
 static const struct argp_option OPTIONS[] = {
     {"target", KEY_TARGET, "TARGET", 0,
-     "What to compare: native (the default) or torch. Add :cpu or :cuda to choose the device; "
+     "What to compare: native (the default), torch, jax or tf. Add :cpu or :cuda to choose the "
+     "device; "
      "otherwise a GPU is used if there is one"},
     {"passes", KEY_PASSES, "LIST", 0, "Switch passes of the native compiler: +algebra,-fma"},
     {"python", KEY_PYTHON, "PATH", 0,
      "The interpreter that has the framework (default: $UNFUSE_PYTHON, or python3)"},
     {"worker", KEY_WORKER, "COMMAND", 0, "A shell command that speaks the worker protocol"},
-    {"backend", KEY_BACKEND, "NAME", 0, "The backend for torch.compile (default: inductor)"},
+    {"backend", KEY_BACKEND, "NAME", 0,
+     "For torch, a backend of torch.compile (default: inductor). For jax and tf, xla (the default) "
+     "or eager, and for tf also grappler"},
+    {"eager-device", KEY_EAGER_DEVICE, "cpu", 0,
+     "Run the eager side on the CPU, and the other on the GPU. Add --backend eager to leave the "
+     "compiler out"},
     {"mode", KEY_MODE, "MODE", 0, "The mode for torch.compile, such as max-autotune"},
-    {"option", KEY_OPTION, "KEY=VALUE", 0, "One of Inductor's settings; may be repeated"},
+    {"option", KEY_OPTION, "KEY=VALUE", 0,
+     "An option of Inductor or a flag of XLA; may be repeated"},
     {0},
 };
 
@@ -50,6 +66,9 @@ static error_t parse_option(int key, char *text, struct argp_state *state) {
         return 0;
     case KEY_BACKEND:
         options->backend = text;
+        return 0;
+    case KEY_EAGER_DEVICE:
+        options->eager_device = text;
         return 0;
     case KEY_MODE:
         options->mode = text;

@@ -1,6 +1,8 @@
 #include "exec/target.h"
 
 #include "exec/frameworks/framework.h"
+#include "exec/frameworks/options.h"
+#include "exec/frameworks/settings.h"
 #include "exec/fused/passes.h"
 #include "exec/native.h"
 
@@ -21,6 +23,21 @@ static bool parse_device(const char *target, const char *suffix, DeviceChoice *d
     else
         return error_set(error, "unknown device in target '%s': use :cuda, :cpu, or no suffix",
                          target);
+    return true;
+}
+
+// Without a suffix, --eager-device asks for the GPU: on the CPU alone it would compare nothing new.
+static bool check_eager_device(const TargetOptions *options, bool is_native, DeviceChoice *device,
+                               Error *error) {
+    const char *asked = options->eager_device;
+    if (!asked)
+        return true;
+    if (strcmp(asked, "cpu") != 0 && strcmp(asked, "cuda") != 0)
+        return error_set(error, "--eager-device is cpu or cuda, not '%s'", asked);
+    if (strcmp(asked, "cuda") == 0 && (is_native || *device == DEVICE_CPU))
+        return error_set(error, "the eager side of this target runs on the CPU: to compare two "
+                                "devices, give --eager-device cpu and a :cuda target");
+    *device = *device == DEVICE_ANY ? DEVICE_CUDA : *device;
     return true;
 }
 
@@ -56,24 +73,44 @@ static Target *open_framework(const TargetOptions *options, Error *error) {
 }
 
 Target *target_open(const TargetOptions *options, Error *error) {
-    if (!options->target && options->worker)
-        return open_framework(options, error);
-    const char *target = options->target ? options->target : "native";
+    const char *target = options->target ? options->target : options->worker ? "worker" : "native";
     size_t length = strcspn(target, ":");
     bool is_native = is_named(target, length, "native");
-    if (!is_native && !is_named(target, length, "torch") && !options->worker) {
-        bool is_known = is_named(target, length, "jax") || is_named(target, length, "tf");
+    Dialect dialect;
+    if (strchr(target, ',')) {
+        error_set(error, "only `unfuse check` takes several targets: name one");
+        return NULL;
+    }
+    if (!is_native && !dialect_find(target, &dialect) && !options->worker) {
         error_set(error,
-                  is_known ? "the target '%s' is not supported: use native or torch"
-                           : "unknown target '%s': use native or torch, with :cuda or :cpu to "
-                             "choose the device",
+                  "unknown target '%s': use native, torch, jax or tf, with :cuda or :cpu to choose "
+                  "the device",
                   target);
         return NULL;
     }
     DeviceChoice device = DEVICE_ANY;
-    if (!parse_device(target, target + length, &device, error))
+    if (!parse_device(target, target + length, &device, error) ||
+        !check_eager_device(options, is_native, &device, error))
         return NULL;
     return is_native ? open_native(options, device, error) : open_framework(options, error);
+}
+
+TargetOptions target_options_for(const TargetOptions *options, const char *target, Arena *arena) {
+    Dialect dialect;
+    if (!dialect_find(target, &dialect))
+        return (TargetOptions){
+            .target = target, .passes = options->passes, .eager_device = options->eager_device};
+    TargetOptions chosen = *options;
+    const char **kept = ARENA_ARRAY(arena, const char *, options->option_count);
+    chosen.target = target;
+    chosen.passes = NULL;
+    chosen.mode = dialect == DIALECT_TORCH ? options->mode : NULL;
+    chosen.options = kept;
+    chosen.option_count = 0;
+    for (int i = 0; i < options->option_count; i++)
+        if (option_belongs_to(options->options[i], dialect))
+            kept[chosen.option_count++] = options->options[i];
+    return chosen;
 }
 
 const Graph *target_apply_settings(const Target *target, const Graph *graph, Arena *arena) {
@@ -84,21 +121,31 @@ const Graph *target_apply_settings(const Target *target, const Graph *graph, Are
 }
 
 // A target skips the settings of other targets, so a misspelt prefix would go unnoticed.
-static bool check_prefix(const char *key, Error *error) {
-    static const char *const OWNERS[] = {"autocast", "native", "torch", "inductor", "worker"};
+static bool check_setting(const Setting *setting, Error *error) {
+    static const char *const OWNERS[] = {"autocast", "native", "torch",    "inductor", "jax",
+                                         "tf",       "xla",    "grappler", "worker"};
+    const char *key = setting->key;
+    if (strcmp(key, EAGER_DEVICE_KEY) == 0)
+        return strcmp(setting->value, "cpu") == 0 || strcmp(setting->value, "default") == 0 ||
+               error_set(error, "%s is cpu or default, not %s", key, setting->value);
     for (int i = 0; i < COUNT_OF(OWNERS); i++)
         if (is_named(key, strcspn(key, "."), OWNERS[i]))
             return true;
     return error_set(error,
                      "no target reads the setting %s: a key starts with native., torch., "
-                     "inductor. or worker.",
+                     "inductor., jax., tf., xla., grappler. or worker.",
                      key);
 }
 
 bool target_accepts(const Target *target, const Graph *graph, Error *error) {
     for (int i = 0; i < graph->setting_count; i++)
-        if (!check_prefix(graph->settings[i].key, error))
+        if (!check_setting(&graph->settings[i], error))
             return false;
+    Error reason;
+    if (!dialect_accepts(target->dialect, graph, &reason))
+        return error_set(error,
+                         "%s cannot run %s: use --target torch, or see `unfuse ops --target %s`",
+                         target->name, reason.message, DIALECT_NAMES[target->dialect]);
     if (target->is_framework)
         return true;
     for (int i = 0; i < graph->node_count; i++) {

@@ -74,6 +74,8 @@ struct Target {
 
 // Checks all that can be checked up front. On failure the message names the fix.
 Target *target_open(const TargetOptions *options, Error *error);
+// Of options that were given for several targets, those that concern one.
+TargetOptions target_options_for(const TargetOptions *options, const char *target, Arena *arena);
 // The graph with the target's settings added, which override its own. Shares as
 // graph_with_setting does.
 const Graph *target_apply_settings(const Target *target, const Graph *graph, Arena *arena);

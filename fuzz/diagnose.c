@@ -38,10 +38,23 @@ static int first_to_fit(Lab *lab, const Trial *trial, const Suspect *suspects,
     return found;
 }
 
+// No switch stops a target from flushing, but the envelopes tell: without it a side is outside.
+static bool rests_on_flushing(const Target *target, const Trial *trial) {
+    Rewrites strict = target->profile & ~REWRITE_BIT(REWRITE_FLUSH);
+    if (strict == target->profile || trial->judgement.verdict != VERDICT_UNSTABLE)
+        return false;
+    Arena *arena = arena_new();
+    Verdict verdict = judge_case(judge_new(trial->graph, strict, arena), &trial->test).verdict;
+    arena_free(arena);
+    return verdict != VERDICT_UNSTABLE;
+}
+
 static const char *find_cause(Lab *lab, const Trial *trial, Arena *arena, Error *error) {
     Target *target = lab_target(lab);
     if (trial->judgement.verdict == VERDICT_EAGER_FAULT)
         return "eager";
+    if (rests_on_flushing(target, trial))
+        return "flush_to_zero";
     Suspect suspects[MAX_SUSPECTS];
     const char *fallback = "";
     int count = target->suspects(target, trial->graph, suspects, &fallback);

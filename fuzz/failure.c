@@ -115,8 +115,14 @@ bool has_ordinary_inputs(const Graph *graph) {
 }
 
 const char *graph_backend(const Graph *graph) {
-    const char *backend = graph_setting(graph, "torch.backend");
-    return backend && strcmp(backend, "inductor") != 0 ? backend : "";
+    static const Setting USUAL[] = {
+        {"torch.backend", "inductor"}, {"jax.backend", "xla"}, {"tf.backend", "xla"}};
+    for (int i = 0; i < COUNT_OF(USUAL); i++) {
+        const char *backend = graph_setting(graph, USUAL[i].key);
+        if (backend && strcmp(backend, USUAL[i].value) != 0)
+            return backend;
+    }
+    return "";
 }
 
 Traits stale_guard(const Graph *graph) {

@@ -92,7 +92,8 @@ static void lower_checked(Builder *builder) {
     gradient_check(builder);
     builder->dtype = working_dtype(builder);
     Ref value = builder->op->lower(builder);
-    builder->node->working_dtype = builder->dtype;
+    bool makes = node_operand_count(builder->node) == 0;
+    builder->node->working_dtype = makes ? build_dtype(builder, value) : builder->dtype;
     BUILD_CHECK(builder, build_shape(builder, value).rank <= MAX_RANK,
                 "the result has more than the limit of %d dimensions", MAX_RANK);
     memory_place_result(builder, value);

@@ -1,6 +1,7 @@
 #include "oracle/bounds.h"
 
 #include "oracle/fold.h"
+#include "oracle/liberties.h"
 #include "oracle/map.h"
 #include "oracle/sum.h"
 
@@ -147,7 +148,13 @@ static void compute_with_scratch(const Bounds *bounds, const Step *step,
     const Step *first = &steps[step->operands[0]];
     Arena *scratch = arena_new();
     if (step->kind == STEP_DOT) {
-        dot_envelopes(step, operands[0], operands[1], operands[2], step_row_length(first),
+        const Envelope *factors[] = {operands[0], operands[1]};
+        bool rounds =
+            step->dtype == DTYPE_F32 && (bounds->profile & REWRITE_BIT(REWRITE_TF32_PRODUCTS));
+        for (int i = 0; rounds && i < COUNT_OF(factors); i++) {
+            factors[i] = liberties_tf32(factors[i], steps[step->operands[i]].elements, scratch);
+        }
+        dot_envelopes(step, factors[0], factors[1], operands[2], step_row_length(first),
                       bounds->profile, scratch, result);
     } else if (step->kind == STEP_SCATTER) {
         scatter_envelopes(step, operands[0], operands[1], operands[2],
@@ -189,6 +196,9 @@ static void compute_derived(Bounds *bounds, Ref ref, const Envelope *const *oper
         break;
     case STEP_MAP:
         map_envelopes(plan_of(bounds, ref), x, operands[1], step->elements, result);
+        if (dtype_is_float(step->dtype) && (bounds->profile & REWRITE_BIT(REWRITE_IDENTITIES))) {
+            liberties_identities(bounds, bounds->graph, bounds->profile, ref, result);
+        }
         break;
     case STEP_SELECT:
         select_envelopes(step, operands, result);
@@ -233,16 +243,6 @@ static bool changes_nothing(Bounds *bounds, Ref ref) {
     }
 }
 
-// Doing this to every result also covers the step that flushes it as an operand.
-static void admit_flush(const Step *step, Envelope *envelopes) {
-    double normal = DTYPES[dtype_compute(step->dtype)].smallest_normal;
-    for (int64_t i = 0; i < step->elements; i++) {
-        Envelope *x = &envelopes[i];
-        x->flags |= x->low < normal && x->high > 0 ? MAY_PLUS_ZERO : 0U;
-        x->flags |= x->high > -normal && x->low < 0 ? MAY_MINUS_ZERO : 0U;
-    }
-}
-
 static void compute(Bounds *bounds, Ref ref) {
     const Step *step = &bounds->graph->steps[ref];
     StepState *state = &bounds->states[ref];
@@ -269,7 +269,8 @@ static void compute(Bounds *bounds, Ref ref) {
         compute_derived(bounds, ref, operands, state->buffer);
     }
     if (dtype_is_float(step->dtype) && profile_flushes(bounds->profile)) {
-        admit_flush(step, state->buffer);
+        liberties_flush(step->dtype, step->elements, state->buffer);
+        liberties_flushed_ties(bounds->graph, step, operands, state->buffer);
     }
 }
 

@@ -26,6 +26,25 @@ static const struct {
     {"pow", true, {.ulps_per_binade = 2}},
 };
 
+// XLA has functions of its own. These are the figures of JAX's page "Numerical accuracy", for the
+// CPU or an NVIDIA GPU, where they exceed a formula's own budget.
+static const struct {
+    const char *formula;
+    double f32, f64;
+} XLA_FUNCTIONS[] = {
+    {"atan", 5.5, 3.5},  {"cosh", 25, 496}, {"erf", 7, 0},   {"erfc", 66.5, 350}, {"exp2", 69, 719},
+    {"expm1", 6.5, 4.5}, {"log10", 3, 0},   {"log1p", 3, 2}, {"sinh", 25, 496},   {"tanh", 5.5, 7},
+};
+
+static void use_xla_function(Budget *budget, const Formula *formula, DType dtype) {
+    for (int i = 0; i < COUNT_OF(XLA_FUNCTIONS); i++) {
+        if (strcmp(XLA_FUNCTIONS[i].formula, formula->name) == 0) {
+            budget->ulps = greater(budget->ulps, dtype == DTYPE_F64 ? XLA_FUNCTIONS[i].f64
+                                                                    : XLA_FUNCTIONS[i].f32);
+        }
+    }
+}
+
 static void add_approximation(Budget *budget, const Formula *formula, Rewrites profile) {
     bool fast_math = (profile & REWRITE_BIT(REWRITE_FAST_MATH)) != 0;
     if (!fast_math && !(profile & REWRITE_BIT(REWRITE_APPROXIMATE))) {
@@ -72,6 +91,9 @@ Budget budget_for(const Formula *formula, DType dtype, Rewrites profile) {
         .epsilon = epsilon,
         .smallest = DTYPES[dtype].smallest,
     };
+    if (profile & REWRITE_BIT(REWRITE_XLA_FUNCTIONS)) {
+        use_xla_function(&budget, formula, dtype);
+    }
     if (dtype == DTYPE_F32) {
         add_approximation(&budget, formula, profile);
     }

@@ -14,6 +14,7 @@ sources += files(
   'gap.c',
   'integers.c',
   'judge.c',
+  'liberties.c',
   'map.c',
   'mechanism.c',
   'moments.c',

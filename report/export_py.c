@@ -2,14 +2,10 @@
 
 #include "exec/frameworks/python.h"
 #include "exec/frameworks/settings.h"
-#include "oracle/bounds.h"
-#include "oracle/difference.h"
 #include "report/export_py_inputs.h"
+#include "report/export_py_xla.h"
 
-#include <stdlib.h>
 #include <string.h>
-
-enum { CHILD_SECONDS = 600, REPEATS = 100 };
 
 // Each is true if tensors e and c, from the lists `eager` and `compiled`, show the symptom. They
 // avoid torch's own comparers, whose tolerances pass a wrong tiny value and the sign of a zero.
@@ -24,17 +20,13 @@ static const char *const TESTS[SYMPTOM_COUNT] = {
     [SYMPTOM_ALIAS] = "sharing(e, eager) != sharing(c, compiled)",
 };
 
-typedef struct {
-    const Graph *graph;
-    Symptom symptom;
-    const char *device;
-    Arena *arena;
-    FILE *file;
-    json_t *settings;
-} Script;
+static const char *device_in_code(const Script *script) {
+    return script_crosses_devices(script) ? DEVICE_VARIABLE : script->device;
+}
 
-static bool runs_in_child(const Script *script) {
-    return script->symptom == SYMPTOM_SIGNAL || script->symptom == SYMPTOM_TIMEOUT;
+static void print_device(const Script *script, const char *device) {
+    if (script_crosses_devices(script))
+        fprintf(script->file, DEVICE_VARIABLE " = \"%s\"\n", device);
 }
 
 static bool writes_inputs(const Graph *graph) {
@@ -53,28 +45,10 @@ static void print_title(const Script *script, const char *title) {
 }
 
 static void print_imports(const Script *script, const char *functions) {
-    fprintf(script->file, "import %ssys, torch\n", runs_in_child(script) ? "subprocess, " : "");
+    script_print_start(script);
+    fputs("import torch\n", script->file);
     if (strstr(functions, "F."))
         fputs("import torch.nn.functional as F\n", script->file);
-    if (export_py_has_nonfinite(script->graph))
-        fputs("from math import inf, nan\n", script->file);
-    if (runs_in_child(script))
-        fprintf(script->file,
-                "\nif sys.argv[1:] != [\"child\"]:  # the fault ends or hangs its process\n"
-                "    status = subprocess.run([sys.executable, __file__, \"child\"], timeout=%d)"
-                ".returncode\n"
-                "    sys.exit(f\"exit status {status}\" if status else 0)\n",
-                CHILD_SECONDS);
-}
-
-// The values here are those of settings_to_json, whose strings need no escapes.
-static void print_value(FILE *file, json_t *value) {
-    if (json_is_boolean(value))
-        fputs(json_is_true(value) ? "True" : "False", file);
-    else if (json_is_null(value))
-        fputs("None", file);
-    else
-        json_dumpf(value, file, JSON_ENCODE_ANY);
 }
 
 static void print_setting(const Script *script, const char *key, const char *format) {
@@ -82,7 +56,7 @@ static void print_setting(const Script *script, const char *key, const char *for
     if (!value)
         return;
     fputs(format, script->file);
-    print_value(script->file, value);
+    fputs(script_value(script, value), script->file);
 }
 
 static bool uses_inductor(const Script *script) {
@@ -101,13 +75,13 @@ static void print_options(const Script *script) {
             continue;
         fputs(count++ ? "" : "import torch._inductor.config as config\n", script->file);
         fprintf(script->file, "setattr(config, \"%s\", ", option);
-        print_value(script->file, value);
+        fputs(script_value(script, value), script->file);
         fputs(")\n", script->file);
     }
 }
 
 static void print_modes(const Script *script) {
-    if (strcmp(script->device, "cpu") == 0)
+    if (strcmp(script->eager_device, "cpu") == 0)
         fputs("torch.set_num_threads(1)\n", script->file);
     if (json_is_false(json_object_get(script->settings, "torch.tf32")))
         fputs("torch.backends.cudnn.allow_tf32 = False\n", script->file);
@@ -131,7 +105,8 @@ static void print_compile(const Script *script) {
         print_setting(script, "torch.mode", ", mode=");
     fputs(")\n", script->file);
     for (int i = 0; i < script->graph->earlier_call_count; i++)
-        export_py_earlier_call(script->graph, i, script->device, script->arena, script->file);
+        export_py_earlier_call(script->graph, i, device_in_code(script), script->arena,
+                               script->file);
 }
 
 // What to print of a list of results: the outputs, and the inputs too if they matter.
@@ -179,49 +154,9 @@ static void print_eager_runs(const Script *script) {
               file);
 }
 
-static bool has_halves(const Graph *graph) {
-    for (int i = 0; i < graph->node_count; i++)
-        if (dtype_is_half(graph->nodes[i].dtype))
-            return true;
-    return false;
-}
-
-// Results rarely stray across a whole envelope, and a wrong one may lie just outside it, so half
-// the width is allowed. One that is only a few units wide is all in use.
-static double allowance(DType dtype, const Envelope *envelope) {
-    Envelope stored = envelope_stored(dtype, envelope);
-    if (!envelope_has_interval(&stored))
-        return 0;
-    double low = envelope_finite_low(&stored);
-    double high = envelope_finite_high(&stored);
-    double width = (high - low) / fmax(fabs(low), fabs(high));
-    return fmin(width, fmax(width / 2, ldexp(8, -DTYPES[dtype].precision)));
-}
-
-// The relative difference that correct rounding explains in this case, up to a gross one.
-static double tolerance(const Script *script) {
-    const Graph *graph = script->graph;
-    double gross = difference_share(has_halves(graph));
-    if (graph_is_opaque(graph))
-        return gross;
-    Rewrites profile = DEFAULT_PASSES & ~REWRITE_BIT(REWRITE_TF32);
-    profile |= REWRITE_BIT(REWRITE_FRAMEWORK);
-    if (strcmp(script->device, "cuda") == 0)
-        profile |= REWRITE_BIT(REWRITE_TF32) | REWRITE_BIT(REWRITE_APPROXIMATE);
-    Bounds *bounds = bounds_new(graph, profile, script->arena);
-    double widest = 0;
-    for (int i = 0; i < graph->observation_count; i++) {
-        const Step *step = &graph->steps[graph->observations[i].step];
-        const Envelope *envelopes = bounds_of(bounds, graph->observations[i].step);
-        for (int64_t k = 0; dtype_is_float(step->dtype) && k < step->elements; k++)
-            widest = fmax(widest, allowance(step->dtype, &envelopes[k]));
-    }
-    return fmin(widest * 1.05, gross); // it is printed to two digits
-}
-
 static void print_value_test(const Script *script) {
     fputs("\ndef differs(e, c):  # by more than rounding explains\n", script->file);
-    double share = tolerance(script);
+    double share = script_tolerance(script);
     if (share == 0) {
         fputs("    return ((e < c) | (e > c)).any()\n", script->file);
         return;
@@ -265,13 +200,13 @@ static void print_verdict(const Script *script) {
         fprintf(file,
                 "exact = lambda tensors: repr([t.tolist() for t in tensors])\n"
                 "sys.exit(int(any(exact(run(optimized)) != exact(compiled) for _ in range(%d))))\n",
-                REPEATS);
+                SCRIPT_REPEATS);
     } else if (script->symptom == SYMPTOM_SIGNAL) {
         bool guarded = writes_inputs(script->graph);
         fprintf(file,
                 "for _ in range(%d):  # damage to the heap may take a while to show\n"
                 "    run(optimized%s)\n",
-                REPEATS, guarded ? ", guard" : "");
+                SCRIPT_REPEATS, guarded ? ", guard" : "");
         if (guarded)
             fputs("sys.exit(int(any((torch.cat([b[:64], b[-64:]]) != 107).any() for b in "
                   "blocks)))\n",
@@ -286,6 +221,27 @@ static bool find_symptom(const char *name, Symptom *symptom) {
     return false;
 }
 
+static void export_py_torch(const Script *script) {
+    FILE *file = script->file;
+    const char *device = device_in_code(script);
+    const char *functions = python_functions(script->graph, (PythonStyle){device}, script->arena);
+    print_imports(script, functions);
+    fprintf(file, "\n%s\n", functions);
+    export_py_run_function(script->graph, device, script->arena, file);
+    print_helpers(script);
+    fputc('\n', file);
+    print_modes(script);
+    print_device(script, script->eager_device);
+    print_eager_runs(script);
+    print_device(script, script->device);
+    print_compile(script);
+    fprintf(file, "compiled = run(optimized)\nprint(\"compiled\", %s)\n",
+            shown(script, "compiled"));
+    if (script_crosses_devices(script))
+        fputs("eager = [t.to(" DEVICE_VARIABLE ") for t in eager]\n", file);
+    print_verdict(script);
+}
+
 bool export_py(const Graph *graph, const char *title, const char *symptom, const char *target,
                FILE *file, Error *error) {
     Script script = {graph, .device = strstr(target, ":cuda") ? "cuda" : "cpu", .file = file};
@@ -293,23 +249,12 @@ bool export_py(const Graph *graph, const char *title, const char *symptom, const
         return error_set(error, "unknown symptom '%s': export it with a newer unfuse", symptom);
     if (script.symptom == SYMPTOM_NONE)
         script.symptom = SYMPTOM_VALUE;
+    dialect_find(target, &script.dialect);
+    script.eager_device = settings_cross_devices(graph) ? "cpu" : script.device;
     script.arena = arena_new();
     script.settings = settings_to_json(graph->settings, graph->setting_count);
-
-    const char *functions = python_functions(graph, (PythonStyle){script.device}, script.arena);
     print_title(&script, title);
-    print_imports(&script, functions);
-    fprintf(file, "\n%s\n", functions);
-    export_py_run_function(graph, script.device, script.arena, file);
-    print_helpers(&script);
-    fputc('\n', file);
-    print_modes(&script);
-    print_eager_runs(&script);
-    print_compile(&script);
-    fprintf(file, "compiled = run(optimized)\nprint(\"compiled\", %s)\n",
-            shown(&script, "compiled"));
-    print_verdict(&script);
-
+    (script.dialect == DIALECT_TORCH ? export_py_torch : export_py_xla)(&script);
     json_decref(script.settings);
     arena_free(script.arena);
     return true;

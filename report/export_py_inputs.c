@@ -2,6 +2,7 @@
 
 #include "exec/frameworks/arguments.h"
 #include "exec/frameworks/python.h"
+#include "ir/evaluate.h"
 #include "ir/text.h"
 
 #include <inttypes.h>
@@ -95,8 +96,31 @@ static void print_buffer(const Writer *writer, int node, const Shape *shape) {
     }
     fprintf(writer->file, ", dtype=torch.%s", DTYPES[input->dtype].long_name);
     if (strcmp(writer->device, "cpu") != 0)
-        fprintf(writer->file, ", device=\"%s\"", writer->device);
+        fprintf(writer->file, ", device=%s", python_device(writer->device, writer->arena));
     fputs(writer->earlier ? ")" : "))", writer->file);
+}
+
+void export_py_numpy_array(const Graph *graph, int node, Arena *arena, FILE *file) {
+    Writer writer = {.arena = arena, .file = file};
+    const Node *tensor = &graph->nodes[node];
+    const Shape *shape = &tensor->layout.shape;
+    int64_t count = shape_elements(shape);
+    void *data = arena_alloc(arena, dtype_bytes(tensor->dtype, count));
+    dtype_store_all(tensor->dtype, data, count,
+                    evaluate(evaluation_new(graph, arena), tensor->step));
+    Input dense = {.dtype = tensor->dtype, .data = data};
+    const char *size = list_text(&writer, shape->dims, shape->rank);
+    if (count == 0) {
+        fprintf(file, "np.empty(%s", size);
+    } else if (is_uniform(&dense, count)) {
+        fprintf(file, "np.full(%s, %s", size,
+                element_text(dense.dtype, dtype_load(dense.dtype, data, 0), arena));
+    } else {
+        fputs("np.array(", file);
+        print_elements(&writer, &dense, shape);
+    }
+    bool is_numpy_name = dense.dtype != DTYPE_BOOL && dense.dtype != DTYPE_BF16;
+    fprintf(file, ", %s%s)", is_numpy_name ? "np." : "", DTYPES[dense.dtype].long_name);
 }
 
 static const char *buffer_name(const Writer *writer, int node) {

@@ -4,10 +4,12 @@ sources += files(
   'export_draft.c',
   'export_py.c',
   'export_py_inputs.c',
+  'export_py_xla.c',
   'html.c',
   'known.c',
   'quote.c',
   'ranking.c',
+  'script.c',
   'terminal.c',
 )
 

@@ -1,5 +1,6 @@
-// Checks the op table against real PyTorch eager, which is the only thing that does not share the
-// table's mistakes. Every row is tried in every dtype that it allows, on edge values.
+// Checks the op table against a real framework's eager mode, which is the only thing that does not
+// share the table's mistakes. Every row that the target has is tried in every dtype that it allows,
+// on edge values.
 //
 //   UNFUSE_PYTHON=... build/tests/check_rows [--graphs N] [--sets N] [--seed N] [OP...]
 //   UNFUSE_PYTHON=... build/tests/check_rows --generated N
@@ -10,6 +11,7 @@
 #include "ir/evaluate.h"
 #include "ir/text.h"
 #include "oracle/bounds.h"
+#include "oracle/judge.h"
 
 #include <argp.h>
 #include <fnmatch.h>
@@ -17,7 +19,8 @@
 #include <string.h>
 #include <xxhash.h>
 
-static const char EXCEPTIONS_FILE[] = "tests/row_exceptions.txt";
+static const char *const EXCEPTION_FILES[DIALECT_COUNT] = {
+    "tests/row_exceptions.txt", "tests/row_exceptions_jax.txt", "tests/row_exceptions_tf.txt"};
 
 typedef struct {
     char op[64], dtype[8], kind[16];
@@ -26,13 +29,14 @@ typedef struct {
 typedef struct {
     int graphs, sets, generated;
     uint64_t seed;
-    bool brief;
+    bool brief, wants_peer;
     const char *dtypes; // a glob
     TargetOptions target_options;
     char **patterns;
     int pattern_count;
 
     Target *target;
+    Target *peer; // PyTorch, or NULL
     Exception *exceptions;
     int exception_count;
     int64_t cases, excused;
@@ -50,7 +54,8 @@ static void die(const Error *error) {
 }
 
 static void read_exceptions(Check *check, Arena *arena) {
-    FILE *file = fopen(EXCEPTIONS_FILE, "r");
+    const char *path = EXCEPTION_FILES[check->target->dialect];
+    FILE *file = fopen(path, "r");
     if (!file)
         die(&(Error){"cannot read the exceptions: run this from the top of the repository"});
     char line[512];
@@ -62,7 +67,7 @@ static void read_exceptions(Check *check, Arena *arena) {
         if (sscanf(line, "%63s %7s %15s %1s", entry->op, entry->dtype, entry->kind, reason) != 4 ||
             !op_find(entry->op)) {
             Error error;
-            error_set(&error, "%s wants OP DTYPE KIND reason, not: %s", EXCEPTIONS_FILE, line);
+            error_set(&error, "%s wants OP DTYPE KIND reason, not: %s", path, line);
             die(&error);
         }
     }
@@ -116,11 +121,12 @@ static const char *strides_text(const Layout *layout, Arena *arena) {
 
 static Fault mismatch(const char *kind, const Node *node, const char *real, const char *predicted,
                       Arena *arena) {
-    return (Fault){kind, arena_format(arena, "%s has %s in PyTorch, and %s in the table",
-                                      node->name, real, predicted)};
+    return (Fault){kind, arena_format(arena, "%s has %s in eager, and %s in the table", node->name,
+                                      real, predicted)};
 }
 
-static Fault check_form(const Graph *graph, int index, const Observed *all, Arena *arena) {
+static Fault check_form(const Check *check, const Graph *graph, int index, const Observed *all,
+                        Arena *arena) {
     const Node *node = &graph->nodes[graph->observations[index].node];
     const Observed *real = &all[index];
     Observed expected = observed_expected(graph, index);
@@ -130,8 +136,8 @@ static Fault check_form(const Graph *graph, int index, const Observed *all, Aren
     if (!shape_equal(&real->layout.shape, &expected.layout.shape))
         return mismatch("shape", node, shape_text(&real->layout.shape).text,
                         shape_text(&expected.layout.shape).text, arena);
-    // An empty tensor has no element to place or share.
-    if (shape_elements(&real->layout.shape) == 0 ||
+    // An empty tensor has no element to place or share, and only PyTorch has views.
+    if (check->target->dialect != DIALECT_TORCH || shape_elements(&real->layout.shape) == 0 ||
         shape_elements(&all[expected.storage].layout.shape) == 0)
         return (Fault){0};
     if (node->layout_known && !same_strides(&real->layout, &expected.layout))
@@ -170,7 +176,7 @@ static Fault check_values(const Graph *graph, int index, const Observed *real, B
         Cell value = dtype_load(real->dtype, real->data, i);
         if (!envelope_contains(real->dtype, &envelopes[i], value))
             return (Fault){value_kind(real->dtype, value),
-                           arena_format(arena, "element %d of %s is %s in PyTorch, outside %s",
+                           arena_format(arena, "element %d of %s is %s in eager, outside %s",
                                         (int)i, graph->nodes[observation->node].name,
                                         number_text(real->dtype, value).text,
                                         envelope_text(real->dtype, &envelopes[i]).text)};
@@ -178,12 +184,13 @@ static Fault check_values(const Graph *graph, int index, const Observed *real, B
     return (Fault){0};
 }
 
-static Fault check_result(const Graph *graph, const Result *result, Bounds *bounds, Arena *arena) {
+static Fault check_result(const Check *check, const Graph *graph, const Result *result,
+                          Bounds *bounds, Arena *arena) {
     if (result->status != RUN_OK)
         return (Fault){"rejected", result->message};
     Fault fault = {0};
     for (int i = 0; i < graph->observation_count && !fault.kind; i++) {
-        fault = check_form(graph, i, result->observed, arena);
+        fault = check_form(check, graph, i, result->observed, arena);
         if (!fault.kind)
             fault = check_values(graph, i, &result->observed[i], bounds, arena);
     }
@@ -197,6 +204,18 @@ static Fault check_band(const Check *check, const Graph *graph, const void *set,
     if (!check->target->band(check->target, graph, set, arena, band, &error))
         die(&error);
     return band[0].status == RUN_OK ? (Fault){0} : (Fault){"band", band[0].message};
+}
+
+// With no envelope, only PyTorch itself can say what such a row means.
+static Fault check_peer(const Check *check, const Graph *graph, const void *set, const Result *own,
+                        Arena *arena) {
+    const Result *peer = run(check->peer->eager, graph, set, 1, arena);
+    Case test = {set, peer, own, .values_only = true};
+    Judgement judgement = judge_case(judge_new(graph, check->target->profile, arena), &test);
+    if (!verdict_is_divergence(judgement.verdict) || judgement.symptom == SYMPTOM_ZERO_SIGN)
+        return (Fault){0};
+    return (Fault){"peer", arena_format(arena, "differs from PyTorch in element %d: %s",
+                                        (int)judgement.element, SYMPTOM_NAMES[judgement.symptom])};
 }
 
 static Fault check_compiles(const Check *check, const Graph *graph, const void *set, Arena *arena) {
@@ -234,7 +253,7 @@ static bool check_graph(Check *check, const char *label, const Graph *graph, Ran
             continue;
         bounds_bind(bounds, set);
         check->cases++;
-        Fault fault = check_result(graph, &results[i], bounds, arena);
+        Fault fault = check_result(check, graph, &results[i], bounds, arena);
         if (!passes(check, label, graph, set, fault, arena))
             return false;
     }
@@ -242,6 +261,9 @@ static bool check_graph(Check *check, const char *label, const Graph *graph, Ran
         return true;
     if (graph_is_opaque(graph) &&
         !passes(check, label, graph, sets, check_band(check, graph, sets, arena), arena))
+        return false;
+    if (graph_is_opaque(graph) && check->peer &&
+        !passes(check, label, graph, sets, check_peer(check, graph, sets, results, arena), arena))
         return false;
     return !check->target_options.backend ||
            passes(check, label, graph, sets, check_compiles(check, graph, sets, arena), arena);
@@ -255,7 +277,8 @@ static void check_row(Check *check, const Op *op, DType dtype, Arena *arena) {
     int made = 0;
     for (int attempt = 0; made < check->graphs && attempt < 8 * check->graphs + 32; attempt++) {
         arena_reset(arena);
-        GenOptions options = {.dtypes = DTYPE_BIT(dtype), .for_framework = true};
+        GenOptions options = {
+            .dtypes = DTYPE_BIT(dtype), .for_framework = true, .dialect = check->target->dialect};
         options.elements = attempt % 2 ? 48 : 8;
         const Graph *graph = gen_small_graph(&options, op, NULL, &random, arena);
         made += graph != NULL;
@@ -282,11 +305,12 @@ static bool check_rows(Check *check, Arena *arena) {
     int rows = 0;
     for (int i = 0; i < op_count(); i++) {
         const Op *op = op_at(i);
-        if (!is_chosen(check, op))
+        DTypeSet dtypes = dialect_dtypes(check->target->dialect, op);
+        if (!dtypes || !is_chosen(check, op))
             continue;
         rows++;
         for (DType dtype = 0; dtype < DTYPE_COUNT; dtype++)
-            if ((op->dtypes & DTYPE_BIT(dtype)) && !fnmatch(check->dtypes, DTYPES[dtype].name, 0))
+            if ((dtypes & DTYPE_BIT(dtype)) && !fnmatch(check->dtypes, DTYPES[dtype].name, 0))
                 check_row(check, op, dtype, arena);
     }
     printf("%d rows, %lld cases, %lld excused, %d failures\n", rows, (long long)check->cases,
@@ -296,7 +320,8 @@ static bool check_rows(Check *check, Arena *arena) {
 
 static bool check_generated(Check *check, Arena *arena) {
     Random random = {check->seed};
-    GenOptions options = {.dtypes = ALL_DTYPES, .for_framework = true};
+    GenOptions options = {
+        .dtypes = ALL_DTYPES, .for_framework = true, .dialect = check->target->dialect};
     Arena *lasting = arena_new();
     int rejected = 0, drill_count;
     const Drill *drills = drills_list(&options, lasting, &drill_count);
@@ -313,7 +338,7 @@ static bool check_generated(Check *check, Arena *arena) {
         const Result *result = run(check->target->eager, graph, set, 1, arena);
         Bounds *bounds = bounds_new(graph, check->target->profile, arena);
         rejected += result->status != RUN_OK;
-        Fault fault = check_result(graph, result, bounds, arena);
+        Fault fault = check_result(check, graph, result, bounds, arena);
         check->failures += !passes(check, "generated", graph, set, fault, arena);
     }
     arena_free(lasting);
@@ -339,6 +364,9 @@ static error_t parse_option(int key, char *text, struct argp_state *state) {
         return 0;
     case 'b':
         check->brief = true;
+        return 0;
+    case 'p':
+        check->wants_peer = true;
         return 0;
     case 'd':
         check->dtypes = text;
@@ -366,6 +394,7 @@ static const struct argp_option OPTIONS[] = {
     {"brief", 'b', NULL, 0, "leave out the graph of each failure"},
     {"target", 't', "T", 0, "the target whose eager side is checked (torch:cpu)"},
     {"backend", 'B', "NAME", 0, "also check that each graph compiles and runs with this backend"},
+    {"peer", 'p', NULL, 0, "also compare framework-only rows with PyTorch, on ordinary values"},
     {"generated", 'G', "N", 0, "instead, check that eager rejects under 1% of N whole graphs"},
     {0},
 };
@@ -374,11 +403,10 @@ int main(int argc, char **argv) {
     Check check = {
         .graphs = 6, .sets = 16, .seed = 1, .dtypes = "*", .target_options.target = "torch:cpu"};
     const struct argp parser = {OPTIONS, parse_option, "[OP|GLOB|FAMILY...]",
-                                "Checks rows of the op table against PyTorch eager."};
+                                "Checks rows of the op table against a framework's eager mode."};
     argp_parse(&parser, argc, argv, 0, NULL, &check);
     Arena *arena = arena_new();
     Arena *scratch = arena_new();
-    read_exceptions(&check, arena);
 
     TargetOptions options = check.target_options;
     if (!options.backend)
@@ -387,9 +415,16 @@ int main(int argc, char **argv) {
     check.target = target_open(&options, &error);
     if (!check.target)
         die(&error);
+    options.target = "torch:cpu";
+    options.backend = "eager";
+    if (check.wants_peer && !(check.peer = target_open(&options, &error)))
+        die(&error);
+    read_exceptions(&check, arena);
     printf("%s, seed %llu\n", check.target->versions, (unsigned long long)check.seed);
     bool passed = check.generated ? check_generated(&check, scratch) : check_rows(&check, scratch);
     check.target->close(check.target);
+    if (check.peer)
+        check.peer->close(check.peer);
     arena_free(scratch);
     arena_free(arena);
     return passed ? 0 : 1;

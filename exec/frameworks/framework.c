@@ -1,8 +1,11 @@
 #include "exec/frameworks/framework.h"
 
+#include "exec/frameworks/options.h"
 #include "exec/frameworks/pack.h"
 #include "exec/frameworks/settings.h"
+#include "exec/frameworks/switches.h"
 #include "exec/frameworks/torch.h"
+#include "exec/frameworks/xla.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -10,8 +13,9 @@
 extern const char EMBEDDED_BOOTSTRAP_PY[];
 extern const char *const WORKER_MODULES[];
 
-// On a GPU a pack saves little compile time, and a device fault costs all of it.
-enum { CPU_PACK_SIZE = 32, CUDA_PACK_SIZE = 8, SET_COUNT = 384 };
+// On a GPU a pack saves little compile time, and a device fault costs all of it. XLA compiles each
+// graph alone, and its frameworks take long over each op of a case.
+enum { PACK_SIZE = 32, SMALL_PACK_SIZE = 8, SET_COUNT = 384, XLA_SET_COUNT = 128 };
 
 typedef struct {
     Target target;
@@ -42,57 +46,38 @@ static const char *info_text(Framework *framework, const char *key, const char *
     return text ? arena_string(framework->arena, text) : otherwise;
 }
 
-static int suspects(Target *self, const Graph *graph, Suspect *list, const char **fallback) {
-    if (worker_of(self)->modules)
-        return torch_suspects(worker_of(self)->info, graph, list, fallback);
+static bool is_on_cuda(Target *target) { return strstr(target->name, ":cuda") != NULL; }
+
+static int compiler_suspects(Target *self, const Graph *graph, Suspect *list,
+                             const char **fallback) {
     *fallback = "compiler";
-    return 0;
+    if (!worker_of(self)->modules)
+        return 0;
+    if (self->dialect == DIALECT_TORCH)
+        return torch_suspects(worker_of(self)->info, graph, list, fallback);
+    return xla_suspects(self->dialect, is_on_cuda(self), graph, list, fallback);
+}
+
+// What the GPU does to both sides alike needs no compiler, so it is tried first.
+static int suspects(Target *self, const Graph *graph, Suspect *list, const char **fallback) {
+    static const char *const TF32_KEYS[DIALECT_COUNT] = {"torch.tf32", "jax.tf32", "tf.tf32"};
+    bool crosses = is_on_cuda(self) && settings_cross_devices(graph);
+    Switch tf32 = {{{TF32_KEYS[self->dialect], "false"}, "tf32"}, WITH_CONTRACTION};
+    int count = 0;
+    if (is_on_cuda(self) && (crosses || self->dialect != DIALECT_TORCH) &&
+        worker_of(self)->modules && switch_could_matter(&tf32, graph_offers(graph), graph))
+        list[count++] = tf32.suspect;
+    if (crosses)
+        list[count++] = (Suspect){{EAGER_DEVICE_KEY, "default"}, "device"};
+    Suspect others[MAX_SUSPECTS];
+    int other_count = compiler_suspects(self, graph, others, fallback);
+    for (int i = 0; i < other_count && count < MAX_SUSPECTS; i++)
+        list[count++] = others[i];
+    return count;
 }
 
 static int draw_settings(Target *self, Random *random, Setting *settings, int capacity) {
     return torch_draw_settings(worker_of(self)->info, random, settings, capacity);
-}
-
-// Graph text has no commas in a value, so `+` stands for them.
-static bool add_setting(Graph *holder, const char *flag, const char *key, const char *value,
-                        Error *error) {
-    if (!value)
-        return true;
-    char *text = arena_string(holder->arena, value);
-    for (char *comma = text; (comma = strchr(comma, ','));)
-        *comma = '+';
-    return graph_set(holder, key, text, error) || error_prefix(error, "%s: ", flag);
-}
-
-static bool uses_inductor(const TargetOptions *options) {
-    return !options->worker && (!options->backend || strcmp(options->backend, "inductor") == 0);
-}
-
-static bool read_settings(Framework *framework, const TargetOptions *options, Error *error) {
-    if (!options->worker && !uses_inductor(options) && (options->mode || options->option_count))
-        return error_set(error, "--mode and --option set up Inductor: drop them, or --backend %s",
-                         options->backend);
-    Graph *holder = graph_new(framework->arena);
-    if (!add_setting(holder, "--backend", "torch.backend", options->backend, error) ||
-        !add_setting(holder, "--mode", "torch.mode", options->mode, error))
-        return false;
-    for (int i = 0; i < options->option_count; i++) {
-        const char *option = options->options[i];
-        const char *equals = strchr(option, '=');
-        if (!equals || equals == option)
-            return error_set(error, "--option takes KEY=VALUE, as in cpp.simdlen=1, not '%s'",
-                             option);
-        bool whole =
-            settings_after_prefix(option, "torch.") || settings_after_prefix(option, "inductor.");
-        const char *prefix = options->worker ? "worker." : "inductor.";
-        const char *key = arena_format(framework->arena, "%s%.*s", whole ? "" : prefix,
-                                       (int)(equals - option), option);
-        if (!add_setting(holder, "--option", key, equals + 1, error))
-            return false;
-    }
-    framework->target.settings = holder->settings;
-    framework->target.setting_count = holder->setting_count;
-    return true;
 }
 
 static bool read_deadline(Worker *worker, Error *error) {
@@ -117,14 +102,30 @@ static void choose_command(Framework *framework, const TargetOptions *options) {
                                       options->worker);
         return;
     }
-    const char *python = options->python ? options->python : getenv("UNFUSE_PYTHON");
-    python = python && *python ? arena_string(arena, python) : "python3";
-    const char *words[] = {python, "-c", EMBEDDED_BOOTSTRAP_PY, "torch_main"};
+    static const char *const PACKAGES[DIALECT_COUNT] = {"torch", "jax", "tensorflow"};
+    Dialect dialect = framework->target.dialect;
+    const char *python = arena_string(arena, options_interpreter(options, dialect));
+    const char *words[] = {python, "-c", EMBEDDED_BOOTSTRAP_PY,
+                           arena_format(arena, "%s_main", DIALECT_NAMES[dialect])};
     memcpy(worker->command, words, sizeof words);
     worker->modules = WORKER_MODULES;
     worker->advice = arena_format(
-        arena, "`%s` is not a working Python with torch: name one with --python or UNFUSE_PYTHON",
-        python);
+        arena, "`%s` is not a working Python with %s: name one with --python or UNFUSE_PYTHON",
+        python, PACKAGES[dialect]);
+}
+
+Rewrites framework_profile(Dialect dialect, bool on_cuda) {
+    Rewrites profile = DEFAULT_PASSES | REWRITE_BIT(REWRITE_FRAMEWORK);
+    if (dialect != DIALECT_TORCH)
+        profile |= REWRITE_BIT(REWRITE_FLUSH) | REWRITE_BIT(REWRITE_ALGEBRA) |
+                   REWRITE_BIT(REWRITE_IDENTITIES) | REWRITE_BIT(REWRITE_XLA_FUNCTIONS) |
+                   REWRITE_BIT(REWRITE_TF32_PRODUCTS);
+    // TensorFlow's CPU kernels come from Eigen, which approximates reciprocals and square roots.
+    if (on_cuda || dialect == DIALECT_TF)
+        profile |= REWRITE_BIT(REWRITE_APPROXIMATE);
+    if (!on_cuda)
+        profile &= ~(REWRITE_BIT(REWRITE_TF32) | REWRITE_BIT(REWRITE_TF32_PRODUCTS));
+    return profile;
 }
 
 static json_t *make_hello(const Target *target, const char *device) {
@@ -149,12 +150,9 @@ static bool describe_target(Framework *framework, const char *asked, Error *erro
     target->device = info_text(framework, "device_name", device);
     target->versions = info_text(framework, "versions", "");
     target->warning = info_text(framework, "warning", NULL);
-    target->profile = DEFAULT_PASSES | REWRITE_BIT(REWRITE_FRAMEWORK);
-    if (on_cuda)
-        target->profile |= REWRITE_BIT(REWRITE_APPROXIMATE);
-    else
-        target->profile &= ~REWRITE_BIT(REWRITE_TF32);
-    target->pack_size = on_cuda ? CUDA_PACK_SIZE : CPU_PACK_SIZE;
+    target->profile = framework_profile(target->dialect, on_cuda);
+    target->set_count = target->dialect == DIALECT_TORCH ? SET_COUNT : XLA_SET_COUNT;
+    target->pack_size = on_cuda || target->dialect != DIALECT_TORCH ? SMALL_PACK_SIZE : PACK_SIZE;
     return true;
 }
 
@@ -163,15 +161,21 @@ static bool start(Framework *framework, const TargetOptions *options, Error *err
     Worker *worker = &framework->worker;
     if (options->worker && options->python)
         return error_set(error, "--python does not apply to --worker: put it in that command");
-    if (!read_settings(framework, options, error) || !read_deadline(worker, error))
+    if (options->target && !options->worker)
+        dialect_find(options->target, &target->dialect);
+    if (!options_to_settings(options, target, framework->arena, error) ||
+        !read_deadline(worker, error))
         return false;
     const char *colon = options->target ? strchr(options->target, ':') : NULL;
-    const char *device = colon ? colon + 1 : "any";
+    const char *device = colon ? colon + 1 : options->eager_device ? "cuda" : "any";
     choose_command(framework, options);
     worker->hello = make_hello(target, device);
     if (!worker_start(worker, error) || !describe_target(framework, device, error))
         return false;
-    if (uses_inductor(options))
+    if (options_cross_devices(options) &&
+        !json_is_true(json_object_get(worker->info, "crosses_devices")))
+        return error_set(error, "this worker runs both sides on one device: drop --eager-device");
+    if (options_use_inductor(options, target->dialect))
         target->draw_settings = draw_settings;
     if (json_is_true(json_object_get(worker->info, "bands")))
         target->band = band;
@@ -189,7 +193,6 @@ Target *framework_target_open(const TargetOptions *options, Error *error) {
         .eager = &framework->sides[SIDE_EAGER].executor,
         .fused = &framework->sides[SIDE_COMPILED].executor,
         .is_framework = true,
-        .set_count = SET_COUNT,
         .suspects = suspects,
         .close = close_target,
         .refresh = refresh,

@@ -1,7 +1,10 @@
-// Targets whose two sides run in a worker process: torch, and any command given with --worker.
+// Targets whose two sides run in a worker process: torch, jax, tf, and any command given
+// with --worker.
 #pragma once
 
 #include "exec/target.h"
 
 // Starts the worker and has it check its set-up, which takes seconds.
 Target *framework_target_open(const TargetOptions *options, Error *error);
+// What the framework documents that it may do (docs/verdicts.md).
+Rewrites framework_profile(Dialect dialect, bool on_cuda);

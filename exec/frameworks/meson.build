@@ -4,19 +4,29 @@ sources += files(
   'framework.c',
   'import_draft.c',
   'importer.c',
+  'options.c',
   'pack.c',
   'python.c',
   'results.c',
   'settings.c',
+  'switches.c',
   'torch.c',
   'unit.c',
   'worker.c',
+  'xla.c',
+  'xla_python.c',
 )
 
-sources += embed.process('workers/bootstrap.py')
+sources += embed.process(
+  'spellings/for_jax.py',
+  'spellings/for_tf.py',
+  'spellings/shared.py',
+  'workers/bootstrap.py',
+)
 sources += custom_target(
   input: files(
     'workers/__init__.py',
+    'workers/band.py',
     'workers/cache.py',
     'workers/forkserver.py',
     'workers/import_compile.py',
@@ -32,7 +42,10 @@ sources += custom_target(
     'workers/import_settings.py',
     'workers/import_sources.py',
     'workers/import_tracer.py',
+    'workers/jax_main.py',
     'workers/protocol.py',
+    'workers/startup.py',
+    'workers/tf_main.py',
     'workers/torch_aten.py',
     'workers/torch_band.py',
     'workers/torch_compiler.py',
@@ -44,6 +57,8 @@ sources += custom_target(
     'workers/torch_shortcuts.py',
     'workers/torch_tensors.py',
     'workers/torch_unit.py',
+    'workers/xla_engine.py',
+    'workers/xla_unit.py',
   ),
   output: 'WORKER_MODULES.c',
   command: [embed_program, '@OUTPUT@', '--table', 'WORKER_MODULES', '@INPUT@'])

@@ -14,7 +14,8 @@ static const char RESERVED[] =
     " and as assert async await break class continue def del elif else except finally for from"
     " global if import in is lambda nonlocal not or pass raise return try while with yield"
     " abs all any bool dict float int isinstance len list max min pow range reversed round slice"
-    " sorted sum tuple zip after cast function inf math nan nudge results torch ";
+    " sorted sum tuple zip after cast function inf math nan nudge results torch "
+    "device bfloat16 jax jnp lax np tf ";
 
 // Of a row that runs outside: it differentiates its first operand by its second.
 enum { DIFFERENTIATED = 0, VARIABLE = 1 };
@@ -63,6 +64,10 @@ const char *python_literal(const Arg *arg, Arena *arena) {
     default:
         return "None";
     }
+}
+
+const char *python_device(const char *device, Arena *arena) {
+    return strcmp(device, DEVICE_VARIABLE) == 0 ? device : arena_format(arena, "\"%s\"", device);
 }
 
 static bool is_outside_row(const Node *node) { return node->call.op && node->call.op->outside; }
@@ -139,7 +144,7 @@ static const char *arg_text(const Printer *printer, const Node *user, int index)
 static const char *spell_aten_item(const void *context, const AtenItem *item) {
     const Printer *printer = context;
     if (item->kind == ATEN_DEVICE)
-        return arena_format(printer->arena, "\"%s\"", printer->style.device);
+        return python_device(printer->style.device, printer->arena);
     if (item->kind == ATEN_FORMAT)
         return arena_format(printer->arena, "torch.%s", item->value.word);
     return item->kind == ATEN_TENSOR ? name_of(printer, item->value.node)
@@ -218,7 +223,8 @@ static const char *call_text(const Printer *printer, const Node *node) {
     const char *arguments = arguments_text(printer, node, 0);
     if (!takes_tensors(node->call.op) && strcmp(printer->style.device, "cpu") != 0)
         arguments = append(printer, arguments,
-                           arena_format(printer->arena, "device=\"%s\"", printer->style.device));
+                           arena_format(printer->arena, "device=%s",
+                                        python_device(printer->style.device, printer->arena)));
     return arena_format(printer->arena, "%s(%s)", spelling, arguments);
 }
 
@@ -256,7 +262,7 @@ static bool shares_call(const Printer *printer, int node) {
     return false;
 }
 
-static bool rounds_result(const Graph *graph, const Node *node) {
+bool python_rounds_result(const Graph *graph, const Node *node) {
     if (!dtype_is_float(node->dtype))
         return false;
     if (node->call.op->family != FAMILY_MOVEMENT)
@@ -279,7 +285,7 @@ static void print_node(const Printer *printer, int index) {
     if (is_outside_row(node))
         value =
             arena_format(printer->arena, "%s.clone(memory_format=torch.contiguous_format)", value);
-    if (printer->style.widened && rounds_result(printer->graph, node)) {
+    if (printer->style.widened && python_rounds_result(printer->graph, node)) {
         if (node->call.in_place)
             value = nudged(printer, "nudge_", value, node->dtype);
         else if (node->storage == index)
@@ -361,8 +367,8 @@ void python_print_functions(const Graph *graph, PythonStyle style, Arena *arena,
     const char *autocast = graph_setting(graph, "autocast");
     DType low;
     if (autocast && !style.widened && graph_op_count(graph) > 0 && dtype_find(autocast, &low)) {
-        fprintf(file, "    with torch.autocast(\"%s\", dtype=torch.%s):\n", style.device,
-                DTYPES[low].long_name);
+        fprintf(file, "    with torch.autocast(%s, dtype=torch.%s):\n",
+                python_device(style.device, arena), DTYPES[low].long_name);
         printer.indent = "        ";
     }
     print_nodes(&printer, false);

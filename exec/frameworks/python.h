@@ -10,8 +10,11 @@
 
 #include <stdio.h>
 
+// Stands for a device in code that runs on two: the name of a global that holds the present one.
+#define DEVICE_VARIABLE "device"
+
 typedef struct {
-    const char *device; // "cpu" or "cuda"
+    const char *device; // "cpu", "cuda" or DEVICE_VARIABLE
     // For a band: every float dtype becomes float64, and each rounded value passes through
     // nudge(tensor, dtype) or nudge_(tensor, dtype), which the worker supplies.
     bool widened;
@@ -25,5 +28,10 @@ const char *python_name(const Graph *graph, int node, Arena *arena);
 // A literal for a number, None, or a list of integers.
 const char *python_literal(const Arg *arg, Arena *arena);
 
+// The expression for a PythonStyle's device.
+const char *python_device(const char *device, Arena *arena);
+
+// Whether a band nudges the node's result.
+bool python_rounds_result(const Graph *graph, const Node *node);
 bool python_has_after(const Graph *graph);
 bool python_requires_grad(const Graph *graph, int node);

@@ -1,5 +1,7 @@
 #include "exec/frameworks/results.h"
 
+#include "exec/frameworks/settings.h"
+
 #include <string.h>
 
 typedef struct {
@@ -53,6 +55,11 @@ static Observed *read_observations(const json_t *outputs, const Member *member, 
     for (int i = 0; i < graph->output_count; i++)
         if (!read_output(json_array_get(outputs, (size_t)i), graph, &observed[i]))
             return NULL;
+    // Each device lays its results out in its own way.
+    for (int i = 0; settings_cross_devices(graph) && i < graph->output_count; i++) {
+        observed[i].layout = layout_contiguous(&observed[i].layout.shape);
+        observed[i].storage = i;
+    }
     for (int i = graph->output_count; i < graph->observation_count; i++) {
         observed[i] = observed_expected(graph, i);
         observed[i].dtype = arguments_dtype(&member->arguments, graph->observations[i].node);

@@ -42,7 +42,7 @@ static json_t *parse_value(const Setting *setting) {
     const char *text = setting->value;
     if (ends_with(setting->key, "_fusion_options"))
         return parse_names(text);
-    if (ends_with(setting->key, "_backends"))
+    if (ends_with(setting->key, "_backends") || ends_with(setting->key, "_hlo_passes"))
         return parse_comma_list(text);
     if (strcasecmp(text, "true") == 0 || strcasecmp(text, "false") == 0)
         return json_boolean(strcasecmp(text, "true") == 0);
@@ -59,4 +59,9 @@ json_t *settings_to_json(const Setting *settings, int count) {
             !settings_after_prefix(settings[i].key, "native."))
             json_object_set_new(object, settings[i].key, parse_value(&settings[i]));
     return object;
+}
+
+bool settings_cross_devices(const Graph *graph) {
+    const char *device = graph_setting(graph, EAGER_DEVICE_KEY);
+    return device && strcmp(device, "cpu") == 0;
 }

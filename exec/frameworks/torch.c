@@ -1,19 +1,9 @@
 #include "exec/frameworks/torch.h"
 
 #include "exec/frameworks/settings.h"
+#include "exec/frameworks/switches.h"
 
 #include <string.h>
-
-// What a setting needs in order to matter.
-typedef enum {
-    ON_CPU = 1 << 0,
-    ON_CUDA = 1 << 1,
-    WITH_AVX512 = 1 << 2,
-    WITH_HALVES = 1 << 3,
-    WITH_FOLD = 1 << 4,
-    WITH_CONTRACTION = 1 << 5,
-    WITH_SEVERAL_OPS = 1 << 6,
-} Needs;
 
 static const Suspect STAGES[] = {
     {{"torch.backend", "eager"}, "dynamo", true},
@@ -22,10 +12,7 @@ static const Suspect STAGES[] = {
 };
 
 // From the most specific: turning off vectorisation or fusion changes much else besides.
-static const struct {
-    Suspect suspect;
-    Needs needs;
-} SWITCHES[] = {
+static const Switch SWITCHES[] = {
     {{{"torch.tf32", "false"}, "tf32"}, ON_CUDA | WITH_CONTRACTION},
     {{{"inductor.emulate_precision_casts", "true"}, "emulate_precision_casts"}, WITH_HALVES},
     {{{"inductor.eager_numerics.division_rounding", "true"}, "division_rounding"}, ON_CUDA},
@@ -82,23 +69,6 @@ static Needs machine_offers(const json_t *info) {
     return ON_CPU | (wide ? WITH_AVX512 : 0);
 }
 
-static Needs graph_offers(const Graph *graph) {
-    Needs offers = graph_op_count(graph) > 1 ? WITH_SEVERAL_OPS : 0;
-    for (int i = 0; i < graph->node_count; i++) {
-        const Node *node = &graph->nodes[i];
-        if (dtype_is_half(node->dtype))
-            offers |= WITH_HALVES;
-        if (node_is_input(node))
-            continue;
-        Family family = node->call.op->family;
-        if (family == FAMILY_CONTRACTION)
-            offers |= WITH_CONTRACTION;
-        if (family == FAMILY_REDUCTION || family == FAMILY_COMPOSITE)
-            offers |= WITH_FOLD;
-    }
-    return offers;
-}
-
 static bool release_has(const json_t *info, const char *key) {
     const char *name = settings_after_prefix(key, "inductor.");
     const json_t *options = json_object_get(info, "options");
@@ -140,13 +110,10 @@ int torch_suspects(const json_t *info, const Graph *graph, Suspect *suspects,
 
     count = add_own_settings(graph, suspects, count, MAX_SUSPECTS - COUNT_OF(SWITCHES));
     Needs offers = machine_offers(info) | graph_offers(graph);
-    for (int i = 0; i < COUNT_OF(SWITCHES); i++) {
-        const Setting *setting = &SWITCHES[i].suspect.setting;
-        const char *current = graph_setting(graph, setting->key);
-        if (!(SWITCHES[i].needs & ~offers) && release_has(info, setting->key) &&
-            !(current && strcmp(current, setting->value) == 0))
+    for (int i = 0; i < COUNT_OF(SWITCHES); i++)
+        if (switch_could_matter(&SWITCHES[i], offers, graph) &&
+            release_has(info, SWITCHES[i].suspect.setting.key))
             suspects[count++] = SWITCHES[i].suspect;
-    }
     return count;
 }
 

@@ -3,6 +3,7 @@
 #include "exec/frameworks/python.h"
 #include "exec/frameworks/results.h"
 #include "exec/frameworks/settings.h"
+#include "exec/frameworks/xla_python.h"
 #include "ir/text.h"
 
 #include <string.h>
@@ -44,9 +45,19 @@ static json_t *list_aten_ops(const Graph *graph) {
     return names;
 }
 
+static const char *member_source(const Unit *unit, const Member *member, Arena *arena) {
+    Dialect dialect = unit->worker->target->dialect;
+    bool widened = member->arguments.widened;
+    if (dialect != DIALECT_TORCH)
+        return arena_format(arena, XLA_PYTHON_FIRST_IMPORT "%s\n%s", xla_python_imports(dialect),
+                            xla_python_functions(member->graph, dialect, widened, arena));
+    const char *device = json_string_value(json_object_get(unit->worker->info, "device"));
+    if (unit->side == SIDE_EAGER && settings_cross_devices(member->graph))
+        device = "cpu";
+    return python_functions(member->graph, (PythonStyle){device, widened}, arena);
+}
+
 static json_t *describe_member(const Unit *unit, const Member *member, Arena *arena, FILE *bytes) {
-    const json_t *device = json_object_get(unit->worker->info, "device");
-    PythonStyle style = {json_string_value(device), member->arguments.widened};
     json_t *earlier = unit->side == SIDE_COMPILED
                           ? describe_earlier_calls(member->graph, arena, bytes)
                           : json_array();
@@ -54,9 +65,8 @@ static json_t *describe_member(const Unit *unit, const Member *member, Arena *ar
     arguments_fill(&member->arguments, member->example, block);
     fwrite(block, 1, member->arguments.size, bytes);
 
-    json_t *program =
-        json_pack("{ss so so}", "source", python_functions(member->graph, style, arena), "call",
-                  arguments_describe(&member->arguments, arena), "earlier", earlier);
+    json_t *program = json_pack("{ss so so}", "source", member_source(unit, member, arena), "call",
+                                arguments_describe(&member->arguments, arena), "earlier", earlier);
     json_object_set_new(program, "aten", list_aten_ops(member->graph));
     if (!unit->worker->modules)
         json_object_set_new(program, "graph", json_string(graph_to_text(member->graph, arena)));

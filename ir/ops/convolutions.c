@@ -209,8 +209,8 @@ static Op rows[] = {
         TF(AS_STORED "_conv(input, weight, bias, stride, padding, dilation, groups)")),
     CONVOLUTION(3, "N, C, D, H, W", 1,
         JAX(AS_STORED "_conv(input, weight, bias, stride, padding, dilation, groups)"),
-        TF(WHEN("dilation=1 groups=1") AS_STORED "_conv(input, weight, bias, stride, padding, "
-               "dilation, groups)")),
+        TF(WHEN("dilation=1 groups=1") "_conv(input, weight, bias, stride, padding, dilation, "
+               "groups)")),
     TRANSPOSED(1, "N, C, W", 1,
         JAX(AS_STORED "_conv_transpose(input, weight, bias, stride, padding, dilation, groups, "
                 "result_shape)")),

@@ -166,8 +166,8 @@ static Op rows[] = {
         .lower = lower_eye, .weight = 1, JAX("jnp.eye(n, m, dtype=result_dtype)")},
     {"arange", "Number start, Number end, Number step=1, " DTYPE, FAMILY_MOVEMENT, NUMBERS,
         .lower = lower_arange, .fit = fit_arange, .weight = 3,
-        JAX(WHEN(":whole") "start + step * jnp.arange(*result_shape, dtype=result_dtype)"),
-        TF(WHEN(":whole") "start + step * tf.cast(tf.range(*result_shape), result_dtype)")},
+        JAX("start + step * jnp.arange(*result_shape, dtype=result_dtype)", .without = FLOATS),
+        TF("start + step * tf.cast(tf.range(*result_shape), result_dtype)", .without = FLOATS)},
     {"linspace", "Number{0, -1, 0.5, 3} start, Number{1, 0, -2, 10} end, Int{0, 1, 2, 3, 5, 8, 17} steps, DType{f32, f64, f16, bf16}? dtype=None",
         FAMILY_COMPOSITE, FLOATS, .lower = lower_linspace, .weight = 1},
 };

@@ -64,7 +64,7 @@ static Op rows[] = {
                 OR_ELSE("where(enlarge, r / s, r * s)", "r * where(enlarge, 1 / s, s)"),
         .dtypes = NUMBERS, IN_PLACE, .weight = 2,
         JAX(WHEN("decimals=0") "jnp.round"),
-        TF(WHEN("decimals=0") "tf.math.rint", .without = INTEGERS)),
+        TF(WHEN("decimals=0") "tf.math.rint(input)", .without = INTEGERS)),
     // As input - trunc(input), without naming the input twice. That difference is never -0.
     POINTWISE(frac, UNARY, "f = fmod(input, 1); where(f == 0, 0, f)",
         .dtypes = FLOATS, IN_PLACE, .weight = 1, JAX("input - jnp.trunc(input)")),

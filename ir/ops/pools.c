@@ -184,7 +184,9 @@ static Ref lower_average_pool(Builder *builder) {
     Taps taps = read_taps(builder);
     Ref windows = read_windows(builder, &taps);
     Ref zero = build_constant(builder, build_dtype(builder, windows), 0);
-    windows = build_select(builder, as_rows(builder, &taps, taps.real), windows, zero);
+    // Of the two zeros, only this one leaves every sum as it is.
+    Ref neutral = build_constant(builder, build_dtype(builder, windows), -0.0);
+    windows = build_select(builder, as_rows(builder, &taps, taps.real), windows, neutral);
     Ref sums = build_reduce(builder, windows, FOLD_SUM);
     Ref count = taps.counts[0];
     for (int i = 1; i < taps.window.rank; i++)

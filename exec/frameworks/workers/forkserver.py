@@ -14,7 +14,7 @@ import traceback
 from collections.abc import Callable
 from pathlib import Path
 
-from .protocol import Message, Stream
+from .protocol import Json, Message, Refusal, Stream
 
 GIB = 1 << 30
 # Growth since its first reply at which a process asks to be replaced, and at which it is killed.
@@ -90,21 +90,46 @@ def ask_once(server: Server, request: Message) -> Message:
     return reply
 
 
-def relay(stream: Stream, server: Server) -> None:
+class Side:
+    """The processes of one side: one for each value that `process_of` gives for a load."""
+
+    def __init__(self, server: Server, process_of: Callable[[Json], str]) -> None:
+        self.server = server
+        self.process_of = process_of
+        self.children: dict[str, Child] = {}
+        self.homes: dict[int, str] = {}  # by unit
+
+    def refresh(self) -> None:
+        self.homes.clear()
+        while self.children:
+            self.children.popitem()[1].end()
+
+    def ask(self, request: Message) -> Message:
+        kind, unit = request.header["request"], request.header.get("id", 0)
+        if kind == "refresh":
+            self.refresh()
+            return Message({})
+        home = self.process_of(request.header) if kind == "load" else self.homes[unit]
+        if home not in self.children:
+            self.children[home] = Child(self.server)
+        reply = self.children[home].ask(request)
+        if "lost" in reply.header:
+            del self.children[home]
+            self.refresh()  # unfuse takes all of this side's units for lost
+        elif kind == "release":
+            del self.homes[unit]
+        elif kind == "load" and "raised" not in reply.header:
+            self.homes[unit] = home
+        return reply
+
+
+def relay(stream: Stream, server: Server, process_of: Callable[[Json], str]) -> None:
     gc.freeze()  # or each child's first collection would copy the whole heap
     gc.set_threshold(COLLECTION_THRESHOLD)
     gc.enable()
-    children: dict[str, Child] = {}
+    sides = {name: Side(server, process_of) for name in ("eager", "compiled")}
     while request := stream.receive():
-        side = request.header["side"]
-        if request.header["request"] == "refresh":
-            if side in children:
-                children.pop(side).end()
-            stream.send(Message({}))
-            continue
-        if side not in children:
-            children[side] = Child(server)
-        reply = children[side].ask(request)
-        if "lost" in reply.header:
-            del children[side]
-        stream.send(reply)
+        try:
+            stream.send(sides[request.header["side"]].ask(request))
+        except Refusal as refusal:
+            stream.send(Message({"error": str(refusal)}))

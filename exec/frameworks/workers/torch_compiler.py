@@ -1,7 +1,6 @@
 """Turns settings into a call of torch.compile."""
 
 import contextlib
-import difflib
 import os
 import tempfile
 from collections.abc import Callable, Iterable, Iterator
@@ -17,7 +16,7 @@ from torch._functorch._aot_autograd.autograd_cache import AOTAutogradCache
 from torch._inductor.codecache import FxGraphCache
 from torch._inductor.cpp_builder import CppBuilder
 
-from . import cache
+from . import cache, startup
 from .protocol import Json, Refusal
 
 Function = Callable[..., Any]
@@ -50,9 +49,7 @@ CppBuilder.build = build_with_note
 
 
 def unknown(kind: str, name: object, known: Iterable[str], advice: str) -> Refusal:
-    near = difflib.get_close_matches(str(name), known, n=1)
-    hint = f" (did you mean '{near[0]}'?)" if near else ""
-    return Refusal(f"torch {torch.__version__} has no {kind} '{name}'{hint}: {advice}")
+    return startup.unknown(f"torch {torch.__version__}", kind, name, known, advice)
 
 
 def backend_of(settings: Json) -> str:

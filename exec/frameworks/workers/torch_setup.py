@@ -2,20 +2,13 @@
 
 import os
 import platform
-from pathlib import Path
 
 import torch
 import torch._inductor.config
 
 from . import torch_compiler, torch_errors
 from .protocol import Json, Refusal
-
-
-def processor_name() -> str:
-    for line in Path("/proc/cpuinfo").read_text().splitlines():
-        if line.startswith("model name"):
-            return line.partition(":")[2].strip()
-    return platform.machine()
+from .startup import processor_name
 
 
 def check_cpp_compiler() -> None:

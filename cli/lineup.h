@@ -1,0 +1,28 @@
+// The targets of `check --target a,b,c`, and their results for one graph side by side.
+#pragma once
+
+#include "cli/cli.h"
+#include "db/repro.h"
+#include "fuzz/trial.h"
+
+enum { MAX_LINEUP = 8 };
+
+// A zeroed one is closed.
+typedef struct {
+    int count;
+    Lab *labs[MAX_LINEUP];
+} Lineup;
+
+// Opens every target or none. Each gets the options that concern it.
+bool lineup_open(Lineup *lineup, const TargetOptions *options, Error *error);
+void lineup_close(Lineup *lineup);
+
+// What one target made of a graph.
+typedef struct {
+    const Trial *trial; // of the whole graph; NULL if it could not be run
+    bool diverges;
+    Repro repro;
+} Showing;
+
+// A row for each target, with what it gave for the element that went most wrong on any of them.
+void lineup_print(const Lineup *lineup, const Showing *showings, FILE *file);

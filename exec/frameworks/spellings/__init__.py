@@ -1,0 +1,1 @@
+"""Python that printed graphs are made of. See shared.py."""

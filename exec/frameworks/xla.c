@@ -1,0 +1,58 @@
+#include "exec/frameworks/xla.h"
+
+#include "exec/frameworks/settings.h"
+#include "exec/frameworks/switches.h"
+
+#include <string.h>
+
+#define WITHOUT_PASSES(names) "xla.disable_hlo_passes", names
+
+// From the most specific. XLA refuses a flag that it does not know, so these are old and stable
+// ones. It ignores the name of a pass that it lacks.
+static const Switch XLA_SWITCHES[] = {
+    {{{"xla.allow_excess_precision", "false"}, "excess_precision"}},
+    {{{"xla.gpu_enable_triton_gemm", "false"}, "triton_gemm"}, ON_CUDA | WITH_CONTRACTION},
+    {{{WITHOUT_PASSES("algsimp")}, "algsimp"}},
+    {{{WITHOUT_PASSES("constant_folding")}, "constant_folding"}},
+    {{{"xla.backend_optimization_level", "0"}, "llvm"}},
+    {{{WITHOUT_PASSES("fusion+priority-fusion+multi_output_fusion")}, "fusion"}},
+};
+
+static const Switch GRAPPLER_SWITCHES[] = {
+    {{{"grappler.remapping", "false"}, "remapping"}},
+    {{{"grappler.layout_optimizer", "false"}, "layout_optimizer"}, ON_CUDA},
+    {{{"grappler.arithmetic_optimization", "false"}, "arithmetic_optimization"}},
+    {{{"grappler.constant_folding", "false"}, "constant_folding"}},
+};
+
+const char *xla_backend_key(Dialect dialect) {
+    return dialect == DIALECT_JAX ? "jax.backend" : "tf.backend";
+}
+
+const char *xla_backend(Dialect dialect, const Graph *graph) {
+    const char *backend = graph_setting(graph, xla_backend_key(dialect));
+    return backend && strcmp(backend, "default") != 0 ? backend : "xla";
+}
+
+int xla_suspects(Dialect dialect, bool on_cuda, const Graph *graph, Suspect *suspects,
+                 const char **fallback) {
+    *fallback = xla_backend(dialect, graph);
+    if (strcmp(*fallback, "eager") == 0)
+        return 0;
+    bool uses_xla = strcmp(*fallback, "xla") == 0;
+    const Switch *switches = uses_xla ? XLA_SWITCHES : GRAPPLER_SWITCHES;
+    int switch_count = uses_xla ? COUNT_OF(XLA_SWITCHES) : COUNT_OF(GRAPPLER_SWITCHES);
+    // A setting that the case itself carries is the first thing to take away.
+    int count = 0;
+    for (int i = 0; i < graph->setting_count && count < MAX_SUSPECTS - switch_count; i++) {
+        const char *key = graph->settings[i].key;
+        const char *name = settings_after_prefix(key, uses_xla ? "xla." : "grappler.");
+        if (name)
+            suspects[count++] = (Suspect){{key, "default"}, name};
+    }
+    Needs offers = (on_cuda ? ON_CUDA : ON_CPU) | graph_offers(graph);
+    for (int i = 0; i < switch_count; i++)
+        if (switch_could_matter(&switches[i], offers, graph))
+            suspects[count++] = switches[i].suspect;
+    return count;
+}

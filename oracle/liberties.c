@@ -1,0 +1,267 @@
+#include "oracle/liberties.h"
+
+#include "oracle/map.h"
+
+#include <ctype.h>
+#include <string.h>
+
+// The rewrites of floats in XLA's algebraic simplifier and in Grappler's arithmetic optimizer and
+// constant folding. JAX's FAQ documents such changes under "jit changes the exact numerics of
+// outputs". A letter is any value, a digit that constant, and add and mul match either way round.
+static const struct {
+    const char *from, *to;
+    double ulps; // of error, if the whole becomes a function with a budget of its own
+} IDENTITIES[] = {
+    {"add(add(a,b),c)", "add(a,add(b,c))"},
+    {"add(sub(a,b),c)", "add(a,sub(c,b))"},
+    {"add(sub(a,b),c)", "sub(add(a,c),b)"},
+    {"sub(add(a,b),c)", "add(a,sub(b,c))"},
+    {"sub(sub(a,b),c)", "sub(a,add(b,c))"},
+    {"sub(sub(a,b),c)", "sub(sub(a,c),b)"},
+    {"sub(a,add(b,c))", "sub(sub(a,b),c)"},
+    {"sub(a,sub(b,c))", "add(sub(a,b),c)"},
+    {"sub(a,sub(b,c))", "sub(add(a,c),b)"},
+    {"sub(a,0)", "a"},
+    {"sub(0,a)", "neg(a)"},
+    {"add(mul(a,c),mul(b,c))", "mul(add(a,b),c)"},
+    {"add(div(a,c),div(b,c))", "div(add(a,b),c)"},
+
+    {"mul(mul(a,b),c)", "mul(a,mul(b,c))"},
+    {"mul(mul(a,b),mul(c,d))", "mul(mul(a,c),mul(b,d))"},
+    {"mul(div(a,b),c)", "mul(a,div(c,b))"},
+    {"mul(div(a,b),c)", "div(mul(a,c),b)"},
+    {"div(mul(a,b),c)", "mul(a,div(b,c))"},
+    {"div(div(a,b),c)", "div(a,mul(b,c))"},
+    {"div(a,div(b,c))", "div(mul(a,c),b)"},
+    {"div(div(a,b),div(c,d))", "div(mul(a,d),mul(b,c))"},
+    {"div(0,a)", "0"},
+
+    {"div(a,sqrt(b))", "mul(a,rsqrt(b))"},
+    {"div(a,rsqrt(b))", "mul(a,sqrt(b))"},
+    {"div(a,pow(b,c))", "mul(a,pow(b,neg(c)))"},
+    {"sqrt(square(a))", "abs(a)"},
+    {"sqrt(mul(a,a))", "abs(a)"},
+
+    {"mul(exp(a),exp(b))", "exp(add(a,b))"},
+    {"square(exp(a))", "exp(add(a,a))"},
+    {"div(exp(a),exp(b))", "exp(sub(a,b))"},
+    {"div(a,exp(b))", "mul(a,exp(neg(b)))"},
+    {"pow(exp(a),b)", "exp(mul(a,b))"},
+    {"sub(exp(a),1)", "expm1(a)"},
+    {"log(exp(a))", "a"},
+    {"log(add(1,a))", "log1p(a)"},
+    {"log(sqrt(a))", "div(log(a),2)"},
+    {"log(pow(a,b))", "mul(log(abs(a)),b)"},
+    {"log(div(exp(a),b))", "sub(a,log(b))"},
+    // The logistic function, by the figure of JAX's page "Numerical accuracy".
+    {"div(1,add(1,exp(a)))", "div(1,add(1,exp(a)))", 4.5},
+};
+
+enum { MAX_LETTERS = 4, MAX_VIEWS = 8, MAX_SWAPS = 3 };
+
+// A step, as the views between it and the matched step show it.
+typedef struct {
+    Ref ref;
+    int view_count;
+    Ref views[MAX_VIEWS]; // from the matched step's end
+} Source;
+
+typedef struct {
+    Bounds *bounds;
+    const Graph *graph;
+    Rewrites profile;
+    const Step *step;
+    Arena *arena;
+    const char *at;
+    unsigned swaps; // a bit for each commutative formula still to come
+    bool bound[MAX_LETTERS];
+    Source letters[MAX_LETTERS];
+} Match;
+
+// A result that rounds up to the least normal number may be flushed before it is rounded.
+void liberties_flush(DType dtype, int64_t count, Envelope *envelopes) {
+    double normal = DTYPES[dtype_compute(dtype)].smallest_normal;
+    for (int64_t i = 0; i < count; i++) {
+        Envelope *x = &envelopes[i];
+        x->flags |= x->low <= normal && x->high > 0 ? MAY_PLUS_ZERO : 0U;
+        x->flags |= x->high >= -normal && x->low < 0 ? MAY_MINUS_ZERO : 0U;
+    }
+}
+
+static bool picks_extreme(const Step *step) {
+    if (step->kind == STEP_MAP) {
+        return step->formula->rule == RULE_EXTREME;
+    }
+    bool folds = step->kind == STEP_REDUCE || step->kind == STEP_SCAN;
+    return folds && (step->fold == FOLD_MAX || step->fold == FOLD_MIN);
+}
+
+static bool may_be_subnormal(const Envelope *x, int64_t count, double normal) {
+    for (int64_t i = 0; i < count; i++) {
+        if ((x[i].flags & MAY_ZERO) && fabs(x[i].low) < normal && fabs(x[i].high) < normal) {
+            return true;
+        }
+    }
+    return false;
+}
+
+void liberties_flushed_ties(const Graph *graph, const Step *step, const Envelope *const *operands,
+                            Envelope *result) {
+    double normal = DTYPES[dtype_compute(step->dtype)].smallest_normal;
+    bool has_ties = false;
+    for (int i = 0; picks_extreme(step) && i < MAX_OPERANDS && operands[i]; i++) {
+        has_ties |= may_be_subnormal(operands[i], graph->steps[step->operands[i]].elements, normal);
+    }
+    for (int64_t i = 0; has_ties && i < step->elements; i++) {
+        if (result[i].flags & MAY_ZERO) {
+            envelope_add_range(&result[i], -normal, normal);
+        }
+    }
+}
+
+const Envelope *liberties_tf32(const Envelope *factor, int64_t count, Arena *arena) {
+    Envelope *result = ARENA_ARRAY(arena, Envelope, count);
+    MapPlan plan = map_plan(formula_find("tf32", strlen("tf32")), DTYPE_F32, 0, false);
+    map_envelopes(&plan, factor, NULL, count, result);
+    for (int64_t i = 0; i < count; i++) {
+        envelope_join(DTYPE_F32, &result[i], &factor[i]);
+    }
+    return result;
+}
+
+// Past what a compiler sees through: views, and casts that excess precision lets it drop.
+static Source look_through(const Graph *graph, Source source) {
+    for (;;) {
+        const Step *step = &graph->steps[source.ref];
+        if (step->kind == STEP_VIEW && source.view_count < MAX_VIEWS) {
+            source.views[source.view_count++] = source.ref;
+        } else if (step->kind != STEP_EITHER &&
+                   !(step->kind == STEP_CAST &&
+                     dtype_is_float(graph->steps[step->operands[0]].dtype))) {
+            return source;
+        }
+        source.ref = step->operands[0];
+    }
+}
+
+static bool matches_letter(Match *match, int letter, Source source) {
+    if (match->bound[letter]) {
+        return look_through(match->graph, match->letters[letter]).ref ==
+               look_through(match->graph, source).ref;
+    }
+    match->bound[letter] = true;
+    match->letters[letter] = source;
+    return true;
+}
+
+static bool matches(Match *match, Source source) {
+    const char *name = match->at;
+    size_t length = strcspn(name, "(),");
+    match->at += length;
+    if (length == 1 && isalpha((unsigned char)*name)) {
+        return matches_letter(match, *name - 'a', source);
+    }
+    source = look_through(match->graph, source);
+    const Step *step = &match->graph->steps[source.ref];
+    if (length == 1) {
+        return step->kind == STEP_CONSTANT && step->constant.f == *name - '0';
+    }
+    if (step->kind != STEP_MAP || strncmp(step->formula->name, name, length) != 0 ||
+        step->formula->name[length]) {
+        return false;
+    }
+    unsigned swap = 0;
+    if (strncmp(name, "add", length) == 0 || strncmp(name, "mul", length) == 0) {
+        swap = match->swaps & 1;
+        match->swaps >>= 1;
+    }
+    for (unsigned i = 0; *match->at++ != ')'; i++) {
+        source.ref = step->operands[i ^ swap];
+        if (!matches(match, source)) {
+            return false;
+        }
+    }
+    return true;
+}
+
+static void read_letter(const Match *match, const Source *source, Envelope *result) {
+    const Envelope *envelopes = bounds_of(match->bounds, source->ref);
+    const int32_t *positions[MAX_VIEWS];
+    for (int k = 0; k < source->view_count; k++) {
+        positions[k] = bounds_view_positions(match->bounds, source->views[k]);
+    }
+    for (int64_t i = 0; i < match->step->elements; i++) {
+        int64_t place = i;
+        for (int k = 0; k < source->view_count; k++) {
+            place = positions[k] ? positions[k][place] : place;
+        }
+        result[i] = envelopes[place];
+    }
+}
+
+static const Envelope *evaluate_text(Match *match) {
+    const Step *step = match->step;
+    const char *name = match->at;
+    size_t length = strcspn(name, "(),");
+    match->at += length;
+    Envelope *result = ARENA_ARRAY(match->arena, Envelope, step->elements);
+    if (length > 1) {
+        const Envelope *operands[2] = {NULL};
+        for (int i = 0; *match->at++ != ')' && i < COUNT_OF(operands); i++) {
+            operands[i] = evaluate_text(match);
+        }
+        MapPlan plan = map_plan(formula_find(name, length), step->dtype, match->profile, true);
+        map_envelopes(&plan, operands[0], operands[1], step->elements, result);
+        if (profile_flushes(match->profile)) {
+            liberties_flush(step->dtype, step->elements, result);
+        }
+    } else if (isalpha((unsigned char)*name)) {
+        read_letter(match, &match->letters[*name - 'a'], result);
+    } else {
+        for (int64_t i = 0; i < step->elements; i++) {
+            result[i] = envelope_of_real(*name - '0');
+        }
+    }
+    return result;
+}
+
+// A longer chain may be regrouped as a whole, which moves its roundings about. One more rounding at
+// each link covers that. Where every grouping gives the same short number, none rounds.
+static void admit_rounding(DType dtype, double ulps, Envelope *x) {
+    if (!envelope_has_interval(x) || (x->low == x->high && (double)(float)x->low == x->low)) {
+        return;
+    }
+    double unit = ldexp(ulps, 1 - DTYPES[dtype].precision) + 0x1p-52;
+    x->low = greater(x->low - unit * fabs(x->low), -DBL_MAX);
+    x->high = lesser(x->high + unit * fabs(x->high), DBL_MAX);
+    envelope_add_rounded(dtype, x);
+}
+
+void liberties_identities(Bounds *bounds, const Graph *graph, Rewrites profile, Ref ref,
+                          Envelope *result) {
+    const Step *step = &graph->steps[ref];
+    Arena *arena = NULL;
+    double ulps = 0.5;
+    for (int i = 0; i < COUNT_OF(IDENTITIES); i++) {
+        const char *from = IDENTITIES[i].from;
+        bool may_match = strncmp(from, step->formula->name, strcspn(from, "(")) == 0;
+        for (unsigned swaps = 0; may_match && swaps < 1U << MAX_SWAPS; swaps++) {
+            Match match = {bounds, graph, profile, step, .at = from, .swaps = swaps};
+            if (!matches(&match, (Source){ref}) || match.swaps != 0) {
+                continue;
+            }
+            match.arena = arena = arena ? arena : arena_new();
+            ulps = greater(ulps, IDENTITIES[i].ulps);
+            match.at = IDENTITIES[i].to;
+            const Envelope *other = evaluate_text(&match);
+            for (int64_t k = 0; k < step->elements; k++) {
+                envelope_join(step->dtype, &result[k], &other[k]);
+            }
+            arena_reset(arena);
+        }
+    }
+    for (int64_t k = 0; arena && k < step->elements; k++) {
+        admit_rounding(step->dtype, ulps, &result[k]);
+    }
+    arena_free(arena);
+}

@@ -1,0 +1,17 @@
+// What some profiles admit on top of a step's own envelope. Each function only adds members.
+#pragma once
+
+#include "oracle/bounds.h"
+
+// REWRITE_FLUSH. Doing this to every result also covers the step that flushes it as an operand.
+void liberties_flush(DType dtype, int64_t count, Envelope *envelopes);
+// After that, for any floating step. To a maximum or minimum that flushes when it compares, all
+// subnormals are equal, and it may give any of them.
+void liberties_flushed_ties(const Graph *graph, const Step *step, const Envelope *const *operands,
+                            Envelope *result);
+// REWRITE_TF32_PRODUCTS: the envelopes of an f32 factor, which may be rounded first.
+const Envelope *liberties_tf32(const Envelope *factor, int64_t count, Arena *arena);
+// REWRITE_IDENTITIES, for a floating STEP_MAP whose operands have been bounded: what it gives once
+// it is merged with the steps before it, by a law of real numbers.
+void liberties_identities(Bounds *bounds, const Graph *graph, Rewrites profile, Ref ref,
+                          Envelope *result);

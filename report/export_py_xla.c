@@ -1,0 +1,164 @@
+#include "report/export_py_xla.h"
+
+#include "exec/frameworks/python.h"
+#include "exec/frameworks/settings.h"
+#include "exec/frameworks/xla.h"
+#include "exec/frameworks/xla_python.h"
+#include "report/export_py_inputs.h"
+
+#include <string.h>
+
+// Each is true if arrays e and c, from the lists `eager` and `compiled`, show the symptom.
+static const char *const TESTS[SYMPTOM_COUNT] = {
+    [SYMPTOM_NAN] = "((e != e) != (c != c)).any()",
+    [SYMPTOM_INF] = "((np.isinf(e) | np.isinf(c)) & (e != c)).any()",
+    [SYMPTOM_VALUE] = "differs(e, c)",
+    [SYMPTOM_ZERO_SIGN] = "((e == 0) & (c == 0) & (np.signbit(e) != np.signbit(c))).any()",
+    [SYMPTOM_SHAPE] = "e.shape != c.shape",
+    [SYMPTOM_DTYPE] = "e.dtype != c.dtype",
+};
+
+static bool is_jax(const Script *script) { return script->dialect == DIALECT_JAX; }
+
+static bool has_backend(const Script *script, const char *backend) {
+    return strcmp(xla_backend(script->dialect, script->graph), backend) == 0;
+}
+
+// The settings under `prefix`, as the items of a dict. NULL if there are none.
+static const char *options_text(const Script *script, const char *prefix, const char *lead) {
+    const char *items = NULL, *key = NULL;
+    json_t *value = NULL;
+    json_object_foreach (script->settings, key, value) {
+        const char *name = settings_after_prefix(key, prefix);
+        if (name)
+            items = arena_format(script->arena, "%s%s\"%s%s\": %s", items ? items : "",
+                                 items ? ", " : "", lead, name, script_value(script, value));
+    }
+    return items;
+}
+
+static bool has_bfloat16_input(const Graph *graph) {
+    for (int i = 0; i < graph->node_count; i++)
+        if (node_is_input(&graph->nodes[i]) && graph->nodes[i].dtype == DTYPE_BF16)
+            return true;
+    return false;
+}
+
+static void print_imports(const Script *script, const char *functions) {
+    FILE *file = script->file;
+    fputs(strncmp(functions, "def f(", strlen("def f(")) ? XLA_PYTHON_FIRST_IMPORT : "", file);
+    script_print_start(script);
+    const char *flags = options_text(script, "xla.", "xla_");
+    if (flags && !is_jax(script))
+        fprintf(
+            file,
+            "import os\nflags = {%s}\n"
+            "os.environ[\"XLA_FLAGS\"] = \" \".join(f\"--{k}={v}\" for k, v in flags.items())\n",
+            flags);
+    fprintf(file, "%s%s", xla_python_imports(script->dialect),
+            has_bfloat16_input(script->graph) ? "from ml_dtypes import bfloat16\n" : "");
+}
+
+static void print_modes(const Script *script) {
+    const char *tf32 = is_jax(script) ? "jax.tf32" : "tf.tf32";
+    const char *grappler = options_text(script, "grappler.", "");
+    fputs(is_jax(script) ? "jax.config.update(\"jax_enable_x64\", True)\n" : "", script->file);
+    if (json_is_false(json_object_get(script->settings, tf32)))
+        fputs(is_jax(script) ? "jax.config.update(\"jax_default_matmul_precision\", \"highest\")\n"
+                             : "tf.config.experimental.enable_tensor_float_32_execution(False)\n",
+              script->file);
+    if (grappler && !is_jax(script))
+        fprintf(script->file, "tf.config.optimizer.set_experimental_options({%s})\n", grappler);
+}
+
+// Gives the names of the inputs.
+static const char *print_inputs(const Script *script) {
+    const char *names = "";
+    for (int i = 0; i < script->graph->node_count; i++) {
+        const Node *node = &script->graph->nodes[i];
+        if (!node_is_input(node) || node->input.is_scalar)
+            continue;
+        const char *name = python_name(script->graph, i, script->arena);
+        fprintf(script->file, "        %s = %s(", name,
+                is_jax(script) ? "jnp.asarray" : "tf.constant");
+        export_py_numpy_array(script->graph, i, script->arena, script->file);
+        fputs(")\n", script->file);
+        names = arena_format(script->arena, "%s%s%s", names, *names ? ", " : "", name);
+    }
+    return names;
+}
+
+static void print_run_function(const Script *script) {
+    fprintf(script->file, "def run(function, device):\n    with %s:\n",
+            is_jax(script) ? "jax.default_device(jax.devices(device)[0])" : "tf.device(device)");
+    const char *names = print_inputs(script);
+    fprintf(script->file, "        return [np.asarray(%s) for t in [*function(%s)%s%s]]\n",
+            is_jax(script) ? "t" : "t.numpy()", names, *names ? ", " : "", names);
+}
+
+static void print_value_test(const Script *script) {
+    fputs("\ndef differs(e, c):  # by more than rounding explains\n", script->file);
+    double share = script_tolerance(script);
+    if (share == 0) {
+        fputs("    return ((e < c) | (e > c)).any()\n", script->file);
+        return;
+    }
+    fprintf(script->file,
+            "    if e.dtype.kind in \"biu\":\n"
+            "        return (e != c).any()\n"
+            "    e, c = e.astype(float), c.astype(float)\n"
+            "    return (abs(e - c) > %.2g * np.maximum(abs(e), abs(c))).any()\n",
+            share);
+}
+
+static const char *optimized_text(const Script *script) {
+    if (has_backend(script, "eager"))
+        return "f";
+    if (!is_jax(script))
+        return has_backend(script, "xla") ? "tf.function(f, jit_compile=True, autograph=False)"
+                                          : "tf.function(f, autograph=False)";
+    const char *flags = options_text(script, "xla.", "xla_");
+    return flags ? arena_format(script->arena, "jax.jit(f, compiler_options={%s})", flags)
+                 : "jax.jit(f)";
+}
+
+static const char *device_text(const Script *script, const char *device) {
+    if (is_jax(script))
+        return device;
+    return strcmp(device, "cpu") == 0 ? "/CPU:0" : "/GPU:0";
+}
+
+static void print_runs(const Script *script) {
+    FILE *file = script->file;
+    int outputs = script->graph->output_count;
+    const char *device = device_text(script, script->device);
+    fprintf(file,
+            "np.seterr(all=\"ignore\")\nnp.set_printoptions(floatmode=\"unique\")\n"
+            "eager = run(f, \"%s\")\nprint(\"eager   \", eager[:%d], flush=True)\n"
+            "optimized = %s\ncompiled = run(optimized, \"%s\")\n"
+            "print(\"compiled\", compiled[:%d])\n",
+            device_text(script, script->eager_device), outputs, optimized_text(script), device,
+            outputs);
+    if (TESTS[script->symptom])
+        fprintf(file, "sys.exit(int(any(%s for e, c in zip(eager, compiled))))\n",
+                TESTS[script->symptom]);
+    else if (script->symptom == SYMPTOM_NONDETERMINISTIC)
+        fprintf(file,
+                "exact = lambda arrays: repr([t.tolist() for t in arrays])\n"
+                "runs = (run(optimized, \"%s\") for _ in range(%d))\n"
+                "sys.exit(int(any(exact(each) != exact(compiled) for each in runs)))\n",
+                device, SCRIPT_REPEATS);
+}
+
+void export_py_xla(const Script *script) {
+    const char *functions =
+        xla_python_functions(script->graph, script->dialect, false, script->arena);
+    print_imports(script, functions);
+    print_modes(script);
+    fprintf(script->file, "\n%s\n", functions);
+    print_run_function(script);
+    if (script->symptom == SYMPTOM_VALUE)
+        print_value_test(script);
+    fputc('\n', script->file);
+    print_runs(script);
+}

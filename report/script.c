@@ -1,0 +1,77 @@
+#include "report/script.h"
+
+#include "exec/frameworks/framework.h"
+#include "oracle/bounds.h"
+#include "oracle/difference.h"
+#include "report/export_py_inputs.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+enum { CHILD_SECONDS = 600 };
+
+bool script_crosses_devices(const Script *script) {
+    return strcmp(script->device, script->eager_device) != 0;
+}
+
+void script_print_start(const Script *script) {
+    bool runs_in_child = script->symptom == SYMPTOM_SIGNAL || script->symptom == SYMPTOM_TIMEOUT;
+    fprintf(script->file, "import %ssys\n", runs_in_child ? "subprocess, " : "");
+    if (export_py_has_nonfinite(script->graph))
+        fputs("from math import inf, nan\n", script->file);
+    if (runs_in_child)
+        fprintf(script->file,
+                "\nif sys.argv[1:] != [\"child\"]:  # the fault ends or hangs its process\n"
+                "    status = subprocess.run([sys.executable, __file__, \"child\"], timeout=%d)"
+                ".returncode\n"
+                "    sys.exit(f\"exit status {status}\" if status else 0)\n\n",
+                CHILD_SECONDS);
+}
+
+// The strings of settings_to_json need no escapes.
+const char *script_value(const Script *script, json_t *value) {
+    if (json_is_boolean(value))
+        return json_is_true(value) ? "True" : "False";
+    if (json_is_null(value))
+        return "None";
+    char *dump = json_dumps(value, JSON_ENCODE_ANY);
+    const char *text = arena_string(script->arena, dump);
+    free(dump);
+    return text;
+}
+
+static bool has_halves(const Graph *graph) {
+    for (int i = 0; i < graph->node_count; i++)
+        if (dtype_is_half(graph->nodes[i].dtype))
+            return true;
+    return false;
+}
+
+// Results rarely stray across a whole envelope, and a wrong one may lie just outside it, so half
+// the width is allowed. One that is only a few units wide is all in use.
+static double allowance(DType dtype, const Envelope *envelope) {
+    Envelope stored = envelope_stored(dtype, envelope);
+    if (!envelope_has_interval(&stored))
+        return 0;
+    double low = envelope_finite_low(&stored);
+    double high = envelope_finite_high(&stored);
+    double width = (high - low) / fmax(fabs(low), fabs(high));
+    return fmin(width, fmax(width / 2, ldexp(8, -DTYPES[dtype].precision)));
+}
+
+double script_tolerance(const Script *script) {
+    const Graph *graph = script->graph;
+    double gross = difference_share(has_halves(graph));
+    if (graph_is_opaque(graph))
+        return gross;
+    Rewrites profile = framework_profile(script->dialect, strcmp(script->device, "cuda") == 0);
+    Bounds *bounds = bounds_new(graph, profile, script->arena);
+    double widest = 0;
+    for (int i = 0; i < graph->observation_count; i++) {
+        const Step *step = &graph->steps[graph->observations[i].step];
+        const Envelope *envelopes = bounds_of(bounds, graph->observations[i].step);
+        for (int64_t k = 0; dtype_is_float(step->dtype) && k < step->elements; k++)
+            widest = fmax(widest, allowance(step->dtype, &envelopes[k]));
+    }
+    return fmin(widest * 1.05, gross); // it is printed to two digits
+}

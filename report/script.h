@@ -1,0 +1,29 @@
+// What the exported scripts of all frameworks have in common.
+#pragma once
+
+#include "ir/dialect.h"
+#include "oracle/verdict.h"
+
+#include <jansson.h>
+#include <stdio.h>
+
+enum { SCRIPT_REPEATS = 100 };
+
+typedef struct {
+    const Graph *graph;
+    Symptom symptom;
+    Dialect dialect;
+    const char *device, *eager_device; // "cpu" or "cuda"
+    Arena *arena;
+    FILE *file;
+    json_t *settings;
+} Script;
+
+bool script_crosses_devices(const Script *script);
+// The imports from the standard library. A script whose fault ends or hangs its process starts
+// itself again here.
+void script_print_start(const Script *script);
+// One of `settings`, as Python.
+const char *script_value(const Script *script, json_t *value);
+// The relative difference that correct rounding explains in this case, up to a gross one.
+double script_tolerance(const Script *script);
