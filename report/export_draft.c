@@ -2,6 +2,8 @@
 // tolerances, a float64 baseline, no tied indices, a script inline, a backend ablation and the
 // environment.
 #include "db/json.h"
+#include "exec/frameworks/settings.h"
+#include "ir/dialect.h"
 #include "report/export.h"
 #include "report/quote.h"
 #include "report/ranking.h"
@@ -29,11 +31,21 @@ static const struct {
     {"aot_eager_decomp_partition", "decompositions"},
 };
 
+static const struct {
+    const char *needs, *shows, *environment;
+} FRAMEWORKS[DIALECT_COUNT] = {
+    [DIALECT_TORCH] = {"torch", "eager, compiled and float64", "python -m torch.utils.collect_env"},
+    [DIALECT_JAX] = {"JAX", "eager and compiled",
+                     "python -c 'import jax; jax.print_environment_info()'"},
+    [DIALECT_TF] = {"TensorFlow", "eager and compiled", "python -m pip freeze"},
+};
+
 typedef struct {
     const Repro *repro;
     const Graph *graph;
     Arena *arena;
     FILE *file;
+    Dialect dialect;
 } Draft;
 
 static const char *quoted(const Draft *draft, const char *text) {
@@ -74,6 +86,12 @@ static void write_elements(const Draft *draft) {
                 quoted(draft, field_text(element, "envelope")));
         fails = fails || fails_default_tolerances(draft, element);
     }
+    if (draft->dialect != DIALECT_TORCH) {
+        fputs("\nThe range allows for flushed subnormals, excess precision and algebraic "
+              "rewrites.\n\n",
+              draft->file);
+        return;
+    }
     fputs(fails ? "\nThe difference exceeds the default tolerances of `torch.testing.assert_close`."
                 : "\nThese elements are within the default tolerances of "
                   "`torch.testing.assert_close`, so the script compares them more strictly.",
@@ -87,6 +105,11 @@ static void write_elements(const Draft *draft) {
 
 static void write_ablation(const Draft *draft) {
     const Repro *repro = draft->repro;
+    if (draft->dialect != DIALECT_TORCH || settings_cross_devices(draft->graph)) {
+        fprintf(draft->file, "### Ablation\n\nThe part or setting that decides it: %s.\n\n",
+                quoted(draft, repro->cause));
+        return;
+    }
     if (strncmp(repro->target, "torch", strlen("torch")) != 0) {
         fprintf(draft->file,
                 "### Ablation\n\nNone: this was found on %s, and not with `torch.compile`.\n\n",
@@ -121,8 +144,8 @@ static void write_versions(const Draft *draft, const json_t *finding) {
                     quoted(draft, field_text(recheck, "versions")),
                     quoted(draft, field_text(recheck, "outcome")));
     }
-    fputs("\n<!-- Paste the output of `python -m torch.utils.collect_env` here. -->\n",
-          draft->file);
+    fprintf(draft->file, "\n<!-- Paste the output of `%s` here. -->\n",
+            FRAMEWORKS[draft->dialect].environment);
 }
 
 static void write_draft(const Draft *draft, const json_t *finding, const char *script) {
@@ -142,8 +165,9 @@ static void write_draft(const Draft *draft, const json_t *finding, const char *s
         fprintf(file, "It showed in %d of %d runs.\n\n", repro->failures, repro->runs);
     write_elements(draft);
     fprintf(file,
-            "The script needs only torch. It prints the eager, compiled and float64 results, and "
-            "exits with 1 while the fault is there.\n\n%s\n",
+            "The script needs only %s. It prints the %s results, and exits with 1 while the fault "
+            "is there.\n\n%s\n",
+            FRAMEWORKS[draft->dialect].needs, FRAMEWORKS[draft->dialect].shows,
             markdown_block(script, "python", draft->arena));
     if (*repro->message)
         fprintf(file, "### Error logs\n\n%s\n",
@@ -159,6 +183,7 @@ const char *export_draft(const json_t *finding, const Repro *repro, Arena *arena
     char *buffer;
     size_t size;
     Draft draft = {repro, export_parse(repro, arena, error), arena, open_memstream(&buffer, &size)};
+    dialect_find(repro->target, &draft.dialect);
     write_draft(&draft, finding, script);
     fclose(draft.file);
     const char *text = arena_string(arena, buffer);

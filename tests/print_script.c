@@ -3,14 +3,15 @@
 #include "report/export_py.h"
 
 int main(int argc, char **argv) {
-    if (argc != 4) {
-        fputs("usage: print_script GRAPH SYMPTOM TITLE\n", stderr);
+    if (argc != 4 && argc != 5) {
+        fputs("usage: print_script GRAPH SYMPTOM TITLE [TARGET]\n", stderr);
         return 2;
     }
     Arena *arena = arena_new();
     Error error;
     const Graph *graph = graph_read_file(argv[1], arena, &error);
-    bool printed = graph && export_py(graph, argv[3], argv[2], "torch:cpu", stdout, &error);
+    const char *target = argc == 5 ? argv[4] : "torch:cpu";
+    bool printed = graph && export_py(graph, argv[3], argv[2], target, stdout, &error);
     if (!printed)
         fprintf(stderr, "%s\n", error.message);
     arena_free(arena);

@@ -33,7 +33,7 @@ bool option_belongs_to(const char *option, Dialect dialect) {
 }
 
 const char *options_interpreter(const TargetOptions *options, Dialect dialect) {
-    static const char *const VARIABLES[DIALECT_COUNT] = {"UNFUSE_PYTHON_TORCH", "UNFUSE_PYTHON_JAX",
+    static const char *const VARIABLES[DIALECT_COUNT] = {"UNFUSE_PYTHON", "UNFUSE_PYTHON_JAX",
                                                          "UNFUSE_PYTHON_TF"};
     const char *choices[] = {options->python, getenv(VARIABLES[dialect]), getenv("UNFUSE_PYTHON")};
     for (int i = 0; i < COUNT_OF(choices); i++)

@@ -52,7 +52,7 @@ def test_executors(build, repo, planted):
         (["--option", "pattern_matcher=maybe"], {}, "should be bool"),
         (["--option", "pattern_matcher"], {}, "KEY=VALUE"),
         (["--option", "cpp.simdlen=__import__('os')"], {}, "letters, digits"),
-        (["--backend", "eager", "--mode", "max-autotune"], {}, "drop them"),
+        (["--backend", "eager", "--mode", "max-autotune"], {}, "drop it"),
         (["--target", "torch:cuda"], {"CUDA_VISIBLE_DEVICES": ""}, "--target torch:cpu"),
         ([], {"CXX": "/no/such/compiler"}, "install g++"),
         (["--backend", "eager"], {"TORCHDYNAMO_DISABLE": "1"}, "unset TORCHDYNAMO_DISABLE"),

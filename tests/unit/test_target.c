@@ -17,6 +17,8 @@ static void assert_mentions(const char *message, const char *part) {
 
 static void test_wrong_options_name_the_fix(void **state) {
     (void)state;
+    static const char *const FOR_INDUCTOR[] = {"cpp.simdlen=1"};
+    static const char *const FOR_GRAPPLER[] = {"grappler.remapping=false"};
     static const struct {
         TargetOptions options;
         const char *part;
@@ -25,9 +27,8 @@ static void test_wrong_options_name_the_fix(void **state) {
         {{.target = ""}, "unknown target"},
         {{.target = "jax,tf"}, "unfuse check"},
         {{.target = "jax", .mode = "max-autotune"}, "Inductor"},
-        {{.target = "jax", .options = (const char *[]){"cpp.simdlen=1"}, 1}, "not for jax"},
-        {{.target = "tf", .options = (const char *[]){"grappler.remapping=false"}, 1},
-         "--backend grappler"},
+        {{.target = "jax", .options = FOR_INDUCTOR, 1}, "not for jax"},
+        {{.target = "tf", .options = FOR_GRAPPLER, 1}, "--backend grappler"},
         {{.target = "jax:cuda", .eager_device = "tpu"}, "cpu or cuda"},
         {{.target = "jax:cpu", .eager_device = "cuda"}, "--eager-device cpu"},
         {{.target = "native:gpu"}, ":cuda"},
