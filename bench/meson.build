@@ -1,1 +1,3 @@
-executable('throughput', 'throughput.c', dependencies: core)
+speed = files('bench.c', 'speed.c')
+executable('measure', 'measure.c', 'guidance.c', 'yield.c', speed, planted, dependencies: core)
+executable('throughput', 'throughput.c', speed, dependencies: core)

@@ -28,6 +28,7 @@ typedef struct {
     Target *(*open_target)(const TargetOptions *options, Error *error); // NULL: target_open
     bool no_reduce;                                                     // only count divergences
     bool no_sweep;      // only the generator's own mix, with no single ops and pairs
+    bool no_guidance;   // every graph is fresh from the generator, and every one is compiled
     bool whole_packs;   // when the time is up, finish the pack, so that no compile goes uncounted
     bool stop_at_fault; // end with the first miscompile, crash or eager-fault that is stored
 } CampaignOptions;

@@ -143,7 +143,8 @@ void chooser_propose(Chooser *chooser, const Graph *graph, const Features *featu
     if (--chooser->proposals > 0 || !chooser->best)
         return;
     // Half the windows hold one proposal, which keeps the generator's own weights in play.
-    chooser->proposals = random_chance(&job->random, 0.5) ? 1 : WINDOWS[job->target->is_framework];
+    bool is_single = job->options->no_guidance || random_chance(&job->random, 0.5);
+    chooser->proposals = is_single ? 1 : WINDOWS[job->target->is_framework];
     take(chooser, chooser->best);
     chooser->best = NULL;
     add_from_sweep(chooser);

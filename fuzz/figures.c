@@ -45,6 +45,7 @@ void figures_add(Figures *total, const Figures *part) {
     total->ops += part->ops;
     total->tensors += part->tensors;
     total->elements += part->elements;
+    total->work += part->work;
     for (int i = 0; i < VERDICT_COUNT; i++)
         total->verdicts[i] += part->verdicts[i];
     total->rejected_graphs += part->rejected_graphs;
@@ -92,6 +93,7 @@ json_t *figures_json(const Figures *figures) {
     put_share(object, "nan_share", figures->tightness.nan, figures->tightness.elements);
     put_share(object, "ops_per_graph", figures->ops, figures->graphs);
     put_share(object, "elements_per_tensor", figures->elements, figures->tensors);
+    put_share(object, "work_per_case", figures->work, figures->cases);
     for (int i = 0; i < PHASE_COUNT; i++)
         json_object_set_new(phases, PHASE_NAMES[i], json_real(figures->seconds[i]));
     json_object_set_new(object, "job_seconds", phases);

@@ -23,6 +23,7 @@ extern const char *const PHASE_NAMES[PHASE_COUNT];
 typedef struct {
     int64_t graphs, cases;
     int64_t ops, tensors, elements; // of those graphs
+    int64_t work;                   // of those cases: Graph.work
     int64_t verdicts[VERDICT_COUNT];
     int64_t rejected_graphs; // eager ran none of their input sets: the generator's fault
     int64_t undecided;       // cases of framework-only ops that got no band

@@ -108,6 +108,8 @@ static const Graph *next_replay(void) {
 static const Graph *derive(const Graph *first, const Graph *second) {
     Job *job = search.job;
     const Graph *from = job->options->from;
+    if (job->options->no_guidance)
+        first = second = NULL;
     if (search.pieces && (!first || random_chance(&job->random, PIECE_SHARE))) {
         first = pieces_draw(search.pieces, &job->random);
         if (!first || (is_allowed(first) && random_chance(&job->random, 0.5)))
@@ -163,6 +165,11 @@ static int run_unit(const uint8_t *unit, size_t size) {
     const Graph *graph = unit_read(unit, size, search.arena);
     if (!graph)
         return 0;
+    if (search.job->options->no_guidance) {
+        if (search.origin == ORIGIN_MUTATION)
+            chooser_propose(search.chooser, graph, &search.features);
+        return 0;
+    }
     Features *features = &search.features;
     features_collect(graph, search.arena, features);
     bool is_kept = size <= MAX_KEPT_UNIT_SIZE;

@@ -130,6 +130,7 @@ static void sift_case(Sifting *sifting, Case test) {
     if (judgement.verdict == VERDICT_REJECTED)
         return;
     figures->cases++;
+    figures->work += sifting->runs->graph->work;
     if (test.eager->status == RUN_OK && random_below(&job->random, MEASURED_CASES) == 0)
         judgement.eager_outside |= !judge_measure(sifting->judge, &test, &figures->tightness);
     figures->eager_outside += judgement.eager_outside;

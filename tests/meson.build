@@ -51,4 +51,5 @@ if cc.get_id() == 'clang'
 endif
 
 executable('store_repros', 'store_repros.c', dependencies: core)
-executable('planted_campaign', 'planted_campaign.c', dependencies: core)
+planted = files('planted.c')
+executable('planted_campaign', 'planted_campaign.c', planted, dependencies: core)

@@ -84,13 +84,16 @@ class Campaign:
         wait_until(lambda: not any(map(is_alive, self.seen)))
 
 
-def endure(unfuse, commands, kinds, env):
-    """Runs each command, and kills one process of each kind and then its supervisor."""
+def endure(unfuse, commands, fruitful, kinds, env):
+    """Runs each command, and kills one process of each kind and then its supervisor.
+
+    In the first `fruitful` campaigns the kills begin only once a finding has been announced.
+    """
     chance, announced, kills = random.Random(1), set(), Counter()
     for number, command in enumerate(commands):
         campaign = Campaign(unfuse, command, env, chance)
         try:
-            first_words = "\nnew " if number == 0 else "fuzzing"
+            first_words = "\nnew " if number < fruitful else "fuzzing"
             campaign.wait_for(lambda c=campaign, words=first_words: words in c.log())
             for kind in [*chance.sample(kinds, len(kinds)), ("writer", "supervisor")[number % 2]]:
                 campaign.kill(kind)
@@ -116,7 +119,7 @@ def test_four_kills_in_each_native_campaign(unfuse, build, campaigns):
         [*program, seed, 0, COMMON_OPS, "go-on", *SINGLE[seed % 6 :: 6]]
         for seed in range(1, campaigns + 1)
     ]
-    endure(unfuse, commands, ["worker", "worker", "job"], {})
+    endure(unfuse, commands, 6, ["worker", "worker", "job"], {})
 
 
 @pytest.mark.long
@@ -127,7 +130,7 @@ def test_eight_kills_in_each_torch_campaign(unfuse, planted):
         [*program, "--no-corpus", "--seed", seed, "--ops", ops]
         for seed, ops in enumerate(["ceil,trunc,log", "erf,reciprocal", "bitwise_not,neg"])
     ]
-    endure(unfuse, commands, ["worker"] * 6 + ["job"], planted)
+    endure(unfuse, commands, 1, ["worker"] * 6 + ["job"], planted)
 
 
 def write_script(unfuse, text):

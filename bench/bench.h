@@ -1,0 +1,36 @@
+// What the benchmarks share. Each part prints its figures beside its baseline, in CPU time, and any
+// error ends the program with status 2.
+#pragma once
+
+#include "fuzz/campaign.h"
+
+// The parts of `measure`. In each, `options` names the target, the seed and the time for one run.
+
+// Cases and graphs a second, and where the time goes. Gives the cases for each CPU-second.
+double speed_measure(const char *label, CampaignOptions options);
+// The same for a framework, beside the plain loop. Gives the plain loop's cases.
+double speed_beside_plain_loop(CampaignOptions options);
+// With 1, 2, 4, ... jobs, up to options.jobs.
+void speed_scaling(CampaignOptions options);
+// At ten times the ops, and at ten times the elements.
+void speed_growth(CampaignOptions options);
+// A campaign from an empty corpus, and then the plain loop for as long. Both leave their findings
+// in `folder`.
+void yield_measure(CampaignOptions options, const char *folder);
+// The graphs that it takes to find each planted fault, with guidance and without.
+void guidance_measure(uint64_t first_seed, int seeds, int64_t most_graphs);
+
+// bench.c
+
+_Noreturn void bench_fail(const Error *error);
+// The generator's own mix from an empty corpus, with one job and no reducing, ending with a pack.
+CampaignOptions bench_options(const char *target, double seconds);
+// So far, of this process and all that it started, whether they still run or not.
+double bench_cpu_seconds(void);
+// Runs a campaign, on a temporary database unless it names one. The caller owns its summary, which
+// also has `cpu_seconds`.
+json_t *bench_campaign(CampaignOptions options);
+// One graph a compile, one input, and none of our shortcuts.
+Target *bench_open_plain(const TargetOptions *options, Error *error);
+// A framework's first compile on a machine builds headers for all later ones.
+void bench_warm_up(CampaignOptions options);
