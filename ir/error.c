@@ -18,6 +18,8 @@ bool error_prefix(Error *error, const char *format, ...) {
     va_start(args, format);
     vsnprintf(error->message, sizeof error->message, format, args);
     va_end(args);
-    strncat(error->message, cause.message, sizeof error->message - strlen(error->message) - 1);
+    size_t used = strlen(error->message);
+    int room = (int)(sizeof error->message - used - 1);
+    snprintf(error->message + used, (size_t)room + 1, "%.*s", room, cause.message);
     return false;
 }
