@@ -6,6 +6,7 @@
 #include "ir/text.h"
 
 #include <inttypes.h>
+#include <malloc.h>
 #include <string.h>
 #include <unistd.h>
 
@@ -99,7 +100,15 @@ static void open_target(Job *job) {
         usleep(1000);
 }
 
+// Each graph takes megabytes and frees them. Handing them back to the kernel, to be faulted in and
+// zeroed again for the next, costs a tenth of a campaign on the built-in compiler.
+static void keep_freed_memory(void) {
+    mallopt(M_MMAP_THRESHOLD, 32 << 20);
+    mallopt(M_TRIM_THRESHOLD, 128 << 20);
+}
+
 void job_run(Job *job) {
+    keep_freed_memory();
     job->figures = &job->shared->figures[job->index];
 
     // Mixed, so that the jobs of neighbouring seeds do not share a stream.

@@ -102,13 +102,22 @@ static void bitcast(const Step *step, const Step *source, const Cell *in, Cell *
         out[i] = dtype_load(step->dtype, out, i);
 }
 
+static void cast(DType from, DType to, const Cell *in, int64_t count, Cell *out) {
+    if (dtype_is_float(from) && dtype_is_float(to)) {
+        for (int64_t i = 0; i < count; i++)
+            out[i].f = dtype_round(to, in[i].f);
+        return;
+    }
+    for (int64_t i = 0; i < count; i++)
+        out[i] = dtype_convert(from, to, in[i]);
+}
+
 static void compute_elementwise(Evaluation *evaluation, Ref ref, const Cell *const *in, Cell *out) {
     const Step *step = &evaluation->graph->steps[ref];
     const Step *source = &evaluation->graph->steps[step->operands[0]];
     int64_t count = step->elements;
     if (step->kind == STEP_CAST) {
-        for (int64_t i = 0; i < count; i++)
-            out[i] = dtype_convert(source->dtype, step->dtype, in[0][i]);
+        cast(source->dtype, step->dtype, in[0], count, out);
     } else if (step->kind == STEP_SELECT) {
         for (int64_t i = 0; i < count; i++)
             out[i] = (in[0][i].i ? in[1] : in[2])[i];

@@ -37,7 +37,18 @@ static inline Cell combine(DType dtype, Fold fold, Cell total, Cell value) {
     return (Cell){.i = dtype_wrap(dtype, (int64_t)(fold == FOLD_SUM ? a + b : a * b))};
 }
 
+// The commonest fold. Keeping the total in a float spares two conversions in its chain of
+// additions.
+static Cell sum_f32(const Cell *row, int64_t length) {
+    float total = 0;
+    for (int64_t i = 0; i < length; i++)
+        total += (float)row[i].f;
+    return (Cell){.f = (double)total};
+}
+
 static Cell fold_row(DType dtype, Fold fold, const Cell *row, int64_t length) {
+    if (dtype == DTYPE_F32 && fold == FOLD_SUM)
+        return sum_f32(row, length);
     Cell total = fold == FOLD_MAX || fold == FOLD_MIN
                      ? row[0]
                      : dtype_convert(DTYPE_I64, dtype, (Cell){.i = fold == FOLD_PROD});
@@ -128,6 +139,33 @@ void evaluate_scatter(const Graph *graph, const Step *step, const Cell *const *i
     }
 }
 
+// Each sum of a contraction is taken left to right, so vector lanes hold neighbouring columns.
+enum { LANES = 4 };
+typedef float Lanes __attribute__((vector_size(LANES * sizeof(float))));
+
+// One column of `b` for each lane, of which `count` exist, against every row of `a`.
+static void dot_lanes(const Cell *a, const Cell *b, int64_t rows, int64_t columns, int64_t length,
+                      int count, Cell *out) {
+    enum { BLOCK = 256 };
+    Lanes block[BLOCK];
+    for (int64_t start = 0; start < length; start += BLOCK) {
+        int64_t depth = length - start < BLOCK ? length - start : BLOCK;
+        for (int64_t k = 0; k < depth; k++)
+            for (int lane = 0; lane < LANES; lane++)
+                block[k][lane] = lane < count ? (float)b[lane * length + start + k].f : 0;
+        for (int64_t row = 0; row < rows; row++) {
+            Cell *sums = out + row * columns;
+            Lanes total = {0};
+            for (int lane = 0; start > 0 && lane < count; lane++)
+                total[lane] = (float)sums[lane].f;
+            for (int64_t k = 0; k < depth; k++)
+                total += (float)a[row * length + start + k].f * block[k];
+            for (int lane = 0; lane < count; lane++)
+                sums[lane].f = (double)total[lane];
+        }
+    }
+}
+
 static Cell dot_rows(DType dtype, const Cell *a, const Cell *b, int64_t length) {
     if (dtype == DTYPE_F32) {
         float total = 0;
@@ -141,20 +179,30 @@ static Cell dot_rows(DType dtype, const Cell *a, const Cell *b, int64_t length) 
     return total;
 }
 
+static void dot_matrices(DType dtype, const Cell *a, const Cell *b, int64_t rows, int64_t columns,
+                         int64_t length, Cell *out) {
+    // Laying the columns side by side pays only if several rows use them.
+    if (dtype == DTYPE_F32 && length > 0 && rows > 1 && columns > 1) {
+        for (int64_t first = 0; first < columns; first += LANES)
+            dot_lanes(a, b + first * length, rows, columns, length,
+                      columns - first < LANES ? (int)(columns - first) : LANES, out + first);
+        return;
+    }
+    for (int64_t row = 0; row < rows; row++)
+        for (int64_t column = 0; column < columns; column++)
+            *out++ = dot_rows(dtype, a + row * length, b + column * length, length);
+}
+
 void evaluate_dot(const Graph *graph, const Step *step, const Cell *const *in, Cell *out) {
     DType dtype = step->dtype;
     int64_t rows = step->shape.dims[1], columns = step->shape.dims[2];
     int64_t length = step_row_length(&graph->steps[step->operands[0]]);
+    for (int64_t batch = 0; batch < step->shape.dims[0]; batch++)
+        dot_matrices(dtype, in[0] + batch * rows * length, in[1] + batch * columns * length, rows,
+                     columns, length, out + batch * rows * columns);
     Cell scale = dtype_convert(DTYPE_F64, dtype, (Cell){.f = step->dot.scale});
-    for (int64_t row = 0; row < step->shape.dims[0] * rows; row++) {
-        const Cell *b = in[1] + row / rows * columns * length;
-        for (int64_t column = 0; column < columns; column++) {
-            int64_t at = row * columns + column;
-            out[at] = dot_rows(dtype, in[0] + row * length, b + column * length, length);
-            if (step->dot.scale != 1)
-                out[at] = combine(dtype, FOLD_PROD, out[at], scale);
-            if (in[2])
-                out[at] = combine(dtype, FOLD_SUM, out[at], in[2][at]);
-        }
-    }
+    for (int64_t i = 0; step->dot.scale != 1 && i < step->elements; i++)
+        out[i] = combine(dtype, FOLD_PROD, out[i], scale);
+    for (int64_t i = 0; in[2] && i < step->elements; i++)
+        out[i] = combine(dtype, FOLD_SUM, out[i], in[2][i]);
 }

@@ -110,7 +110,7 @@ static double evaluate_precisely(const Formula *formula, double a, double b) {
 }
 
 // What the formula may give for one pair of operands, before rounding. Both ends may be NaN.
-static inline Piece corner(const MapPlan *plan, double a, double b) {
+__attribute__((always_inline)) static inline Piece corner(const MapPlan *plan, double a, double b) {
     const Formula *formula = plan->formula;
     if (plan->exact_product) {
         return enclose_product(a, formula->arity == 1 ? a : b);
@@ -339,6 +339,29 @@ static void add_all_pairs(const MapPlan *plan, const Envelope *a, const Envelope
     }
 }
 
+// Masks, padding and relu make zeros and comparisons common. Where one corner of two pieces decides
+// those, this gives what all corners would.
+static inline bool decide_by_one_corner(const MapPlan *plan, Piece a, Piece b, Envelope *result) {
+    const Formula *formula = plan->formula;
+    if (formula->predicate) {
+        if (formula->arity == 2 && a.low <= b.high && b.low <= a.high &&
+            !(is_point(a) && is_point(b))) {
+            return false;
+        }
+        bool holds = formula->in_double(a.low, b.low) != 0;
+        *result = envelope_integers(holds, holds);
+        return true;
+    }
+    bool is_product = plan->shortcut == SHORTCUT_MULTIPLY || plan->exact_product;
+    bool gives_zero = is_product && formula->arity == 2
+                          ? a.low == 0 || b.low == 0
+                          : is_addition(plan) && a.low == 0 && b.low == 0;
+    if (gives_zero) {
+        *result = envelope_of_real(formula->in_double(a.low, b.low));
+    }
+    return gives_zero;
+}
+
 Envelope map_by_pieces(const MapPlan *plan, const Envelope *a, const Envelope *b) {
     const Formula *formula = plan->formula;
     if (plan->propagates_nan && (envelope_is_nan(a) || envelope_is_nan(b))) {
@@ -349,6 +372,9 @@ Envelope map_by_pieces(const MapPlan *plan, const Envelope *a, const Envelope *b
     Piece second = {0, 0};
     if (as_piece(a, &first) && (formula->arity == 1 || as_piece(b, &second)) &&
         (is_point(first) || (formula->turn_count == 0 && formula->rule != RULE_POWER))) {
+        if (decide_by_one_corner(plan, first, second, &result)) {
+            return result;
+        }
         add_pair(plan, first, second, &result);
     } else {
         add_all_pairs(plan, a, b, &result);
