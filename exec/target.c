@@ -163,6 +163,9 @@ bool target_accepts(const Target *target, const Graph *graph, Error *error) {
         feature = "autocast";
     else if (graph->earlier_call_count > 0)
         feature = "earlier calls";
+    for (Ref ref = 0; !feature && ref < graph->step_count; ref++)
+        if (graph->steps[ref].elements > graph->limits.elements)
+            feature = "so large a convolution or product";
     if (feature)
         return error_set(error, "%s cannot run a graph with %s: use --target torch", target->name,
                          feature);

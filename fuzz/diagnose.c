@@ -165,7 +165,8 @@ bool diagnose(Lab *lab, const Trial *trial, Arena *arena, Diagnosis *diagnosis, 
     const Probe *probes;
     if (!explain(lab, arena, diagnosis, &probes, error))
         return false;
-    bool may_hide_fault = probes && !trial->audit && !verdict_is_fault(trial->judgement.verdict) &&
+    bool may_hide_fault = probes && !graph_is_model(trial->graph) &&
+                          !verdict_is_fault(trial->judgement.verdict) &&
                           graph_op_count(trial->graph) > 1;
     if (may_hide_fault && !rejudge(lab, probes, arena, diagnosis, error))
         return false;

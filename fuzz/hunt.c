@@ -23,7 +23,8 @@ typedef struct {
     Random random;
     Bait bait;
     Judge *judge;
-    void *own;           // the graph's own input set
+    void *own; // the graph's own input set
+    double own_peak;
     double top, bottom;  // the largest and the least peak that the ranges allow
     double edge;         // the least peak above 1 that has given Inf or NaN, or 0
     void *closest;       // the set that came nearest to a gross difference
@@ -72,15 +73,14 @@ static void draw_set(Hunt *hunt, void *set) {
     const Haul *result = hunt->result;
     const Split *split =
         result->split_count ? &result->splits[random_below(random, result->split_count)] : NULL;
-    double own_peak = bait_peak(&hunt->bait, hunt->own);
     if (hunt->drawn++ == 0)
         bait_scale(&hunt->bait, hunt->own, 1, set);
     else if (split && extremeness(split->peak) > 0 && random_chance(random, 0.4))
         draw_milder(hunt, split, set);
     else if (hunt->closest_size > 0 && random_chance(random, 0.25))
         bait_nudge(&hunt->bait, hunt->closest, set);
-    else if (isnormal(own_peak) && random_chance(random, 0.15))
-        bait_scale(&hunt->bait, hunt->own, draw_peak(hunt) / own_peak, set);
+    else if (isnormal(hunt->own_peak) && random_chance(random, 0.15))
+        bait_scale(&hunt->bait, hunt->own, draw_peak(hunt) / hunt->own_peak, set);
     else
         bait_draw(&hunt->bait, draw_peak(hunt), set);
 }
@@ -215,6 +215,7 @@ bool hunt_run(Target *target, const HuntOptions *options, Arena *arena, Haul *re
     hunt.own = arena_alloc_raw(scratch, graph->set_size);
     hunt.closest = arena_alloc_raw(scratch, graph->set_size);
     graph_pack_inputs(graph, hunt.own);
+    hunt.own_peak = bait_peak(&hunt.bait, hunt.own);
     measure_ranges(&hunt);
     bool ok = run_batches(&hunt, &compiled, error);
     compiled_close(&compiled);

@@ -170,6 +170,11 @@ static bool record(Reducing *reducing, const Trial *trial, Arena *arena, Minimiz
     return true;
 }
 
+bool graph_fits_database(const Graph *graph) {
+    enum { MOST_STORED_BYTES = 2 << 20 };
+    return graph->set_size <= MOST_STORED_BYTES && !graph_is_large(graph);
+}
+
 static void note_history(const Graph *original, int failures, Arena *arena, Minimized *result) {
     Repro *repro = &result->repro;
     repro->original = graph_fits_database(original) ? graph_to_text(original, arena) : repro->graph;

@@ -39,5 +39,5 @@ bool minimize_case(Lab *lab, const Graph *graph, const Watcher *watcher, Arena *
 // The same without the reduction, for a case that is to stay as it is.
 bool record_case(Lab *lab, const Graph *graph, Arena *arena, Minimized *result, Error *error);
 
-// Whether its inputs are few enough to be stored as text.
-static inline bool graph_fits_database(const Graph *graph) { return graph->set_size <= 2 << 20; }
+// Whether it is small enough to be stored as text, and to be judged whole when it is exported.
+bool graph_fits_database(const Graph *graph);

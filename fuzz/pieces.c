@@ -20,7 +20,7 @@ struct Pieces {
 };
 
 bool graph_needs_pieces(const Graph *graph) {
-    return graph_op_count(graph) > 0 && (!graph_fits_database(graph) || graph_is_large(graph));
+    return graph_op_count(graph) > 0 && !graph_fits_database(graph);
 }
 
 Pieces *pieces_new(Target *target, const Graph *model, Arena *arena, Error *error) {

@@ -15,22 +15,29 @@ int64_t step_work(const Graph *graph, const Step *step) {
 }
 
 // An empty tensor is held to the limit too, or loops over its other dimensions would not end.
-static void check_size(Builder *builder, const Shape *shape) {
+// The windows of a convolution repeat each element once for every tap. That view is never stored,
+// except by the built-in executors, which refuse it then.
+static void check_size(Builder *builder, const Step *step) {
+    enum { MOST_REPEATS = 256 };
+    const Shape *shape = &step->shape;
+    int64_t limit = builder->graph->limits.elements;
+    bool may_repeat =
+        step->kind == STEP_VIEW && builder->op && builder->op->family == FAMILY_CONTRACTION;
     Shape occupied = *shape;
     for (int d = 0; d < shape->rank; d++) {
         BUILD_CHECK(builder, shape->dims[d] >= 0, "the shape %s has a negative size",
                     shape_text(shape).text);
         occupied.dims[d] += shape->dims[d] == 0;
+        may_repeat &= shape->dims[d] <= limit;
     }
-    int64_t limit = builder->graph->limits.elements;
-    BUILD_CHECK(builder, shape_elements(&occupied) <= limit,
+    BUILD_CHECK(builder, shape_elements(&occupied) <= limit * (may_repeat ? MOST_REPEATS : 1),
                 "it needs a tensor of shape %s, and the limit is %" PRId64 " elements",
                 shape_text(shape).text, limit);
 }
 
 Ref emit_step(Builder *builder, Step step) {
     Graph *graph = builder->graph;
-    check_size(builder, &step.shape);
+    check_size(builder, &step);
     step.elements = shape_elements(&step.shape);
     if (step.kind != STEP_INPUT)
         step.node = builder->node_index;
@@ -107,7 +114,7 @@ Ref build_cast(Builder *builder, Ref value, DType dtype) {
 }
 
 Ref build_bitcast(Builder *builder, Ref value, DType dtype, Shape shape) {
-    check_size(builder, &shape);
+    check_size(builder, &(Step){STEP_IOTA, .shape = shape});
     const Step *from = emit_lookup(builder, value);
     BUILD_CHECK(builder,
                 dtype_bytes(from->dtype, from->elements) ==

@@ -8,12 +8,12 @@
 #include <stdlib.h>
 #include <string.h>
 
-// Above a ResNet-152 at batch 8 or a GPT-2, and within what 32-bit positions can address.
+// Above a ResNet-152 at batch 64 or a GPT-2, and within what 32-bit positions can address.
 const Limits DEFAULT_LIMITS = {
     .nodes = 20000,
     .elements = (int64_t)1 << 28,
     .input_elements = (int64_t)1 << 29,
-    .work = (int64_t)1 << 38,
+    .work = (int64_t)1 << 40,
 };
 
 Graph *graph_new(Arena *arena) {

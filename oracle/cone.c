@@ -1,78 +1,8 @@
-// One sweep back from the start finds the elements that each step needs. One sweep forward then
-// emits each step over just those, with a view in front of any operand that holds others.
-#include "oracle/cone.h"
+// Emits each step of a cone over just the elements that are needed, with a view in front of every
+// operand that picks the ones it reads.
+#include "oracle/carver.h"
 
 #include <string.h>
-
-// What the cone holds of one step of the original.
-struct ConePart {
-    uint64_t *marks; // a bit for each element that a later step reads; NULL if none does
-    int64_t count;
-    int32_t *elements;            // in ascending order
-    const Probe *probe;           // if it lies on the frontier
-    bool only_moves;              // each element is one of its first operand's
-    bool is_whole;                // it cannot be computed in part
-    int64_t row_length;           // of the operands that it folds, else 0
-    int32_t *reads[MAX_OPERANDS]; // the operand's elements, in the order that the step takes them
-    int64_t read_counts[MAX_OPERANDS];
-    Ref step; // in the cone's graph
-};
-
-typedef struct {
-    Judge *judge;
-    const Frontier *frontier;
-    Arena *arena;
-    Cone *cone;
-    int source_count; // of the inputs that the cone's graph will need
-    Graph *graph;
-    int32_t **positions; // for each view among its steps
-} Carver;
-
-static const Step *original(const Carver *carver, Ref ref) {
-    return &carver->judge->graph->steps[ref];
-}
-
-// A single op cannot be cut any smaller, so it gets what it takes.
-static bool afford(Carver *carver, int64_t elements) {
-    carver->cone->size += elements;
-    return carver->cone->size <= LARGEST_CONE || graph_op_count(carver->judge->graph) == 1;
-}
-
-static uint64_t *marks_of(const Carver *carver, Ref ref) {
-    ConePart *part = &carver->cone->parts[ref];
-    if (!part->marks)
-        part->marks =
-            ARENA_ARRAY(carver->arena, uint64_t, original(carver, ref)->elements / 64 + 1);
-    return part->marks;
-}
-
-static void mark(uint64_t *marks, int64_t element) {
-    marks[element / 64] |= UINT64_C(1) << element % 64;
-}
-
-// Each marked element takes along the whole run of `run` elements that it lies in.
-static bool list_elements(Carver *carver, Ref ref, int64_t run) {
-    ConePart *part = &carver->cone->parts[ref];
-    int64_t words = original(carver, ref)->elements / 64 + 1, marked = 0;
-    for (int64_t word = 0; word < words; word++)
-        marked += __builtin_popcountll(part->marks[word]);
-    int64_t most = original(carver, ref)->elements;
-    most = marked * run < most ? marked * run : most;
-    if (!afford(carver, most))
-        return false;
-    part->elements = arena_alloc_raw(carver->arena, sizeof(int32_t) * (size_t)most);
-    for (int64_t word = 0, next = 0; word < words; word++) {
-        for (uint64_t bits = part->marks[word]; bits; bits &= bits - 1) {
-            int64_t element = word * 64 + __builtin_ctzll(bits);
-            if (element < next)
-                continue;
-            next = element - element % run + run;
-            for (int64_t i = next - run; i < next; i++)
-                part->elements[part->count++] = (int32_t)i;
-        }
-    }
-    return true;
-}
 
 static int64_t place_in(const ConePart *part, int64_t element) {
     int64_t low = 0, high = part->count - 1;
@@ -84,109 +14,6 @@ static int64_t place_in(const ConePart *part, int64_t element) {
             high = middle;
     }
     return low;
-}
-
-// The first of the operand's elements that one element of the step reads.
-static int64_t first_read(const Carver *carver, const Step *step, int operand, int64_t element) {
-    if (step->kind == STEP_VIEW)
-        return layout_position(step->view, element);
-    bool folds = step->kind == STEP_REDUCE || (step->kind == STEP_DOT && operand < 2);
-    if (!folds)
-        return element;
-    int64_t row = element;
-    if (step->kind == STEP_DOT) {
-        int64_t height = step->shape.dims[1], width = step->shape.dims[2];
-        row = operand == 0 ? element / width : element / width / height * width + element % width;
-    }
-    return row * step_row_length(original(carver, step->operands[0]));
-}
-
-static bool start_reads(Carver *carver, ConePart *part, int operand, int64_t count) {
-    if (!afford(carver, count))
-        return false;
-    part->read_counts[operand] = count;
-    part->reads[operand] = arena_alloc_raw(carver->arena, sizeof(int32_t) * (size_t)count);
-    return true;
-}
-
-static void mark_reads(const Carver *carver, Ref ref, int operand) {
-    const ConePart *part = &carver->cone->parts[ref];
-    uint64_t *marks = marks_of(carver, original(carver, ref)->operands[operand]);
-    for (int64_t i = 0; i < part->read_counts[operand]; i++)
-        mark(marks, part->reads[operand][i]);
-}
-
-static bool read_operand(Carver *carver, Ref ref, int operand) {
-    const Step *step = original(carver, ref);
-    ConePart *part = &carver->cone->parts[ref];
-    bool folds = step->kind == STEP_REDUCE || (step->kind == STEP_DOT && operand < 2);
-    int64_t run = part->is_whole ? original(carver, step->operands[operand])->elements
-                  : folds        ? part->row_length
-                                 : 1;
-    int64_t runs = part->is_whole ? 1 : part->count;
-    if (!start_reads(carver, part, operand, runs * run))
-        return false;
-    for (int64_t i = 0; i < runs; i++) {
-        int64_t first = part->is_whole ? 0 : first_read(carver, step, operand, part->elements[i]);
-        for (int64_t k = 0; k < run; k++)
-            part->reads[operand][i * run + k] = (int32_t)(first + k);
-    }
-    mark_reads(carver, ref, operand);
-    return true;
-}
-
-// A gather whose positions are certain, as those of padding and of an embedding are, is a view.
-static bool resolve_gather(Carver *carver, Ref ref) {
-    const Step *step = original(carver, ref);
-    ConePart *part = &carver->cone->parts[ref];
-    int64_t length = original(carver, step->operands[0])->elements;
-    Arena *scratch = arena_new();
-    int64_t *wanted = ARENA_ARRAY(scratch, int64_t, part->count);
-    for (int64_t i = 0; i < part->count; i++)
-        wanted[i] = part->elements[i];
-    const Cone *positions = cone_new(carver->judge, step->operands[1], wanted, (int)part->count,
-                                     carver->frontier, scratch);
-    bool is_certain = positions && length > 0 && start_reads(carver, part, 0, part->count);
-    for (int64_t i = 0; is_certain && i < part->count; i++) {
-        const Envelope *position = cone_envelope(positions, wanted[i]);
-        is_certain = position->min == position->max;
-        part->reads[0][i] = (int32_t)step_clamp_position(position->min, length);
-    }
-    arena_free(scratch);
-    if (is_certain)
-        mark_reads(carver, ref, 0);
-    return is_certain;
-}
-
-static bool plan_step(Carver *carver, Ref ref) {
-    const Step *step = original(carver, ref);
-    ConePart *part = &carver->cone->parts[ref];
-    if (part->probe || step->operands[0] == NO_REF) {
-        carver->source_count += 2;
-        return (part->probe || step->kind != STEP_OPAQUE) && list_elements(carver, ref, 1);
-    }
-    if (step->kind == STEP_GATHER) {
-        if (!list_elements(carver, ref, 1))
-            return false;
-        part->only_moves = resolve_gather(carver, ref);
-        if (part->only_moves)
-            return true;
-        part->count = 0;
-    }
-    bool keeps_rows = step->kind == STEP_SCAN || step->kind == STEP_SORT;
-    if (keeps_rows || step->kind == STEP_REDUCE || step->kind == STEP_DOT)
-        part->row_length = step_row_length(original(carver, step->operands[0]));
-    part->only_moves = step->kind == STEP_VIEW;
-    part->is_whole =
-        step->kind == STEP_GATHER || step->kind == STEP_SCATTER || step->kind == STEP_BITCAST;
-    if (!list_elements(carver, ref,
-                       part->is_whole ? step->elements : (keeps_rows ? part->row_length : 1)))
-        return false;
-    for (int i = 0; i < MAX_OPERANDS; i++)
-        if (bounds_operand(carver->judge->bounds, ref, i) != NO_REF &&
-            !read_operand(carver, ref, i))
-            return false;
-    return true;
 }
 
 static Ref emit(Carver *carver, Step step) {
@@ -236,7 +63,7 @@ static Ref emit_frontier(Carver *carver, Ref ref) {
 
 static Ref emit_view(Carver *carver, Ref ref, int operand, Shape shape) {
     const ConePart *part = &carver->cone->parts[ref];
-    Ref source = original(carver, ref)->operands[operand];
+    Ref source = carver_look_through(carver, original(carver, ref)->operands[operand], NULL);
     const ConePart *held = &carver->cone->parts[source];
     Step view = blank_step(STEP_VIEW, original(carver, source), 0);
     view.shape = shape;
@@ -281,12 +108,12 @@ static Ref emit_part(Carver *carver, Ref ref) {
                             : emit_computed(carver, ref);
 }
 
-static void emit_graph(Carver *carver, int part_count) {
+static void emit_graph(Carver *carver) {
     const Graph *whole = carver->judge->graph;
     Arena *arena = carver->arena;
     Cone *cone = carver->cone;
     Graph *graph = carver->graph = graph_new(arena);
-    int capacity = part_count * (1 + MAX_OPERANDS);
+    int capacity = carver->part_count * (1 + MAX_OPERANDS);
     graph->steps = ARENA_ARRAY(arena, Step, capacity);
     carver->positions = ARENA_ARRAY(arena, int32_t *, capacity);
     graph->nodes = ARENA_ARRAY(arena, Node, whole->node_count + carver->source_count);
@@ -329,16 +156,9 @@ Cone *cone_new(Judge *judge, Ref start, const int64_t *elements, int count,
         if (ref != NO_REF && fits_step(&frontier->probes[node], &graph->steps[ref]))
             cone->parts[ref].probe = &frontier->probes[node];
     }
-    uint64_t *marks = marks_of(&carver, start);
-    for (int i = 0; i < count; i++)
-        mark(marks, elements[i]);
-    int part_count = 0;
-    for (Ref ref = start; ref >= 0; ref--) {
-        part_count += cone->parts[ref].marks != NULL;
-        if (cone->parts[ref].marks && !plan_step(&carver, ref))
-            return NULL;
-    }
-    emit_graph(&carver, part_count);
+    if (!carver_plan(&carver, elements, count))
+        return NULL;
+    emit_graph(&carver);
     return cone;
 }
 

@@ -47,7 +47,8 @@ Judge *judge_new(const Graph *graph, Rewrites profile, Arena *arena) {
         judge->has_domains |= step->kind == STEP_REQUIRE && !step->fixed;
         opaque_domains |= step->kind == STEP_REQUIRE && step->opaque;
     }
-    judge->has_domains &= !opaque_domains;
+    // Checking them takes our own evaluation of all that comes before.
+    judge->has_domains &= !opaque_domains && !judge->samples;
     return judge;
 }
 

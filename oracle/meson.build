@@ -2,6 +2,7 @@ sources += files(
   'band.c',
   'bounds.c',
   'budget.c',
+  'carver.c',
   'cast.c',
   'cone.c',
   'course.c',

@@ -84,11 +84,25 @@ static void test_a_deep_graph_has_no_cone(void **state) {
     assert_string_equal(envelope_text(DTYPE_F32, cone_envelope(cone, first)).text, "2304.0");
 }
 
+static void test_windows_past_the_limit_of_a_tensor_have_cones(void **state) {
+    const char *text = "unfuse 1\nx = f32[1, 4, 2048, 2048] {1}\nw = f32[1, 4, 15, 15] {1}\n"
+                       "y = conv2d(x, w, padding=7)\nreturn y\n";
+    Error error;
+    const Graph *graph = graph_parse(text, strlen(text), "test", NULL, *state, &error);
+    assert_non_null(graph);
+    const int64_t elements[] = {2040 * 2048 + 100, 2048 * 2048 - 1};
+    const Cone *cone = cone_new(judge_new(graph, DEFAULT_PASSES, *state),
+                                graph->observations[0].step, elements, 2, NULL, *state);
+    assert_string_equal(envelope_text(DTYPE_F32, cone_envelope(cone, elements[0])).text, "900.0");
+    assert_string_equal(envelope_text(DTYPE_F32, cone_envelope(cone, elements[1])).text, "256.0");
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         ARENA_TEST(test_a_cone_gives_what_the_whole_graph_does),
         ARENA_TEST(test_one_wrong_element_of_a_large_result_is_found),
         ARENA_TEST(test_a_deep_graph_has_no_cone),
+        ARENA_TEST(test_windows_past_the_limit_of_a_tensor_have_cones),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
