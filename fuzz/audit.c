@@ -9,6 +9,7 @@
 
 enum {
     FEWEST_AUDITED_OPS = 9,
+    FEWEST_REPEATS = 4, // of each kind of op, on average, for one of each to be tried first
     MOST_SUSPECTED_OPS = 4,
     DEEPEST_CUT = 8,
     SLIGHT_EPSILONS = 64, // of a typical element: no model's user would call less a fault
@@ -26,9 +27,10 @@ typedef struct {
     Arena *arena;
     Error *error;
     int count;
-    Mismatch *mismatches; // the worst of each kind of op
-    bool is_partial;      // some op could not be repeated alone
-    int unaccounted;      // an op with a gross mismatch that no cut shows again, or NO_NODE
+    Mismatch *mismatches;   // the worst of each kind of op
+    bool is_partial;        // some op could not be repeated alone
+    int unaccounted;        // an op with a gross mismatch that no cut shows again, or NO_NODE
+    const Snapshots *eager; // taken only of a case that diverges
     Trial *fault;
 } Auditor;
 
@@ -110,6 +112,11 @@ static const char *cut_text(const Graph *whole, int node, const Graph *cut, Aren
                         graph_op_count(cut) > 1 ? "the ops that feed it, and their" : "its");
 }
 
+static void convict(Auditor *auditor, int node, Trial *cut) {
+    cut->context = cut_text(auditor->whole->graph, node, cut->graph, auditor->arena);
+    auditor->fault = cut;
+}
+
 static bool differs_in_value(const Judgement *judgement) {
     return verdict_is_divergence(judgement->verdict) && symptom_has_element(judgement->symptom) &&
            judgement->symptom != SYMPTOM_ZERO_SIGN;
@@ -156,16 +163,44 @@ static bool try_mismatches(Auditor *auditor, const Snapshots *values) {
                                 mismatch->gap.gross ? DEEPEST_CUT : 1, auditor->arena, &cut,
                                 auditor->error))
             return false;
-        if (cut && verdict_is_fault(cut->judgement.verdict)) {
-            cut->context =
-                cut_text(auditor->whole->graph, mismatch->node, cut->graph, auditor->arena);
-            auditor->fault = cut;
-        } else if (mismatch->gap.gross && (!cut || cut->judgement.verdict != VERDICT_UNSTABLE)) {
+        if (cut && verdict_is_fault(cut->judgement.verdict))
+            convict(auditor, mismatch->node, cut);
+        else if (mismatch->gap.gross && (!cut || cut->judgement.verdict != VERDICT_UNSTABLE))
             auditor->unaccounted = mismatch->node;
-        }
     }
     auditor->count = 0;
     return true;
+}
+
+// A model repeats a few kinds of op many times. Where it is grossly wrong, one of each kind is
+// likely to show why, and they compile much sooner than the model does.
+static bool try_first_of_each_kind(Auditor *auditor) {
+    const Graph *graph = auditor->whole->graph;
+    Arena *scratch = arena_new();
+    bool *is_taken = ARENA_ARRAY(scratch, bool, op_count());
+    int *nodes = ARENA_ARRAY(scratch, int, graph->node_count), count = 0;
+    const Graph **cuts = ARENA_ARRAY(scratch, const Graph *, graph->node_count);
+    for (int node = 0; node < graph->node_count; node++) {
+        const Op *op = graph->nodes[node].call.op;
+        if (!op || is_taken[op->index])
+            continue;
+        is_taken[op->index] = true;
+        cuts[count] = snapshots_cut(auditor->eager, node, 0, scratch);
+        nodes[count] = node;
+        count += cuts[count] != NULL;
+    }
+    count = count * FEWEST_REPEATS <= graph_op_count(graph) ? count : 0;
+    const Trial *trials = lab_run_only(auditor->lab, cuts, count, scratch, auditor->error);
+    for (int i = 0; trials && i < count; i++) {
+        if (trials[i].eager.status != RUN_OK || trials[i].fused.status != RUN_OK)
+            continue;
+        Probe results = {trials[i].eager.observed, trials[i].fused.observed};
+        TensorGap gap = gap_at(auditor->whole->judge, nodes[i], &results);
+        if (gap.gross)
+            note_mismatch(auditor, (Mismatch){nodes[i], gap});
+    }
+    arena_free(scratch);
+    return trials && try_mismatches(auditor, auditor->eager);
 }
 
 // The probes of every op, or NULL if the divergence went away once every value was returned.
@@ -189,10 +224,7 @@ static const Audit *look_inside(Auditor *auditor, const Snapshots *fused) {
     const Trial *whole = auditor->whole;
     Arena *arena = auditor->arena;
     Audit *audit = ARENA_ARRAY(arena, Audit, 1);
-    audit->eager =
-        snapshots_take(lab_target(auditor->lab)->eager, whole->graph, arena, auditor->error);
-    if (!audit->eager)
-        return NULL;
+    audit->eager = auditor->eager;
     audit->probes = pair_snapshots(whole, audit->eager, fused, arena);
     if (audit->probes)
         return audit;
@@ -229,23 +261,36 @@ static void settle_verdict(const Auditor *auditor, Trial *trial) {
             place_text(trial->graph, auditor->unaccounted, auditor->arena));
 }
 
+// Sets the auditor's `fault`, or else `audit` if the case diverges.
+static bool examine(Auditor *auditor, const Audit **audit) {
+    const Graph *graph = auditor->whole->graph;
+    Target *target = lab_target(auditor->lab);
+    bool diverges = verdict_is_divergence(auditor->whole->judgement.verdict);
+    lab_forget_large(auditor->lab);
+    if (diverges) {
+        auditor->eager = snapshots_take(target->eager, graph, auditor->arena, auditor->error);
+        if (!auditor->eager || !try_first_of_each_kind(auditor))
+            return false;
+        if (auditor->fault)
+            return true;
+    }
+    const Snapshots *fused = snapshots_take(target->fused, graph, auditor->arena, auditor->error);
+    if (!fused)
+        return false;
+    for (int node = 0; node < graph->node_count; node++)
+        if (!node_is_input(&graph->nodes[node]) && !screen_op(auditor, fused, node))
+            return false;
+    if (!try_mismatches(auditor, fused))
+        return false;
+    return auditor->fault || !diverges || (*audit = look_inside(auditor, fused)) != NULL;
+}
+
 Trial *audit_trial(Lab *lab, const Trial *trial, Arena *arena, Error *error) {
-    const Graph *graph = trial->graph;
     Trial *same = arena_copy(arena, trial, sizeof *trial);
     if (!symptom_has_element(trial->judgement.symptom))
         return same;
-    lab_forget_large(lab);
     Auditor auditor = {lab, trial, arena, error, .unaccounted = NO_NODE};
-    const Snapshots *fused = snapshots_take(lab_target(lab)->fused, graph, arena, error);
-    if (!fused)
-        return NULL;
-    for (int node = 0; node < graph->node_count; node++)
-        if (!node_is_input(&graph->nodes[node]) && !screen_op(&auditor, fused, node))
-            return NULL;
-    if (!try_mismatches(&auditor, fused))
-        return NULL;
-    if (!auditor.fault && verdict_is_divergence(trial->judgement.verdict) &&
-        !(same->audit = look_inside(&auditor, fused)))
+    if (!examine(&auditor, &same->audit))
         return NULL;
     if (auditor.fault && auditor.fault->judgement.verdict <= trial->judgement.verdict)
         return auditor.fault;
