@@ -25,7 +25,7 @@ typedef enum {
 typedef enum {
     SIZING_ANY,
     SIZING_TAILED, // rows of a few vectors and a tail
-    SIZING_TILED,  // two or three dimensions past a vector's width
+    SIZING_TILED,  // two dimensions past a vector's width
     SIZING_TINY,   // 0-d, empty, and sizes of 1, for which ops are rewritten
     SIZING_LONG,   // one dimension past the blocks that sums are split into
 } Sizing;

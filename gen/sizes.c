@@ -51,9 +51,10 @@ static int64_t focused_size(Draft *draft, int left, int64_t known) {
     case SIZING_TAILED:
         return left == 1 && known < 64 ? DRAW_FROM(random, TAILED_SIZES) : few;
     case SIZING_TILED:
-        return known < 64 && (left <= 2 || random_chance(random, 0.4))
-                   ? DRAW_FROM(random, TILED_SIZES)
-                   : few;
+        // The last is always long, since a short reduction is unrolled and has no loop to tile.
+        if (left == 1 ? known < 256 : known < 8 && (left == 2 || random_chance(random, 0.4)))
+            return DRAW_FROM(random, TILED_SIZES);
+        return few;
     case SIZING_LONG:
         if (known < 8 && (left == 1 || random_chance(random, 0.3)))
             return DRAW_FROM(random, LONG_SIZES);

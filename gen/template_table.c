@@ -90,7 +90,7 @@ const Template TEMPLATES[] = {
 
     // Tiled loops: operands that disagree on their order, with others between the two that are tiled.
     {2, "x = input(3|4); y = turned(x); p = add|sub|mul(x, y); p = flatten|permute(p)?; " FOLD "(p, dim=-1|_)", {TILED}},
-    {4, "x = input(3|4); y = gapped(x); p = add|sub|mul(x, y); p = transpose|permute(p, dim0=0, dim1=-2);"
+    {4, "x = input(3|3|3|4); y = gapped(x); p = add|sub|mul(x, y); p = transpose|transpose|permute(p, dim0=0, dim1=-2);"
         FOLD "(p, dim=-1|-1|-1|_)", {TILED}},
     {2, "x = input(3|4); a = permute(x); a = pad(a)?; m = matmul(a); " SIMPLE "(m)?", {.dtypes = F32, TILED, STRIDING_TURNED}},
     {1, "x = input(4|3); x = turned(x); p = " ACTIVATION "|@pointwise(x); t = " TURN "(p);"
