@@ -139,7 +139,7 @@ const Template TEMPLATES[] = {
 
     // A backward pass that starts from a broadcast value, or whose windows overhang or overlap.
     {2, "y = " SCATTER "|" POOL "|@movement|@contraction|@composite(); sum|mean(y)", {THEME_GRADIENT}},
-    {3, WINDOWED "(ceil_mode=True|True|_)", {THEME_GRADIENT, WIDE_FLOATS}},
+    {4, WINDOWED "(ceil_mode=True|True|_)", {THEME_GRADIENT, WIDE_FLOATS}},
     {1, RESIZING "()", {THEME_GRADIENT, WIDE_FLOATS}},
 
     // Writes, which must keep their place among reads.
