@@ -13,7 +13,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-enum { SILENCE_LIMIT_SECONDS = 600, LIBRARY_DESCRIPTOR = 3 };
+enum { SILENCE_LIMIT_SECONDS = 600, LIBRARY_DESCRIPTOR = 3, MOST_TRIES = 4 };
 
 // The shell splits $CC into words, as make does, so that it may hold options.
 #define COMPILER "exec ${CC:-cc} "
@@ -72,7 +72,7 @@ static bool read_log(int log, char *text, size_t capacity) {
 }
 
 // Leaves the command's output in `output`, whether it succeeds or not.
-static bool run_compiler(const char *command, int input, int library, Error *output) {
+static bool run_once(const char *command, int input, int library, Error *output) {
     int log[2];
     if (pipe2(log, O_CLOEXEC) != 0)
         return error_set(output, "cannot make a pipe: %s", strerror(errno));
@@ -93,6 +93,18 @@ static bool run_compiler(const char *command, int input, int library, Error *out
     if (WIFSIGNALED(status))
         return error_prefix(output, "the C compiler was ended by signal %d\n", WTERMSIG(status));
     return WEXITSTATUS(status) == 0 || error_prefix(output, "the C compiler failed: ");
+}
+
+// A SIGKILL comes from outside, as when memory is short, and says nothing of the source. The driver
+// reports one of its children's in words.
+static bool run_compiler(const char *command, int input, int library, Error *output) {
+    for (int tries = 1;; tries++) {
+        if (run_once(command, input, library, output))
+            return true;
+        bool was_killed = strstr(output->message, "signal 9") || strstr(output->message, "Killed");
+        if (!was_killed || tries == MOST_TRIES || (input >= 0 && lseek(input, 0, SEEK_SET) != 0))
+            return false;
+    }
 }
 
 int host_compile(const char *source, Error *error) {

@@ -148,6 +148,13 @@ def test_a_worker_that_is_killed_as_it_starts_is_replaced(unfuse, torch_python):
     assert unfuse.json("check", *options, graph)[0]["verdict"] == "agree"
 
 
+def test_a_compiler_that_is_killed_is_run_again(unfuse):
+    script = '[ "$1" = --version ] || ! mkdir killed || { cat >/dev/null; kill -s KILL $$; }'
+    compiler = write_script(unfuse, script + '\nexec cc "$@"')
+    unfuse("doctor", "--target", "native:cpu", env={"CC": str(compiler)})
+    assert (unfuse.folder / "killed").exists()
+
+
 def test_a_passing_error_costs_one_restart(unfuse):
     # The compiler fails for the first job once that has compiled a pack.
     compiler = write_script(
