@@ -147,26 +147,18 @@ static double mean(const double *values, int count) {
     return total / count;
 }
 
-// Seeds are independent, though the faults within one are not.
-static void print_ratio(const Arm *guided, const Arm *blind, int seeds) {
-    int count = PLANTED_COUNT * seeds;
-    double gain = mean(blind->logs, count) - mean(guided->logs, count), squares = 0;
+static void print_last_finds(const char *label, const Arm *arm, int seeds) {
+    double total = 0;
+    printf("Until all are found, %-9s", label);
     for (int seed = 0; seed < seeds; seed++) {
-        double own = 0;
-        for (int at = seed; at < count; at += seeds)
-            own += (blind->logs[at] - guided->logs[at]) / PLANTED_COUNT;
-        squares += (own - gain) * (own - gain);
+        double last = 0;
+        for (int fault = 0; fault < PLANTED_COUNT; fault++)
+            last = fmax(last, arm->logs[fault * seeds + seed]);
+        printf(" %5.0f", exp(last));
+        total += last;
     }
-    printf("%-26s %7.0f %15.0f\n", "all", exp(mean(guided->logs, count)),
-           exp(mean(blind->logs, count)));
-    printf("Without guidance it takes %.2f times the graphs", exp(gain));
-    if (seeds > 1)
-        printf(" (standard error %.0f%%)", 100 * sqrt(squares / (seeds - 1) / seeds));
-    printf(".\nA graph has %.1f ops with guidance and %.1f without, and takes %.1f and %.1f ms of "
-           "CPU time to choose.\n",
-           guided->ops / guided->graphs, blind->ops / blind->graphs,
-           1e3 * guided->generating_seconds / guided->graphs,
-           1e3 * blind->generating_seconds / blind->graphs);
+    printf("; mean %.0f. A graph has %.1f ops, and takes %.1f ms to choose.\n", exp(total / seeds),
+           arm->ops / arm->graphs, 1e3 * arm->generating_seconds / arm->graphs);
 }
 
 void guidance_measure(uint64_t first_seed, int seeds, int64_t most_graphs) {
@@ -185,7 +177,10 @@ void guidance_measure(uint64_t first_seed, int seeds, int64_t most_graphs) {
         printf("%-26s %7.0f %7d %7.0f %7d\n", planted_name(fault),
                exp(mean(&guided.logs[fault * seeds], seeds)), guided.misses[fault],
                exp(mean(&blind.logs[fault * seeds], seeds)), blind.misses[fault]);
-    print_ratio(&guided, &blind, seeds);
+    printf("%-26s %7.0f %15.0f\n", "all", exp(mean(guided.logs, PLANTED_COUNT * seeds)),
+           exp(mean(blind.logs, PLANTED_COUNT * seeds)));
+    print_last_finds("guided:", &guided, seeds);
+    print_last_finds("unguided:", &blind, seeds);
     arena_free(arena);
     munmap(hunt.score, sizeof(Score));
 }

@@ -6,6 +6,7 @@
 #include "corpus/unit.h"
 #include "fuzz/chooser.h"
 #include "fuzz/pieces.h"
+#include "gen/pairs.h"
 #include "ir/text.h"
 
 #include <string.h>
@@ -20,6 +21,7 @@ __attribute__((section("__libfuzzer_extra_counters"), used,
 
 enum {
     MAX_KEPT_UNIT_SIZE = 16 << 10, // a larger one runs, but stays out of libFuzzer's memory
+    GRAPHS_BEFORE_PAIRS = 64,      // by then the common ops have been seen alone
     MAX_FAILED_DRAWS = 300,
 };
 
@@ -28,12 +30,17 @@ static const double FRESH_SHARES[2] = {0.5, 0.75};
 // Of the graphs around a model, those that start afresh from it.
 static const double PIECE_SHARE = 0.5;
 
-typedef enum { ORIGIN_MUTATION, ORIGIN_STARTING, ORIGIN_SAVED, ORIGIN_COMPILED } Origin;
+// Of the proposals, while there are pairs of ops that have not been compiled.
+static const double PAIR_SHARE = 0.3;
+
+// A required graph is compiled without having to win against others.
+typedef enum { ORIGIN_MUTATION, ORIGIN_REQUIRED, ORIGIN_SAVED, ORIGIN_COMPILED } Origin;
 
 // libFuzzer's callbacks take no context.
 static struct {
     Job *job;
     Chooser *chooser;
+    Pairs *pairs;  // or NULL
     Arena *arena;  // of one callback
     Origin origin; // of the unit that runs next
     const Feedback *feedback;
@@ -90,15 +97,25 @@ static const Graph *next_saved(void) {
     return NULL;
 }
 
+static const Graph *next_open_pairs(void) {
+    Random *random = &search.job->random;
+    if (!search.pairs || search.job->figures->graphs < GRAPHS_BEFORE_PAIRS ||
+        !random_chance(random, PAIR_SHARE))
+        return NULL;
+    return pairs_draw_graph(search.pairs, random, search.arena);
+}
+
 static const Graph *next_replay(void) {
     Compiles compiled = chooser_next_compiled(search.chooser);
     search.origin = ORIGIN_COMPILED;
     search.feedback = compiled.feedback;
     const Graph *graph = compiled.graph;
     if (!graph && (graph = next_starting()))
-        search.origin = ORIGIN_STARTING;
+        search.origin = ORIGIN_REQUIRED;
     if (!graph && (graph = next_saved()))
         search.origin = ORIGIN_SAVED;
+    if (!graph && (graph = next_open_pairs()))
+        search.origin = ORIGIN_REQUIRED;
     if (!graph)
         search.origin = ORIGIN_MUTATION;
     return graph;
@@ -173,13 +190,15 @@ static int run_unit(const uint8_t *unit, size_t size) {
     Features *features = &search.features;
     features_collect(graph, search.arena, features);
     bool is_kept = size <= MAX_KEPT_UNIT_SIZE;
+    if (search.pairs && (search.origin == ORIGIN_COMPILED || search.origin == ORIGIN_SAVED))
+        pairs_note(search.pairs, graph);
     if (search.origin == ORIGIN_COMPILED)
         learn_from_compile(graph, is_kept);
     for (int i = 0; is_kept && i < features->count; i++)
         counters[features->hashes[i] % COVERAGE_SIZE] = 1;
     if (search.origin == ORIGIN_SAVED)
         chooser_learn(search.chooser, features);
-    else if (search.origin == ORIGIN_STARTING)
+    else if (search.origin == ORIGIN_REQUIRED)
         chooser_insist(search.chooser, graph);
     else if (search.origin == ORIGIN_MUTATION)
         chooser_propose(search.chooser, graph, features);
@@ -196,6 +215,10 @@ void search_run(Job *job) {
     if (from && graph_needs_pieces(from) &&
         !(search.pieces = pieces_new(job->target, from, lasting, &error)))
         job_fail(job, &error);
+    // A framework compiles too few graphs to get through the pairs of even the common ops.
+    if (!job->target->is_framework && !from && !job->options->no_sweep &&
+        !job->options->no_guidance)
+        search.pairs = pairs_new(&job->gen, lasting);
     bool is_first = job->index == 0 && job->generation == 0;
     if (is_first && !job->options->no_corpus && !from)
         search.starting = STARTING_GRAPHS;

@@ -10,6 +10,7 @@ sources += files(
   'inputs.c',
   'mutate.c',
   'operands.c',
+  'pairs.c',
   'pattern.c',
   'replay.c',
   'sizes.c',

@@ -15,6 +15,7 @@ unit_tests = [
   'generator',
   'sweep',
   'input_sets',
+  'pairs',
   'envelope_maps',
   'envelope_folds',
   'judge',
