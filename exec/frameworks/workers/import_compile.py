@@ -5,6 +5,7 @@ import functools
 import inspect
 import operator
 import os
+import re
 import sys
 import types
 from collections.abc import Callable
@@ -47,20 +48,15 @@ def name_of_callable(model: Any) -> str:
     return str(getattr(model, "__name__", type(model).__name__))
 
 
-def label_frame(code: types.CodeType, local_names: dict[str, Any]) -> str:
-    """Block (model.py:14), or for what follows a graph break, forward (model.py:20, resumed)."""
-    owner = local_names.get("self", local_names.get("fn"))
+def label_frame(code: types.CodeType, owner: Any) -> str:
+    """Block (model.py:14), or forward (model.py:20, after a graph break)."""
     is_users = not code.co_filename.startswith(TORCH_FOLDER)
-    name = code.co_name
+    name, line = code.co_name, str(code.co_firstlineno)
+    if resumed := re.fullmatch(r"torch_dynamo_resume_in_(.*)_at_(\d+)", name):
+        name, line = resumed[1], f"{resumed[2]}, after a graph break"
     if owner is not None and (name == "forward" or not is_users):
         name = name_of_callable(owner)
-    name, _, line = (
-        name.removeprefix("torch_dynamo_resume_in_").rpartition("_at_")
-        if (name.startswith("torch_dynamo_resume_in_"))
-        else (name, "", "")
-    )
-    place = f"{line}, after a graph break" if line else code.co_firstlineno
-    return f"{name} ({os.path.basename(code.co_filename)}:{place})" if is_users else name
+    return f"{name} ({os.path.basename(code.co_filename)}:{line})" if is_users else name
 
 
 def is_torch_calling() -> bool:
@@ -164,11 +160,16 @@ class Interceptor:
     def accept(self, request: Request, module: torch.fx.GraphModule) -> Function:
         frame = InstructionTranslator.current_tx()
         scope = {"L": dict(frame.f_locals), "G": frame.f_globals}
-        label = label_frame(frame.f_code, frame.f_locals)
+        # torch's own modules all run in the frame of one wrapper, which holds them as `fn`.
+        wrapped = (
+            frame.f_locals.get("fn") if frame.f_code.co_filename.startswith(TORCH_FOLDER) else None
+        )
+        label = label_frame(frame.f_code, frame.f_locals.get("self", wrapped))
+        function = frame.f_code, id(wrapped)
         is_first = torch._guards.CompileContext.current_compile_id().frame_compile_id == 0
-        if is_first:  # again after torch._dynamo.reset()
-            self.histories.pop((frame.f_code, label), None)
-        history = self.histories.setdefault((frame.f_code, label), History())
+        if is_first or function not in self.histories:  # first again after torch._dynamo.reset()
+            self.histories[function] = History()
+        history = self.histories[function]
 
         placeholders = list(module.graph.find_nodes(op="placeholder"))
         settings, notes = self.watcher.settings(request)

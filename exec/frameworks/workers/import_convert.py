@@ -10,7 +10,7 @@ import torch.nn.functional
 
 from .import_draft import Draft, Link, Node, Refused, printable
 from .import_inputs import Number, Placement
-from .import_nodes import Symbolic, named_number
+from .import_nodes import Symbolic, SymbolicFloat, named_number
 from .import_program import Call, Modes, output_tensors, source_line, tidy_name
 from .import_rows import Table
 from .import_tracer import DispatchMode, FunctionMode, NeedsCasts, Tracer
@@ -90,8 +90,9 @@ class Walk(torch.fx.Interpreter):  # type: ignore[misc]
         with self.mode if node.op.startswith("call") else contextlib.nullcontext():
             result = super().run_node(node)
         example = node.meta.get("example_value", node.meta.get("val"))
-        is_size = type(result) is int and isinstance(example, torch.SymInt)
-        return Symbolic(result) if is_size else result
+        if type(result) in (int, float) and isinstance(example, torch.SymInt | torch.SymFloat):
+            return Symbolic(result) if type(result) is int else SymbolicFloat(result)
+        return result
 
 
 class Conversion:

@@ -2,7 +2,6 @@
 
 import os
 import re
-import sys
 from dataclasses import dataclass
 from typing import Any, NoReturn
 
@@ -41,8 +40,6 @@ class Link:
 
     def fail(self, error: str) -> NoReturn:
         """Leaves at once, since the script could catch an exception and go on."""
-        sys.stdout.flush()
-        sys.stderr.flush()
         self.ask("end", error=printable(error))
         os._exit(1)
 

@@ -127,7 +127,7 @@ def restore(declared: Declarations, buffers: dict[str, bytes]) -> dict[str, Any]
     values: dict[str, Any] = {}
     for key, each in declared.items():
         if isinstance(each, Number):
-            boxed = torch.tensor(each.value, dtype=torch.float64)
+            boxed = torch.tensor(each.value, dtype=torch.float64, device="cpu")
             values[key] = boxed if each.is_boxed else each.value
             continue
         if each.owner not in storages:

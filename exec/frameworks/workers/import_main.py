@@ -32,6 +32,7 @@ def main() -> None:
         stream.send(Message({"error": str(refusal)}))
         return
     from . import import_sources
+    from .import_convert import brief
     from .import_draft import Link, printable
     from .import_recorder import Recorder
 
@@ -48,4 +49,6 @@ def main() -> None:
         run(recorder, path, arguments)
     except Refusal as refusal:
         link.fail(str(refusal))
+    except Exception as error:  # ours, since the script's own are caught where it runs
+        link.fail(f"the import failed: {brief(error)}")
     link.ask("end", notes=printable("\n".join(dict.fromkeys(recorder.notes))))

@@ -16,6 +16,10 @@ class Symbolic(int):
     """An integer that Dynamo does not hold fixed: a size, or what was computed from one."""
 
 
+class SymbolicFloat(float):
+    """The same for a float."""
+
+
 class NamedInt(Symbolic):
     node: Node
 

@@ -9,6 +9,7 @@ from typing import Any
 from unittest import mock
 
 import torch
+import torch._dynamo
 import torch._inductor.config
 
 from .protocol import Json
@@ -67,6 +68,7 @@ class Watcher:
 
     def __init__(self) -> None:
         self.at_start: Json = torch._inductor.config.get_config_copy()
+        self.backends: list[str] = torch._dynamo.list_backends(exclude_tags=())
         self.from_variables: dict[frozenset[tuple[str, str]], dict[str, str]] = {}
 
     def inductor_changes(self) -> dict[str, str]:
@@ -81,10 +83,10 @@ class Watcher:
     def settings(self, request: Request) -> tuple[dict[str, str], list[str]]:
         """Gives the settings, and notes on what they leave out."""
         settings, notes = {}, []
-        if request.backend is None:
+        if request.backend not in self.backends:
             notes.append("the script has a backend of its own, and the graph asks for Inductor")
         elif request.backend != "inductor":
-            settings["torch.backend"] = request.backend
+            settings["torch.backend"] = str(request.backend)
         if request.dynamic is not None:
             settings["torch.dynamic"] = value_text(request.dynamic)
         if not torch.backends.cudnn.allow_tf32:

@@ -4,6 +4,7 @@ import contextlib
 import os
 import re
 import sys
+import threading
 import traceback
 import types
 import zipfile
@@ -63,6 +64,9 @@ def run_script(recorder: Recorder, path: str, arguments: list[str]) -> None:
     ending = execute(path, arguments)
     if os.getpid() != recorder.process:  # the script has forked, and this is the child
         os._exit(0)
+    for thread in threading.enumerate():
+        if not thread.daemon and thread is not threading.current_thread():
+            thread.join()
     recorder.save_gradients()
     if ending and recorder.saved_count:
         gpu = f"; {advice_for(ending)}" if wants_absent_gpu(ending) else ""

@@ -23,7 +23,7 @@ from torch.utils._pytree import tree_leaves, tree_map_only
 
 from . import import_rewrites
 from .import_draft import Draft, Node, Refused
-from .import_nodes import RANDOM, Nodes
+from .import_nodes import RANDOM, Nodes, Symbolic, SymbolicFloat
 from .import_rewrites import MISSED
 from .import_rows import Row, Table, Values, bindings, name_of, returns_tensors
 
@@ -105,9 +105,11 @@ class Tracer:
         if isinstance(function, torch._ops.HigherOrderOperator):
             return self.step_into_operator(function, args, kwargs)
         if function not in self.entered:
-            for attempt in (self.as_rewritten_function, self.as_row):
-                if (result := attempt(function, args, kwargs)) is not MISSED:
-                    return result
+            if (result := self.as_rewritten_function(function, args, kwargs)) is not MISSED:
+                return result
+            torch.fx.node.map_aggregate((args, kwargs), self.note_if_fixed)
+            if (result := self.as_row(function, args, kwargs)) is not MISSED:
+                return result
             if inspect.isfunction(function):
                 with self.inside(function), FunctionMode(self.trace):
                     return without_overrides(function)(*args, **kwargs)
@@ -131,6 +133,10 @@ class Tracer:
         if op._schema.is_mutable:
             return self.as_write(op, args, kwargs)
         return self.as_itself(op, args, kwargs)
+
+    def note_if_fixed(self, value: Any) -> None:
+        if type(value) in (Symbolic, SymbolicFloat):
+            self.notes.append("sizes or numbers that the compiler would treat as dynamic are fixed")
 
     def step_into_operator(self, operator: Any, args: Args, kwargs: Values) -> Any:
         """cond, while_loop and their kin come out as the path that these inputs take."""
@@ -259,7 +265,7 @@ class Tracer:
         before = self.random_state() if torch.Tag.nondeterministic_seeded in op.tags else None
         result = op(*args, **kwargs)
         if op is torch.ops.aten._local_scalar_dense.default:
-            self.notes.append(f"a number that is read out of a tensor is fixed ({self.remark})")
+            self.notes.append("a number that is read out of a tensor is fixed")
         if not returns_tensors(op):
             return result
         try:

@@ -25,7 +25,7 @@ class Memory:
     """A copy of a request's bytes on the device, from which input buffers are cut."""
 
     def __init__(self, data: bytes, device: str) -> None:
-        host = torch.empty(len(data), dtype=torch.uint8)
+        host = torch.empty(len(data), dtype=torch.uint8, device="cpu")
         ctypes.memmove(host.data_ptr(), data, len(data))
         self.tensor = host.to(device)
         self.storage = self.tensor.untyped_storage()

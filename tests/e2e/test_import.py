@@ -1,0 +1,275 @@
+"""unfuse import, on the scripts of tests/scripts/ and the models of tests/models.py."""
+
+import re
+import subprocess
+from collections import defaultdict
+
+import pytest
+from conftest import Unfuse
+
+TORCH = ("--target", "torch:cpu")
+SAME = "same eager results as the original"
+
+pytestmark = pytest.mark.usefixtures("torch_python")
+
+
+def ops_of(text):
+    return re.findall(r"^\w+ = ([\w.]+)\(", text, re.MULTILINE)
+
+
+class Imported:
+    """One import of idioms.py, since starting torch is most of the cost."""
+
+    def __init__(self, folder, repo):
+        self.unfuse = Unfuse(folder)
+        script = repo / "tests" / "scripts" / "idioms.py"
+        options = ("-o", "deep/out", "--calls", 2, "--", "model.pt2")
+        self.result = self.unfuse("import", script, *options, env={"PYTHONDONTWRITEBYTECODE": "1"})
+        self.paths = defaultdict(list)
+        for path in sorted((folder / "deep" / "out").glob("*.graph")):
+            self.paths[re.search(r"# call \d+ of (\S+)", path.read_text())[1]].append(path)
+
+    def texts(self, function):
+        return [path.read_text() for path in self.paths[function]]
+
+    def text(self, function):
+        (text,) = self.texts(function)
+        return text
+
+
+@pytest.fixture(scope="module")
+def idioms(tmp_path_factory, repo, torch_python):
+    return Imported(tmp_path_factory.mktemp("idioms"), repo)
+
+
+def test_every_graph_is_verified_and_a_difference_is_told(idioms):
+    lines = [line for line in idioms.result.stdout.splitlines() if line.startswith("deep/out/")]
+    assert len(lines) == sum(map(len, idioms.paths.values())) == 25
+    (differing,) = [line for line in lines if not line.endswith(SAME)]
+    assert "of <lambda>" in differing and "DIFFER" in differing
+    assert "in eager mode, the gradient of x differs" in idioms.result.stdout
+
+
+def test_the_terminal_has_our_results_and_the_next_command(idioms):
+    assert "printed by the script" in idioms.result.stderr
+    assert "printed by the script" not in idioms.result.stdout
+    *_, ending, command = idioms.result.stdout.splitlines()
+    assert ending == "note: the script ended with AssertionError: the outputs differ"
+    assert command == "Next: unfuse check --target torch:cpu deep/out/idioms-*.graph"
+
+
+@pytest.mark.parametrize(
+    ("function", "ops"),
+    [
+        ("operators", "rsub pow add div permute matmul gt ge bitwise_not bitwise_and amax std"),
+        ("keywords", "clamp cat sum gt where sort sort"),
+        ("constants", "tensor add arange add ones add zeros zero_ add"),
+        ("draws", "sin mul"),
+        ("outside_the_table", "exp aten.linalg_qr.default add"),
+        ("through_complex_numbers", "sin exp"),
+        ("dynamo_gives_up", "tanh"),
+        ("all_autocast", "matmul relu"),
+        ("some_autocast", "to to matmul softmax to matmul"),
+        ("Untrained", "conv2d batch_norm relu_"),
+    ],
+)
+def test_calls_become_the_rows_that_they_mean(idioms, function, ops):
+    assert ops_of(idioms.text(function)) == ops.split()
+
+
+def test_subscripts_need_no_op_outside_the_table(idioms):
+    ops = set(ops_of(idioms.text("subscripts")))
+    assert {"slice", "copy_", "index", "index_put_", "add_", "index_columns"} <= ops
+    assert not any(op.startswith("aten.") for op in ops)
+
+
+def test_each_side_of_a_graph_break_is_a_graph(idioms):
+    assert list(map(ops_of, idioms.texts("breaks"))) == [["sin"], ["cos"]]
+
+
+def test_strides_and_shared_buffers_are_kept(idioms):
+    text = idioms.text("strided")
+    assert "x = f32[3, 3] strides(1, 4) offset(1) {0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11}" in text
+    assert "y = f32[2] offset(2) in x" in text
+
+
+def test_a_later_call_has_the_earlier_ones_before_it(idioms):
+    first, second = idioms.texts("resized")
+    assert "before" not in first
+    assert "scale = float 1.5" in second
+    assert "before x = f32[2, 3, 4]; scale = float 0.5" in second
+
+
+def test_equal_calls_are_one_graph_and_further_calls_are_noted(idioms):
+    calls = [re.search(r"call \d", text)[0] for text in idioms.texts("looped")]
+    assert calls == ["call 1", "call 3"]
+    assert re.search(r"note: looped .* --calls keeps more", idioms.result.stdout)
+
+
+def test_gradients_have_the_seeds_that_the_script_gave(idioms):
+    text = idioms.text("two_gradients")
+    assert "{" + "3, " * 16 + "5}" in text
+    assert ops_of(text).count("grad") == 2 and "detach" in ops_of(text)
+
+
+def test_training_updates_the_statistics_and_inference_keeps_requires_grad(idioms):
+    trained, untrained = idioms.text("Trained"), idioms.text("Untrained")
+    assert ops_of(trained).count("grad") == 4
+    assert "lerp_(norm_running_var," in trained and "training=True" in trained
+    assert "conv_weight = f32[4, 3, 3, 3] requires_grad file(" in untrained
+
+
+@pytest.mark.parametrize(
+    ("function", "settings"),
+    [
+        ("operators", []),
+        ("all_autocast", ["autocast = bf16"]),
+        ("decorated", ["torch.dynamic = true", "torch.mode = max-autotune"]),
+        ("other_backend", ["torch.backend = aot_eager"]),
+        (
+            "configured",
+            [
+                "inductor.cpp.simdlen = 1",
+                "inductor.layout_optimization = false",
+                "inductor.pre_grad_fusion_options = batch_relu",
+            ],
+        ),
+    ],
+)
+def test_compile_options_become_settings(idioms, function, settings):
+    assert re.findall(r"^set (.*)", idioms.text(function), re.MULTILINE) == settings
+
+
+def test_every_graph_runs_in_check_and_unknown_aten_ops_do_not(idioms):
+    text = idioms.text("outside_the_table").replace("linalg_qr.default", "linalg_qr.overloads")
+    wrong = idioms.unfuse.write("wrong.graph", text)
+    paths = [path for paths in idioms.paths.values() for path in paths]
+    result = idioms.unfuse("check", *TORCH, "--backend", "eager", *paths, wrong, status=2)
+    assert result.stdout.count(": agree on torch:cpu") == len(paths)
+    assert "has no op aten.linalg_qr.overloads" in result.stderr
+
+
+def test_an_exported_program_imports_and_force_replaces_old_graphs(idioms):
+    old = idioms.unfuse.write("model-7.graph", "")
+    refused = idioms.unfuse("import", "model.pt2", "-o", ".", status=2)
+    assert "model-7.graph already exists" in refused.stderr and "--force" in refused.stderr
+    assert SAME in idioms.unfuse("import", "model.pt2", "-o", ".", "--force").stdout
+    assert not old.exists()
+    assert ops_of(old.with_name("model.graph").read_text()) == ["conv2d", "batch_norm", "relu_"]
+
+
+def test_numpy_reads_our_tensor_files_and_we_read_its_own(idioms, torch_python):
+    folder = idioms.paths["Trained"][0].parent
+    (ours,) = folder.glob("x-*.npy")
+    program = f"import numpy; numpy.save('t.npy', numpy.load({ours.name!r})[0, 0].T)"
+    subprocess.run([torch_python, "-c", program], cwd=folder, check=True)
+    graph = folder / "t.txt"
+    graph.write_text('unfuse 1\nx = f32[24, 24] file("t.npy")\ny = neg(x)\nreturn y\n')
+    assert ": agree" in idioms.unfuse("check", "--target", "native:cpu", graph).stdout
+
+
+COMPILED = "import torch\nf = torch.compile(lambda x: x + 1)\n"
+
+
+@pytest.mark.parametrize(
+    ("script", "message"),
+    [
+        ("import no_such_package", "failed before it compiled anything, with ModuleNotFoundError"),
+        (COMPILED, "compiled nothing: it has to call what torch.compile returns"),
+        (COMPILED + "f(torch.ones(2))\nf(torch.empty(2**28 + 1, dtype=torch.int8))", "too large"),
+        pytest.param("print(1)", "it never calls torch.compile", marks=pytest.mark.long),
+        pytest.param("import os; os.abort()", "killed by SIGABRT", marks=pytest.mark.long),
+        pytest.param(COMPILED + "f(torch.ones(2).cuda())", "finds no GPU", marks=pytest.mark.long),
+        pytest.param(COMPILED + "f(torch.ones([1] * 9))", "9 dimensions", marks=pytest.mark.long),
+        pytest.param(COMPILED + "f(torch.ones(2) * 1j)", "no complex64", marks=pytest.mark.long),
+    ],
+)
+def test_a_script_that_cannot_be_imported_leaves_nothing(unfuse, script, message):
+    unfuse.write("bad.py", script)
+    result = unfuse("import", "bad.py", "-o", "out", status=2, env={"CUDA_VISIBLE_DEVICES": ""})
+    assert message in result.stderr and not result.stdout
+    assert [path.name for path in unfuse.folder.iterdir()] == ["bad.py"]
+
+
+@pytest.mark.long
+def test_the_graphs_of_a_script_that_dies_are_kept(unfuse):
+    unfuse.write("dies.py", COMPILED + "f(torch.ones(2))\nimport os; os.abort()")
+    assert "killed by SIGABRT" in unfuse("import", "dies.py", "-o", "out").stdout
+    assert ops_of((unfuse.folder / "out" / "dies.graph").read_text()) == ["add"]
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        (["absent.py", "-o", "out"], "absent.py: cannot open it"),
+        ([".", "-o", "out"], "is a folder"),
+        (["ran.py"], "-o DIR"),
+        (["ran.py", "-o", "ran.py/out"], "cannot write to ran.py/out/"),
+        (["ran.py", "-o", "out", "extra"], "put `--` before"),
+        (["ran.py", "-o", "out", "--calls", "0"], "--calls takes a number"),
+        (["ran.py", "-o", "out", "--python", "./absent"], "--python or UNFUSE_PYTHON"),
+    ],
+)
+def test_wrong_usage_is_refused_before_the_script_runs(unfuse, arguments, message):
+    unfuse.write("ran.py", "open('ran', 'w')")
+    assert message in unfuse("import", *arguments, status=2).stderr
+    assert [path.name for path in unfuse.folder.iterdir()] == ["ran.py"]
+
+
+def import_divergences(unfuse, repo, *names):
+    script = repo / "tests" / "scripts" / "divergences.py"
+    unfuse("import", script, "-o", "out", "--", *names)
+    return sorted((unfuse.folder / "out").glob("*.graph"))
+
+
+def test_an_overflow_is_imported_and_stored_whole_without_its_tensor_files(unfuse, repo):
+    (graph,) = import_divergences(unfuse, repo, "near_the_largest_float")
+    native = ("--target", "native:cpu")
+    (result,) = unfuse.json("check", *native, graph, status=1)
+    assert (result["verdict"], result["cause"]) == ("unstable", "tf32")
+    unfuse("reduce", *native, graph, "--db", "unfuse.db")
+    tensors = list(graph.parent.glob("*.npy"))
+    assert tensors
+    for path in tensors:
+        path.unlink()
+    assert "cannot be found" in unfuse("check", *native, graph, status=2).stderr
+    (finding,) = unfuse.json("list")
+    text = unfuse("export", finding["id"], "--format", "graph").stdout
+    assert "unstable" in unfuse("check", *native, "-", stdin=text, status=1).stdout
+
+
+@pytest.mark.long
+def test_a_fault_behind_an_op_outside_the_table_reduces_to_one_op(unfuse, repo):
+    (graph,) = import_divergences(unfuse, repo, "planted")
+    result = unfuse.json("reduce", *TORCH, graph)
+    assert (result["verdict"], result["ops"]) == ("miscompile", ["relu"])
+
+
+@pytest.mark.long
+@pytest.mark.parametrize(
+    ("name", "verdict"),
+    [
+        ("residue_of_a_norm", "unstable"),
+        ("ignored_addend", "miscompile"),
+        ("overlap_after_a_call", "miscompile"),
+        ("stale_number", "miscompile"),
+        ("overhanging_gradient", "miscompile"),
+        ("constant_infinity", "crash"),
+    ],
+)
+def test_real_faults_survive_the_import(unfuse, repo, name, verdict):
+    last = import_divergences(unfuse, repo, name)[-1]
+    assert unfuse.json("check", *TORCH, last, status=1)[0]["verdict"] == verdict
+
+
+@pytest.mark.long
+@pytest.mark.parametrize(
+    "model",
+    ["resnet18 --size 64", "transformer", "srgan", "resnet18 --size 64 --width 8 --train"],
+)
+def test_models_import_and_are_no_miscompile(unfuse, repo, model):
+    script = repo / "tests" / "models.py"
+    result = unfuse("import", script, "-o", "out", "--", *model.split())
+    assert SAME in result.stdout and "note" not in result.stdout
+    (checked,) = unfuse.json("check", *TORCH, "out/models.graph", status=None, timeout=1800)
+    assert checked["verdict"] in {"agree", "noise", "unstable"}
