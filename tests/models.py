@@ -147,8 +147,10 @@ def main() -> None:
     parser.add_argument("--size", type=int, help="the image's side, or the number of tokens")
     parser.add_argument("--width", type=int, default=64, help="channels of the first layer")
     parser.add_argument("--train", action="store_true", help="training mode, with a backward pass")
+    parser.add_argument("--device", default="cpu")
     options = parser.parse_args()
     model, arguments = build(options.name, options.size, options.width)
+    model, arguments = model.to(options.device), (arguments[0].to(options.device),)
     with torch.set_grad_enabled(options.train):
         output = torch.compile(model.train(options.train))(*arguments)
         if options.train:

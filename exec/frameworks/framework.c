@@ -90,6 +90,18 @@ static bool read_deadline(Worker *worker, Error *error) {
            error_set(error, "UNFUSE_WORKER_TIMEOUT is '%s': give a number of seconds", text);
 }
 
+void framework_use_python(Worker *worker, const TargetOptions *options, Dialect dialect,
+                          const char *module, Arena *arena) {
+    static const char *const PACKAGES[DIALECT_COUNT] = {"torch", "jax", "tensorflow"};
+    const char *python = arena_string(arena, options_interpreter(options, dialect));
+    const char *words[] = {python, "-c", EMBEDDED_BOOTSTRAP_PY, module};
+    memcpy(worker->command, words, sizeof words);
+    worker->modules = WORKER_MODULES;
+    worker->advice = arena_format(
+        arena, "`%s` is not a working Python with %s: name one with --python or UNFUSE_PYTHON",
+        python, PACKAGES[dialect]);
+}
+
 static void choose_command(Framework *framework, const TargetOptions *options) {
     Worker *worker = &framework->worker;
     Arena *arena = framework->arena;
@@ -102,16 +114,9 @@ static void choose_command(Framework *framework, const TargetOptions *options) {
                                       options->worker);
         return;
     }
-    static const char *const PACKAGES[DIALECT_COUNT] = {"torch", "jax", "tensorflow"};
     Dialect dialect = framework->target.dialect;
-    const char *python = arena_string(arena, options_interpreter(options, dialect));
-    const char *words[] = {python, "-c", EMBEDDED_BOOTSTRAP_PY,
-                           arena_format(arena, "%s_main", DIALECT_NAMES[dialect])};
-    memcpy(worker->command, words, sizeof words);
-    worker->modules = WORKER_MODULES;
-    worker->advice = arena_format(
-        arena, "`%s` is not a working Python with %s: name one with --python or UNFUSE_PYTHON",
-        python, PACKAGES[dialect]);
+    framework_use_python(worker, options, dialect,
+                         arena_format(arena, "%s_main", DIALECT_NAMES[dialect]), arena);
 }
 
 Rewrites framework_profile(Dialect dialect, bool on_cuda) {

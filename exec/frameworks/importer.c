@@ -1,7 +1,7 @@
 #include "exec/frameworks/importer.h"
 
+#include "exec/frameworks/framework.h"
 #include "exec/frameworks/import_draft.h"
-#include "exec/frameworks/worker.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -10,9 +10,6 @@
 #include <string.h>
 #include <sys/wait.h>
 #include <unistd.h>
-
-extern const char EMBEDDED_BOOTSTRAP_PY[];
-extern const char *const WORKER_MODULES[];
 
 // Above the descriptors that the shell which starts a worker may use.
 enum { FIRST_FREE_DESCRIPTOR = 10 };
@@ -138,17 +135,9 @@ bool import_run(const ImportOptions *options, Import *import, Error *error) {
     int output = fcntl(STDERR_FILENO, F_DUPFD, FIRST_FREE_DESCRIPTOR);
     if (output < 0)
         return error_set(error, "cannot pass stderr to the script: %s", strerror(errno));
-    const char *python = options->python ? options->python : getenv("UNFUSE_PYTHON");
-    python = python && *python ? python : "python3";
-    Worker worker = {
-        .command = {python, "-c", EMBEDDED_BOOTSTRAP_PY, "import_main"},
-        .modules = WORKER_MODULES,
-        .advice = arena_format(
-            import->arena,
-            "`%s` is not a working Python with torch: name one with --python or UNFUSE_PYTHON",
-            python),
-        .hello = json_pack("{si}", "output", output),
-    };
+    Worker worker = {.hello = json_pack("{si}", "output", output)};
+    framework_use_python(&worker, &(TargetOptions){.python = options->python}, DIALECT_TORCH,
+                         "import_main", import->arena);
     bool ok = worker_start(&worker, error);
     close(output);
     ok = ok && converse(import, &worker, make_request(options, import->arena), error);

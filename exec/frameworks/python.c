@@ -18,7 +18,7 @@ static const char RESERVED[] =
     "device bfloat16 jax jnp lax np tf ";
 
 // Of a row that runs outside: it differentiates its first operand by its second.
-enum { DIFFERENTIATED = 0, VARIABLE = 1 };
+enum { DIFFERENTIATED = 0, VARIABLE = 1, SEED = 2 };
 
 typedef struct {
     const Graph *graph;
@@ -270,9 +270,37 @@ bool python_rounds_result(const Graph *graph, const Node *node) {
     return node_operand_count(node) > 0 && graph->nodes[node_operand(node, 0)].dtype != node->dtype;
 }
 
+static bool same_backward_pass(const Node *a, const Node *b) {
+    return is_outside_row(a) && is_outside_row(b) &&
+           arg_equal(&a->call.args[DIFFERENTIATED], &b->call.args[DIFFERENTIATED]) &&
+           arg_equal(&a->call.args[SEED], &b->call.args[SEED]);
+}
+
+// One backward pass gives all the gradients of a model. The first of them prints that call.
+static const char *gradient_text(const Printer *printer, int index) {
+    const Node *nodes = printer->graph->nodes, *node = &nodes[index];
+    const char *variables = "";
+    int first = index, place = 0, count = 0;
+    for (int i = 0; i < printer->graph->node_count; i++) {
+        if (!same_backward_pass(node, &nodes[i]))
+            continue;
+        first = count++ ? first : i;
+        place += i < index;
+        variables = append(printer, variables, arg_text(printer, &nodes[i], VARIABLE));
+    }
+    if (count == 1)
+        return call_text(printer, node);
+    if (first == index)
+        fprintf(printer->file, "%sall%d_ = torch.autograd.grad(%s, [%s], %s, retain_graph=True)\n",
+                printer->indent, first, arg_text(printer, node, DIFFERENTIATED), variables,
+                arg_text(printer, node, SEED));
+    return arena_format(printer->arena, "all%d_[%d]", first, place);
+}
+
 static void print_node(const Printer *printer, int index) {
     const Node *node = &printer->graph->nodes[index];
-    const char *value = call_text(printer, node);
+    const char *value =
+        is_outside_row(node) ? gradient_text(printer, index) : call_text(printer, node);
     if (shares_call(printer, index)) {
         const char *all = arena_format(printer->arena, "all%d_", printer->leader[index]);
         if (printer->leader[index] == index)

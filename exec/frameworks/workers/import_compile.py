@@ -18,10 +18,11 @@ from torch._dynamo.symbolic_convert import InstructionTranslator
 
 from . import import_settings
 from .import_convert import brief
+from .import_inputs import tensors_in
 from .import_program import TORCH_FOLDER, Kind, Program, Slot
 from .import_recorder import History, Recorder
 from .import_settings import Request
-from .import_tracer import FunctionMode, tensors_in
+from .import_tracer import FunctionMode
 
 Function = Callable[..., Any]
 

@@ -9,9 +9,9 @@ import torch
 import torch.nn.functional
 
 from .import_draft import Draft, Link, Node, Refused, printable
-from .import_inputs import Number, Placement
+from .import_inputs import Number, Placement, tensors_in
 from .import_nodes import Symbolic, SymbolicFloat, named_number
-from .import_program import Call, Modes, output_tensors, source_line, tidy_name
+from .import_program import Call, Modes, source_line, tidy_name
 from .import_rows import Table
 from .import_tracer import DispatchMode, FunctionMode, NeedsCasts, Tracer
 from .protocol import Message
@@ -43,7 +43,7 @@ def seeded_outputs(call: Call, outputs: list[torch.Tensor]) -> list[tuple[int, t
 def run_original(call: Call) -> Results:
     with call.modes.entered():
         arguments = call.arguments()
-        outputs = output_tensors(call.program.module(*arguments.values()))
+        outputs = tensors_in(call.program.module(*arguments.values()))
     inputs = {k: arguments[k] for k, each in call.declared.items() if isinstance(each, Placement)}
     variables = {key: tensor for key, tensor in inputs.items() if tensor.requires_grad}
     gradients = {}
@@ -138,7 +138,7 @@ class Conversion:
                 elif not isinstance(declared.value, bool):
                     arguments[key] = named_number(declared.value, node)
             walk = Walk(self.call.program.module, self.tracer, self.below, floats)
-            return output_tensors(walk.run(*arguments.values(), enable_io_processing=False))
+            return tensors_in(walk.run(*arguments.values(), enable_io_processing=False))
 
     def add_root(self, seeded: list[tuple[Node, torch.Tensor]]) -> tuple[Node, torch.Tensor]:
         """A graph differentiates one tensor, so several are joined end to end."""

@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 import torch
+from torch.utils._pytree import tree_leaves
 
 from .import_draft import Link
 from .torch_tensors import Memory, to_bytes
@@ -13,6 +14,10 @@ from .torch_tensors import Memory, to_bytes
 # A batch from far inside a data set does not bring all that lies before it. Its alignment is kept.
 LONGEST_KEPT_OFFSET = 4096
 ALIGNMENT = 64
+
+
+def tensors_in(*values: Any) -> list[torch.Tensor]:
+    return [leaf for leaf in tree_leaves(values) if isinstance(leaf, torch.Tensor)]
 
 
 def number_text(value: float) -> str:

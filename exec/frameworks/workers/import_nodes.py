@@ -8,7 +8,6 @@ import torch
 from . import import_inputs
 from .import_draft import Draft, Node, Refused
 
-
 RANDOM = "random numbers are drawn once, and are inputs of the graph"
 
 

@@ -9,11 +9,10 @@ from dataclasses import dataclass, field
 from typing import Any
 
 import torch
-from torch.utils._pytree import tree_leaves
 
 from . import import_inputs
 from .import_draft import Link
-from .import_inputs import Declarations, Number
+from .import_inputs import Declarations, Number, tensors_in
 
 TORCH_FOLDER = os.path.dirname(torch.__file__)
 
@@ -58,7 +57,8 @@ class Program:
 def tidy_name(placeholder: str) -> str:
     """conv1_weight for Dynamo's l_self_modules_conv1_parameters_weight_, or export's p_conv1_..."""
     name = re.sub(r"^([lg]_(self_|fn_)?|[pb]_(?=.*_))", "", placeholder.lower())
-    return re.sub(r"(?<![a-z0-9])(modules|parameters|buffers)_", "", name)
+    name = re.sub(r"(?<![a-z0-9])(modules|parameters|buffers)_", "", name)
+    return re.sub(r"^args_", "input_", name)
 
 
 def source_line(node: torch.fx.Node) -> str:
@@ -120,10 +120,6 @@ class Call:
         return {slot.key: values[slot.key] for slot in self.program.slots}
 
 
-def output_tensors(results: Any) -> list[torch.Tensor]:
-    return [leaf for leaf in tree_leaves(results) if isinstance(leaf, torch.Tensor)]
-
-
 def device_of(module: torch.fx.GraphModule, arguments: Sequence[Any]) -> str:
     examples = [node.meta.get("example_value") for node in module.graph.nodes]
-    return "cuda" if any(each.is_cuda for each in output_tensors([arguments, examples])) else "cpu"
+    return "cuda" if any(each.is_cuda for each in tensors_in(arguments, examples)) else "cpu"

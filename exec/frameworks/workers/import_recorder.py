@@ -14,8 +14,8 @@ from torch.utils._pytree import tree_flatten, tree_unflatten
 from . import import_inputs
 from .import_convert import brief, convert
 from .import_draft import Link, Refused
-from .import_inputs import Declarations, Number, Placement
-from .import_program import Call, Modes, Program, device_of, output_tensors
+from .import_inputs import Declarations, Number, Placement, tensors_in
+from .import_program import Call, Modes, Program, device_of
 from .import_rows import Table
 
 # Gives what an argument's key stood for when a graph was compiled, or None.
@@ -58,7 +58,7 @@ class Tap(torch.autograd.Function):  # type: ignore[misc]
 
 
 def tap_gradients(call: Call, results: Any) -> Any:
-    outputs = output_tensors(results)
+    outputs = tensors_in(results)
     tapped = list({id(each): each for each in outputs if each.grad_fn}.values())
     if not tapped or not torch.is_grad_enabled():
         return results
@@ -79,7 +79,7 @@ def tap_gradients(call: Call, results: Any) -> Any:
 
 def settle_gradients(call: Call, values: dict[str, Any], written: set[str], results: Any) -> None:
     """An input of a graph is a leaf, so one that autograd sees written cannot have a gradient."""
-    is_training = any(output.requires_grad for output in output_tensors(results))
+    is_training = any(output.requires_grad for output in tensors_in(results))
     dropped = {k for k in values if not is_training or k in written}
 
     def settle(declared: Declarations) -> Declarations:

@@ -18,6 +18,7 @@ import torch
 import torch.nn.functional
 
 from .protocol import Json
+from .torch_aten import returns_tensors
 
 REQUIRED = inspect.Parameter.empty
 # These say where or how a result is made, and not what it is.
@@ -30,6 +31,7 @@ SCHEMA_TYPES: dict[str, Any] = {
     "bool": bool,
     "float": int | float,
     "number": int | float,
+    "t": int,  # the items of torch.tensor([...]), where a row holds only whole numbers
     "str": str,
     "ScalarType": torch.dtype,
     "MemoryFormat": torch.memory_format,
@@ -92,10 +94,6 @@ def signatures_of(function: Any) -> list[Signature]:
         return []
     overloads = [getattr(packet, overload) for overload in packet.overloads()]
     return [schema_signature(op, typed=True) for op in overloads if returns_tensors(op)]
-
-
-def returns_tensors(op: Any) -> bool:
-    return any("Tensor" in str(result.type) for result in op._schema.returns)
 
 
 def fits(kind: str | None, value: Any) -> bool:

@@ -19,23 +19,21 @@ import torch
 from torch._C import DispatchKey
 from torch.overrides import TorchFunctionMode
 from torch.utils._python_dispatch import TorchDispatchMode
-from torch.utils._pytree import tree_leaves, tree_map_only
+from torch.utils._pytree import tree_map_only
 
 from . import import_rewrites
 from .import_draft import Draft, Node, Refused
+from .import_inputs import tensors_in
 from .import_nodes import RANDOM, Nodes, Symbolic, SymbolicFloat
 from .import_rewrites import MISSED
-from .import_rows import Row, Table, Values, bindings, name_of, returns_tensors
+from .import_rows import Row, Table, Values, bindings, name_of
+from .torch_aten import returns_tensors
 
 Args = Sequence[Any]
 
 
 class NeedsCasts(Exception):
     """`set autocast` cannot stand for this code, so its casts have to be written out."""
-
-
-def tensors_in(*values: Any) -> list[torch.Tensor]:
-    return [leaf for leaf in tree_leaves(values) if isinstance(leaf, torch.Tensor)]
 
 
 def without_overrides(function: Any) -> Any:

@@ -20,9 +20,13 @@ def find_op(name: str) -> Any:
     raise Refusal(f"torch {torch.__version__} has no op {name}; {hint}")
 
 
+def returns_tensors(op: Any) -> bool:
+    return any("Tensor" in str(result.type) for result in op._schema.returns)
+
+
 def check_op(name: str) -> None:
-    schema = find_op(name)._schema
-    if schema.is_mutable:
+    op = find_op(name)
+    if op._schema.is_mutable:
         raise Refusal(f"{name} writes to an argument: call the form that does not, and then copy_")
-    if not any("Tensor" in str(result.type) for result in schema.returns):
+    if not returns_tensors(op):
         raise Refusal(f"{name} gives no tensor, so it cannot be a line of a graph")
