@@ -3,9 +3,9 @@
 import os
 import sys
 
-from . import protocol
+from . import protocol, startup
 from .protocol import Message, Refusal, Stream
-from .torch_main import import_torch
+from .torch_main import OLDEST_RELEASE
 
 
 def take_streams() -> Stream:
@@ -27,7 +27,7 @@ def take_streams() -> Stream:
 def main() -> None:
     stream = take_streams()
     try:
-        import_torch()
+        startup.import_framework("torch", OLDEST_RELEASE)
     except Refusal as refusal:
         stream.send(Message({"error": str(refusal)}))
         return
