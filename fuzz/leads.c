@@ -19,6 +19,9 @@ typedef enum { TIER_FAULT, TIER_MINOR, TIER_UNSTABLE, TIER_SAMPLE, TIER_COUNT } 
 // show, while on a framework they only stand in the way of its faults.
 static const double BUDGETS[2][TIER_COUNT] = {{3, 0.5, 2.5, 0.1}, {1.5, 0.35, 0.3, 0.03}};
 
+// Past so many known unstable cases, more of them are mostly repeats, and only lengthen the list.
+static const double ENOUGH_UNSTABLE[2] = {100, 30};
+
 typedef struct {
     Arena *arena;
     Lead lead;
@@ -337,9 +340,19 @@ static void follow(Job *job, Waiting waiting) {
     discard(job, waiting);
 }
 
+static double unstable_budget_share(const Job *job) {
+    int count = 0;
+    for (int i = 0; i < job->known.count; i++)
+        count += job->known.triggers[i].failure.verdict == VERDICT_UNSTABLE;
+    double room = ENOUGH_UNSTABLE[job->target->is_framework] / (count + 1);
+    return room < 1 ? room * room : 1;
+}
+
 static Waiting *choose(const Job *job, bool is_last_chance) {
     Leads *leads = job->leads;
-    const double *budgets = BUDGETS[job->target->is_framework];
+    double budgets[TIER_COUNT];
+    memcpy(budgets, BUDGETS[job->target->is_framework], sizeof budgets);
+    budgets[TIER_UNSTABLE] *= unstable_budget_share(job);
     Waiting *best = NULL;
     for (Waiting *at = leads->waiting; at < leads->waiting + leads->count; at++) {
         bool is_affordable = (double)(leads->spent[at->tier] + TYPICAL_COST) <
