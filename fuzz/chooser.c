@@ -80,6 +80,9 @@ static Queue *queue_for(Chooser *chooser, const Graph *graph) {
 }
 
 static void take(Chooser *chooser, const Graph *graph) {
+    Trigger *crash = known_crash(&chooser->job->known, graph);
+    if (crash)
+        crash->admissions++;
     Queue *queue = chooser->job->target->pack_size > QUEUE_SIZE ? queue_for(chooser, graph) : NULL;
     if (!queue) {
         add_to_pack(chooser, graph);
@@ -104,9 +107,15 @@ void chooser_insist(Chooser *chooser, const Graph *graph) {
         run_pack(chooser);
 }
 
-// A few are let through, in case the crash has been fixed or the trigger is too wide.
+// A trigger may be too wide, or its crash may have been fixed. So graphs are let through as often
+// as the earlier ones turned out not to crash, and a few in any case.
 static bool would_crash(Job *job, const Graph *graph) {
-    return known_crash(&job->known, graph) && !random_chance(&job->random, 0.05);
+    const Trigger *trigger = known_crash(&job->known, graph);
+    if (!trigger)
+        return false;
+    double spared =
+        (double)(trigger->admissions - trigger->sightings + 1) / (double)(trigger->admissions + 4);
+    return !random_chance(&job->random, spared > 0.05 ? spared : 0.05);
 }
 
 static void add_from_sweep(Chooser *chooser) {

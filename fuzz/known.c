@@ -108,7 +108,8 @@ Trigger *known_unstable(Known *known, const Failure *failure) {
 
 Trigger *known_crash(Known *known, const Graph *graph) {
     for (int i = 0; i < known->count; i++)
-        if (known->triggers[i].failure.verdict == VERDICT_CRASH &&
+        if ((known->triggers[i].failure.verdict == VERDICT_CRASH ||
+             known->triggers[i].failure.symptom == SYMPTOM_SIGNAL) &&
             fits_anywhere(&known->triggers[i], graph))
             return &known->triggers[i];
     return NULL;

@@ -13,11 +13,19 @@ enum { MAX_LEADS = 512, FULL_VARIANTS = 3, MAX_SIDE_LEADS = 2, TURN_COUNT = 4 * 
 // Of one reduction, in the unit of compile_cost.
 enum { TYPICAL_COST = 400 };
 
-typedef enum { TIER_FAULT, TIER_MINOR, TIER_UNSTABLE, TIER_SAMPLE, TIER_COUNT } Tier;
+typedef enum {
+    TIER_FAULT,
+    TIER_MINOR,
+    TIER_UNEXPLAINED,
+    TIER_UNSTABLE,
+    TIER_SAMPLE,
+    TIER_COUNT
+} Tier;
 
 // Against the search's own compiles. Unstable cases are all that a correct built-in compiler has to
 // show, while on a framework they only stand in the way of its faults.
-static const double BUDGETS[2][TIER_COUNT] = {{3, 0.5, 2.5, 0.1}, {1.5, 0.35, 0.3, 0.03}};
+static const double BUDGETS[2][TIER_COUNT] = {{3, 0.5, 0.5, 2.5, 0.1},
+                                              {1.5, 0.3, 0.05, 0.25, 0.03}};
 
 // Past so many known unstable cases, more of them are mostly repeats, and only lengthen the list.
 static const double ENOUGH_UNSTABLE[2] = {100, 30};
@@ -67,6 +75,8 @@ static Tier tier_of(const Known *known, const Lead *lead) {
         return TIER_SAMPLE;
     if (lead->failure.verdict == VERDICT_UNSTABLE)
         return TIER_UNSTABLE;
+    if (lead->failure.verdict == VERDICT_UNEXPLAINED)
+        return TIER_UNEXPLAINED;
     return symptom == SYMPTOM_ZERO_SIGN || symptom == SYMPTOM_STRIDE || lead->merit == MERIT_WEAK ||
                    (symptom == SYMPTOM_ALIAS && knows_symptom(known, symptom))
                ? TIER_MINOR

@@ -12,6 +12,7 @@
 enum {
     CONFIRMING_RUNS = 5,
     LARGEST_BATCH = 32,
+    BATCH_WITH_EARLIER_CALLS = 4,
     ROUNDS_FOR_MINOR_CASES = 4,
     ROUNDS_ONE_BY_ONE = 16
 };
@@ -91,6 +92,9 @@ static Predicate predicate_for(Reducing *reducing) {
     bool is_framework = lab_target(reducing->lab)->is_framework;
     // A framework takes about as long for each candidate, so a small graph gets few at a time.
     int batch_size = is_framework ? 10 + graph_op_count(reducing->original) : LARGEST_BATCH;
+    // These cannot share a compile, so all after the first that fails would be wasted.
+    if (reducing->original->earlier_call_count > 0)
+        batch_size = BATCH_WITH_EARLIER_CALLS;
     bool is_minor = !verdict_is_fault(reducing->failure.verdict) && reducing->watcher;
     return (Predicate){
         .context = reducing,

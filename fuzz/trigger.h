@@ -24,7 +24,8 @@ typedef struct {
     char backend[KEY_CAPACITY];    // see graph_backend
     char setting[KEY_CAPACITY];    // a key that must be set, or ""
 
-    int64_t sightings; // graphs in which this job has met it
+    int64_t sightings;  // graphs in which this job has met it
+    int64_t admissions; // of a crash: graphs that it fits, and that were compiled all the same
 } Trigger;
 
 // `wild` marks the nodes that can be swapped, and may be NULL.

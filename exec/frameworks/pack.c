@@ -169,26 +169,48 @@ static bool attribute_exceptions(const Batch *batch, Arena *arena, Error *error)
                      error);
 }
 
-// For jobs that are all in one unit, which has been prepared.
-static bool run_unit(Unit *unit, const Batch *batch, Arena *arena, Error *error) {
-    if (unit->failure.status != RUN_OK) {
-        fail_rows(batch, &unit->failure, arena);
-        return true;
-    }
-    bool fresh = unit->worker->loads[unit->side] == 1;
-    Result loss;
-    if (!unit_run(unit, batch, arena, &loss, error))
-        return false;
-    if (loss.status == RUN_OK)
-        return attribute_exceptions(batch, arena, error);
+static int rows_in_a_request(const Unit *unit) {
+    size_t size = 1;
+    for (int i = 0; i < unit->count; i++)
+        size += unit->members[i]->arguments.size;
+    return (int)(MAX_REQUEST_BYTES / size) + 1;
+}
+
+// For the rows that were left when the worker was lost.
+static bool recover(Unit *unit, const Batch *batch, const Result *loss, bool fresh, Arena *arena,
+                    Error *error) {
     if (unit->count > 1) {
         split(unit);
         return run_batch(batch, arena, error);
     }
     if (!fresh || batch->row_count > 1)
         return run_one_by_one(batch, arena, error);
-    fail_rows(batch, &loss, arena);
+    fail_rows(batch, loss, arena);
     return true;
+}
+
+// For jobs that are all in one unit, which has been prepared. It runs all its rows before the next
+// unit runs any, since a death costs every unit that is loaded.
+static bool run_unit(Unit *unit, const Batch *batch, Arena *arena, Error *error) {
+    if (unit->failure.status != RUN_OK) {
+        fail_rows(batch, &unit->failure, arena);
+        return true;
+    }
+    bool fresh = unit->worker->loads[unit->side] == 1;
+    Result loss = {RUN_OK};
+    int done = 0;
+    for (int step = rows_in_a_request(unit); done < batch->row_count && loss.status == RUN_OK;) {
+        int left = batch->row_count - done;
+        Batch request = some_rows(batch, done, left < step ? left : step);
+        if (!unit_run(unit, &request, arena, &loss, error))
+            return false;
+        done += loss.status == RUN_OK ? request.row_count : 0;
+    }
+    Batch finished = some_rows(batch, 0, done),
+          rest = some_rows(batch, done, batch->row_count - done);
+    return (loss.status == RUN_OK ||
+            recover(unit, &rest, &loss, fresh && done == 0, arena, error)) &&
+           attribute_exceptions(&finished, arena, error);
 }
 
 static bool run_batch(const Batch *batch, Arena *arena, Error *error) {
@@ -217,21 +239,7 @@ static bool run_jobs(const Job *jobs, int job_count, int count, Arena *arena, Er
     int *rows = ARENA_ARRAY(arena, int, count);
     for (int i = 0; i < count; i++)
         rows[i] = i;
-    size_t row_size = 1;
-    for (int i = 0; i < job_count; i++) {
-        const Unit *unit = jobs[i].member->unit;
-        size_t size = 0;
-        for (int k = 0; k < unit->count; k++)
-            size += unit->members[k]->arguments.size;
-        row_size = size > row_size ? size : row_size;
-    }
-    int step = (int)(MAX_REQUEST_BYTES / row_size) + 1;
-    for (int first = 0; first < count; first += step) {
-        Batch batch = {jobs, job_count, rows + first, count - first < step ? count - first : step};
-        if (!run_batch(&batch, arena, error))
-            return false;
-    }
-    return true;
+    return run_batch(&(Batch){jobs, job_count, rows, count}, arena, error);
 }
 
 static bool run(Executor *self, Pack *pack, int index, const void *sets, int count, Arena *arena,
