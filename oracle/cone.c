@@ -203,8 +203,10 @@ const Probe *cone_probes(const Cone *cone, const Graph *graph, const Probe *prob
     Probe *picked = ARENA_ARRAY(arena, Probe, cone->judge->graph->node_count);
     for (int node = 0; probes && node < graph->node_count; node++) {
         Ref ref = graph->nodes[node].step;
-        if (ref == NO_REF || !cone->parts[ref].marks ||
-            !fits_step(&probes[node], &graph->steps[ref]))
+        if (ref == NO_REF || !fits_step(&probes[node], &graph->steps[ref]))
+            continue;
+        picked[node] = probes[node];
+        if (!cone->parts[ref].marks)
             continue;
         const ConePart *part = &cone->parts[ref];
         const Step *step = &cone->judge->graph->steps[part->step];

@@ -45,5 +45,6 @@ Cone *cone_around(Judge *judge, Ref start, int64_t element, const Frontier *fron
 // Where an element that was asked for lies in `step`, and its envelope.
 int64_t cone_place(const Cone *cone, int64_t element);
 const Envelope *cone_envelope(const Cone *cone, int64_t element);
-// The probes of the original `graph`, cut down to the elements that the cone holds.
+// The probes of the original `graph`, cut down to the elements that the cone holds. They stay whole
+// for a node without a step.
 const Probe *cone_probes(const Cone *cone, const Graph *graph, const Probe *probes, Arena *arena);

@@ -22,12 +22,16 @@ static Gap measure_gap(Judge *judge, const Trace *trace, int node, const Probe *
         return gap;
     }
     DType dtype = eager->dtype;
-    Yardstick yardstick = judge_yardstick(judge, ref, eager);
-    bool modelled = judge_is_modelled(judge, ref, eager);
+    // Later ops may read a view through its buffer. Then the view's own step is not reached, and a
+    // cone does not have it.
+    bool has_step = ref != NO_REF;
+    Yardstick yardstick =
+        judge_yardstick(judge, has_step ? ref : judge->graph->nodes[node].first_step, eager);
+    bool modelled = has_step && judge_is_modelled(judge, ref, eager);
     const Envelope *envelopes = modelled ? bounds_of(judge->bounds, ref) : NULL;
-    // Later ops may read a view through its buffer, and then the view's own step is not reached.
-    const uint8_t *reached =
-        yardstick.count == judge->graph->steps[ref].elements ? trace->reached[ref] : NULL;
+    const uint8_t *reached = has_step && yardstick.count == judge->graph->steps[ref].elements
+                                 ? trace->reached[ref]
+                                 : NULL;
     for (int64_t i = 0; i < yardstick.count; i++) {
         Cell a = dtype_load(dtype, eager->data, i);
         Cell b = dtype_load(dtype, fused->data, i);
