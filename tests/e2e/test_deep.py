@@ -89,7 +89,9 @@ def test_inputs_only_finds_a_mild_input_in_the_range_and_keeps_the_weights(unfus
     search(unfuse, "--range", "0,2e38", "--cases", 4000, "--seed", 1, "-o", "mild.graph")
     text = (unfuse.folder / "mild.graph").read_text()
     assert SUM.split("\n", 2)[2] in text
-    values = [float(value) for value in re.findall(r"[^{}, \n]+", text.split("{", 1)[1].rsplit("}", 1)[0])]
+    values = [
+        float(value) for value in re.findall(r"[^{}, \n]+", text.split("{", 1)[1].rsplit("}", 1)[0])
+    ]
     assert min(values) >= 0
     # The weights of one sign add up to about 16, so nothing overflows below 2e37.
     assert 1.5e37 < max(values) < 1e38
