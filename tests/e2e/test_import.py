@@ -97,7 +97,8 @@ def test_a_later_call_has_the_earlier_ones_before_it(idioms):
     first, second = idioms.texts("resized")
     assert "before" not in first
     assert "scale = float 1.5" in second
-    assert "before x = f32[2, 3, 4]; scale = float 0.5" in second
+    earlier = "x = f32[2, 3, 4] requires_grad; scale = float 0.5; mul_grad = f32[2, 3, 2, 2]"
+    assert f"before {earlier}" in second
 
 
 def test_equal_calls_are_one_graph_and_further_calls_are_noted(idioms):

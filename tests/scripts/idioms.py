@@ -143,7 +143,8 @@ def main(exported_path):
     buffer = torch.arange(12.0)
     torch.compile(strided)(buffer.view(3, 4).t()[1:], buffer[2:4])
     for length, scale in ((3, 0.5), (5, 1.5)):
-        torch.compile(resized)(torch.ones(length - 1, length, 4), scale)
+        tokens = torch.ones(length - 1, length, 4, requires_grad=True)
+        torch.compiler.compile(resized)(tokens, scale).add_(1).sum().backward()
 
     leaves = [square.clone().requires_grad_() for _ in range(2)]
     matrix, total = torch.compile(two_gradients)(*leaves)

@@ -25,6 +25,7 @@ from .import_settings import Request
 from .import_tracer import FunctionMode
 
 Function = Callable[..., Any]
+CALLERS_FOR_THE_USER = ("torch.nn.modules.", "torch.compiler", "torch.testing.")
 
 
 def read_slot(placeholder: torch.fx.Node) -> Slot:
@@ -61,9 +62,9 @@ def label_frame(code: types.CodeType, owner: Any) -> str:
 
 
 def is_torch_calling() -> bool:
-    """torch.cond and others compile for their own ends. Module.compile does it for the user."""
-    caller = sys._getframe(2).f_globals.get("__name__", "")
-    return caller.partition(".")[0] == "torch" and caller != torch.nn.Module.__module__
+    """torch.cond and others compile for their own ends. A few modules do it for the user."""
+    caller: str = sys._getframe(2).f_globals.get("__name__", "")
+    return caller.partition(".")[0] == "torch" and not caller.startswith(CALLERS_FOR_THE_USER)
 
 
 class Flattener:

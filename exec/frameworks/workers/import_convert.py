@@ -9,9 +9,9 @@ import torch
 import torch.nn.functional
 
 from .import_draft import Draft, Link, Node, Refused, printable
-from .import_inputs import Number, Placement, tensors_in
+from .import_inputs import Declarations, Number, Placement, tensors_in
 from .import_nodes import Symbolic, SymbolicFloat, named_number
-from .import_program import Call, Modes, source_line, tidy_name
+from .import_program import Call, Modes, seed_key, source_line, tidy_name
 from .import_rows import Table
 from .import_tracer import DispatchMode, FunctionMode, NeedsCasts, Tracer
 from .protocol import Message
@@ -105,6 +105,7 @@ class Conversion:
         self.draft = Draft(link, settings | call.program.settings)
         self.tracer = Tracer(self.draft, table, call.modes.device, autocast)
         self.inputs: dict[str, Node] = {}
+        self.seeds: dict[str, Node] = {}
         self.gradients: dict[str, int] = {}  # where each is among the outputs
         self.notes = list(call.program.notes)
         if left_out := self.draft.settings_left_out:
@@ -152,6 +153,8 @@ class Conversion:
         seeded = seeded_outputs(self.call, expected.outputs)
         root, seed = self.add_root([(outputs[i], seed) for i, seed in seeded])
         incoming = self.tracer.nodes.take(f"{root.name}_grad", seed.contiguous())
+        if len(seeded) == 1:
+            self.seeds[seed_key(seeded[0][0])] = incoming
         for key in expected.gradients:
             name = self.inputs[key].name
             try:
@@ -161,16 +164,19 @@ class Conversion:
             except Refused as refusal:
                 self.notes.append(f"the gradient of {name} is left out ({refusal})")
 
-    def earlier_lines(self) -> list[str]:
-        lines = [
-            "; ".join(
-                f"{node.name} = {self.declaration(key, earlier[key])}"
-                for key, node in self.inputs.items()
-                if earlier.get(key) not in (None, self.call.declared[key])
-            )
-            for earlier in self.call.earlier
-        ]
-        return lines if any(lines) else []
+    def earlier_line(self, earlier: Declarations) -> str:
+        """Declares what was different."""
+        changed = {
+            key: node
+            for key, node in self.inputs.items()
+            if earlier.get(key) not in (None, self.call.declared[key])
+        }
+        for key, node in self.seeds.items():
+            if isinstance(seed := earlier.get(key), Placement) and seed.type != node.type:
+                changed[key] = node
+        return "; ".join(
+            f"{n.name} = {self.declaration(k, earlier[k])}" for k, n in changed.items()
+        )
 
     def build(self, expected: Results) -> Message:
         outputs = list(map(self.tracer.nodes.node, self.trace()))
@@ -181,7 +187,8 @@ class Conversion:
         outputs += [node for node in self.tracer.handed_over if node not in outputs]
         # A function that only writes to its arguments returns the last of what it has written.
         outputs = outputs or [node for node in self.draft.nodes if not node.is_input][-1:]
-        answer = self.draft.finish(outputs, self.earlier_lines(), self.call.modes.device)
+        earlier = list(map(self.earlier_line, self.call.earlier))
+        answer = self.draft.finish(outputs, earlier if any(earlier) else [], self.call.modes.device)
         kept = [self.draft.nodes[index] for index in answer.header["kept"]]
         notes = self.tracer.nodes.notes
         self.notes += self.tracer.notes + [notes[node] for node in kept if node in notes]

@@ -120,6 +120,11 @@ class Call:
         return {slot.key: values[slot.key] for slot in self.program.slots}
 
 
+def seed_key(output: int) -> str:
+    """Among the declarations of an earlier call, that of the gradient for one of its outputs."""
+    return f"seed {output}"
+
+
 def device_of(module: torch.fx.GraphModule, arguments: Sequence[Any]) -> str:
     examples = [node.meta.get("example_value") for node in module.graph.nodes]
     return "cuda" if any(each.is_cuda for each in tensors_in(arguments, examples)) else "cpu"

@@ -1,5 +1,6 @@
 """Stands where compiled code would: runs each call eagerly for the script, and keeps it."""
 
+import contextlib
 import os
 import threading
 from collections import Counter
@@ -15,7 +16,7 @@ from . import import_inputs
 from .import_convert import brief, convert
 from .import_draft import Link, Refused
 from .import_inputs import Declarations, Number, Placement, tensors_in
-from .import_program import Call, Modes, Program, device_of
+from .import_program import Call, Modes, Program, device_of, seed_key
 from .import_rows import Table
 
 # Gives what an argument's key stood for when a graph was compiled, or None.
@@ -23,22 +24,34 @@ Lookup = Callable[[str], Any]
 
 
 @dataclass
+class PastCall:
+    declared: Declarations
+    lookup: Lookup
+    seeds: Declarations = field(default_factory=dict, compare=False)  # that suit its outputs
+
+    def declare_like(self, present: Declarations) -> Declarations:
+        """A number that its graph held fixed is looked up."""
+        fixed = {key: self.lookup(key) for key, x in present.items() if isinstance(x, Number)}
+        numbers = {key: Number.of(x) for key, x in fixed.items() if isinstance(x, int | float)}
+        return numbers | self.declared | self.seeds
+
+
+@dataclass
 class History:
     """The calls of one Python function, of which the compiler may make several graphs."""
 
     count: int = 0
-    distinct: list[tuple[Declarations, Lookup]] = field(default_factory=list)
+    distinct: list[PastCall] = field(default_factory=list)
 
-    def note(self, declared: Declarations, lookup: Lookup) -> list[Declarations]:
-        """Gives the earlier calls. A number that their graphs held fixed is looked up."""
-        earlier = []
-        for old, old_lookup in self.distinct:
-            fixed = {k: old_lookup(k) for k, x in declared.items() if isinstance(x, Number)}
-            numbers = {k: Number.of(x) for k, x in fixed.items() if isinstance(x, int | float)}
-            earlier.append(numbers | old)
-        if (declared, lookup) not in self.distinct:
-            self.distinct.append((declared, lookup))
-        return earlier
+    def note(self, link: Link, call: PastCall, results: Any) -> None:
+        if call in self.distinct or len(self.distinct) == link.table["earlier_calls"]:
+            return
+        self.distinct.append(call)
+        for index, output in enumerate(tensors_in(results)):
+            with contextlib.suppress(Refused):
+                if output.requires_grad:
+                    seed = torch.empty(output.shape, dtype=output.dtype)
+                    call.seeds[seed_key(index)] = import_inputs.place(link, seed_key(index), seed)
 
 
 class Tap(torch.autograd.Function):  # type: ignore[misc]
@@ -113,12 +126,9 @@ class Recorder:
         self.lock = threading.RLock()
 
     def snapshot(
-        self, program: Program, history: History, lookup: Lookup, values: dict[str, Any]
+        self, program: Program, history: History, declared: Declarations, values: dict[str, Any]
     ) -> tuple[Call, bool] | None:
         """Gives the call, and whether it is the first with these inputs."""
-        declared = program.declare(self.link, values)
-        earlier = history.note(declared, lookup)
-        del history.distinct[self.link.table["earlier_calls"] :]
         graph = program.label, program.module.code, tuple(program.settings.items())
         if self.counts[graph] > self.most_calls:
             return None
@@ -136,6 +146,7 @@ class Recorder:
             )
             return None
         others = {key: value for key, value in values.items() if key not in declared}
+        earlier = [past.declare_like(declared) for past in history.distinct]
         call = Call(program, history.count, modes, declared, buffers, others, earlier)
         self.calls[identity] = call
         return call, True
@@ -148,9 +159,10 @@ class Recorder:
             history.count += 1
             title = f"call {history.count} of {program.label}"
             try:
-                taken = self.snapshot(program, history, lookup, values)
+                declared = program.declare(self.link, values)
+                taken = self.snapshot(program, history, declared, values)
             except Exception as error:
-                taken = None
+                declared, taken = {}, None
                 self.note_failure(f"{program.label} is left out", error)
             before = versions(values)
             try:
@@ -158,6 +170,7 @@ class Recorder:
             except Exception as error:
                 self.note_failure(f"{title} is left out, since it fails in eager mode too", error)
                 raise
+            history.note(self.link, PastCall(declared, lookup), results)
             if taken is None:
                 return results
             call, is_new = taken

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 import torch
 import torch.nn.functional as F
+from torch import Tensor
 
 from .import_nodes import RANDOM, Symbolic
 from .import_rows import Values, name_of
@@ -19,7 +20,6 @@ if TYPE_CHECKING:
 MISSED = object()
 LONGEST_LITERAL = 64
 aten = torch.ops.aten
-Tensor = torch.Tensor
 Rewrite = Callable[..., Any]
 
 # Tried before the rows, for torch's builtins. They take the arguments by name.

@@ -61,6 +61,7 @@ def advice_for(ending: BaseException) -> str:
 def run_script(recorder: Recorder, path: str, arguments: list[str]) -> None:
     interceptor = Interceptor(recorder)
     interceptor.install()
+    print("running the script; its compiled calls run eagerly here, so it sees no divergence")
     ending = execute(path, arguments)
     if os.getpid() != recorder.process:  # the script has forked, and this is the child
         os._exit(0)
