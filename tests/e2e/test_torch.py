@@ -116,6 +116,10 @@ def test_what_a_worker_starts_does_not_outlive_unfuse(unfuse):
     wait_for(lambda: not is_running(pid))
 
 
+def test_shortcuts_change_no_code_and_spread_no_failure(repo, torch_python):
+    run([torch_python, "-B", "tests/shortcut_checks.py", "exec/frameworks"], repo)
+
+
 def test_the_example_worker(unfuse, repo, torch_python):
     worker = shlex.join([torch_python, str(repo / "examples" / "torchscript_worker.py")])
     agreeing = unfuse.write(

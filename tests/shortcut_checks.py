@@ -1,0 +1,78 @@
+"""Checks of the torch worker's shortcuts, run by an interpreter that has torch.
+
+Usage: python shortcut_checks.py WORKERS_PARENT_FOLDER
+"""
+
+import contextlib
+import multiprocessing
+import sys
+
+sys.path.insert(0, sys.argv[1])
+from workers import torch_main
+
+torch_main.start({"device": "cpu", "settings": {}})
+
+import torch  # noqa: E402
+from torch._inductor.exc import CppCompileError  # noqa: E402
+from workers import torch_compiler, torch_inductor, torch_kernels, torch_shortcuts  # noqa: E402
+
+F = torch.nn.functional
+
+
+def many_kinds_of_index(x):
+    return (
+        x.transpose(1, 2).reshape(6, -1).roll(3, 1).sum(0),
+        F.pad(x, (2, 1), mode="reflect").flip(1).repeat(1, 2, 1)[:, ::3].amax(2),
+        F.pad(x, (1, 2), mode="replicate") + 1,
+        F.pixel_shuffle(x[:, :16, None].expand(-1, -1, 3, -1), 2) * 2,
+        x.sum(1),
+        x.transpose(1, 2).sin().contiguous(),
+    )
+
+
+def generate(shortcuts):
+    report = torch_inductor.Report(1)
+    with (
+        torch_compiler.caches(False),
+        report.watching(),
+        torch_shortcuts.taken(False) if shortcuts else contextlib.nullcontext(),
+        torch_kernels.batching_kernels(False) as batch,
+        contextlib.suppress(torch_kernels.Postponed),
+    ):
+        batch.postponing = True
+        torch.compile(many_kinds_of_index, fullgraph=True)(torch.ones(2, 18, 21))
+    return report.sources
+
+
+def check_same_code():
+    # A fork for each, since Inductor remembers what it has simplified.
+    with multiprocessing.get_context("fork").Pool(1, maxtasksperchild=1) as pool:
+        stock, quick = pool.map(generate, [False, True], chunksize=1)
+    assert "at::vec::Vectorized" in stock[0]
+    assert quick == stock
+
+
+def put_off(body):
+    batch = torch_kernels.KernelBatch(torch_kernels.QUICK_FLAGS)
+    torch_kernels.waiting.append(batch)
+    return batch, batch.add(["float*"], f'extern "C" void kernel(float *p) {{ {body} }}')
+
+
+def check_sharing_a_build():
+    x = torch.ones(1)
+    (first, add), (second, double) = put_off("*p += 2;"), put_off("*p *= 2;")
+    add(x)
+    double(x)
+    assert x.item() == 6
+    assert first.entry is second.entry
+
+    (_, broken), (_, negate) = put_off("no_such_function();"), put_off("*p = -*p;")
+    negate(x)
+    assert x.item() == -6
+    with contextlib.suppress(CppCompileError):
+        broken(x)
+        raise AssertionError("a kernel that cannot be built ran")
+
+
+check_same_code()
+check_sharing_a_build()
