@@ -50,8 +50,12 @@ static Outcome weigh(Reducing *reducing, const Trial *trial) {
     if (watcher && fails && !reducing->is_repeat)
         reducing->is_repeat = watcher->is_repeat(watcher->context, trial->graph, &failure);
     if (watcher && verdict_is_fault(failure.verdict) &&
-        !failure_alike(&failure, &reducing->failure))
-        watcher->other_failure(watcher->context, trial->graph, &failure);
+        !failure_alike(&failure, &reducing->failure)) {
+        Arena *arena = arena_new();
+        watcher->other_failure(watcher->context, reduce_restore_names(trial->graph, arena),
+                               &failure);
+        arena_free(arena);
+    }
     return (Outcome){fails, failure.observation, failure.element};
 }
 

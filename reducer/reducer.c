@@ -137,6 +137,10 @@ static const Graph *with_names_pinned(const Graph *graph, bool pinned, Arena *ar
     return copy;
 }
 
+const Graph *reduce_restore_names(const Graph *candidate, Arena *arena) {
+    return with_names_pinned(candidate, false, arena);
+}
+
 Reduction reduce_graph(const Graph *graph, Outcome outcome, const Predicate *predicate,
                        Arena *arena) {
     Arena *scratch = arena_new();
@@ -156,7 +160,7 @@ Reduction reduce_graph(const Graph *graph, Outcome outcome, const Predicate *pre
             shrink_values(&reducer);
     }
     best = gate_best(gate, &reducer.reduction.outcome);
-    reducer.reduction.graph = graph_clone(with_names_pinned(best, false, scratch), arena);
+    reducer.reduction.graph = graph_clone(reduce_restore_names(best, scratch), arena);
     gate_free(gate);
     arena_free(scratch);
     return reducer.reduction;

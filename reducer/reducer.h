@@ -36,6 +36,10 @@ typedef struct {
 Reduction reduce_graph(const Graph *graph, Outcome outcome, const Predicate *predicate,
                        Arena *arena);
 
+// Candidates have marked names. This gives one its own names back, for keeping it. It borrows from
+// the candidate.
+const Graph *reduce_restore_names(const Graph *candidate, Arena *arena);
+
 // The same ops with every dimension as near to `size` as they allow, and none longer than it was.
 // Inputs are sliced at random places. NULL if that is not valid. It may borrow the original's data.
 Graph *reduce_to_size(const Graph *graph, int64_t size, Random *random, Arena *arena);
