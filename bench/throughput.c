@@ -16,7 +16,7 @@ static error_t parse_option(int key, char *text, struct argp_state *state) {
     Options *options = state->input;
     CampaignOptions *campaign = &options->campaign;
     long number = text ? strtol(text, NULL, 10) : 0;
-    if (key > 0 && key < 128 && strchr("sjoer", key) &&
+    if (key > 0 && key < 128 && strchr("sjoerc", key) &&
         (number < 1 || (key == 'j' && number > MAX_JOBS)))
         argp_error(state, "'%s' is out of range", text);
     switch (key) {
@@ -35,6 +35,10 @@ static error_t parse_option(int key, char *text, struct argp_state *state) {
     case 'e':
         campaign->gen.elements = number;
         return 0;
+    case 'c':
+        campaign->cases = number;
+        campaign->seconds = 0;
+        return 0;
     case 'r':
         campaign->seed = (uint64_t)number;
         return 0;
@@ -50,6 +54,7 @@ static const struct argp ARGP = {
     (const struct argp_option[]){
         {"target", 't', "TARGET", 0, "As for `unfuse fuzz`; $UNFUSE_PYTHON picks the interpreter"},
         {"seconds", 's', "N", 0, "For each run, roughly: it ends with a pack (default: 30)"},
+        {"cases", 'c', "N", 0, "Instead: with --seed, two builds then do the same work"},
         {"jobs", 'j', "N", 0, "Default: one for each core"},
         {"ops", 'o', "N", 0, "In a typical graph (default: 10)"},
         {"elements", 'e', "N", 0, "In a typical tensor (default: 256)"},

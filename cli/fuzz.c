@@ -30,6 +30,30 @@ typedef struct {
     bool inputs_only, fail_on_new, reach;
 } Options;
 
+static const struct argp_option OPTIONS[] = {
+    {"time", KEY_TIME, "TIME", 0, "Stop after this long: 90s, 10m, 8h (default: at Ctrl-C)"},
+    {"cases", KEY_CASES, "N", 0, "Stop after N cases"},
+    {"jobs", KEY_JOBS, "N", 0, "Processes to run, one core each (default: 1)"},
+    {"seed", KEY_SEED, "S", 0,
+     "With one job and --cases, it decides the findings (default: random)"},
+    {"ops", KEY_OPS, "LIST", 0, "Only these ops or families, with commas between"},
+    {"dtypes", KEY_DTYPES, "LIST", 0, "Only inputs of these dtypes"},
+    {"from", KEY_FOR(Options, from), "GRAPH", 0, "Search around this graph file"},
+    {"inputs-only", KEY_FOR(Options, inputs_only), NULL, 0,
+     "Keep that graph and its weights, and find the mildest input that splits the sides"},
+    {"range", KEY_RANGE, "[NAME=]LOW,HIGH", 0,
+     "The values to try for that input, or for all but the weights (default: any finite)"},
+    {"output", KEY_OUTPUT, "FILE", 0, "Write the graph with the mildest input here"},
+    {"force", KEY_FOR(Options, inputs.delivery.force), NULL, 0, "Replace that file if it exists"},
+    {"no-corpus", KEY_FOR(Options, campaign.no_corpus), NULL, 0,
+     "Start without the built-in and the saved graphs"},
+    {"fail-on-new", KEY_FOR(Options, fail_on_new), NULL, 0,
+     "Exit with 1 if there is a new finding"},
+    {"reach", KEY_FOR(Options, reach), NULL, 0,
+     "List the ops, dtypes and traits that were not reached"},
+    {0},
+};
+
 static uint64_t parse_count(const char *option, const char *text, uint64_t least, uint64_t most,
                             struct argp_state *state) {
     char *end;
@@ -135,32 +159,6 @@ static error_t parse_option(int key, char *text, struct argp_state *state) {
 }
 
 static const struct argp ARGP = {
-    .options =
-        (const struct argp_option[]){
-            {"time", KEY_TIME, "TIME", 0,
-             "Stop after this long: 90s, 10m, 8h (default: at Ctrl-C)"},
-            {"cases", KEY_CASES, "N", 0, "Stop after N cases"},
-            {"jobs", KEY_JOBS, "N", 0, "Processes to run, one core each (default: 1)"},
-            {"seed", KEY_SEED, "S", 0,
-             "With one job and --cases, it decides the findings (default: random)"},
-            {"ops", KEY_OPS, "LIST", 0, "Only these ops or families, with commas between"},
-            {"dtypes", KEY_DTYPES, "LIST", 0, "Only inputs of these dtypes"},
-            {"from", KEY_FOR(Options, from), "GRAPH", 0, "Search around this graph file"},
-            {"inputs-only", KEY_FOR(Options, inputs_only), NULL, 0,
-             "Keep that graph and its weights, and find the mildest input that splits the sides"},
-            {"range", KEY_RANGE, "[NAME=]LOW,HIGH", 0,
-             "The values to try for that input, or for all but the weights (default: any finite)"},
-            {"output", KEY_OUTPUT, "FILE", 0, "Write the graph with the mildest input here"},
-            {"force", KEY_FOR(Options, inputs.delivery.force), NULL,
-             0, "Replace that file if it exists"},
-            {"no-corpus", KEY_FOR(Options, campaign.no_corpus), NULL,
-             0, "Start without the built-in and the saved graphs"},
-            {"fail-on-new", KEY_FOR(Options, fail_on_new), NULL,
-             0, "Exit with 1 if there is a new finding"},
-            {"reach", KEY_FOR(Options, reach), NULL,
-             0, "List the ops, dtypes and traits that were not reached"},
-            {0}},
-    .parser = parse_option,
     .doc = "Generate graphs with extreme inputs, run each op by op and fused, and store every "
            "divergence, minimized and explained. A later campaign on the same database goes on "
            "from there.\v"
@@ -169,6 +167,8 @@ static const struct argp ARGP = {
            "  unfuse fuzz --passes +algebra --ops contraction,add --time 5m\n"
            "  unfuse fuzz --target torch --time 8h --jobs 16 --db night.db\n"
            "  unfuse fuzz --target torch --from model.graph --inputs-only --range x=0,255",
+    .options = OPTIONS,
+    .parser = parse_option,
     .children = (const struct argp_child[]){{&DATABASE_ARGP}, {&TARGET_ARGP}, {0}}};
 
 static json_t *search(Options *options, Arena *arena, Error *error) {

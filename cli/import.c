@@ -21,6 +21,17 @@ typedef struct {
     bool force;
 } Options;
 
+static const struct argp_option OPTIONS[] = {
+    {"output", KEY_OUTPUT, "DIR", 0, "Write the graphs and their tensor files here"},
+    {"force", KEY_FOR(Options, force), NULL, 0,
+     "Replace the graphs that an earlier import of this file left there"},
+    {"calls", KEY_CALLS, "N", 0,
+     "Keep up to N calls with different inputs of each compiled graph (default: 4)"},
+    {"python", KEY_FOR(Options, import.python), "PATH", 0,
+     "The interpreter that has torch (default: $UNFUSE_PYTHON, or python3)"},
+    {0},
+};
+
 static error_t parse_option(int key, char *text, struct argp_state *state) {
     Options *options = state->input;
     char *end = NULL;
@@ -58,17 +69,6 @@ static error_t parse_option(int key, char *text, struct argp_state *state) {
 }
 
 static const struct argp ARGP = {
-    .options =
-        (const struct argp_option[]){
-            {"output", KEY_OUTPUT, "DIR", 0, "Write the graphs and their tensor files here"},
-            {"force", KEY_FOR(Options, force), NULL, 0,
-             "Replace the graphs that an earlier import of this file left there"},
-            {"calls", KEY_CALLS, "N", 0,
-             "Keep up to N calls with different inputs of each compiled graph (default: 4)"},
-            {"python", KEY_FOR(Options, import.python), "PATH", 0,
-             "The interpreter that has torch (default: $UNFUSE_PYTHON, or python3)"},
-            {0}},
-    .parser = parse_option,
     .args_doc = "FILE -o DIR [-- ARGUMENT...]",
     .doc = "Turn what a PyTorch script compiles, or a torch.export file, into graph files.\v"
            "This RUNS the script, with all that it does, and loading a .pt2 file can run code too: "
@@ -77,7 +77,9 @@ static const struct argp ARGP = {
            "Examples:\n"
            "  unfuse import bug.py -o bug\n"
            "  unfuse import train.py -o step -- --batch-size 2\n"
-           "  unfuse import model.pt2 -o model"};
+           "  unfuse import model.pt2 -o model",
+    .options = OPTIONS,
+    .parser = parse_option};
 
 // The graphs of bug.py are bug.graph, or else bug-1.graph, bug-2.graph and so on.
 static const char *stem_of(const char *path, Arena *arena) {

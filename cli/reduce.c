@@ -13,6 +13,15 @@ typedef struct {
     bool json;
 } Options;
 
+static const struct argp_option OPTIONS[] = {
+    {"output", 'o', "FILE", 0, "Write the reduced graph here, not to standard output"},
+    {"force", KEY_FOR(Options, delivery.force), NULL, 0, "Replace that file if it exists"},
+    {"db", KEY_FOR(Options, delivery.database), "FILE", 0,
+     "Store it as a finding in this database"},
+    {"json", KEY_FOR(Options, json), NULL, 0, "Print the repro as a JSON object"},
+    {0},
+};
+
 static error_t parse_option(int key, char *text, struct argp_state *state) {
     Options *options = state->input;
     switch (key) {
@@ -36,21 +45,14 @@ static error_t parse_option(int key, char *text, struct argp_state *state) {
 }
 
 static const struct argp ARGP = {
-    .options =
-        (const struct argp_option[]){
-            {"output", 'o', "FILE", 0, "Write the reduced graph here, not to standard output"},
-            {"force", KEY_FOR(Options, delivery.force), NULL, 0, "Replace that file if it exists"},
-            {"db", KEY_FOR(Options, delivery.database), "FILE", 0,
-             "Store it as a finding in this database"},
-            {"json", KEY_FOR(Options, json), NULL, 0, "Print the repro as a JSON object"},
-            {0}},
-    .parser = parse_option,
     .args_doc = "GRAPH",
     .doc = "Shrink a diverging graph's ops, shapes, dtypes and values, and name the cause.\v"
            "Examples:\n"
            "  unfuse reduce corpus/norm_chain.graph\n"
            "  unfuse reduce --target torch big.graph -o small.graph\n"
            "  unfuse reduce --target torch big.graph --db unfuse.db",
+    .options = OPTIONS,
+    .parser = parse_option,
     .children = (const struct argp_child[]){{&TARGET_ARGP}, {0}}};
 
 static bool store(const Options *options, Minimized *result, Error *error) {
