@@ -101,7 +101,7 @@ static void open_target(Job *job) {
 }
 
 // Each graph takes megabytes and frees them. Handing them back to the kernel, to be faulted in and
-// zeroed again for the next, costs a tenth of a campaign on the built-in compiler.
+// zeroed again for the next, costs some 3% of a campaign on the built-in compiler.
 static void keep_freed_memory(void) {
     mallopt(M_MMAP_THRESHOLD, 32 << 20);
     mallopt(M_TRIM_THRESHOLD, 128 << 20);
