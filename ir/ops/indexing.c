@@ -214,7 +214,7 @@ static Op rows[] = {
         JAX("input.reshape(-1)[index]")),
     MOVEMENT("take_along_dim", "Tensor[..., N] input, Index indices, Dim? dim=None",
         .lower = lower_take_along_dim, .fit = fit_take_along_dim, .weight = 1,
-        JAX("jnp.take_along_axis(input, indices, dim)")),
+        JAX(WHEN("dim") "jnp.take_along_axis(input, indices, dim)")),
     MOVEMENT("embedding", "Index[N, ...] input, Tensor[V, D] weight, Int{0, -1}? padding_idx=None",
         .lower = lower_embedding, .torch = "F.embedding", .weight = 2,
         JAX("weight[input]"), TF("tf.gather(weight, input)")),

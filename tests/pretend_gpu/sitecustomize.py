@@ -1,4 +1,4 @@
-"""On PYTHONPATH, this makes JAX take a second CPU device for a GPU on which sin is planted wrong."""
+"""On PYTHONPATH, this makes JAX take a second CPU device for a GPU, with a fault planted in sin."""
 
 import importlib.machinery
 import os
