@@ -192,7 +192,9 @@ static void fit_fold(Fitting *fitting) {
 static Op rows[] = {
     {"interpolate", "Tensor[N, C, W, ...] input, " RESIZE ", Word{nearest, nearest-exact} mode=nearest", IMAGE,
         .dtypes = FLOATS | DTYPE_BIT(DTYPE_U8), .lower = lower_nearest, .fit = fit_resize,
-        .autocast = AUTOCAST_VARIES, .torch = "F.interpolate", .weight = 3},
+        .autocast = AUTOCAST_VARIES, .torch = "F.interpolate", .weight = 3,
+        JAX(WHEN("scale_factor=2") AS_STORED "_double(input)"),
+        TF(WHEN("scale_factor=2") AS_STORED "_double(input)")},
     UPSAMPLE("linear", 1, "N, C, W", "", "", 1),
     UPSAMPLE("bilinear", 2, "N, C, H, W", ", Bool antialias=False", ", antialias={4}", 3),
     UPSAMPLE("bicubic", 2, "N, C, H, W", ", Bool antialias=False", ", antialias={4}", 1),

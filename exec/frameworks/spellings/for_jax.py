@@ -182,6 +182,12 @@ def _pixel_shuffle(x: Tensor, factor: int) -> Tensor:
     return tiles.reshape(*batch, -1, height * factor, width * factor)
 
 
+def _double(x: Tensor) -> Tensor:
+    for dim in range(2, x.ndim):
+        x = jnp.repeat(x, 2, dim)
+    return x
+
+
 def _concatenate(tensors: list[Tensor], dim: int) -> Tensor:
     """PyTorch skips an empty vector, whatever the rank of the others."""
     return jnp.concatenate([x for x in tensors if x.shape != (0,)] or tensors, dim)

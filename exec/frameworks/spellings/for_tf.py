@@ -218,6 +218,17 @@ def _pixel_shuffle(x: Tensor, factor: int) -> Tensor:
     return tf.reshape(tiles, [*batch, -1, height * factor, width * factor])
 
 
+def _double(x: Tensor) -> Tensor:
+    for dim in range(2, x.ndim):
+        x = tf.repeat(x, 2, dim)
+    return x
+
+
+def _diagonals(x: Tensor) -> Tensor:
+    """On which diagonal each element of its matrices lies."""
+    return tf.range(x.shape[-1]) - tf.range(x.shape[-2])[:, None]
+
+
 def _concatenate(tensors: list[Tensor], dim: int) -> Tensor:
     """PyTorch skips an empty vector, whatever the rank of the others."""
     return tf.concat([x for x in tensors if x.shape != [0]] or tensors, dim)
