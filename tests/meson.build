@@ -26,6 +26,7 @@ unit_tests = [
   'fused',
   'nvrtc',
   'target',
+  'xla',
 ]
 
 foreach name : unit_tests
