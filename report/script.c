@@ -1,6 +1,6 @@
 #include "report/script.h"
 
-#include "exec/frameworks/framework.h"
+#include "exec/frameworks/profile.h"
 #include "oracle/bounds.h"
 #include "oracle/difference.h"
 #include "report/export_py_inputs.h"

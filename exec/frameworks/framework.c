@@ -2,6 +2,7 @@
 
 #include "exec/frameworks/options.h"
 #include "exec/frameworks/pack.h"
+#include "exec/frameworks/profile.h"
 #include "exec/frameworks/settings.h"
 #include "exec/frameworks/switches.h"
 #include "exec/frameworks/torch.h"
@@ -117,20 +118,6 @@ static void choose_command(Framework *framework, const TargetOptions *options) {
     Dialect dialect = framework->target.dialect;
     framework_use_python(worker, options, dialect,
                          arena_format(arena, "%s_main", DIALECT_NAMES[dialect]), arena);
-}
-
-Rewrites framework_profile(Dialect dialect, bool on_cuda) {
-    Rewrites profile = DEFAULT_PASSES | REWRITE_BIT(REWRITE_FRAMEWORK);
-    if (dialect != DIALECT_TORCH)
-        profile |= REWRITE_BIT(REWRITE_FLUSH) | REWRITE_BIT(REWRITE_ALGEBRA) |
-                   REWRITE_BIT(REWRITE_IDENTITIES) | REWRITE_BIT(REWRITE_XLA_FUNCTIONS) |
-                   REWRITE_BIT(REWRITE_TF32_PRODUCTS);
-    // TensorFlow's CPU kernels come from Eigen, which approximates reciprocals and square roots.
-    if (on_cuda || dialect == DIALECT_TF)
-        profile |= REWRITE_BIT(REWRITE_APPROXIMATE);
-    if (!on_cuda)
-        profile &= ~(REWRITE_BIT(REWRITE_TF32) | REWRITE_BIT(REWRITE_TF32_PRODUCTS));
-    return profile;
 }
 
 static json_t *make_hello(const Target *target, const char *device) {

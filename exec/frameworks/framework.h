@@ -9,5 +9,3 @@ Target *framework_target_open(const TargetOptions *options, Error *error);
 // Sets the command that runs one of the modules of workers/ in the user's interpreter.
 void framework_use_python(Worker *worker, const TargetOptions *options, Dialect dialect,
                           const char *module, Arena *arena);
-// What the framework documents that it may do (docs/verdicts.md).
-Rewrites framework_profile(Dialect dialect, bool on_cuda);

@@ -6,6 +6,7 @@ sources += files(
   'importer.c',
   'options.c',
   'pack.c',
+  'profile.c',
   'python.c',
   'results.c',
   'settings.c',

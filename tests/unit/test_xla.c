@@ -1,5 +1,5 @@
 // What the profiles of JAX and TensorFlow admit, and the Python that is printed for them.
-#include "exec/frameworks/framework.h"
+#include "exec/frameworks/profile.h"
 #include "exec/frameworks/xla_python.h"
 #include "gen/gen.h"
 #include "oracle_cases.h"
