@@ -26,7 +26,8 @@ Sweep sweep_start(const GenOptions *options, SweepPlace place, Random *random, A
 }
 
 double sweep_share(const Sweep *sweep) {
-    if (!sweep->options.for_framework)
+    // JAX compiles an op that runs alone too, so its faults mostly take several.
+    if (!sweep->options.for_framework || sweep->options.dialect == DIALECT_JAX)
         return 0.25;
     return sweep->next < sweep->count ? 0.95 : sweep->round < EAGER_ROUNDS ? 0.88 : 0.6;
 }

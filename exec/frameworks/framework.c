@@ -78,6 +78,8 @@ static int suspects(Target *self, const Graph *graph, Suspect *list, const char 
 }
 
 static int draw_settings(Target *self, Random *random, Setting *settings, int capacity) {
+    if (self->dialect == DIALECT_TF)
+        return xla_draw_settings(is_on_cuda(self), random, settings, capacity);
     return torch_draw_settings(worker_of(self)->info, random, settings, capacity);
 }
 
@@ -167,7 +169,9 @@ static bool start(Framework *framework, const TargetOptions *options, Error *err
     if (options_cross_devices(options) &&
         !json_is_true(json_object_get(worker->info, "crosses_devices")))
         return error_set(error, "this worker runs both sides on one device: drop --eager-device");
-    if (options_use_inductor(options, target->dialect))
+    bool uses_xla = !options->backend || strcmp(options->backend, "xla") == 0;
+    if (options_use_inductor(options, target->dialect) ||
+        (target->dialect == DIALECT_TF && uses_xla))
         target->draw_settings = draw_settings;
     if (json_is_true(json_object_get(worker->info, "bands")))
         target->band = band;

@@ -11,6 +11,7 @@ typedef enum {
     WITH_FOLD = 1 << 4,
     WITH_CONTRACTION = 1 << 5,
     WITH_SEVERAL_OPS = 1 << 6,
+    IN_TENSORFLOW = 1 << 7,
 } Needs;
 
 typedef struct {

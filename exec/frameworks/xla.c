@@ -5,11 +5,15 @@
 
 #include <string.h>
 
+#define CPU_MIN_MAX "xla.cpu_enable_fast_min_max"
+#define GPU_MIN_MAX "xla.gpu_enable_fast_min_max"
 #define WITHOUT_PASSES(names) "xla.disable_hlo_passes", names
 
 // From the most specific. XLA refuses a flag that it does not know, so these are old and stable
 // ones. It ignores the name of a pass that it lacks.
 static const Switch XLA_SWITCHES[] = {
+    {{{CPU_MIN_MAX, "false"}, "fast_min_max"}, ON_CPU | IN_TENSORFLOW},
+    {{{GPU_MIN_MAX, "false"}, "fast_min_max"}, ON_CUDA | IN_TENSORFLOW},
     {{{"xla.allow_excess_precision", "false"}, "excess_precision"}},
     {{{"xla.gpu_enable_triton_gemm", "false"}, "triton_gemm"}, ON_CUDA | WITH_CONTRACTION},
     {{{WITHOUT_PASSES("algsimp")}, "algsimp"}},
@@ -25,12 +29,14 @@ static const Switch GRAPPLER_SWITCHES[] = {
     {{{"grappler.constant_folding", "false"}, "constant_folding"}},
 };
 
-const char *xla_backend_key(Dialect dialect) {
+static const double STRICT_SHARE = 0.7;
+
+static const char *backend_key(Dialect dialect) {
     return dialect == DIALECT_JAX ? "jax.backend" : "tf.backend";
 }
 
 const char *xla_backend(Dialect dialect, const Graph *graph) {
-    const char *backend = graph_setting(graph, xla_backend_key(dialect));
+    const char *backend = graph_setting(graph, backend_key(dialect));
     return backend && strcmp(backend, "default") != 0 ? backend : "xla";
 }
 
@@ -50,9 +56,19 @@ int xla_suspects(Dialect dialect, bool on_cuda, const Graph *graph, Suspect *sus
         if (name)
             suspects[count++] = (Suspect){{key, "default"}, name};
     }
-    Needs offers = (on_cuda ? ON_CUDA : ON_CPU) | graph_offers(graph);
+    Needs offers = (on_cuda ? ON_CUDA : ON_CPU) | graph_offers(graph) |
+                   (dialect == DIALECT_TF ? IN_TENSORFLOW : 0);
     for (int i = 0; i < switch_count; i++)
         if (switch_could_matter(&switches[i], offers, graph))
             suspects[count++] = switches[i].suspect;
     return count;
+}
+
+// TensorFlow lets XLA lose a NaN in any maximum or minimum, and so in relu, clamp and the pools.
+// That one fault would stand in the way of all others there.
+int xla_draw_settings(bool on_cuda, Random *random, Setting *settings, int capacity) {
+    if (capacity < 1 || !random_chance(random, STRICT_SHARE))
+        return 0;
+    settings[0] = (Setting){on_cuda ? GPU_MIN_MAX : CPU_MIN_MAX, "false"};
+    return 1;
 }

@@ -3,9 +3,9 @@
 
 #include "exec/target.h"
 
-// The setting that names the backend: "jax.backend".
-const char *xla_backend_key(Dialect dialect);
 // "xla", "grappler" or "eager".
 const char *xla_backend(Dialect dialect, const Graph *graph);
 int xla_suspects(Dialect dialect, bool on_cuda, const Graph *graph, Suspect *suspects,
                  const char **fallback);
+// For a campaign on TensorFlow with XLA.
+int xla_draw_settings(bool on_cuda, Random *random, Setting *settings, int capacity);
