@@ -10,8 +10,10 @@ import pytest
 SINE = "unfuse 1\nx = f32[2] {0.5, -1}\ny = sin(x)\nreturn y\n"
 # JAX's FAQ gives this one: op by op it overflows, and the compiler cancels the two.
 LOG_OF_EXP = "unfuse 1\nx = f32[2] {1, 1000}\ne = exp(x)\ny = log(e)\nreturn y\n"
+# The compiler multiplies the two constants first.
+REGROUPED = "unfuse 1\nx = f32[1] {1e30}\na = mul(x, 1e20)\ny = mul(a, 1e-20)\nreturn y\n"
 # Op by op the product flushes its operand, and the compiler leaves the product out.
-TIMES_ONE = "unfuse 1\nx = f32[2] {1, 1e-40}\ny = mul(x, 1.0)\nreturn y\n"
+TIMES_ONE = "unfuse 1\nx = f32[1] {1e-40}\ny = mul(x, 1.0)\nreturn y\n"
 # A row from each family, and those that a generator of images or a transformer block needs.
 SAMPLE = (
     "add div where gelu prelu max softmax layer_norm batch_norm linear conv2d max_pool2d "
@@ -70,7 +72,7 @@ def test_ops_lists_what_a_target_has(unfuse, target, fewest):
 
 
 def test_documented_rewrites_are_unstable_and_have_causes(unfuse, repo):
-    graphs = [unfuse.write("log.graph", LOG_OF_EXP), unfuse.write("one.graph", TIMES_ONE)]
+    graphs = [unfuse.write("two.graph", REGROUPED), unfuse.write("one.graph", TIMES_ONE)]
     graphs += [repo / "corpus" / "srgan_overflow.graph"]
     found = unfuse.json("check", "--target", "jax:cpu,tf:cpu", *graphs, status=1)
     assert [each["target"] for each in found] == ["jax:cpu", "tf:cpu"] * 3
@@ -97,10 +99,10 @@ def test_stacks_side_by_side(unfuse):
     ],
 )
 def test_reduce_export_and_recheck(unfuse, target, idiom):
-    graph = unfuse.write("log.graph", LOG_OF_EXP.replace("return y", "z = neg(y)\nreturn z"))
+    graph = unfuse.write("two.graph", REGROUPED.replace("return y", "z = neg(y)\nreturn z"))
     unfuse("reduce", "--target", f"{target}:cpu", graph, "--db", "unfuse.db")
     (finding,) = unfuse.json("list")
-    assert finding["ops"] == ["exp", "log"]
+    assert finding["ops"] == ["mul", "mul"]
     text = unfuse("export", finding["id"], "--format", "py").stdout
     assert idiom in text and "torch" not in text
     assert "torch" not in unfuse("export", finding["id"], "--format", "md").stdout
@@ -108,6 +110,15 @@ def test_reduce_export_and_recheck(unfuse, target, idiom):
     without_cause = {"XLA_FLAGS": "--xla_disable_hlo_passes=algsimp"}
     assert run_script(target, unfuse.folder / "repro.py", without_cause).returncode == 0
     assert unfuse.json("recheck")[0]["outcome"] == "shows"
+
+
+@pytest.mark.long
+def test_a_real_fault_of_tensorflow_and_its_switch(unfuse):
+    text = "unfuse 1\nx = f32[1] {1}\nz = f32[1] {nan}\ny = minimum(x, z)\nreturn y\n"
+    graph = unfuse.write("minimum.graph", text)
+    jax, tf = unfuse.json("check", "--target", "jax:cpu,tf:cpu", graph, status=1)
+    assert (jax["verdict"], tf["verdict"], tf["cause"]) == ("agree", "miscompile", "fast_min_max")
+    unfuse("check", "--target", "tf:cpu", "--option", "xla_cpu_enable_fast_min_max=false", graph)
 
 
 @pytest.mark.long
