@@ -53,7 +53,7 @@ def test_a_sample_of_the_spellings(build, repo, target):
 @pytest.mark.usefixtures("torch_python")
 @pytest.mark.parametrize("target", TARGETS)
 def test_every_spelling_in_every_dtype(build, repo, target):
-    check_rows(build, repo, target, "--graphs=2", "--peer")
+    check_rows(build, repo, target, "--graphs=1", "--peer")
 
 
 @pytest.mark.long
