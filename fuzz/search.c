@@ -9,6 +9,7 @@
 #include "gen/pairs.h"
 #include "ir/text.h"
 
+#include <math.h>
 #include <string.h>
 
 int LLVMFuzzerRunDriver(int *argc, char ***argv, int (*callback)(const uint8_t *, size_t));
@@ -22,6 +23,7 @@ __attribute__((section("__libfuzzer_extra_counters"), used,
 enum {
     MAX_KEPT_UNIT_SIZE = 16 << 10, // a larger one runs, but stays out of libFuzzer's memory
     GRAPHS_BEFORE_PAIRS = 64,      // by then the common ops have been seen alone
+    GRAPHS_BEFORE_MUTANTS = 1000,  // before they can be half of the proposals
     MAX_FAILED_DRAWS = 300,
 };
 
@@ -121,7 +123,13 @@ static const Graph *next_replay(void) {
     return graph;
 }
 
-// Fresh graphs keep the search from settling around its first finds.
+// Fresh graphs keep the search from settling around its first finds. While there are few graphs to
+// mutate, mutants only repeat the ops of those, so their share grows from nothing.
+static double fresh_share(const Job *job) {
+    return fmax(FRESH_SHARES[job->target->is_framework],
+                1 - (double)job->figures->graphs / (2 * GRAPHS_BEFORE_MUTANTS));
+}
+
 static const Graph *derive(const Graph *first, const Graph *second) {
     Job *job = search.job;
     const Graph *from = job->options->from;
@@ -133,7 +141,7 @@ static const Graph *derive(const Graph *first, const Graph *second) {
             return first;
     }
     first = first ? first : from;
-    if (!first || (!from && random_chance(&job->random, FRESH_SHARES[job->target->is_framework])))
+    if (!first || (!from && random_chance(&job->random, fresh_share(job))))
         return gen_graph(&job->gen, &job->random, search.arena);
     if (second && random_chance(&job->random, 0.4))
         return gen_crossover(&job->gen, first, second, &job->random, search.arena);

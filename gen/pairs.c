@@ -4,6 +4,8 @@
 
 // Many pairs cannot be, as when the ranks or dtypes never fit.
 enum { MOST_TRIES = 3, MOST_FAILURES = 8 };
+// Each later op may hide what a pair got wrong.
+enum { MOST_PAIRS_IN_CHAIN = 3 };
 
 struct Pairs {
     GenOptions options;
@@ -85,13 +87,16 @@ static bool can_go_on(const Draft *draft, int node) {
 // one did not fit.
 static bool add_chain(Pairs *pairs, Draft *draft, const Op *producer) {
     int node = add_op(draft, producer, NO_NODE);
-    for (const Op *consumer; (consumer = find_consumer(pairs, producer, draft->random));
-         producer = consumer) {
+    for (int i = 0; i < MOST_PAIRS_IN_CHAIN; i++) {
+        const Op *consumer = find_consumer(pairs, producer, draft->random);
+        if (!consumer)
+            break;
         node = node == NO_NODE ? NO_NODE : add_op(draft, consumer, node);
         uint8_t *tries = tries_of(pairs, producer, consumer);
         *tries = node == NO_NODE ? *tries + 1 : MOST_TRIES;
         if (node == NO_NODE || !can_go_on(draft, node))
             break;
+        producer = consumer;
     }
     return node != NO_NODE;
 }
