@@ -70,12 +70,13 @@ def descendants(pid: int) -> list[int]:
 
 def memory_in_use() -> int:
     """Resident pages, but for mapped files. Those that forks share count for each of them."""
-    kilobytes = 0
+    # A child that has yet to exec shows its parent's own figures, and is left out by the set.
+    spaces: set[tuple[str, str]] = set()
     for pid in descendants(os.getpid()):
-        with contextlib.suppress(OSError, IndexError):
+        with contextlib.suppress(OSError):
             text = Path(f"/proc/{pid}/status").read_text()
-            kilobytes += int(re.findall(r"RssAnon:\s+(\d+)", text)[0])
-    return kilobytes * 1024
+            spaces.update(re.findall(r"VmSize:\s+(\d+).*?RssAnon:\s+(\d+)", text, re.DOTALL))
+    return sum(int(kilobytes) for _, kilobytes in spaces) * 1024
 
 
 def processor_seconds() -> float:

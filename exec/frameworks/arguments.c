@@ -132,9 +132,11 @@ void arguments_fill(const Arguments *arguments, const void *set, uint8_t *block)
         if (!arguments_own_buffer(arguments, i))
             continue;
         const Node *node = &arguments->graph->nodes[i];
-        const uint8_t *values = (const uint8_t *)set + node->set_offset;
+        const void *values = set ? (const uint8_t *)set + node->set_offset : node->input.data;
         uint8_t *buffer = block + arguments->offsets[i];
-        if (arguments_dtype(arguments, i) == node->dtype)
+        if (!values)
+            memset(buffer, 0, buffer_size(arguments, i));
+        else if (arguments_dtype(arguments, i) == node->dtype)
             memcpy(buffer, values, buffer_size(arguments, i));
         else
             dtype_load_all(node->dtype, values, buffer_elements(arguments, i), (Cell *)buffer);

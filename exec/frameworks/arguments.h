@@ -29,6 +29,7 @@ bool arguments_is_plain(const Arguments *arguments, int node);
 DType arguments_dtype(const Arguments *arguments, int node);
 
 // Writes the block for an input set.
+// With no `set`, takes the graph's own values.
 void arguments_fill(const Arguments *arguments, const void *set, uint8_t *block);
 // An earlier call has no data of its own: each of its buffers is filled with one value.
 Cell arguments_filler(const Arguments *arguments, int node);

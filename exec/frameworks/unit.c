@@ -14,9 +14,7 @@ static const double LOAD_SECONDS = 240, LOAD_SECONDS_EACH = 30;
 static const double RUN_SECONDS = 60, RUN_SECONDS_EACH = 0.02, RUN_SECONDS_FOR_WORK = 1e-6;
 
 Member member_new(const Graph *graph, bool widened, Arena *arena) {
-    void *example = arena_alloc(arena, graph->set_size);
-    graph_pack_inputs(graph, example);
-    return (Member){graph, arguments_plan(graph, JUDGED_CALL, widened, arena), example};
+    return (Member){graph, arguments_plan(graph, JUDGED_CALL, widened, arena)};
 }
 
 bool unit_is_loaded(const Unit *unit) {
@@ -62,7 +60,7 @@ static json_t *describe_member(const Unit *unit, const Member *member, Arena *ar
                           ? describe_earlier_calls(member->graph, arena, bytes)
                           : json_array();
     uint8_t *block = arena_alloc_raw(arena, member->arguments.size);
-    arguments_fill(&member->arguments, member->example, block);
+    arguments_fill(&member->arguments, NULL, block);
     fwrite(block, 1, member->arguments.size, bytes);
 
     json_t *program = json_pack("{ss so so}", "source", member_source(unit, member, arena), "call",
@@ -163,7 +161,7 @@ static Message make_run_request(const Unit *unit, const Batch *batch, Arena *are
             json_array_append_new(wanted, json_integer(i));
         for (int k = 0; k < batch->row_count; k++) {
             size_t offset = (size_t)batch->rows[k] * member->graph->set_size;
-            const void *set = job ? job->sets + offset : member->example;
+            const void *set = job ? job->sets + offset : NULL;
             arguments_fill(&member->arguments, set, column + (size_t)k * row_size);
         }
         column += member->arguments.size;

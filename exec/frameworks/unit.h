@@ -11,7 +11,6 @@ typedef struct Unit Unit;
 typedef struct {
     const Graph *graph;
     Arguments arguments;
-    const void *example; // its own values, as an input set
     Unit *unit;
     int feature_count;
     uint32_t *features;

@@ -133,3 +133,4 @@ def relay(stream: Stream, server: Server, process_of: Callable[[Json], str]) -> 
             stream.send(sides[request.header["side"]].ask(request))
         except Refusal as refusal:
             stream.send(Message({"error": str(refusal)}))
+        del request  # it may hold all of a model's weights

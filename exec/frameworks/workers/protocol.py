@@ -104,4 +104,6 @@ def serve(stream: Stream, load: Loader) -> None:
             reply = Message({"error": str(refusal)})
         except Exception as error:  # ours, since a unit catches its programs' exceptions
             reply = Message({"error": f"the worker failed: {type(error).__name__}: {error}"})
+        del request  # each may hold all of a model's weights
         stream.send(reply)
+        del reply
