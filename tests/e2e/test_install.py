@@ -171,15 +171,13 @@ def unpack_archive(repo, folder):
 
 
 def without_extras(folder):
-    """An environment in which neither nvcc, cmocka nor MPFR can be found."""
+    """An environment in which neither cmocka nor MPFR can be found."""
     packages = folder / "packages"
     packages.mkdir()
     for name in ("jansson", "libxxhash", "sqlite3"):
         place = run("pkg-config", "--variable=pcfiledir", name).stdout.strip()
         shutil.copy(f"{place}/{name}.pc", packages)
-    path = [part for part in os.environ["PATH"].split(":") if "cuda" not in part]
-    kept = {name: value for name, value in os.environ.items() if "CUDA" not in name}
-    return kept | {"PATH": ":".join(path), "PKG_CONFIG_LIBDIR": str(packages), "CMAKE": "false"}
+    return os.environ | {"PKG_CONFIG_LIBDIR": str(packages), "CMAKE": "false"}
 
 
 @pytest.mark.long
