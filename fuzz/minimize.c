@@ -12,7 +12,9 @@
 enum {
     CONFIRMING_RUNS = 5,
     LARGEST_BATCH = 32,
-    BATCH_WITH_EARLIER_CALLS = 4,
+    BATCH_WHEN_ALONE = 4,
+    ROUNDS_FOR_DEATHS = 10,
+    VALUES_FOR_DEATHS = 16,
     ROUNDS_FOR_MINOR_CASES = 4,
     ROUNDS_ONE_BY_ONE = 16
 };
@@ -96,16 +98,25 @@ static Predicate predicate_for(Reducing *reducing) {
     bool is_framework = lab_target(reducing->lab)->is_framework;
     // A framework takes about as long for each candidate, so a small graph gets few at a time.
     int batch_size = is_framework ? 10 + graph_op_count(reducing->original) : LARGEST_BATCH;
+    // A death takes the compiled code with it, and a hang costs its whole deadline besides.
+    bool hangs = is_framework && reducing->failure.symptom == SYMPTOM_TIMEOUT;
+    bool dies = hangs || (is_framework && reducing->failure.symptom == SYMPTOM_SIGNAL);
     // These cannot share a compile, so all after the first that fails would be wasted.
-    if (reducing->original->earlier_call_count > 0)
-        batch_size = BATCH_WITH_EARLIER_CALLS;
-    bool is_minor = !verdict_is_fault(reducing->failure.verdict) && reducing->watcher;
+    if (dies || reducing->original->earlier_call_count > 0)
+        batch_size = hangs ? 1 : BATCH_WHEN_ALONE;
+    bool is_minor =
+        is_framework && !verdict_is_fault(reducing->failure.verdict) && reducing->watcher;
     return (Predicate){
         .context = reducing,
         .test = test_candidates,
         .opaque_value = is_framework ? opaque_value : NULL,
         .batch_size = batch_size < LARGEST_BATCH ? batch_size : LARGEST_BATCH,
-        .max_rounds = is_framework && is_minor ? ROUNDS_FOR_MINOR_CASES : 0,
+        .max_rounds = is_minor || hangs ? ROUNDS_FOR_MINOR_CASES
+                      : dies            ? ROUNDS_FOR_DEATHS
+                                        : 0,
+        .max_value_candidates = hangs  ? 1
+                                : dies ? VALUES_FOR_DEATHS
+                                       : 0,
         .can_run = can_run,
     };
 }

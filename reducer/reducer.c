@@ -10,6 +10,7 @@
 
 enum {
     VALUE_BATCH = 64,
+    COSTLY_VALUE_BATCH = 2,
     MOST_VALUE_CANDIDATES = 4096,
     FEW_OPS = 4,
     FEW_ELEMENTS = 32,
@@ -103,10 +104,12 @@ static void shrink_structure(Reducer *reducer, Pass *pass) {
 static void shrink_values(Reducer *reducer) {
     Gate *gate = reducer->gate;
     int64_t left = MOST_VALUE_WORK / (gate_best(gate, NULL)->work + 1) + 1;
-    left = left < MOST_VALUE_CANDIDATES ? left : MOST_VALUE_CANDIDATES;
+    int limit = reducer->predicate->max_value_candidates;
+    int most = limit > 0 ? limit : MOST_VALUE_CANDIDATES;
+    int batch = limit > 0 ? COSTLY_VALUE_BATCH : VALUE_BATCH;
+    left = left < most ? left : most;
     while (!reducer->stopped && left > 0) {
-        pass_simplify_values(gate,
-                             gate_open(gate, left < VALUE_BATCH ? (int)left : VALUE_BATCH, false));
+        pass_simplify_values(gate, gate_open(gate, left < batch ? (int)left : batch, false));
         left -= gate_count(gate);
         if (test_batch(reducer) == ROUND_EMPTY)
             break;

@@ -22,6 +22,9 @@ typedef struct {
     const void *(*opaque_value)(void *context, const Graph *graph, int node, Arena *arena);
     int batch_size; // the most candidates of new structure in one call
     int max_rounds; // the most calls with such candidates; 0 for no limit
+    // Of the candidates that differ only in their values, for a failure that makes even those cost
+    // a compile. 0 is the default.
+    int max_value_candidates;
     // False for an op that the target cannot run. May be NULL.
     bool (*can_run)(void *context, const Op *op);
 } Predicate;

@@ -28,6 +28,7 @@ struct Fault {
     int64_t (*element)(const Site *site); // the one that goes wrong, or SOUND
     int calls, calls_allowed;             // 0 allows any number
     uint64_t original;                    // the hash of the graph
+    int candidates;                       // tested so far
 };
 
 static Arena *arena;
@@ -59,6 +60,7 @@ static bool test(void *context, const Graph *const *candidates, int count, Outco
     if (fault->calls_allowed && fault->calls == fault->calls_allowed)
         return false;
     fault->calls++;
+    fault->candidates += count;
     int structures = 1;
     for (int i = 0; i < count; i++) {
         structures += graph_structure_hash(candidates[i]) != graph_structure_hash(candidates[0]);
@@ -370,6 +372,22 @@ static void stopping_keeps_the_best_so_far(void **state) {
     assert_within(reduce_graph(graph, outcome_of(&fault, graph), &predicate, arena), 1, 1, 40);
 }
 
+static void costly_values_keep_to_their_limit(void **state) {
+    (void)state;
+    const Graph *graph = parse(chain(25));
+    int tried[2];
+    for (int limit = 0; limit < 2; limit++) {
+        Fault fault = {op_find("relu"), NULL, always};
+        Predicate predicate = predicate_of(&fault);
+        predicate.max_rounds = 1;
+        predicate.max_value_candidates = limit;
+        Reduction reduction = reduce_graph(graph, outcome_of(&fault, graph), &predicate, arena);
+        tried[limit] = fault.candidates - reduction.candidates;
+    }
+    assert_true(tried[0] > 2);
+    assert_in_range(tried[1], 1, 2); // filling with the failing element is tried besides
+}
+
 static int64_t after_transpose_and_pointwise(const Site *site) {
     const Node *middle = site->operand;
     if (!middle || node_is_input(middle) || middle->call.op->family != FAMILY_POINTWISE)
@@ -447,6 +465,7 @@ int main(void) {
         cmocka_unit_test(only_the_features_that_matter_stay),
         cmocka_unit_test(the_same_graph_gives_the_same_result),
         cmocka_unit_test(stopping_keeps_the_best_so_far),
+        cmocka_unit_test(costly_values_keep_to_their_limit),
         cmocka_unit_test(wildcards_are_the_ops_that_only_have_to_be_there),
     };
     arena = arena_new();
