@@ -247,7 +247,9 @@ static const Audit *look_inside(Auditor *auditor, const Snapshots *fused) {
 static void settle_verdict(const Auditor *auditor, Trial *trial) {
     Judgement *judgement = &trial->judgement;
     bool needs_band = judgement->needs_band && graph_is_large(trial->graph) && !auditor->is_partial;
-    if (verdict_is_fault(judgement->verdict) || !(judgement->is_unbounded || needs_band))
+    bool is_open =
+        verdict_is_divergence(judgement->verdict) && !verdict_is_fault(judgement->verdict);
+    if (!is_open || !(judgement->is_unbounded || needs_band))
         return;
     judgement->is_unbounded = true;
     judgement->needs_band = false;

@@ -37,8 +37,9 @@ def test_a_slight_fault_in_layer_40_is_a_miscompile(unfuse, wrong_tanh):
     assert (repro["verdict"], repro["ops"], repro["elements"]) == ("miscompile", ["tanh"], 1)
 
 
-def test_a_relu_does_not_make_rounding_gross(unfuse):
-    graph = unfuse.write("a.graph", layers(1, 256, {}, rows=256))
+@pytest.mark.parametrize(("count", "width", "rows"), [(1, 256, 256), (7, 512, 2)])
+def test_an_ordinary_model_is_noise(unfuse, count, width, rows):
+    graph = unfuse.write("a.graph", layers(count, width, {}, rows))
     assert unfuse.json("check", *HOST, graph)[0]["verdict"] == "noise"
 
 
