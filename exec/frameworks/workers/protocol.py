@@ -34,7 +34,9 @@ class Unit(Protocol):
     """Programs that were loaded together."""
 
     features: list[list[str]]
-    source: str
+
+    @property
+    def source(self) -> str: ...
 
     def run(self, count: int, wanted: list[int], memory: bytes) -> Message: ...
 

@@ -168,6 +168,10 @@ class CompiledUnit(Unit):
 
 def load(request: Json, data: bytes, engine: Engine) -> Unit:
     (program,) = request["programs"]
+    example = data[-program["call"]["size"] :]
     if request["side"] == "compiled" and engine.backend != "eager":
-        return CompiledUnit(program, engine, data[-program["call"]["size"] :])
-    return (BandUnit if request["band"] else Unit)(program, engine)
+        return CompiledUnit(program, engine, example)
+    unit = (BandUnit if request["band"] else Unit)(program, engine)
+    # Op by op, JAX compiles each primitive on first use, and only a load has the time for that.
+    unit.run(1, [0], example)
+    return unit
