@@ -51,6 +51,7 @@ static const struct {
     {"log(exp(a))", "a"},
     {"log(add(1,a))", "log1p(a)"},
     {"log(sqrt(a))", "div(log(a),2)"},
+    {"log(rsqrt(a))", "div(log(a),neg(2))"},
     {"log(pow(a,b))", "mul(log(abs(a)),b)"},
     {"log(div(exp(a),b))", "sub(a,log(b))"},
     // The logistic function, by the figure of JAX's page "Numerical accuracy".
