@@ -87,7 +87,10 @@ static Op rows[] = {
     POINTWISE(relu, UNARY, "maximum(input, 0)", .dtypes = NUMBERS, IN_PLACE, .weight = 8,
         JAX("jax.nn.relu"), TF("tf.nn.relu")),
     POINTWISE(relu6, UNARY, "minimum(maximum(input, 0), 6)",
-        .dtypes = NUMBERS, FUNCTIONAL(relu6), .weight = 1, JAX("jax.nn.relu6"), TF("tf.nn.relu6")),
+        .dtypes = NUMBERS, FUNCTIONAL(relu6), .weight = 1,
+        JAX(WHEN(":whole") "jnp.clip(input, 0, 6)"
+            ALWAYS "jax.nn.relu6"),
+        TF("tf.nn.relu6")),
     POINTWISE_BY(lower_hardtanh, hardtanh,
         UNARY ", Number{-1, 0, -2, -0.5} min_val=-1.0, Number{1, 0, 6, 0.5} max_val=1.0",
         .body = "minimum(maximum(input, min_val), max_val)",

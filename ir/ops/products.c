@@ -363,7 +363,7 @@ static Op rows[] = {
     {"outer", "Tensor[M] input, Tensor[N] vec2", OUTER_PRODUCT, .lower = lower_outer, .weight = 2,
         JAX("jnp.outer"), TF(AS_STORED "input[:, None] * vec2", .without = BOOLS)},
     {"kron", "Tensor[..., N] input, Tensor other", OUTER_PRODUCT, .lower = lower_kron, .fit = fit_kron, .weight = 1,
-        JAX("jnp.kron")},
+        JAX("jnp.kron", .without = BOOLS)},
     {"cross", "Tensor[..., 3] input, Tensor other, Dim dim=-1", OTHER_PRODUCT, .dtypes = NUMBERS,
         .lower = lower_cross, .fit = fit_cross, .torch = "torch.linalg.cross", .weight = 1},
 };
