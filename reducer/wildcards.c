@@ -125,6 +125,18 @@ static void keep_one(const Graph *graph, const int *survivals, bool *wild) {
     wild[kept] = false;
 }
 
+// A reduced graph that still ends in a pointwise write shows a fault in the order of writes. What
+// is written, and through which views, does not matter then, though few of them can be swapped.
+static bool is_beside_write_order(const Graph *graph, int index) {
+    int last = graph->node_count - 1;
+    const Call *write = &graph->nodes[last].call;
+    if (!write->in_place || write->op->family != FAMILY_POINTWISE)
+        return false;
+    const Node *node = &graph->nodes[index];
+    return index == last ||
+           (!node_is_input(node) && !node->call.in_place && node->storage != index);
+}
+
 void reduce_find_wildcards(const Graph *graph, const Predicate *predicate, bool *wild) {
     memset(wild, 0, sizeof(bool) * (size_t)graph->node_count);
     int ops = graph_op_count(graph);
@@ -145,12 +157,13 @@ void reduce_find_wildcards(const Graph *graph, const Predicate *predicate, bool 
     }
     Outcome *outcomes = ARENA_ARRAY(arena, Outcome, count);
     int *survivals = ARENA_ARRAY(arena, int, graph->node_count);
-    if (count > 0 && predicate->test(predicate->context, candidates, count, outcomes)) {
-        for (int i = 0; i < count; i++) {
+    if (count > 0 && predicate->test(predicate->context, candidates, count, outcomes))
+        for (int i = 0; i < count; i++)
             survivals[swapped_nodes[i]] += outcomes[i].fails;
-            wild[swapped_nodes[i]] = survivals[swapped_nodes[i]] > 0;
-        }
-        keep_one(graph, survivals, wild);
+    for (int node = 0; node < graph->node_count; node++) {
+        survivals[node] += is_beside_write_order(graph, node) ? SWAPS_PER_OP + 1 : 0;
+        wild[node] = survivals[node] > 0;
     }
+    keep_one(graph, survivals, wild);
     arena_free(arena);
 }

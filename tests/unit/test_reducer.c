@@ -419,6 +419,13 @@ static void wildcards_are_the_ops_that_only_have_to_be_there(void **state) {
     predicate.can_run = cannot_run;
     reduce_find_wildcards(graph, &predicate, wild);
     assert_int_equal(wild[1] + wild[2] + wild[3], 0);
+
+    const Graph *writes = parse(
+        "x = f32[2, 2] {1}\ny = f32[2, 2] {2}\nv = t(x)\nc = copy_(y, v)\nz = zero_(x)\nreturn c");
+    bool wild_writes[5];
+    reduce_find_wildcards(writes, &predicate, wild_writes);
+    assert_memory_equal(wild_writes, ((bool[]){false, false, true, false, true}),
+                        sizeof wild_writes);
 }
 
 // Fails at random, which takes the passes down paths that no sensible fault would.
