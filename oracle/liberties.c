@@ -94,7 +94,7 @@ static bool picks_extreme(const Step *step) {
         return step->formula->rule == RULE_EXTREME;
     }
     bool folds = step->kind == STEP_REDUCE || step->kind == STEP_SCAN;
-    return folds && (step->fold == FOLD_MAX || step->fold == FOLD_MIN);
+    return step->kind == STEP_SORT || (folds && (step->fold == FOLD_MAX || step->fold == FOLD_MIN));
 }
 
 static bool may_be_subnormal(const Envelope *x, int64_t count, double normal) {

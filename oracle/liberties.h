@@ -5,8 +5,8 @@
 
 // REWRITE_FLUSH. Doing this to every result also covers the step that flushes it as an operand.
 void liberties_flush(DType dtype, int64_t count, Envelope *envelopes);
-// After that, for any floating step. To a maximum or minimum that flushes when it compares, all
-// subnormals are equal, and it may give any of them.
+// After that, for any floating step. To a maximum, minimum or sort that flushes when it compares,
+// all subnormals are equal, and it may give any of them.
 void liberties_flushed_ties(const Graph *graph, const Step *step, const Envelope *const *operands,
                             Envelope *result);
 // REWRITE_TF32_PRODUCTS: the envelopes of an f32 factor, which may be rounded first.
