@@ -105,15 +105,19 @@ static bool begin(Supervisor *supervisor, json_t *ready, Error *error) {
     if (!store_begin(supervisor, ready, error))
         return false;
     supervisor->ready = json_incref(ready);
+    supervisor->start = clock_seconds();
+    // This is the last read. Once the start is announced, no lock can hold the search up.
+    if (!post_what_is_known(supervisor, error))
+        return false;
     status_note(supervisor, "fuzzing %s on %s (%s) with seed %" PRIu64, target_name(supervisor),
                 field_text(ready, "device"), field_text(ready, "versions"), options->seed);
     if (*field_text(ready, "warning"))
         status_note(supervisor, "warning: %s", field_text(ready, "warning"));
-    bool ok = post_what_is_known(supervisor, error);
     supervisor->start = clock_seconds();
     supervisor->shared->closing_time =
         options->seconds > 0 ? supervisor->start + SEARCHING_SHARE * options->seconds : HUGE_VAL;
     atomic_store(&supervisor->shared->is_open, true);
+    bool ok = true;
     for (int i = 1; ok && i < options->jobs; i++)
         ok = process_start(supervisor, i, error);
     return ok;
