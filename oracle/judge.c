@@ -100,10 +100,8 @@ static bool strides_differ(const Layout *a, const Layout *b) {
 static void judge_unwritten(Comparison *comparison, const void *original, Tally *tally) {
     DType dtype = comparison->eager->dtype;
     for (int64_t i = 0; i < comparison->yardstick.count; i++) {
-        Cell eager;
-        Cell fused;
         Difference difference;
-        if (comparison_measure(comparison, i, &eager, &fused, &difference)) {
+        if (comparison_measure(comparison, i, &difference)) {
             bool eager_kept = same_bits(dtype, comparison->eager->data, original, i);
             bool fused_kept = same_bits(dtype, comparison->fused->data, original, i);
             difference.verdict = verdict_for(eager_kept, fused_kept, difference.gross);
@@ -146,18 +144,15 @@ static InputRange input_range(const Judge *judge) {
 static void judge_by_band(Comparison *comparison, bool has_band, const InputRange *inputs,
                           bool convicts, Tally *tally) {
     const Case *test = comparison->test;
-    for (int64_t i = 0; i < comparison->yardstick.count; i++) {
-        Cell eager;
-        Cell fused;
-        Difference difference;
-        if (!comparison_measure(comparison, i, &eager, &fused, &difference) ||
-            difference.symptom == SYMPTOM_NONE) {
-            continue;
-        }
+    for (Difference difference = BEFORE_FIRST_DIFFERENCE;
+         comparison_next(comparison, &difference);) {
+        Cell eager = difference.eager;
+        Cell fused = difference.fused;
         difference.verdict = difference.gross ? VERDICT_UNEXPLAINED : VERDICT_NOISE;
         if (difference.gross && has_band) {
-            Verdict verdict = band_verdict(test->band, test->band_count, comparison->index, i,
-                                           &comparison->yardstick, inputs->largest, eager, fused);
+            Verdict verdict =
+                band_verdict(test->band, test->band_count, comparison->index, difference.element,
+                             &comparison->yardstick, inputs->largest, eager, fused);
             // The f64 run has eager's formula, and may overflow where a better one does not.
             bool is_mended = verdict == VERDICT_MISCOMPILE && !inputs->has_nonfinite &&
                              dtype_is_float(comparison->yardstick.dtype) && !isfinite(eager.f) &&

@@ -28,13 +28,21 @@ void tally_record(Tally *tally, const Difference *difference) {
     }
 }
 
+// A zero of the wrong sign does not explain a difference in value or class. Its fault shows where
+// the other side is a zero too.
+static bool is_inside(DType dtype, const Envelope *envelope, Cell value, Symptom symptom) {
+    if (!envelope || envelope_contains(dtype, envelope, value)) {
+        return true;
+    }
+    return symptom != SYMPTOM_ZERO_SIGN && dtype_is_float(dtype) && value.f == 0 &&
+           envelope->flags & MAY_ZERO;
+}
+
 static void record_against(const Envelope *envelope, const Comparison *comparison,
                            Difference difference, Tally *tally) {
     DType dtype = comparison->eager->dtype;
-    Cell eager = dtype_load(dtype, comparison->eager->data, difference.element);
-    Cell fused = dtype_load(dtype, comparison->fused->data, difference.element);
-    bool eager_inside = !envelope || envelope_contains(dtype, envelope, eager);
-    bool fused_inside = !envelope || envelope_contains(dtype, envelope, fused);
+    bool eager_inside = is_inside(dtype, envelope, difference.eager, difference.symptom);
+    bool fused_inside = is_inside(dtype, envelope, difference.fused, difference.symptom);
     difference.verdict = verdict_for(eager_inside, fused_inside, difference.gross);
     difference.is_unbounded = !envelope;
     tally->eager_outside |= !eager_inside;
@@ -52,15 +60,9 @@ static int compare_worst_first(const void *a, const void *b) {
 static int take_sample(Comparison *comparison, Difference *sample) {
     int count = 0;
     int64_t stretch = comparison->yardstick.count / SAMPLE_SIZE + 1;
-    for (int64_t i = 0; i < comparison->yardstick.count; i++) {
-        Cell eager;
-        Cell fused;
-        Difference difference;
-        if (!comparison_measure(comparison, i, &eager, &fused, &difference) ||
-            difference.symptom == SYMPTOM_NONE) {
-            continue;
-        }
-        if (count == 0 || sample[count - 1].element / stretch != i / stretch) {
+    for (Difference difference = BEFORE_FIRST_DIFFERENCE;
+         comparison_next(comparison, &difference);) {
+        if (count == 0 || sample[count - 1].element / stretch != difference.element / stretch) {
             sample[count++] = difference;
         } else if (is_worse(&difference, &sample[count - 1])) {
             sample[count - 1] = difference;
@@ -92,15 +94,9 @@ void tally_by_envelopes(Judge *judge, Comparison *comparison, Ref step, Tally *t
         return;
     }
     const Envelope *envelopes = NULL;
-    for (int64_t i = 0; i < comparison->yardstick.count; i++) {
-        Cell eager;
-        Cell fused;
-        Difference difference;
-        if (!comparison_measure(comparison, i, &eager, &fused, &difference) ||
-            difference.symptom == SYMPTOM_NONE) {
-            continue;
-        }
+    for (Difference difference = BEFORE_FIRST_DIFFERENCE;
+         comparison_next(comparison, &difference);) {
         envelopes = envelopes ? envelopes : bounds_of(judge->bounds, step);
-        record_against(&envelopes[i], comparison, difference, tally);
+        record_against(&envelopes[difference.element], comparison, difference, tally);
     }
 }

@@ -11,6 +11,7 @@ typedef struct {
     Symptom symptom;
     int observation;
     int64_t element;
+    Cell eager, fused;
     bool gross;
     double size;
     bool from_band, is_unbounded;
@@ -43,23 +44,37 @@ static inline bool same_bits(DType dtype, const void *a, const void *b, int64_t 
 }
 
 // Fills in all but the verdict, or gives false if there is nothing to judge in this element.
-static inline bool comparison_measure(Comparison *comparison, int64_t element, Cell *eager,
-                                      Cell *fused, Difference *difference) {
+static inline bool comparison_measure(Comparison *comparison, int64_t element,
+                                      Difference *difference) {
     DType dtype = comparison->eager->dtype;
     if (same_bits(dtype, comparison->eager->data, comparison->fused->data, element) ||
         (comparison->excused && comparison->excused[element])) {
         return false;
     }
-    *eager = dtype_load(dtype, comparison->eager->data, element);
-    *fused = dtype_load(dtype, comparison->fused->data, element);
+    Cell eager = dtype_load(dtype, comparison->eager->data, element);
+    Cell fused = dtype_load(dtype, comparison->fused->data, element);
     *difference = (Difference){
-        .symptom = difference_symptom(dtype, *eager, *fused),
+        .symptom = difference_symptom(dtype, eager, fused),
         .observation = comparison->index,
         .element = element,
-        .gross = difference_is_gross(&comparison->yardstick, *eager, *fused),
-        .size = difference_size(dtype, *eager, *fused),
+        .eager = eager,
+        .fused = fused,
+        .gross = difference_is_gross(&comparison->yardstick, eager, fused),
+        .size = difference_size(dtype, eager, fused),
     };
     return true;
+}
+
+// Goes on from the last `difference` to the next that has a symptom, or gives false at the end.
+// Start with BEFORE_FIRST_DIFFERENCE.
+#define BEFORE_FIRST_DIFFERENCE ((Difference){.element = -1})
+static inline bool comparison_next(Comparison *comparison, Difference *difference) {
+    for (int64_t i = difference->element + 1; i < comparison->yardstick.count; i++) {
+        if (comparison_measure(comparison, i, difference) && difference->symptom != SYMPTOM_NONE) {
+            return true;
+        }
+    }
+    return false;
 }
 
 static inline Verdict verdict_for(bool eager_inside, bool fused_inside, bool gross) {

@@ -171,7 +171,9 @@ static Op rows[] = {
         JAX("input - jnp.tanh(input)"), TF("input - tf.tanh(input)")),
 
     {.name = "glu", .signature = UNARY ", Dim dim=-1", .family = FAMILY_COMPOSITE,
-     .lower = lower_glu, .body = OR_ELSE("value * " SIGMOID("gate"), "value / (1 + exp(-gate))"),
+     .lower = lower_glu,
+     .body = "s = " SIGMOID("gate") ";"
+             OR_ELSE("value * " OR_ELSE("s", "narrow(s)"), "value / (1 + exp(-gate))"),
      .fit = fit_glu, .dtypes = FLOATS, FUNCTIONAL(glu), .weight = 1, JAX("jax.nn.glu(input, dim)")},
 };
 // clang-format on

@@ -1,5 +1,6 @@
 // The matrix products, and the other sums of products of two tensors.
 #include "ir/ops/products.h"
+#include "ir/ops/body.h"
 #include "ir/ops/fit.h"
 
 #include <inttypes.h>
@@ -84,6 +85,23 @@ static Product matrix_product(Builder *builder, Ref left, Ref right) {
 // A row's variant gives the ranks of its two factors; 0 allows any.
 #define RANKS(left, right) ((left)*SHAPE_CAPACITY + (right))
 
+static bool is_softmax(const Graph *graph, const Node *node) {
+    while (node->call.op == op_find("to") || node->call.op == op_find("type_as"))
+        node = node_first_operand(graph, node);
+    return node->call.op == op_find("softmax");
+}
+
+// A compiler may turn a softmax and its product into flash attention. That rounds each weight to 16
+// bits before it is divided by the sum, and so to a neighbour of what the softmax would store.
+static Ref read_left_factor(Builder *builder, const char *name) {
+    Ref factor = read_wide(builder, name);
+    if (!dtype_is_half(builder->dtype) || !is_softmax(builder->graph, build_node(builder, name)))
+        return factor;
+    build_let(builder, "w", factor);
+    return body_evaluate(
+        builder, "slip = w * roundoff + minimum(w, smallest);" WITHIN(framework, "w", "slip"));
+}
+
 // The product of the parameters `first` and `first + 1`.
 static Product read_product(Builder *builder, int first) {
     const char *left = builder->op->params[first].name;
@@ -97,7 +115,8 @@ static Product read_product(Builder *builder, int first) {
     BUILD_CHECK(builder, left_rank != 3 || a.dims[0] == b.dims[0],
                 "the batches must be of one size, not %" PRId64 " and %" PRId64, a.dims[0],
                 b.dims[0]);
-    return matrix_product(builder, read_wide(builder, left), read_wide(builder, right));
+    Ref left_factor = read_left_factor(builder, left);
+    return matrix_product(builder, left_factor, read_wide(builder, right));
 }
 
 static Ref lower_product(Builder *builder) {

@@ -50,6 +50,38 @@ static void test_wrong_values(void **state) {
     EXPECT(trial, "miscompile", "zero-sign");
 }
 
+static void test_the_sign_of_a_zero_convicts_only_beside_a_zero(void **state) {
+    Trial *trial =
+        trial_new(*state, "x = f32[3] {1e8, 1, -1e8}\ns = sum(x)\ny = abs(s)\nreturn y", 0);
+    put(trial->eager.observed, 0, 1);
+    put(trial->fused.observed, 0, -0.0);
+    EXPECT(trial, "unstable", "value");
+    put(trial->eager.observed, 0, 0);
+    EXPECT(trial, "miscompile", "zero-sign");
+}
+
+// The fused values are Inductor's, which rounds inside these to 16 bits.
+static void test_roundings_inside_a_fused_op(void **state) {
+    static const char ATTENTION[] =
+        "s = bf16[1, 9] {0, 0.0625, 0.0625, 0.0625, 0.0625, 0.0625, 0.0625, 0.0625, 0.0625}\n"
+        "v = bf16[9, 1] {-1, -1, 0, 1, 1, 1, -1, 1, -1}\nw = softmax(s, -1)\ny = matmul(w, "
+        "v)\nreturn y";
+    Rewrites profile = DEFAULT_PASSES | REWRITE_BIT(REWRITE_FRAMEWORK);
+    Trial *trial = trial_new(*state, ATTENTION, profile);
+    put(trial->fused.observed, 0, 0.00656);
+    EXPECT(trial, "noise", "value");
+    put(trial->fused.observed, 0, 0.02);
+    EXPECT(trial, "miscompile", "value");
+
+    static const char GLU[] = "x = f16[2] {6e-08, 0.0001}\ny = glu(x)\nreturn y";
+    trial = trial_new(*state, GLU, profile);
+    put(trial->fused.observed, 0, 0);
+    EXPECT(trial, "unstable", "value");
+    trial = trial_new(*state, GLU, DEFAULT_PASSES);
+    put(trial->fused.observed, 0, 0);
+    EXPECT(trial, "miscompile", "value");
+}
+
 static void test_eager_outside(void **state) {
     Trial *trial = trial_new(*state, RELU, DEFAULT_PASSES);
     put(trial->eager.observed, 0, 2);
@@ -283,6 +315,8 @@ int main(void) {
     const struct CMUnitTest tests[] = {
         ARENA_TEST(test_runs_that_fail),
         ARENA_TEST(test_wrong_values),
+        ARENA_TEST(test_the_sign_of_a_zero_convicts_only_beside_a_zero),
+        ARENA_TEST(test_roundings_inside_a_fused_op),
         ARENA_TEST(test_eager_outside),
         ARENA_TEST(test_rounding_is_no_fault),
         ARENA_TEST(test_skipped_rounding_to_16_bits),
