@@ -7,7 +7,6 @@
 
 #include <inttypes.h>
 #include <string.h>
-#include <xxhash.h>
 
 enum { KEPT_ELEMENTS = 256, TITLE_OPS = 4 };
 
@@ -158,58 +157,6 @@ Repro describe_case(const Target *target, const Trial *trial, const Diagnosis *d
     };
     describe_graph(&repro, graph);
     return repro;
-}
-
-static const char *hash_text(const char *text, Arena *arena) {
-    return arena_format(arena, "%016" PRIx64, (uint64_t)XXH3_64bits(text, strlen(text)));
-}
-
-static const char *spell_pattern(const Graph *graph, const bool *wild, const char *wildcard,
-                                 Arena *arena) {
-    const char *pattern = "";
-    for (int i = 0; i < graph->node_count; i++)
-        if (!node_is_input(&graph->nodes[i]) && (!wild[i] || wildcard))
-            pattern = join(pattern, " ", wild[i] ? wildcard : op_name(graph, i, arena), arena);
-    return pattern;
-}
-
-// Any pointwise op rounds, so where a later op amplifies that, it does not matter which one did.
-static const char *unstable_group(const Repro *repro, const Diagnosis *diagnosis, Arena *arena) {
-    const Explanation *explanation = &diagnosis->explanation;
-    if (diagnosis->trial->judgement.symptom == SYMPTOM_ZERO_SIGN &&
-        graph_op_count(diagnosis->trial->graph) > 1)
-        return repro->symptom;
-    const Op *origin = explanation->origin == NO_NODE
-                           ? NULL
-                           : diagnosis->trial->graph->nodes[explanation->origin].call.op;
-    bool is_amplified = explanation->origin != explanation->amplifier;
-    bool only_rounds = origin && origin->family == FAMILY_POINTWISE && is_amplified;
-    return arena_format(arena, "%s %s%s", !origin || only_rounds ? "*" : origin->name,
-                        is_amplified ? "amplified " : "", repro->mechanism);
-}
-
-void describe_identity(Repro *repro, const Diagnosis *diagnosis, const bool *wild, Arena *arena) {
-    const Trial *trial = diagnosis->trial;
-    Failure failure = failure_of(&trial->test, &trial->judgement);
-    repro->graph = graph_to_text(trial->graph, arena);
-    repro->pattern = spell_pattern(trial->graph, wild, "*", arena);
-    const char *group = spell_pattern(trial->graph, wild, NULL, arena);
-    if (failure.verdict == VERDICT_UNSTABLE)
-        group = unstable_group(repro, diagnosis, arena);
-    else if (failure.digest[0])
-        group = failure.digest;
-    else if (failure.symptom == SYMPTOM_ALIAS)
-        group = "";
-    else if (stale_guard(trial->graph))
-        group = TRAIT_NAMES[__builtin_ctz(stale_guard(trial->graph))];
-    repro->id = hash_text(
-        arena_format(arena, "%s %016" PRIx64, repro->target, graph_hash(trial->graph)), arena);
-    repro->finding = hash_text(
-        arena_format(
-            arena, "%s|%s|%s|%s|%s", repro->target, repro->verdict,
-            SYMPTOM_NAMES[symptom_has_element(failure.symptom) ? SYMPTOM_VALUE : failure.symptom],
-            repro->cause, group),
-        arena);
 }
 
 void repro_release(Repro *repro) {

@@ -5,10 +5,8 @@
 #include "fuzz/diagnose.h"
 
 // All that one case says about itself. `diagnosis` is NULL if it does not diverge. The ids, the
-// pattern and the graph's text are left empty.
+// pattern and the graph's text are left for fuzz/identity.h.
 Repro describe_case(const Target *target, const Trial *trial, const Diagnosis *diagnosis,
                     Arena *arena);
-// Adds those, for a minimized case. Repros of one fault get one finding id, on any machine.
-void describe_identity(Repro *repro, const Diagnosis *diagnosis, const bool *wild, Arena *arena);
 
 void repro_release(Repro *repro);

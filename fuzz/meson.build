@@ -12,6 +12,7 @@ sources += files(
   'features.c',
   'figures.c',
   'hunt.c',
+  'identity.c',
   'job.c',
   'known.c',
   'leads.c',

@@ -2,6 +2,7 @@
 
 #include "fuzz/audit.h"
 #include "fuzz/describe.h"
+#include "fuzz/identity.h"
 #include "ir/edit.h"
 #include "ir/text.h"
 #include "reducer/reducer.h"
@@ -166,7 +167,7 @@ static void write_down(const Target *target, const Diagnosis *diagnosis, const b
     result->state = MINIMIZED_DONE;
     result->graph = trial->graph;
     result->repro = describe_case(target, trial, diagnosis, arena);
-    describe_identity(&result->repro, diagnosis, wild, arena);
+    identity_assign(&result->repro, diagnosis, wild, arena);
     result->trigger = trigger_from_repro(trial->graph, &failure, wild);
     snprintf(result->trigger.finding, ID_CAPACITY, "%s", result->repro.finding);
 }

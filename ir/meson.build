@@ -16,6 +16,7 @@ sources += files(
   'graph.c',
   'guard.c',
   'hash.c',
+  'kin.c',
   'lower.c',
   'memory.c',
   'op.c',

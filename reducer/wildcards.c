@@ -2,6 +2,7 @@
 #include "reducer/reducer.h"
 
 #include "ir/evaluate.h"
+#include "ir/kin.h"
 #include "reducer/revision.h"
 
 #include <string.h>
@@ -10,7 +11,7 @@ enum { SWAPS_PER_OP = 3 };
 
 typedef struct {
     const Op *op;
-    int steps;
+    int nodes, steps;
 } Swap;
 
 static bool is_operand(const Param *param, const Arg *arg) {
@@ -86,7 +87,10 @@ static const Graph *swap_op(const Graph *graph, int node, const Op *op, Arena *a
     return swapped;
 }
 
-static bool is_simpler(Swap a, Swap b) {
+// One that drops an operand drops its layout and values too, and then the fault may go for that.
+static bool is_better(Swap a, Swap b) {
+    if (a.nodes != b.nodes)
+        return a.nodes > b.nodes;
     return a.steps != b.steps ? a.steps < b.steps : a.op->weight > b.op->weight;
 }
 
@@ -97,16 +101,17 @@ static int find_swaps(const Graph *graph, int node, const Predicate *predicate, 
     int count = 0;
     for (int i = 0; i < op_count() && !old->outside; i++) {
         const Op *op = op_at(i);
-        if (op == old || op->family != old->family || op->framework_only || op->outside ||
+        if (op == old || (op_kin(old) && op_kin(op) == op_kin(old)) || op->family != old->family ||
+            op->framework_only || op->outside ||
             (predicate->can_run && !predicate->can_run(predicate->context, op)))
             continue;
         arena_reset(scratch);
         const Graph *swapped = swap_op(graph, node, op, scratch);
         if (!swapped)
             continue;
-        Swap swap = {op, swapped->step_count};
+        Swap swap = {op, swapped->node_count, swapped->step_count};
         int place = count;
-        for (; place > 0 && is_simpler(swap, best[place - 1]); place--)
+        for (; place > 0 && is_better(swap, best[place - 1]); place--)
             best[place] = best[place - 1];
         best[place] = swap;
         count += count < SWAPS_PER_OP;
@@ -125,16 +130,23 @@ static void keep_one(const Graph *graph, const int *survivals, bool *wild) {
     wild[kept] = false;
 }
 
-// A reduced graph that still ends in a pointwise write shows a fault in the order of writes. What
-// is written, and through which views, does not matter then, though few of them can be swapped.
+static int last_pointwise_write(const Graph *graph) {
+    int index = graph->node_count - 1;
+    for (; index >= 0; index--) {
+        const Call *call = &graph->nodes[index].call;
+        if (call->in_place && call->op->family == FAMILY_POINTWISE)
+            break;
+    }
+    return index;
+}
+
+// A reduced graph that still has a pointwise write shows a fault in the order of writes. What is
+// written, through which views, and what reads afterwards do not matter then, though few of those
+// can be swapped.
 static bool is_beside_write_order(const Graph *graph, int index) {
-    int last = graph->node_count - 1;
-    const Call *write = &graph->nodes[last].call;
-    if (!write->in_place || write->op->family != FAMILY_POINTWISE)
-        return false;
-    const Node *node = &graph->nodes[index];
-    return index == last ||
-           (!node_is_input(node) && !node->call.in_place && node->storage != index);
+    int write = last_pointwise_write(graph);
+    return write >= 0 && !node_is_input(&graph->nodes[index]) &&
+           (index >= write || is_view(graph, index));
 }
 
 void reduce_find_wildcards(const Graph *graph, const Predicate *predicate, bool *wild) {

@@ -1,5 +1,5 @@
 // Walks the op table. An omitted field is silently zero, so each row is checked for what it needs.
-#include "ir/op.h"
+#include "ir/kin.h"
 
 #include <setjmp.h>
 #include <stdarg.h>
@@ -51,10 +51,22 @@ static void signatures_give_the_generator_what_it_needs(void **state) {
     }
 }
 
+static void kin_are_named_by_one_of_them(void **state) {
+    (void)state;
+    for (int i = 0; i < op_count(); i++) {
+        const Op *kin = op_kin(op_at(i));
+        REQUIRE(op_at(i), !kin || op_kin(kin) == kin);
+    }
+    assert_ptr_equal(op_kin(op_find("max_pool1d_with_indices")), op_find("max_pool2d"));
+    assert_ptr_equal(op_kin(op_find("adaptive_max_pool3d")), op_find("adaptive_max_pool2d"));
+    assert_null(op_kin(op_find("erf")));
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(names_are_unique_and_can_be_found),
         cmocka_unit_test(rows_have_their_fields),
+        cmocka_unit_test(kin_are_named_by_one_of_them),
         cmocka_unit_test(signatures_give_the_generator_what_it_needs),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

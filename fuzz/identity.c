@@ -1,0 +1,84 @@
+#include "fuzz/identity.h"
+
+#include "fuzz/failure.h"
+#include "ir/kin.h"
+#include "ir/text.h"
+
+#include <inttypes.h>
+#include <string.h>
+#include <xxhash.h>
+
+static const char *hash_text(const char *text, Arena *arena) {
+    return arena_format(arena, "%016" PRIx64, (uint64_t)XXH3_64bits(text, strlen(text)));
+}
+
+static const char *spell_pattern(const Graph *graph, const bool *wild, Arena *arena) {
+    const char *pattern = "";
+    for (int i = 0; i < graph->node_count; i++) {
+        const Call *call = &graph->nodes[i].call;
+        if (call->op)
+            pattern =
+                arena_format(arena, "%s%s%s%s", pattern, *pattern ? " " : "",
+                             wild[i] ? "*" : call->op->name, call->in_place && !wild[i] ? "_" : "");
+    }
+    return pattern;
+}
+
+// The reducer moves toward f32 and i64, so any other dtype that is left is part of the fault.
+static int telling_size(DType dtype) {
+    return dtype == DTYPE_F32 || dtype == DTYPE_I64 ? 0 : DTYPES[dtype].size;
+}
+
+// Kin are taken for one op, unless their dtypes tell two faults apart.
+static const char *fault_group(const Graph *graph, const bool *wild, Arena *arena) {
+    const char *group = "";
+    for (int i = 0; i < graph->node_count; i++) {
+        const Node *node = &graph->nodes[i];
+        if (node_is_input(node) || wild[i])
+            continue;
+        const Op *kin = op_kin(node->call.op);
+        group = arena_format(arena, "%s %s%s %d", group, (kin ? kin : node->call.op)->name,
+                             node->call.in_place ? "_" : "",
+                             kin ? telling_size(node_first_operand(graph, node)->dtype) : 0);
+    }
+    return group;
+}
+
+// Any pointwise op rounds, so where a later op amplifies that, it does not matter which one did.
+static const char *unstable_group(const Repro *repro, const Diagnosis *diagnosis, Arena *arena) {
+    const Explanation *explanation = &diagnosis->explanation;
+    if (diagnosis->trial->judgement.symptom == SYMPTOM_ZERO_SIGN &&
+        graph_op_count(diagnosis->trial->graph) > 1)
+        return repro->symptom;
+    const Op *origin = explanation->origin == NO_NODE
+                           ? NULL
+                           : diagnosis->trial->graph->nodes[explanation->origin].call.op;
+    bool is_amplified = explanation->origin != explanation->amplifier;
+    bool only_rounds = origin && origin->family == FAMILY_POINTWISE && is_amplified;
+    return arena_format(arena, "%s %s%s", !origin || only_rounds ? "*" : origin->name,
+                        is_amplified ? "amplified " : "", repro->mechanism);
+}
+
+void identity_assign(Repro *repro, const Diagnosis *diagnosis, const bool *wild, Arena *arena) {
+    const Trial *trial = diagnosis->trial;
+    Failure failure = failure_of(&trial->test, &trial->judgement);
+    repro->graph = graph_to_text(trial->graph, arena);
+    repro->pattern = spell_pattern(trial->graph, wild, arena);
+    const char *group = fault_group(trial->graph, wild, arena);
+    if (failure.verdict == VERDICT_UNSTABLE)
+        group = unstable_group(repro, diagnosis, arena);
+    else if (failure.digest[0])
+        group = failure.digest;
+    else if (failure.symptom == SYMPTOM_ALIAS)
+        group = "";
+    else if (stale_guard(trial->graph))
+        group = TRAIT_NAMES[__builtin_ctz(stale_guard(trial->graph))];
+    repro->id = hash_text(
+        arena_format(arena, "%s %016" PRIx64, repro->target, graph_hash(trial->graph)), arena);
+    repro->finding = hash_text(
+        arena_format(
+            arena, "%s|%s|%s|%s|%s", repro->target, repro->verdict,
+            SYMPTOM_NAMES[symptom_has_element(failure.symptom) ? SYMPTOM_VALUE : failure.symptom],
+            repro->cause, group),
+        arena);
+}

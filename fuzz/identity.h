@@ -1,0 +1,9 @@
+// Decides which repros are one finding.
+#pragma once
+
+#include "db/repro.h"
+#include "fuzz/diagnose.h"
+
+// Adds the ids, the pattern and the graph's text to the repro of a minimized case. Repros of one
+// fault get one finding id, on any machine.
+void identity_assign(Repro *repro, const Diagnosis *diagnosis, const bool *wild, Arena *arena);
