@@ -23,6 +23,7 @@ typedef struct {
     // A stage is the cause if the divergence still shows with it (a backend that stops early).
     // Any other suspect is the cause if the divergence is gone with it.
     bool is_stage;
+    bool is_one_fault; // whatever it causes, in whichever op
 } Suspect;
 
 enum { MAX_SUSPECTS = 24, BAND_RUNS = 6 };

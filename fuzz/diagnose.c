@@ -49,7 +49,8 @@ static bool rests_on_flushing(const Target *target, const Trial *trial) {
     return verdict != VERDICT_UNSTABLE;
 }
 
-static const char *find_cause(Lab *lab, const Trial *trial, Arena *arena, Error *error) {
+static const char *find_cause(Lab *lab, const Trial *trial, Arena *arena, bool *is_one_fault,
+                              Error *error) {
     Target *target = lab_target(lab);
     if (trial->judgement.verdict == VERDICT_EAGER_FAULT)
         return "eager";
@@ -71,6 +72,7 @@ static const char *find_cause(Lab *lab, const Trial *trial, Arena *arena, Error 
         found = first_to_fit(lab, trial, suspects, together, count, error);
     if (found < 0)
         return NULL;
+    *is_one_fault = found < count && suspects[found].is_one_fault;
     return found < count ? arena_string(arena, suspects[found].cause) : fallback;
 }
 
@@ -172,6 +174,7 @@ bool diagnose(Lab *lab, const Trial *trial, Arena *arena, Diagnosis *diagnosis, 
         return false;
     if (diagnosis->trial != trial && !explain(lab, arena, diagnosis, &probes, error))
         return false;
-    diagnosis->cause = find_cause(lab, diagnosis->trial, arena, error);
+    diagnosis->cause =
+        find_cause(lab, diagnosis->trial, arena, &diagnosis->cause_is_one_fault, error);
     return diagnosis->cause != NULL;
 }

@@ -10,6 +10,7 @@ typedef struct {
     const Trial *trial;
     Explanation explanation;
     const char *cause;
+    bool cause_is_one_fault; // see Suspect
 } Diagnosis;
 
 // For a trial whose verdict is a divergence. It costs a few compiles.

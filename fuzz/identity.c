@@ -69,7 +69,7 @@ void identity_assign(Repro *repro, const Diagnosis *diagnosis, const bool *wild,
         group = unstable_group(repro, diagnosis, arena);
     else if (failure.digest[0])
         group = failure.digest;
-    else if (failure.symptom == SYMPTOM_ALIAS)
+    else if (failure.symptom == SYMPTOM_ALIAS || diagnosis->cause_is_one_fault)
         group = "";
     else if (stale_guard(trial->graph))
         group = TRAIT_NAMES[__builtin_ctz(stale_guard(trial->graph))];

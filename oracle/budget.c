@@ -36,13 +36,16 @@ static const struct {
     {"expm1", 6.5, 4.5}, {"log10", 3, 0},   {"log1p", 3, 2}, {"sinh", 25, 496},   {"tanh", 5.5, 7},
 };
 
-static void use_xla_function(Budget *budget, const Formula *formula, DType dtype) {
+// Gives whether XLA has such a function.
+static bool use_xla_function(Budget *budget, const Formula *formula, DType dtype) {
     for (int i = 0; i < COUNT_OF(XLA_FUNCTIONS); i++) {
         if (strcmp(XLA_FUNCTIONS[i].formula, formula->name) == 0) {
             budget->ulps = greater(budget->ulps, dtype == DTYPE_F64 ? XLA_FUNCTIONS[i].f64
                                                                     : XLA_FUNCTIONS[i].f32);
+            return true;
         }
     }
+    return false;
 }
 
 static void add_approximation(Budget *budget, const Formula *formula, Rewrites profile) {
@@ -91,9 +94,8 @@ Budget budget_for(const Formula *formula, DType dtype, Rewrites profile) {
         .epsilon = epsilon,
         .smallest = DTYPES[dtype].smallest,
     };
-    if (profile & REWRITE_BIT(REWRITE_XLA_FUNCTIONS)) {
-        use_xla_function(&budget, formula, dtype);
-    }
+    bool is_xla =
+        profile & REWRITE_BIT(REWRITE_XLA_FUNCTIONS) && use_xla_function(&budget, formula, dtype);
     if (dtype == DTYPE_F32) {
         add_approximation(&budget, formula, profile);
     }
@@ -101,6 +103,9 @@ Budget budget_for(const Formula *formula, DType dtype, Rewrites profile) {
     if (!budget.exact) {
         // The "exact" value that the budget is applied to has been rounded to a double.
         budget.ulps += dtype == DTYPE_F64 ? 0.5 : 0;
+    }
+    // XLA promises its errors and no range: its erf can be 1.0000001.
+    if (!budget.exact && !is_xla) {
         find_range(&budget, formula);
     }
     return budget;

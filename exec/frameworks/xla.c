@@ -12,8 +12,8 @@
 // From the most specific. XLA refuses a flag that it does not know, so these are old and stable
 // ones. It ignores the name of a pass that it lacks.
 static const Switch XLA_SWITCHES[] = {
-    {{{CPU_MIN_MAX, "false"}, "fast_min_max"}, ON_CPU | IN_TENSORFLOW},
-    {{{GPU_MIN_MAX, "false"}, "fast_min_max"}, ON_CUDA | IN_TENSORFLOW},
+    {{{CPU_MIN_MAX, "false"}, "fast_min_max", .is_one_fault = true}, ON_CPU | IN_TENSORFLOW},
+    {{{GPU_MIN_MAX, "false"}, "fast_min_max", .is_one_fault = true}, ON_CUDA | IN_TENSORFLOW},
     {{{"xla.allow_excess_precision", "false"}, "excess_precision"}},
     {{{"xla.gpu_enable_triton_gemm", "false"}, "triton_gemm"}, ON_CUDA | WITH_CONTRACTION},
     {{{WITHOUT_PASSES("algsimp")}, "algsimp"}},

@@ -117,7 +117,7 @@ static Ref lower_nan_to_num(Builder *builder) {
     WHEN("exponent=-0.5") OR_ELSE(OR_ELSE("rsqrt(input)", "1 / narrow(sqrt(input))"), "product")   \
     WHEN("exponent=0") "product"                                                                   \
     WHEN("exponent=1") "product"                                                                   \
-    WHEN("exponent=2") "product"                                                                   \
+    WHEN("exponent=2") "either(xla_functions, product, pow(input, exponent))"                      \
     WHEN("exponent=3") OR_ELSE("narrow(square(input)) * input", "pow(input, exponent)")            \
     WHEN("exponent=-2") OR_ELSE(OR_ELSE("1 / narrow(square(input))", "product"),                   \
                                 "pow(input, exponent)")                                            \

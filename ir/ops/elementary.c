@@ -108,7 +108,9 @@ static Op rows[] = {
     FUNCTION(sin, .weight = 3, JAX("jnp.sin"), TF("tf.math.sin")),
     FUNCTION(cos, .weight = 3, JAX("jnp.cos"), TF("tf.math.cos")),
     FUNCTION(tan, VARIES, .weight = 1, JAX("jnp.tan"), TF("tf.math.tan")),
-    FUNCTION(asin, VARIES, .weight = 1, JAX("jnp.arcsin(input)"), TF("tf.math.asin(input)")),
+    // XLA doubles an arctangent, which a processor that flushes loses near the least normal number.
+    POINTWISE(asin, UNARY, "y = asin(input); either(flush, y, y * 0.5 * 2)", TO_FLOAT, IN_PLACE,
+        VARIES, .weight = 1, JAX("jnp.arcsin(input)"), TF("tf.math.asin(input)")),
     FUNCTION(acos, VARIES, .weight = 1, JAX("jnp.arccos(input)"), TF("tf.math.acos(input)")),
     FUNCTION(atan, .weight = 1, JAX("jnp.arctan"), TF("tf.math.atan")),
     POINTWISE(atan2, TWO_TENSORS, "atan2(input, other)", TO_FLOAT, IN_PLACE, .weight = 1,
