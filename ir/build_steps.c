@@ -181,19 +181,38 @@ static Ref simplify(Builder *builder, const char *name, Ref a, Ref b) {
     return vanishes ? build_constant(builder, build_dtype(builder, a), 0) : NO_REF;
 }
 
+// XLA may round the reciprocal to 16 bits too.
+static Ref by_reciprocal(Builder *builder, Ref plain, Ref a, Ref b) {
+    DType dtype = build_dtype(builder, plain);
+    Ref reciprocal = build_exact_map(builder, "div", build_constant(builder, dtype, 1), b);
+    if (dtype_is_half(builder->dtype)) {
+        Ref rounded = build_cast(builder, build_cast(builder, reciprocal, builder->dtype), dtype);
+        reciprocal = build_either(builder, REWRITE_IDENTITIES, reciprocal, rounded);
+    }
+    return build_either(builder, REWRITE_RECIPROCAL, plain,
+                        build_exact_map(builder, "mul", a, reciprocal));
+}
+
+// XLA turns a product with a mask into a choice, which drops the NaN of 0 * inf.
+static Ref by_choice(Builder *builder, Ref plain, Ref mask, Ref value) {
+    if (step_source(builder->graph, mask)->dtype != DTYPE_BOOL)
+        return plain;
+    Ref zero = build_constant(builder, build_dtype(builder, plain), 0);
+    return build_either(builder, REWRITE_IDENTITIES, plain,
+                        build_select(builder, mask, value, zero));
+}
+
 Ref build_map(Builder *builder, const char *formula, Ref a, Ref b) {
     Ref plain = build_exact_map(builder, formula, a, b);
-    DType dtype = build_dtype(builder, plain);
-    if (b == NO_REF || !dtype_is_float(dtype))
+    if (b == NO_REF || !dtype_is_float(build_dtype(builder, plain)))
         return plain;
     // A reciprocal pays only where one divisor serves several elements.
     bool is_shared = emit_lookup(builder, b)->elements < emit_lookup(builder, plain)->elements ||
                      step_source(builder->graph, b)->kind == STEP_CONSTANT;
-    if (strcmp(formula, "div") == 0 && is_shared) {
-        Ref reciprocal = build_exact_map(builder, "div", build_constant(builder, dtype, 1), b);
-        Ref product = build_exact_map(builder, "mul", a, reciprocal);
-        return build_either(builder, REWRITE_RECIPROCAL, plain, product);
-    }
+    if (strcmp(formula, "div") == 0 && is_shared)
+        return by_reciprocal(builder, plain, a, b);
+    if (strcmp(formula, "mul") == 0)
+        plain = by_choice(builder, by_choice(builder, plain, a, b), b, a);
     Ref simplified = simplify(builder, formula, a, b);
     return simplified == NO_REF ? plain : build_either(builder, REWRITE_ALGEBRA, plain, simplified);
 }

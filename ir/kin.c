@@ -13,7 +13,7 @@ static const char *const KINDS[][MAX_PATTERNS] = {
     {"div", "floor_divide"},
     {"elu", "celu", "selu"},
     {"maximum", "minimum", "clamp", "clamp_m??", "hardtanh", "relu6"},
-    {"matmul", "mm", "bmm", "mv", "linear", "inner", "tensordot", "multi_dot"},
+    {"matmul", "mm", "bmm", "mv", "dot", "linear", "inner", "tensordot", "multi_dot"},
     {"conv2d", "conv?d"},
     {"conv_transpose2d", "conv_transpose?d"},
     {"max_pool2d", "max_pool?d*"},
