@@ -181,6 +181,15 @@ static Ref simplify(Builder *builder, const char *name, Ref a, Ref b) {
     return vanishes ? build_constant(builder, build_dtype(builder, a), 0) : NO_REF;
 }
 
+// XLA turns a product with a mask into a choice, which drops the NaN of 0 * inf.
+static Ref by_choice(Builder *builder, Ref plain, Ref mask, Ref value) {
+    if (step_source(builder->graph, mask)->dtype != DTYPE_BOOL)
+        return plain;
+    Ref zero = build_constant(builder, build_dtype(builder, plain), 0);
+    return build_either(builder, REWRITE_IDENTITIES, plain,
+                        build_select(builder, mask, value, zero));
+}
+
 // XLA may round the reciprocal to 16 bits too.
 static Ref by_reciprocal(Builder *builder, Ref plain, Ref a, Ref b) {
     DType dtype = build_dtype(builder, plain);
@@ -189,17 +198,8 @@ static Ref by_reciprocal(Builder *builder, Ref plain, Ref a, Ref b) {
         Ref rounded = build_cast(builder, build_cast(builder, reciprocal, builder->dtype), dtype);
         reciprocal = build_either(builder, REWRITE_IDENTITIES, reciprocal, rounded);
     }
-    return build_either(builder, REWRITE_RECIPROCAL, plain,
-                        build_exact_map(builder, "mul", a, reciprocal));
-}
-
-// XLA turns a product with a mask into a choice, which drops the NaN of 0 * inf.
-static Ref by_choice(Builder *builder, Ref plain, Ref mask, Ref value) {
-    if (step_source(builder->graph, mask)->dtype != DTYPE_BOOL)
-        return plain;
-    Ref zero = build_constant(builder, build_dtype(builder, plain), 0);
-    return build_either(builder, REWRITE_IDENTITIES, plain,
-                        build_select(builder, mask, value, zero));
+    Ref product = by_choice(builder, build_exact_map(builder, "mul", a, reciprocal), a, reciprocal);
+    return build_either(builder, REWRITE_RECIPROCAL, plain, product);
 }
 
 Ref build_map(Builder *builder, const char *formula, Ref a, Ref b) {

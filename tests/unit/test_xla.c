@@ -27,6 +27,7 @@ static void test_rewrites_are_admitted_and_other_results_are_not(void **state) {
         {"x = f32[1] {1e-40}\ny = mul(x, 1e30)", 0, 1},
         {"x = f32[1] {-1e-40}\nz = f32[1] {0}\nm = maximum(x, z)\ny = mul(m, 1e30)", -1e-10, -1},
         {"m = bool[1] {0}\nx = f32[1] {inf}\ny = mul(m, x)", 0, 1},
+        {"m = bool[2] {0}\nx = f32[1] {0}\ny = div(m, x)", 0, 1},
         {"x = f32[1] {-0.0}\nz = zeros_like(x)\ny = add(x, z, alpha=3)", -0.0, 1},
         {"x = f16[2] {1e-6}\ny = div(x, 1e-6)", (double)INFINITY, 2},
         {"x = f32[1] {2e-38}\ny = asin(x)", 0, 1e-30},
