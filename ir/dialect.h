@@ -23,9 +23,9 @@ extern const char *const DIALECT_NAMES[DIALECT_COUNT];
 // By a target's name, with or without its device.
 bool dialect_find(const char *target, Dialect *dialect);
 
-// Fields of a row. The text may be followed by `.without`.
-#define JAX(...) .jax = {__VA_ARGS__}
+#define JAX(...) .jax = {__VA_ARGS__} // a field of a row: the text, and perhaps `.without`
 #define TF(...) .tf = {__VA_ARGS__}
+#define JAX_AND_TF(...) JAX(__VA_ARGS__), TF(__VA_ARGS__)
 #define LEFT_OUT "-"
 #define AS_STORED "="
 

@@ -204,11 +204,9 @@ static Ref lower_embedding_bag(Builder *builder) {
 
 static Op rows[] = {
     ATTENTION("scaled_dot_product_attention", "Tensor? attn_mask=None", 4,
-        JAX("_attention(query, key, value, attn_mask, is_causal, scale)"),
-        TF("_attention(query, key, value, attn_mask, is_causal, scale)")),
+        JAX_AND_TF("_attention(query, key, value, attn_mask, is_causal, scale)")),
     ATTENTION("masked_attention", "Mask attn_mask", 2,
-        JAX("_attention(query, key, value, attn_mask, is_causal, scale)"),
-        TF("_attention(query, key, value, attn_mask, is_causal, scale)")),
+        JAX_AND_TF("_attention(query, key, value, attn_mask, is_causal, scale)")),
     {"cdist", "Tensor[..., P, M] x1, Tensor[..., R, M] x2, Number{0.0, 0.5, 1.0, 2.0, 3.0, inf} p=2.0", COMPOSITE,
         .dtypes = WIDE_FLOATS, .lower = lower_cdist},
     {"bilinear", "Tensor[..., P] input1, Tensor[..., Q] input2, Tensor[N, P, Q] weight, Tensor[N]? bias=None", PRODUCT,

@@ -148,10 +148,8 @@ static Op rows[] = {
            ALWAYS "input - alpha * other")),
     POINTWISE(rsub, BINARY ALPHA, DIFFERENCE("other", "input"),
         PROMOTES(NUMBERS), .variant = NO_BOOL_OPERAND, .weight = 2,
-        JAX(WHEN("alpha=1") AS_STORED "other - input"
-            ALWAYS "other - alpha * input"),
-        TF(WHEN("alpha=1") AS_STORED "other - input"
-           ALWAYS "other - alpha * input")),
+        JAX_AND_TF(WHEN("alpha=1") AS_STORED "other - input"
+                   ALWAYS "other - alpha * input")),
     POINTWISE(mul, BINARY, WIDE_FACTOR WHEN(":bool") "input & other" ALWAYS "input * other",
         PROMOTES(ALL_DTYPES), .variant = EXACT_NUMBERS, IN_PLACE, .weight = 10,
         JAX("jnp.multiply"), TF("tf.multiply", .without = BOOLS)),
@@ -198,17 +196,17 @@ static Op rows[] = {
     POINTWISE(addcmul, "Tensor input, Tensor tensor1, Tensor tensor2" VALUE,
         "input + " OR_ELSE("value * tensor1 * tensor2", "value * (tensor1 * tensor2)"),
         PROMOTES(NUMBERS), .variant = EXACT_NUMBERS, IN_PLACE, .weight = 2,
-        JAX("input + value * tensor1 * tensor2"), TF("input + value * tensor1 * tensor2")),
+        JAX_AND_TF("input + value * tensor1 * tensor2")),
     POINTWISE(addcdiv, "Tensor input, Tensor tensor1, Tensor tensor2" VALUE,
         "input + " OR_ELSE("value * tensor1 / tensor2", "value * (tensor1 / tensor2)"),
         .dtypes = FLOATS, .variant = EXACT_NUMBERS, IN_PLACE, .weight = 2,
-        JAX("input + value * tensor1 / tensor2"), TF("input + value * tensor1 / tensor2")),
+        JAX_AND_TF("input + value * tensor1 / tensor2")),
     POINTWISE(lerp, "Tensor input, Tensor end, Operand{0, 1, 0.5, 0.25, 0.9, -1, 2} weight",
         "d = end - input;"
         "where(abs(weight) < 0.5, input + weight * d, "
             OR_ELSE("end - d * (1 - weight)", "end + (weight - 1) * d") ")",
         .dtypes = FLOATS, .variant = CHECKED_OPERANDS, IN_PLACE, .weight = 2,
-        JAX("_lerp(input, end, weight)"), TF("_lerp(input, end, weight)")),
+        JAX_AND_TF("_lerp(input, end, weight)")),
 
     POINTWISE(maximum, TWO_TENSORS, "maximum(input, other)", PROMOTES(ALL_DTYPES), .weight = 4,
         JAX("jnp.maximum"), TF("tf.maximum", .without = BOOLS)),

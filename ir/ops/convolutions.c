@@ -202,11 +202,9 @@ static void fit_transposed(Fitting *fitting) {
 // clang-format off
 static Op rows[] = {
     CONVOLUTION(1, "N, C, W", 3,
-        JAX(AS_STORED "_conv(input, weight, bias, stride, padding, dilation, groups)"),
-        TF(AS_STORED "_conv(input, weight, bias, stride, padding, dilation, groups)")),
+        JAX_AND_TF(AS_STORED "_conv(input, weight, bias, stride, padding, dilation, groups)")),
     CONVOLUTION(2, "N, C, H, W", 8,
-        JAX(AS_STORED "_conv(input, weight, bias, stride, padding, dilation, groups)"),
-        TF(AS_STORED "_conv(input, weight, bias, stride, padding, dilation, groups)")),
+        JAX_AND_TF(AS_STORED "_conv(input, weight, bias, stride, padding, dilation, groups)")),
     CONVOLUTION(3, "N, C, D, H, W", 1,
         JAX(AS_STORED "_conv(input, weight, bias, stride, padding, dilation, groups)"),
         TF(WHEN("dilation=1 groups=1") "_conv(input, weight, bias, stride, padding, dilation, "

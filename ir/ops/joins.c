@@ -246,14 +246,14 @@ static void fit_pad(Fitting *fitting) {
 // clang-format off
 static Op rows[] = {
     {"cat", "Tensors[..., N] tensors, Dim dim=0", JOIN, .lower = lower_cat, .fit = fit_cat, .weight = 8,
-        JAX("_concatenate(tensors, dim)"), TF("_concatenate(tensors, dim)")},
+        JAX_AND_TF("_concatenate(tensors, dim)")},
     {"stack", "Tensors tensors, Int dim=0", JOIN, .lower = lower_stack, .fit = fit_stack, .weight = 3,
         JAX("jnp.stack(tensors, dim)"), TF("tf.stack(tensors, dim)")},
     {"hstack", "Tensors tensors", JOIN, .lower = lower_raised_cat, .variant = 1, .fit = fit_hstack, .weight = 1},
     {"vstack", "Tensors tensors", JOIN, .lower = lower_raised_cat, .variant = 2, .fit = fit_vstack, .weight = 1},
     MOVEMENT("pad", "Tensor input, Ints pad, Word{constant, reflect, replicate, circular} mode=constant, Number? value=None",
         .lower = lower_pad, .fit = fit_pad, .odd_layout = true, .torch = "F.pad", .weight = 7,
-        JAX("_pad(input, pad, mode, value)"), TF("_pad(input, pad, mode, value)")),
+        JAX_AND_TF("_pad(input, pad, mode, value)")),
 };
 // clang-format on
 

@@ -277,41 +277,36 @@ static Op rows[] = {
     COMPOSITE_BY(lower_trailing_norm, layer_norm, TRAILING "Tensor? bias=None, " EPS " eps=1e-5",
         .body = AFFINE_NORM, .fit = fit_trailing_norm,
         .dtypes = FLOATS, FUNCTIONAL(layer_norm), VARIES, .weight = 5,
-        JAX("_layer_norm(input, len(normalized_shape), weight, bias, eps)"),
-        TF("_layer_norm(input, len(normalized_shape), weight, bias, eps)")),
+        JAX_AND_TF("_layer_norm(input, len(normalized_shape), weight, bias, eps)")),
     COMPOSITE_BY(lower_trailing_norm, rms_norm, TRAILING EPS "? eps=None",
         .body = WHEN("!eps") "eps = epsilon;"
                 ALWAYS "y = x * rsqrt(mean(square(x)) + eps);"
                 WHEN("weight") OR_ELSE("y", "narrow(y)") " * weight"
                 ALWAYS "y",
         .fit = fit_trailing_norm, .dtypes = FLOATS, FUNCTIONAL(rms_norm), VARIES, .weight = 3,
-        JAX("_rms_norm(input, len(normalized_shape), weight, eps)"),
-        TF("_rms_norm(input, len(normalized_shape), weight, eps)")),
+        JAX_AND_TF("_rms_norm(input, len(normalized_shape), weight, eps)")),
     COMPOSITE_BY(lower_group_norm, group_norm,
         CHANNELS_INPUT "Int{1, 2} num_groups, " AFFINE EPS " eps=1e-5",
         .body = AFFINE_NORM, .fit = fit_group_norm,
         .dtypes = FLOATS, FUNCTIONAL(group_norm), VARIES, .weight = 5,
-        JAX("_group_norm(input, num_groups, weight, bias, eps)"),
-        TF("_group_norm(input, num_groups, weight, bias, eps)")),
+        JAX_AND_TF("_group_norm(input, num_groups, weight, bias, eps)")),
     COMPOSITE_BY(lower_batch_norm, batch_norm,
         CHANNELS_INPUT "Tensor[C]{constant}? running_mean, "
         "Tensor[C]{positive, constant}? running_var, " AFFINE
         "Bool training=False, " MOMENTUM EPS " eps=1e-5",
         .body = CHANNEL_NORM("training"), .fit = fit_batch_norm,
         .dtypes = FLOATS, .promotion = PROMOTE_FIRST, FUNCTIONAL(batch_norm), .weight = 5,
-        JAX(WHEN("training=0") "_batch_norm(input, running_mean, running_var, weight, bias, eps)"
-            WHEN("!running_mean !running_var") "_batch_norm(input, None, None, weight, bias, eps)"),
-        TF(WHEN("training=0") "_batch_norm(input, running_mean, running_var, weight, bias, eps)"
-           WHEN("!running_mean !running_var") "_batch_norm(input, None, None, weight, bias, eps)")),
+        JAX_AND_TF(WHEN("training=0")
+                       "_batch_norm(input, running_mean, running_var, weight, bias, eps)"
+                   WHEN("!running_mean !running_var")
+                       "_batch_norm(input, None, None, weight, bias, eps)")),
     COMPOSITE_BY(lower_instance_norm, instance_norm,
         "Tensor[N, C, L, ...] input, Tensor[C]? running_mean=None, Tensor[C]? running_var=None, "
         AFFINE "Bool use_input_stats=True, " MOMENTUM EPS " eps=1e-5",
         .body = CHANNEL_NORM("use_input_stats"), .fit = fit_instance_norm,
         .dtypes = FLOATS, .promotion = PROMOTE_FIRST, FUNCTIONAL(instance_norm), .weight = 2,
-        JAX(WHEN("use_input_stats=1 !running_mean !running_var") "_group_norm(input, "
-                "input.shape[1], weight, bias, eps)"),
-        TF(WHEN("use_input_stats=1 !running_mean !running_var") "_group_norm(input, "
-               "input.shape[1], weight, bias, eps)")),
+        JAX_AND_TF(WHEN("use_input_stats=1 !running_mean !running_var") "_group_norm(input, "
+                       "input.shape[1], weight, bias, eps)")),
 
     COMPOSITE_BY(rowwise_map, normalize,
         "Tensor input, Number{2, 1, inf, 3} p=2.0, Dim dim=1, Number{1e-12, 1e-6, 0, 1} eps=1e-12",

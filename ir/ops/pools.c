@@ -304,11 +304,9 @@ static Op rows[] = {
         JAX(WHEN("!divisor_override") "_avg_pool(input, kernel_size, stride, padding, "
                 "count_include_pad, result_shape)")),
     ADAPTIVE("adaptive_avg_pool1d", 1, .dtypes = FLOATS, .lower = lower_average_pool, .weight = 1,
-        JAX("_adaptive_avg_pool(input, output_size)"),
-        TF("_adaptive_avg_pool(input, output_size)")),
+        JAX_AND_TF("_adaptive_avg_pool(input, output_size)")),
     ADAPTIVE("adaptive_avg_pool2d", 2, .dtypes = FLOATS, .lower = lower_average_pool, .weight = 3,
-        JAX("_adaptive_avg_pool(input, output_size)"),
-        TF("_adaptive_avg_pool(input, output_size)")),
+        JAX_AND_TF("_adaptive_avg_pool(input, output_size)")),
     ADAPTIVE("adaptive_avg_pool3d", 3, .dtypes = FLOATS, .lower = lower_average_pool, VARIES, .weight = 1),
     ADAPTIVE("adaptive_max_pool1d", 1, .dtypes = FLOATS, .lower = lower_max_pool, .weight = 1,
         JAX(AS_STORED "_adaptive_pool(input, output_size, jnp.max)"),

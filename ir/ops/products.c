@@ -332,8 +332,13 @@ static void fit_cross(Fitting *fitting) {
     .family = FAMILY_CONTRACTION, .dtypes = ALL_DTYPES, .promotion = PROMOTE_COMMON
 #define SCALES "Number{0, 0, 1, -1, 0.5, 2} beta=1, Number{0, 1, 1, -1, 0.5, 2} alpha=1"
 
-// PyTorch multiplies matrices of integers on the CPU only, so few rows take them.
 // clang-format off
+#define SCALED_SUM(product)                                                                        \
+    JAX_AND_TF(WHEN("beta=1 alpha=1") AS_STORED "input + " product                                 \
+               WHEN("beta=0") "alpha * (" product ")"                                              \
+               ALWAYS "beta * input + alpha * (" product ")")
+
+// PyTorch multiplies matrices of integers on the CPU only, so few rows take them.
 static Op rows[] = {
     {"matmul", "Tensor[..., K] input, Tensor other", PRODUCT, .dtypes = FLOATS,
         .lower = lower_product, .fit = fit_matmul, .odd_layout = true, .weight = 7,
@@ -358,20 +363,10 @@ static Op rows[] = {
            ALWAYS AS_STORED "_matmul(input, tf.transpose(weight))")},
     {"addmm", "Tensor[~M, N] input, Tensor[M, K] mat1, Tensor[K, N] mat2, " SCALES, PRODUCT, .dtypes = FLOATS,
         .lower = lower_add_product, .variant = RANKS(2, 2), .has_in_place = true, .weight = 6,
-        JAX(WHEN("beta=1 alpha=1") AS_STORED "input + mat1 @ mat2"
-            WHEN("beta=0") "alpha * (mat1 @ mat2)"
-            ALWAYS "beta * input + alpha * (mat1 @ mat2)"),
-        TF(WHEN("beta=1 alpha=1") AS_STORED "input + mat1 @ mat2"
-           WHEN("beta=0") "alpha * (mat1 @ mat2)"
-           ALWAYS "beta * input + alpha * (mat1 @ mat2)")},
+        SCALED_SUM("mat1 @ mat2")},
     {"baddbmm", "Tensor[~B, M, N] input, Tensor[B, M, K] batch1, Tensor[B, K, N] batch2, " SCALES, PRODUCT, .dtypes = FLOATS,
         .lower = lower_add_product, .variant = RANKS(3, 3), .has_in_place = true, .weight = 4,
-        JAX(WHEN("beta=1 alpha=1") AS_STORED "input + batch1 @ batch2"
-            WHEN("beta=0") "alpha * (batch1 @ batch2)"
-            ALWAYS "beta * input + alpha * (batch1 @ batch2)"),
-        TF(WHEN("beta=1 alpha=1") AS_STORED "input + batch1 @ batch2"
-           WHEN("beta=0") "alpha * (batch1 @ batch2)"
-           ALWAYS "beta * input + alpha * (batch1 @ batch2)")},
+        SCALED_SUM("batch1 @ batch2")},
     {"addmv", "Tensor[~M] input, Tensor[M, K] mat, Tensor[K] vec, " SCALES, OTHER_PRODUCT, .dtypes = FLOATS,
         .lower = lower_add_product, .variant = RANKS(2, 1), .has_in_place = true, .weight = 2},
     {"addr", "Tensor[~M, N] input, Tensor[M] vec1, Tensor[N] vec2, " SCALES, OTHER_PRODUCT, .dtypes = FLOATS,

@@ -306,7 +306,7 @@ static Op rows[] = {
         .lower = lower_as_strided, .fit = fit_as_strided, .weight = 3),
     MOVEMENT("contiguous", "Tensor input, Word{contiguous_format, channels_last, channels_last_3d} memory_format=contiguous_format",
         .lower = lower_contiguous, .fit = fit_memory_format, .torch = "{0}.contiguous(memory_format=torch.{1})", .weight = 3,
-        JAX("input"), TF("input")),
+        JAX_AND_TF("input")),
     MOVEMENT("clone", "Tensor input, Word{preserve_format, contiguous_format, channels_last, channels_last_3d} memory_format=preserve_format",
         .lower = lower_clone, .fit = fit_memory_format, .torch = "{0}.clone(memory_format=torch.{1})", .weight = 4,
         JAX("jnp.copy"), TF("tf.identity")),
