@@ -25,6 +25,7 @@ sources += files(
   'rowwise.c',
   'scatters.c',
   'special.c',
+  'splits.c',
   'statistics.c',
   'tables.c',
   'views.c',

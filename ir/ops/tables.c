@@ -1,5 +1,6 @@
 #include "ir/ops/tables.h"
 
+// One line for each file of rows.
 // clang-format off
 #define TABLES(TABLE) \
     TABLE(ACTIVATION_OPS) \
@@ -23,10 +24,9 @@
     TABLE(RESHAPE_OPS) \
     TABLE(SCATTER_OPS) \
     TABLE(SPECIAL_OPS) \
+    TABLE(SPLIT_OPS) \
     TABLE(STATISTICS_OPS) \
-    TABLE(VIEW_OPS) \
-    /* one line for each file of rows, as: TABLE(POINTWISE_OPS) */
-
+    TABLE(VIEW_OPS)
 // clang-format on
 
 #define DECLARE(name) extern const OpTable name;

@@ -1,28 +1,29 @@
 // Ops whose result is always a view of their operand, with its dimensions reordered or cut.
+#include "ir/ops/views.h"
+
 #include "ir/ops/fit.h"
-#include "ir/ops/movement.h"
 
 #include <inttypes.h>
 
-static Layout input_layout(Builder *builder, int lowest_rank) {
+Layout view_input(Builder *builder, int lowest_rank) {
     move_shape(builder, "input", lowest_rank, MAX_RANK);
     return build_node(builder, "input")->layout;
 }
 
-static Ref alias(Builder *builder, Layout layout) { return build_alias(builder, &layout); }
+Ref view_result(Builder *builder, Layout layout) { return build_alias(builder, &layout); }
 
-static Ref lower_same(Builder *builder) { return alias(builder, input_layout(builder, 0)); }
+static Ref lower_same(Builder *builder) { return view_result(builder, view_input(builder, 0)); }
 
 static Ref swap_dims(Builder *builder, int first, int second) {
-    Layout layout = input_layout(builder, 0);
+    Layout layout = view_input(builder, 0);
     int order[SHAPE_CAPACITY];
     for (int dim = 0; dim < SHAPE_CAPACITY; dim++)
         order[dim] = dim == first ? second : dim == second ? first : dim;
-    return alias(builder, layout_permute(&layout, order));
+    return view_result(builder, layout_permute(&layout, order));
 }
 
 static Ref lower_transpose(Builder *builder) {
-    int rank = input_layout(builder, 0).shape.rank;
+    int rank = view_input(builder, 0).shape.rank;
     return swap_dims(builder, build_dim(builder, "dim0", rank), build_dim(builder, "dim1", rank));
 }
 
@@ -31,7 +32,7 @@ static Ref lower_t(Builder *builder) {
 }
 
 static Ref lower_permute(Builder *builder) {
-    Layout layout = input_layout(builder, 0);
+    Layout layout = view_input(builder, 0);
     int rank = layout.shape.rank;
     Shape dims = build_shape_arg(builder, "dims");
     BUILD_CHECK(builder, dims.rank == rank, "dims must have %d items, not %d", rank, dims.rank);
@@ -42,7 +43,7 @@ static Ref lower_permute(Builder *builder) {
         BUILD_CHECK(builder, !(seen >> order[i] & 1U), "dims names dimension %d twice", order[i]);
         seen |= 1U << order[i];
     }
-    return alias(builder, layout_permute(&layout, order));
+    return view_result(builder, layout_permute(&layout, order));
 }
 
 static void fit_permute(Fitting *fitting) {
@@ -54,7 +55,7 @@ static void fit_permute(Fitting *fitting) {
 }
 
 static Ref lower_movedim(Builder *builder) {
-    Layout layout = input_layout(builder, 0);
+    Layout layout = view_input(builder, 0);
     int from = build_dim(builder, "source", layout.shape.rank);
     int to = build_dim(builder, "destination", layout.shape.rank);
     if (from != to) {
@@ -63,7 +64,7 @@ static Ref lower_movedim(Builder *builder) {
         layout_remove(&layout, from);
         layout_insert(&layout, to, size, stride);
     }
-    return alias(builder, layout);
+    return view_result(builder, layout);
 }
 
 Layout move_select(Builder *builder, Layout layout) {
@@ -79,12 +80,12 @@ Layout move_select(Builder *builder, Layout layout) {
 }
 
 static Ref lower_select(Builder *builder) {
-    return alias(builder, move_select(builder, input_layout(builder, 1)));
+    return view_result(builder, move_select(builder, view_input(builder, 1)));
 }
 
 static void fit_select_row(Fitting *fitting) { fit_select(fitting, 1); }
 
-static Layout cut(Layout layout, int dim, int64_t start, int64_t length) {
+Layout view_cut(Layout layout, int dim, int64_t start, int64_t length) {
     layout.offset += start * layout.strides[dim];
     layout.shape.dims[dim] = length;
     return layout;
@@ -104,19 +105,19 @@ Layout move_slice(Builder *builder, Layout layout) {
     BUILD_CHECK(builder, step > 0, "step must be positive");
     int64_t start = slice_bound(builder, "start", size, 0);
     int64_t end = move_max(slice_bound(builder, "end", size, size), start);
-    layout = cut(layout, dim, start, (end - start + step - 1) / step);
+    layout = view_cut(layout, dim, start, (end - start + step - 1) / step);
     layout.strides[dim] = move_times(builder, layout.strides[dim], step);
     return layout;
 }
 
 static Ref lower_slice(Builder *builder) {
-    return alias(builder, move_slice(builder, input_layout(builder, 1)));
+    return view_result(builder, move_slice(builder, view_input(builder, 1)));
 }
 
 static void fit_slice_row(Fitting *fitting) { fit_slice(fitting, 1); }
 
 static Ref lower_narrow(Builder *builder) {
-    Layout layout = input_layout(builder, 1);
+    Layout layout = view_input(builder, 1);
     int dim = build_dim(builder, "dim", layout.shape.rank);
     int64_t size = layout.shape.dims[dim];
     int64_t given = build_int(builder, "start");
@@ -125,7 +126,7 @@ static Ref lower_narrow(Builder *builder) {
     BUILD_CHECK(builder, start >= 0 && length >= 0 && start + length <= size,
                 "%" PRId64 " elements from %" PRId64 " do not fit a dimension of size %" PRId64,
                 length, given, size);
-    return alias(builder, cut(layout, dim, start, length));
+    return view_result(builder, view_cut(layout, dim, start, length));
 }
 
 static void fit_narrow(Fitting *fitting) {
@@ -154,13 +155,13 @@ Layout move_diagonal(Builder *builder, Layout layout) {
 }
 
 static Ref lower_diagonal(Builder *builder) {
-    return alias(builder, move_diagonal(builder, input_layout(builder, 2)));
+    return view_result(builder, move_diagonal(builder, view_input(builder, 2)));
 }
 
 static void fit_diagonal_row(Fitting *fitting) { fit_diagonal(fitting, 1); }
 
 static Ref lower_unfold(Builder *builder) {
-    Layout layout = input_layout(builder, 0);
+    Layout layout = view_input(builder, 0);
     int dim = build_dim(builder, "dimension", layout.shape.rank);
     int64_t length = move_size(&layout.shape, dim);
     int64_t size = build_int(builder, "size");
@@ -174,7 +175,7 @@ static Ref lower_unfold(Builder *builder) {
         layout.strides[dim] = move_times(builder, stride, step);
     }
     layout_insert(&layout, layout.shape.rank, size, stride);
-    return alias(builder, layout);
+    return view_result(builder, layout);
 }
 
 static void fit_unfold(Fitting *fitting) {
@@ -184,7 +185,7 @@ static void fit_unfold(Fitting *fitting) {
 }
 
 static Ref expand_to(Builder *builder, Shape shape) {
-    Layout layout = input_layout(builder, 0);
+    Layout layout = view_input(builder, 0);
     int added = shape.rank - layout.shape.rank;
     Shape target = shape;
     bool valid = added >= 0;
@@ -197,7 +198,7 @@ static Ref expand_to(Builder *builder, Shape shape) {
     BUILD_CHECK(builder, valid && layout_expand(&layout, &target, &result),
                 "shape %s does not expand to %s", shape_text(&layout.shape).text,
                 shape_text(&shape).text);
-    return alias(builder, result);
+    return view_result(builder, result);
 }
 
 static Ref lower_expand(Builder *builder) {
@@ -230,11 +231,11 @@ static void fit_expand(Fitting *fitting) { fit_list(fitting, 1, draw_expansion(f
 static void fit_expand_as(Fitting *fitting) { fitting->shapes[1] = draw_expansion(fitting, false); }
 
 static Ref lower_unsqueeze(Builder *builder) {
-    Layout layout = input_layout(builder, 0);
+    Layout layout = view_input(builder, 0);
     int rank = layout.shape.rank;
     int dim = build_dim(builder, "dim", rank + 1);
     layout_insert(&layout, dim, 1, dim < rank ? layout.shape.dims[dim] * layout.strides[dim] : 1);
-    return alias(builder, layout);
+    return view_result(builder, layout);
 }
 
 static void fit_unsqueeze(Fitting *fitting) {
@@ -243,124 +244,14 @@ static void fit_unsqueeze(Fitting *fitting) {
 }
 
 static Ref lower_squeeze(Builder *builder) {
-    Layout layout = input_layout(builder, 0);
+    Layout layout = view_input(builder, 0);
     unsigned dims = build_dims(builder, "dim", layout.shape.rank);
     if (build_has(builder, "dim") && move_list_count(build_arg(builder, "dim")) == 0)
         dims = 0;
     for (int dim = layout.shape.rank - 1; dim >= 0; dim--)
         if (dims >> dim & 1U && layout.shape.dims[dim] == 1)
             layout_remove(&layout, dim);
-    return alias(builder, layout);
-}
-
-static int picked(Builder *builder, int64_t count) {
-    BUILD_CHECK(builder, builder->pick >= 0 && builder->pick < count,
-                "there is no result %d: the op gives %" PRId64, builder->pick, count);
-    return builder->pick;
-}
-
-static Ref piece_of_size(Builder *builder, Layout layout, int dim, int64_t size, int64_t count) {
-    int64_t start = picked(builder, count) * size;
-    start = move_min(start, layout.shape.dims[dim]);
-    return alias(builder, cut(layout, dim, start, move_min(size, layout.shape.dims[dim] - start)));
-}
-
-static Ref lower_split(Builder *builder) {
-    Layout layout = input_layout(builder, 1);
-    int dim = build_dim(builder, "dim", layout.shape.rank);
-    int64_t length = layout.shape.dims[dim];
-    int64_t size = build_int(builder, "split_size");
-    BUILD_CHECK(builder, size > 0 || (size == 0 && length == 0), "split_size must be positive");
-    return piece_of_size(builder, layout, dim, size, length == 0 ? 1 : (length + size - 1) / size);
-}
-
-static void fit_split(Fitting *fitting) {
-    enum { INPUT, SIZE, DIM };
-    int64_t length = fit_dim_size(fitting, DIM);
-    // Each piece is a node of the compiler's graph, used or not, so there are few.
-    int64_t size = fit_between(fitting, length / 8 + 1, length + 1);
-    fitting->args[SIZE] = INT_ARG(size);
-    fitting->pick = random_below(fitting->random, (length + size - 1) / size);
-}
-
-static Ref lower_chunk(Builder *builder) {
-    Layout layout = input_layout(builder, 1);
-    int dim = build_dim(builder, "dim", layout.shape.rank);
-    int64_t length = layout.shape.dims[dim];
-    int64_t chunks = build_int(builder, "chunks");
-    BUILD_CHECK(builder, chunks > 0, "chunks must be positive");
-    int64_t size = (length + chunks - 1) / chunks;
-    return piece_of_size(builder, layout, dim, size,
-                         length == 0 ? chunks : (length + size - 1) / size);
-}
-
-static void fit_chunk(Fitting *fitting) {
-    enum { INPUT, CHUNKS, DIM };
-    int64_t length = fit_dim_size(fitting, DIM);
-    int64_t chunks = move_max(fitting->args[CHUNKS].integer, 1);
-    int64_t size = move_max((length + chunks - 1) / chunks, 1);
-    fitting->pick = random_below(fitting->random, (length + size - 1) / size);
-}
-
-static Ref lower_tensor_split(Builder *builder) {
-    Layout layout = input_layout(builder, 1);
-    int dim = build_dim(builder, "dim", layout.shape.rank);
-    int64_t sections = build_int(builder, "sections");
-    BUILD_CHECK(builder, sections > 0, "sections must be positive");
-    int pick = picked(builder, sections);
-    int64_t size = layout.shape.dims[dim] / sections;
-    int64_t longer = layout.shape.dims[dim] % sections;
-    int64_t start = pick * size + move_min(pick, longer);
-    return alias(builder, cut(layout, dim, start, size + (pick < longer)));
-}
-
-static void fit_tensor_split(Fitting *fitting) {
-    enum { INPUT, SECTIONS, DIM };
-    int64_t filled = move_min(fitting->args[SECTIONS].integer, fit_dim_size(fitting, DIM));
-    fitting->pick = random_below(fitting->random, filled);
-}
-
-static Ref lower_split_with_sizes(Builder *builder) {
-    Layout layout = input_layout(builder, 1);
-    int dim = build_dim(builder, "dim", layout.shape.rank);
-    const Arg *sizes = build_arg(builder, "split_sizes");
-    int pick = picked(builder, move_list_count(sizes));
-    int64_t start = 0;
-    int64_t total = 0;
-    for (int i = 0; i < move_list_count(sizes); i++) {
-        BUILD_CHECK(builder, move_list_item(sizes, i) >= 0, "split_sizes has a negative item");
-        start = i == pick ? total : start;
-        total += move_list_item(sizes, i);
-    }
-    BUILD_CHECK(builder, total == layout.shape.dims[dim],
-                "split_sizes must add up to %" PRId64 ", not %" PRId64, layout.shape.dims[dim],
-                total);
-    return alias(builder, cut(layout, dim, start, move_list_item(sizes, pick)));
-}
-
-static void fit_split_with_sizes(Fitting *fitting) {
-    enum { INPUT, SIZES, DIM };
-    int64_t left = fit_dim_size(fitting, DIM);
-    Shape sizes = {0};
-    while (sizes.rank < 3 && left > 1 && fit_chance(fitting, 0.8)) {
-        sizes.dims[sizes.rank] = fit_chance(fitting, 0.05) ? 0 : fit_between(fitting, 1, left - 1);
-        left -= sizes.dims[sizes.rank++];
-    }
-    sizes.dims[sizes.rank++] = left;
-    fit_list(fitting, SIZES, sizes);
-    fitting->pick = random_below(fitting->random, sizes.rank);
-}
-
-static Ref lower_unbind(Builder *builder) {
-    Layout layout = input_layout(builder, 1);
-    int dim = build_dim(builder, "dim", layout.shape.rank);
-    layout = cut(layout, dim, picked(builder, layout.shape.dims[dim]), 1);
-    layout_remove(&layout, dim);
-    return alias(builder, layout);
-}
-
-static void fit_unbind(Fitting *fitting) {
-    fitting->pick = random_below(fitting->random, fit_dim_size(fitting, 1));
+    return view_result(builder, layout);
 }
 
 // clang-format off
@@ -403,22 +294,6 @@ static Op rows[] = {
         JAX("input.reshape(result_shape)"), TF("tf.reshape(input, result_shape)")),
     MOVEMENT("squeeze", "Tensor input, Dims? dim=None", .lower = lower_squeeze, .weight = 2,
         JAX("input.reshape(result_shape)"), TF("tf.reshape(input, result_shape)")),
-    MOVEMENT("split", "Tensor[..., N] input, Int split_size, Dim dim=0",
-        .lower = lower_split, .fit = fit_split, .results = MANY_RESULTS, .weight = 3,
-        JAX_AND_TF("_along(input, dim, slice(pick * split_size, (pick + 1) * split_size))")),
-    MOVEMENT("split_with_sizes", "Tensor[..., N] input, Ints split_sizes, Dim dim=0",
-        .lower = lower_split_with_sizes, .fit = fit_split_with_sizes, .results = MANY_RESULTS, .weight = 2,
-        JAX("lax.split(input, split_sizes, dim)[pick]"),
-        TF("tf.split(input, list(split_sizes), dim)[pick]")),
-    MOVEMENT("chunk", "Tensor[..., N] input, Int{1, 2, 2, 3, 4} chunks, Dim dim=0",
-        .lower = lower_chunk, .fit = fit_chunk, .results = MANY_RESULTS, .weight = 2,
-        JAX_AND_TF("_chunk(input, chunks, dim, pick)")),
-    MOVEMENT("tensor_split", "Tensor[..., N] input, Int{1, 2, 3, 5} sections, Dim dim=0",
-        .lower = lower_tensor_split, .fit = fit_tensor_split, .results = MANY_RESULTS, .weight = 1,
-        JAX("jnp.array_split(input, sections, dim)[pick]")),
-    MOVEMENT("unbind", "Tensor[..., N] input, Dim dim=0",
-        .lower = lower_unbind, .fit = fit_unbind, .results = MANY_RESULTS, .weight = 2,
-        JAX("jnp.unstack(input, axis=dim)[pick]"), TF("tf.unstack(input, axis=dim)[pick]")),
 };
 // clang-format on
 
