@@ -81,15 +81,7 @@ bool values_indices(const Fill *fill, const Domain *domain) {
 }
 
 static bool in_domain(const Domain *domain, double value) {
-    if (domain->bounded && !(value >= domain->low && value <= domain->high))
-        return false;
-    return !(domain->nonzero && value == 0) && !(domain->sorted && isnan(value));
-}
-
-static Cell as_stored(DType dtype, Cell value) {
-    if (dtype_is_float(dtype))
-        return (Cell){.f = dtype_round(dtype, value.f)};
-    return (Cell){.i = dtype_wrap(dtype, value.i)};
+    return domain_holds(domain, value) && !(domain->sorted && isnan(value));
 }
 
 static Cell draw_in_domain(const Fill *fill, const Domain *domain) {
@@ -121,7 +113,7 @@ void values_keep_domain(const Fill *fill, const Domain *domain) {
     if (!domain->bounded && !domain->nonzero && !domain->sorted)
         return;
     for (int64_t i = 0; i < fill->count; i++) {
-        Cell cell = as_stored(fill->dtype, fill->cells[i]);
+        Cell cell = dtype_convert(fill->dtype, fill->dtype, fill->cells[i]);
         bool inside = in_domain(domain, dtype_as_double(fill->dtype, cell));
         fill->cells[i] = inside ? cell : draw_in_domain(fill, domain);
     }

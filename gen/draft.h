@@ -39,8 +39,7 @@ typedef enum {
 
 enum {
     F32 = DTYPE_BIT(DTYPE_F32),
-    NARROW_INTEGERS = DTYPE_BIT(DTYPE_U8) | DTYPE_BIT(DTYPE_I8) | DTYPE_BIT(DTYPE_I16),
-    WIDE_INTEGERS = INTEGERS & ~NARROW_INTEGERS,
+    WIDE_INTEGERS = INTEGERS & ~SHORT_INTEGERS,
 };
 
 // What a small graph with one purpose fixes of its style. A zero leaves that part to be drawn.
@@ -114,6 +113,11 @@ bool draft_same_form(const Draft *draft, int first, int second);
 bool draft_same_values(Draft *draft, int first, int second);
 // For each node, whether a later call reads it.
 bool *draft_find_read(const Draft *draft);
+// Of a step's elements; 0 if only a framework can compute them.
+double share_not_finite(const Graph *graph, Evaluation *evaluation, Ref ref);
+
+// finish.c
+
 // Adds what the theme asks for, chooses the outputs, and copies the graph into `arena`.
 Graph *draft_finish(Draft *draft, Arena *arena);
 

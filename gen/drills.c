@@ -28,7 +28,7 @@ static const Form FORMS[] = {
     // Vector code is written anew for each kind of dtype, and scalar code once more.
     {{0.8, 0.8, 0.2, 0.7, 0.5}, {.dtypes = HALVES, .sizing = SIZING_TAILED}},
     {{0.4, 0.4, 0.1, 0.2, 0.2}, {.dtypes = DTYPE_BIT(DTYPE_F64), .sizing = SIZING_TAILED}},
-    {{1.0, 2.0, 0.5, 0.5, 0.5}, {.dtypes = NARROW_INTEGERS, .sizing = SIZING_TAILED}},
+    {{1.0, 2.0, 0.5, 0.5, 0.5}, {.dtypes = SHORT_INTEGERS, .sizing = SIZING_TAILED}},
     {{0.8, 0.8, 0.3, 0.5, 0.3}, {.dtypes = WIDE_INTEGERS, .sizing = SIZING_TAILED}},
     {{0.8, 1.5, 0.4, 0.5, 0.3}, {.dtypes = BOOLS, .sizing = SIZING_TAILED}},
     {{0.8, 0.8, 0.1, 0.2, 0.1}, {.sizing = SIZING_TAILED, .striding = STRIDING_GAPPED}},

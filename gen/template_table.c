@@ -127,7 +127,7 @@ const Template TEMPLATES[] = {
     // Narrow types, which a fused kernel holds in wider ones.
     {2, "x = tensor(); y = to(x); y = @pointwise(y); y = @pointwise(y)?; to|sum|cat|" COMPARISON "|div|@reduction(~y)"},
     {3, "x = input(); y = " WHOLE "|bitwise_not|bitwise_left_shift|square(x); y = " WHOLE "(y)?; y = cat|pad|flip(~y)?;"
-        "to|sum|" COMPARISON "|div|" WHOLE "(y)", {.dtypes = NARROW_INTEGERS | BOOLS}},
+        "to|sum|" COMPARISON "|div|" WHOLE "(y)", {.dtypes = SHORT_INTEGERS | BOOLS}},
     {2, "x = input(); @pointwise|remainder|fmod|floor_divide|" COMPARISON "(x, 0.1|1.1|0.3|1e-6|1e5|257)", {.dtypes = HALVES, TAILED}},
 
     // A number that stays symbolic in one op, and is fixed by another.
