@@ -8,6 +8,7 @@ sources += files(
   'dialect.c',
   'dtype.c',
   'edit.c',
+  'error.c',
   'evaluate.c',
   'evaluate_rows.c',
   'expression.c',
@@ -26,7 +27,6 @@ sources += files(
   'setting.c',
   'shape.c',
   'signature.c',
-  'error.c',
   'spelling.c',
 )
 

@@ -9,6 +9,7 @@ sources += files(
   'number.c',
   'parser.c',
   'printer.c',
+  'reader.c',
   'recipes.c',
   'statements.c',
   'tensor_files.c',

@@ -78,7 +78,8 @@ int64_t parse_integer(Parser *parser);
 bool token_dtype(Token token, DType *dtype);
 DType parse_dtype(Parser *parser);
 
-// statements.c: the rest of a `before` line.
+// statements.c: a whole text, and the rest of a `before` line.
+void parse_file(Parser *parser);
 EarlierCall parse_overrides(Parser *parser);
 
 // inputs.c: everything after the `=` of an input.
