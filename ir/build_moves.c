@@ -13,10 +13,6 @@ static bool stays_within(const Layout *layout, int64_t elements) {
     return first >= 0 && layout_extent(layout) <= elements;
 }
 
-static bool only_reshapes(const Layout *layout) {
-    return layout->offset == 0 && layout_is_contiguous(layout);
-}
-
 Ref build_view(Builder *builder, Ref value, const Layout *layout) {
     Step source = *emit_lookup(builder, value);
     for (int d = 0; d < layout->shape.rank; d++)
@@ -24,13 +20,13 @@ Ref build_view(Builder *builder, Ref value, const Layout *layout) {
                     shape_text(&layout->shape).text);
     BUILD_CHECK(builder, stays_within(layout, source.elements),
                 "it reaches outside a buffer of %" PRId64 " elements", source.elements);
-    if (shape_equal(&layout->shape, &source.shape) && only_reshapes(layout))
+    if (shape_equal(&layout->shape, &source.shape) && layout_is_plain(layout))
         return value;
     if (source.kind == STEP_CONSTANT) {
         source.shape = layout->shape;
         return emit_step(builder, source);
     }
-    if (source.kind == STEP_VIEW && only_reshapes(source.view))
+    if (source.kind == STEP_VIEW && layout_is_plain(source.view))
         return build_view(builder, source.operands[0], layout);
     const Layout *kept = arena_copy(builder->graph->arena, layout, sizeof *layout);
     return emit_step(builder, (Step){STEP_VIEW, source.dtype, layout->shape,

@@ -57,7 +57,7 @@ const int32_t *evaluation_view_positions(Evaluation *evaluation, Ref ref) {
     follow_growth(evaluation);
     const Step *step = &evaluation->graph->steps[ref];
     Slot *slot = &evaluation->slots[ref];
-    if (!slot->has_positions && (step->view->offset || !layout_is_contiguous(step->view))) {
+    if (!slot->has_positions && !layout_is_plain(step->view)) {
         slot->positions =
             arena_alloc_raw(evaluation->arena, sizeof(int32_t) * (size_t)step->elements);
         layout_positions(step->view, slot->positions);

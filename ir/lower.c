@@ -3,25 +3,30 @@
 #include "ir/signature.h"
 
 // torch.result_type weighs tensors with dimensions over 0-d ones, and those over Python numbers.
-typedef enum { RANK_TENSOR, RANK_ZERO_DIM, RANK_NUMBER, RANK_COUNT } Precedence;
+typedef enum {
+    PRECEDENCE_TENSOR,
+    PRECEDENCE_ZERO_DIM,
+    PRECEDENCE_NUMBER,
+    PRECEDENCE_COUNT
+} Precedence;
 
 typedef struct {
-    bool seen[RANK_COUNT];
-    DType dtypes[RANK_COUNT];
+    bool seen[PRECEDENCE_COUNT];
+    DType dtypes[PRECEDENCE_COUNT];
     bool has_tensor;
     DType first;
 } Promoter;
 
-static void promoter_add(Promoter *promoter, Precedence rank, DType dtype) {
-    promoter->dtypes[rank] =
-        promoter->seen[rank] ? dtype_promote(promoter->dtypes[rank], dtype) : dtype;
-    promoter->seen[rank] = true;
+static void promoter_add(Promoter *promoter, Precedence precedence, DType dtype) {
+    promoter->dtypes[precedence] =
+        promoter->seen[precedence] ? dtype_promote(promoter->dtypes[precedence], dtype) : dtype;
+    promoter->seen[precedence] = true;
 }
 
 static void promoter_add_arg(Builder *builder, Promoter *promoter, const Arg *arg) {
     if (arg_is_number(arg)) {
         DType dtype = arg->kind == ARG_FLOAT ? DTYPE_F32 : DTYPE_I64;
-        promoter_add(promoter, RANK_NUMBER, arg->kind == ARG_BOOL ? DTYPE_BOOL : dtype);
+        promoter_add(promoter, PRECEDENCE_NUMBER, arg->kind == ARG_BOOL ? DTYPE_BOOL : dtype);
         return;
     }
     for (int i = 0; i < arg_node_count(arg); i++) {
@@ -34,19 +39,20 @@ static void promoter_add_arg(Builder *builder, Promoter *promoter, const Arg *ar
                     "its tensors must have one dtype, not %s and %s", DTYPES[promoter->first].name,
                     DTYPES[dtype].name);
         bool has_dims = builder->graph->nodes[node].layout.shape.rank > 0;
-        promoter_add(promoter, has_dims ? RANK_TENSOR : RANK_ZERO_DIM, dtype);
+        promoter_add(promoter, has_dims ? PRECEDENCE_TENSOR : PRECEDENCE_ZERO_DIM, dtype);
     }
 }
 
-// A lower rank counts only where it is of a higher category.
+// A lower precedence counts only where it is of a higher category.
 static DType promoter_result(const Promoter *promoter) {
     bool found = false;
     DType result = DTYPE_F32;
-    for (int rank = 0; rank < RANK_COUNT; rank++) {
-        DType dtype = promoter->dtypes[rank];
-        if (promoter->seen[rank] && (!found || dtype_category(dtype) > dtype_category(result)))
+    for (int precedence = 0; precedence < PRECEDENCE_COUNT; precedence++) {
+        DType dtype = promoter->dtypes[precedence];
+        if (promoter->seen[precedence] &&
+            (!found || dtype_category(dtype) > dtype_category(result)))
             result = dtype;
-        found |= promoter->seen[rank];
+        found |= promoter->seen[precedence];
     }
     return result;
 }

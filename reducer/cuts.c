@@ -1,3 +1,4 @@
+// Takes ops away: keeps small pieces of the graph, or removes one op or output at a time.
 #include "reducer/passes.h"
 
 #include "ir/edit.h"

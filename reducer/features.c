@@ -94,8 +94,7 @@ void pass_simplify_inputs(Gate *gate, Subject *subject) {
         const Node *node = &graph->nodes[i];
         if (!node_is_input(node) || !node->input.is_scalar)
             used |= DTYPE_BIT(node->dtype);
-        if (!node_is_tensor_input(node) || (layout_is_contiguous(&node->layout) &&
-                                            node->layout.offset == 0 && !node->input.shares))
+        if (!node_is_tensor_input(node) || (layout_is_plain(&node->layout) && !node->input.shares))
             continue;
         for (int relayout = MAKE_CONTIGUOUS; relayout <= DROP_OFFSET; relayout++)
             gate_offer(gate, (Change){apply_relayout, node->name, relayout});

@@ -1,3 +1,4 @@
+// Takes dimensions away: flattens a pointwise graph, and drops those of size 1.
 #include "reducer/passes.h"
 
 #include "reducer/revision.h"

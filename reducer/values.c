@@ -1,3 +1,4 @@
+// Makes the values of inputs plainer, and leaves the structure as it is.
 #include "reducer/passes.h"
 
 #include "reducer/order.h"

@@ -156,8 +156,9 @@ void reduce_find_wildcards(const Graph *graph, const Predicate *predicate, bool 
         return;
     Arena *arena = arena_new();
     int room = predicate->batch_size, share = room / ops > 1 ? room / ops : 1, count = 0;
-    const Graph **candidates = ARENA_ARRAY(arena, const Graph *, ops *SWAPS_PER_OP);
-    int *swapped_nodes = ARENA_ARRAY(arena, int, ops *SWAPS_PER_OP);
+    int most = ops * SWAPS_PER_OP;
+    const Graph **candidates = ARENA_ARRAY(arena, const Graph *, most);
+    int *swapped_nodes = ARENA_ARRAY(arena, int, most);
     for (int node = 0; node < graph->node_count && count < room; node++) {
         Swap swaps[SWAPS_PER_OP + 1];
         int found =

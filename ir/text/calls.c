@@ -54,17 +54,6 @@ static Arg parse_word(Parser *parser, const Param *param) {
                 parser_hint(parser, &nearest, ""));
 }
 
-static Arg parse_reference(Parser *parser) {
-    int node = parse_node(parser);
-    const Node *named = &parser->graph->nodes[node];
-    if (!node_is_input(named) || !named->input.is_scalar)
-        return TENSOR_ARG(node);
-    Arg arg = named->input.scalar;
-    arg.from_input = true;
-    arg.node = node;
-    return arg;
-}
-
 static Arg parse_argument(Parser *parser, const Param *param) {
     Token at = parser->token;
     if (parser_accept_word(parser, "None"))
@@ -83,7 +72,8 @@ static Arg parse_argument(Parser *parser, const Param *param) {
         parser_expected(parser, arena_format(parser->scratch, "%s for `%s`",
                                              param_takes_tensors(param) ? "a name" : "a value",
                                              param->name));
-    return parse_reference(parser);
+    // graph_add_call turns the name of a scalar input into its number.
+    return TENSOR_ARG(parse_node(parser));
 }
 
 static int parse_keyword(Parser *parser, const Op *op) {
