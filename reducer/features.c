@@ -201,9 +201,14 @@ static Graph *apply_drop_earlier_call(Subject *subject, const Change *change, Ar
 
 void pass_drop_settings(Gate *gate, Subject *subject) {
     const Graph *graph = subject->graph;
-    for (int i = 0, count = 0; i < graph->node_count; i++)
+    int trained = 0;
+    for (int i = 0; i < graph->node_count; i++)
+        trained += graph->nodes[i].input.requires_grad;
+    if (trained > 1)
+        gate_offer(gate, (Change){apply_no_gradient});
+    for (int i = 0; i < graph->node_count; i++)
         if (graph->nodes[i].input.requires_grad)
-            gate_offer(gate, (Change){apply_no_gradient, count++ ? graph->nodes[i].name : NULL});
+            gate_offer(gate, (Change){apply_no_gradient, graph->nodes[i].name});
     if (graph->setting_count > 1)
         gate_offer(gate, (Change){apply_drop_setting});
     for (int i = 0; i < graph->setting_count; i++)

@@ -338,6 +338,19 @@ static void only_the_features_that_matter_stay(void **state) {
     assert_int_equal(graph->input_elements, 2);
 }
 
+static int64_t when_other_is_trained(const Site *site) {
+    const Arg *other = &site->node->call.args[1];
+    return site->graph->nodes[other->node].input.requires_grad ? 0 : SOUND;
+}
+
+static void only_the_input_that_must_keeps_requires_grad(void **state) {
+    (void)state;
+    assert_reduces_to("x = f32[1] requires_grad {1}\ny = f32[1] requires_grad {1}\n"
+                      "z = add(x, y)\nreturn z",
+                      (Fault){.element = when_other_is_trained},
+                      "x = f32[1] {1}\ny = f32[1] requires_grad {1}\nz = add(x, y)\nreturn z\n");
+}
+
 static void the_same_graph_gives_the_same_result(void **state) {
     (void)state;
     Random random = {11};
@@ -470,6 +483,7 @@ int main(void) {
         cmocka_unit_test(values_far_apart_come_together),
         cmocka_unit_test(a_cut_sees_earlier_writes),
         cmocka_unit_test(only_the_features_that_matter_stay),
+        cmocka_unit_test(only_the_input_that_must_keeps_requires_grad),
         cmocka_unit_test(the_same_graph_gives_the_same_result),
         cmocka_unit_test(stopping_keeps_the_best_so_far),
         cmocka_unit_test(costly_values_keep_to_their_limit),
