@@ -116,8 +116,8 @@ static void judge_unwritten(Comparison *comparison, const void *original, Tally 
 
 typedef struct {
     double largest; // finite magnitude
-    // One is so large or small that its square leaves the dtype's range. A correct algorithm may
-    // then overflow or underflow where the band, which runs in f64, does not.
+    // One is so large or small that a sum of such squares leaves the dtype's range. A correct
+    // algorithm may then overflow or underflow where the band, which runs in f64, does not.
     bool extreme;
     bool has_nonfinite;
 } InputRange;
@@ -132,6 +132,8 @@ static InputRange input_range(const Judge *judge) {
             Cell value = dtype_load(step->dtype, data, k);
             ValueClass class = dtype_classify(step->dtype, value);
             range.extreme |= class == CLASS_HUGE || class == CLASS_TINY || class == CLASS_SUBNORMAL;
+            range.extreme |= isfinite(value.f) && value.f * value.f * (double)step->elements >
+                                                      DTYPES[dtype_compute(step->dtype)].largest;
             range.has_nonfinite |= !isfinite(value.f);
             range.largest =
                 isfinite(value.f) ? greater(range.largest, fabs(value.f)) : range.largest;

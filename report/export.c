@@ -26,12 +26,11 @@ static const char *render_source(const Repro *repro, bool as_cuda, Arena *arena,
     const Graph *graph = export_parse(repro, arena, error);
     if (!graph)
         return NULL;
-    const char *title = comment_quote(repro->title, arena);
     char *buffer;
     size_t size;
     FILE *file = open_memstream(&buffer, &size);
-    bool ok = as_cuda ? export_cu(graph, title, file, error)
-                      : export_py(graph, title, repro->symptom, repro->target, file, error);
+    bool ok = as_cuda ? export_cu(graph, comment_quote(repro->title, arena), file, error)
+                      : export_py(graph, repro, file, error);
     fclose(file);
     const char *text = ok ? arena_string(arena, buffer) : NULL;
     free(buffer);

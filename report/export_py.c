@@ -242,9 +242,10 @@ static void export_py_torch(const Script *script) {
     print_verdict(script);
 }
 
-bool export_py(const Graph *graph, const char *title, const char *symptom, const char *target,
-               FILE *file, Error *error) {
-    Script script = {graph, .device = strstr(target, ":cuda") ? "cuda" : "cpu", .file = file};
+bool export_py(const Graph *graph, const Repro *repro, FILE *file, Error *error) {
+    const char *symptom = repro->symptom, *target = repro->target;
+    Script script = {graph, .device = strstr(target, ":cuda") ? "cuda" : "cpu", .file = file,
+                     .worst = json_array_get(repro->worst, 0)};
     if (!find_symptom(symptom, &script.symptom))
         return error_set(error, "unknown symptom '%s': export it with a newer unfuse", symptom);
     if (script.symptom == SYMPTOM_NONE)
@@ -253,7 +254,7 @@ bool export_py(const Graph *graph, const char *title, const char *symptom, const
     script.eager_device = settings_cross_devices(graph) ? "cpu" : script.device;
     script.arena = arena_new();
     script.settings = settings_to_json(graph->settings, graph->setting_count);
-    print_title(&script, title);
+    print_title(&script, repro->title);
     (script.dialect == DIALECT_TORCH ? export_py_torch : export_py_xla)(&script);
     json_decref(script.settings);
     arena_free(script.arena);

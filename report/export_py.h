@@ -2,11 +2,11 @@
 // runs and the exact inputs, and exits 1 while the fault is there and 0 once it is gone.
 #pragma once
 
+#include "db/repro.h"
 #include "ir/graph.h"
 
 #include <stdio.h>
 
-// `symptom` is one of SYMPTOM_NAMES, and `target` a target's name, which gives the device and the
-// framework: PyTorch, unless it is jax or tf.
-bool export_py(const Graph *graph, const char *title, const char *symptom, const char *target,
-               FILE *file, Error *error);
+// Of `repro` it reads the title, the symptom, the worst element if there is one, and the target,
+// which gives the device and the framework: PyTorch, unless it is jax or tf.
+bool export_py(const Graph *graph, const Repro *repro, FILE *file, Error *error);

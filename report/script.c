@@ -1,5 +1,6 @@
 #include "report/script.h"
 
+#include "db/json.h"
 #include "exec/frameworks/profile.h"
 #include "oracle/bounds.h"
 #include "oracle/difference.h"
@@ -59,7 +60,7 @@ static double allowance(DType dtype, const Envelope *envelope) {
     return fmin(width, fmax(width / 2, ldexp(8, -DTYPES[dtype].precision)));
 }
 
-double script_tolerance(const Script *script) {
+static double rounding_tolerance(const Script *script) {
     const Graph *graph = script->graph;
     double gross = difference_share(has_halves(graph));
     if (graph_is_opaque(graph))
@@ -74,4 +75,12 @@ double script_tolerance(const Script *script) {
             widest = fmax(widest, allowance(step->dtype, &envelopes[k]));
     }
     return fmin(widest * 1.05, gross); // it is printed to two digits
+}
+
+double script_tolerance(const Script *script) {
+    double eager = strtod(field_text(script->worst, "eager"), NULL);
+    double fused = strtod(field_text(script->worst, "fused"), NULL);
+    double seen = fabs(eager - fused) / fmax(fabs(eager), fabs(fused));
+    // Printed with few digits, two neighbours can look twice as far apart as they are.
+    return fmin(rounding_tolerance(script), seen > 0 ? seen / 2.5 : HUGE_VAL);
 }

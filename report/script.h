@@ -17,6 +17,7 @@ typedef struct {
     Arena *arena;
     FILE *file;
     json_t *settings;
+    const json_t *worst; // the element that went most wrong, or NULL
 } Script;
 
 bool script_crosses_devices(const Script *script);
@@ -25,5 +26,6 @@ bool script_crosses_devices(const Script *script);
 void script_print_start(const Script *script);
 // One of `settings`, as Python.
 const char *script_value(const Script *script, json_t *value);
-// The relative difference that correct rounding explains in this case, up to a gross one.
+// The relative difference that correct rounding explains in this case, up to a gross one. It stays
+// below the difference that was seen.
 double script_tolerance(const Script *script);

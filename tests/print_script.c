@@ -10,8 +10,9 @@ int main(int argc, char **argv) {
     Arena *arena = arena_new();
     Error error;
     const Graph *graph = graph_read_file(argv[1], arena, &error);
-    const char *target = argc == 5 ? argv[4] : "torch:cpu";
-    bool printed = graph && export_py(graph, argv[3], argv[2], target, stdout, &error);
+    Repro repro = {
+        .symptom = argv[2], .title = argv[3], .target = argc == 5 ? argv[4] : "torch:cpu"};
+    bool printed = graph && export_py(graph, &repro, stdout, &error);
     if (!printed)
         fprintf(stderr, "%s\n", error.message);
     arena_free(arena);

@@ -17,6 +17,15 @@ def test_a_graph_says_how_to_check_it(unfuse, store):
     assert "relu" in unfuse("export", A, "--original").stdout
 
 
+def test_a_script_tolerates_less_than_the_difference_that_was_seen(unfuse, store):
+    graph = "unfuse 1\nx = f32[1] {1}\ny = erf(x)\nreturn y\n"
+    repro = make_repro("a", symptom="value", graph=graph)
+    repro["worst"][0] |= {"eager": "0.8427008", "fused": "0.84270084"}
+    store(repro)
+    limit = re.search(r"limit = (\S+) ", unfuse("export", A, "--format", "py").stdout)[1]
+    assert 0 < float(limit) < 2**-24
+
+
 def test_an_existing_file_is_kept(unfuse, store):
     store(make_repro("a"))
     path = unfuse.write("repro.py", "mine")

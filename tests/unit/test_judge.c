@@ -217,6 +217,7 @@ static void test_bands(void **state) {
         {"f32[1] {3}", 1, (double)NAN, 1, HUGE_VAL, "unstable"},
         {"f32[1] {3}", 0, -0.0, 0, 0, "unexplained"},
         {"f32[1] {3e30}", 1, HUGE_VAL, 1, 1.000001, "unexplained"},
+        {"f32[8] {1e19}", 1, HUGE_VAL, 1, 1.000001, "unexplained"},
         {"f32[1] {3}", HUGE_VAL, 1, HUGE_VAL, HUGE_VAL, "unexplained"},
         {"f32[1] {inf}", HUGE_VAL, 1, HUGE_VAL, HUGE_VAL, "miscompile"},
         {"f64[1] {3}", 1, 1.1, 1, 1, "unexplained"},

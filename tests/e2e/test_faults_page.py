@@ -1,0 +1,20 @@
+"""Each graph of docs/faults.md gets the verdict that the page gives it."""
+
+import re
+
+import pytest
+
+ENTRY = re.compile(r"^```\n(unfuse 1\n.*?)^```\n\n`([\w-]+)`(?: on `(\w+)`)?", re.M | re.S)
+
+
+@pytest.mark.long
+@pytest.mark.usefixtures("torch_python")
+@pytest.mark.parametrize("target", ["torch", "jax", "tf"])
+def test_the_listed_faults_show(unfuse, repo, target):
+    page = (repo / "docs" / "faults.md").read_text()
+    entries = ENTRY.findall(page)
+    assert len(entries) == page.count("\n### ")
+    entries = [entry for entry in entries if (entry[2] or "torch") == target]
+    files = [unfuse.write(f"{i}.graph", graph) for i, (graph, _, _) in enumerate(entries)]
+    checked = unfuse.json("check", "--target", f"{target}:cpu", *files, status=1, timeout=3000)
+    assert [each["verdict"] for each in checked] == [verdict for _, verdict, _ in entries]
