@@ -125,6 +125,9 @@ static bool begin(Supervisor *supervisor, json_t *ready, Error *error) {
 
 // A repro is written at once, unless that would only mean waiting for a lock again.
 static bool take_repro(Supervisor *supervisor, json_t *json, pid_t from, Error *error) {
+    // How many more arrive before the jobs are ended depends on the machine's load.
+    if (supervisor->options->stop_at_fault && supervisor->has_fault)
+        return true;
     Repro repro;
     if (!repro_from_json(json, &repro, error))
         return false;

@@ -5,8 +5,9 @@ $UNFUSE names the binary (default: build/unfuse), and $UNFUSE_PYTHON an interpre
 
 import json
 import os
+import signal
 import subprocess
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
@@ -15,6 +16,17 @@ import stored
 
 ROOT = Path(__file__).resolve().parents[2]
 BINARY = Path(os.environ.get("UNFUSE", ROOT / "build" / "unfuse")).absolute()
+# In seconds. Only a hang should reach it, however busy the machine is.
+DEADLINE = 1800
+
+
+class Started(subprocess.Popen[str]):
+    """Is killed if its `with` block fails, since waiting for a campaign could take for ever."""
+
+    def __exit__(self, failure: type[BaseException] | None, *details: Any) -> None:
+        if failure:
+            self.kill()
+        super().__exit__(failure, *details)
 
 
 class Unfuse:
@@ -29,7 +41,6 @@ class Unfuse:
         *args: object,
         status: int | None = 0,
         env: dict[str, str] | None = None,
-        timeout: float = 600,
         stdin: str = "",
     ) -> subprocess.CompletedProcess[str]:
         """Asserts the exit status, unless `status` is None. `env` adds to the environment."""
@@ -40,7 +51,7 @@ class Unfuse:
             input=stdin,
             capture_output=True,
             text=True,
-            timeout=timeout,
+            timeout=DEADLINE,
             check=False,
         )
         if status is not None:
@@ -51,15 +62,24 @@ class Unfuse:
         """Runs a command with --json and parses what it prints."""
         return json.loads(self(*args, "--json", **options).stdout)
 
-    def start(self, *args: object, **options: Any) -> subprocess.Popen[str]:
+    def start(self, *args: object, **options: Any) -> Started:
         """Starts a command without waiting for it. The caller ends it."""
         options = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE} | options
-        return subprocess.Popen([BINARY, *map(str, args)], cwd=self.folder, text=True, **options)
+        return Started([BINARY, *map(str, args)], cwd=self.folder, text=True, **options)
 
     def write(self, name: str, text: str) -> Path:
         path = self.folder / name
         path.write_text(text)
         return path
+
+
+@pytest.fixture(autouse=True)
+def deadline(request: pytest.FixtureRequest) -> Iterator[None]:
+    """Fails a test that hangs, as on a line that a campaign never prints."""
+    signal.signal(signal.SIGALRM, lambda *_: pytest.fail(f"not done in {DEADLINE} seconds"))
+    signal.alarm(0 if request.node.get_closest_marker("long") else DEADLINE)
+    yield
+    signal.alarm(0)
 
 
 @pytest.fixture

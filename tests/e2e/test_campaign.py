@@ -67,7 +67,7 @@ def test_a_second_campaign_goes_on_from_the_first(unfuse):
 
 
 def test_a_damaged_corpus_entry_is_named_and_skipped(unfuse):
-    unfuse("fuzz", *HOST, "--ops", "neg", "--cases", 33_000)
+    unfuse("fuzz", *HOST, "--ops", "neg", "--cases", 33_000, "--seed", 1)
     with closing(sqlite3.connect(unfuse.folder / "unfuse.db")) as db, db:
         db.execute("UPDATE graphs SET text = 'unfuse 1\nx = f3' WHERE rowid = 1")
     result = unfuse("fuzz", *HOST, "--ops", "neg", "--cases", 100)
@@ -83,13 +83,10 @@ def test_from_searches_around_a_graph(unfuse, repo):
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM, signal.SIGUSR1, signal.SIGKILL])
 def test_a_signal_ends_the_campaign_and_all_it_started(unfuse, number):
     with unfuse.start("fuzz", *SMALL, "--jobs", 2) as process:
-        try:
-            wait_until(lambda: len(children_of(process.pid)) == 2)
-            started = descendants_of(process.pid)
-            process.send_signal(number)
-            stdout, _ = process.communicate(timeout=120)
-        finally:
-            process.kill()
+        wait_until(lambda: len(children_of(process.pid)) == 2)
+        started = descendants_of(process.pid)
+        process.send_signal(number)
+        stdout, _ = process.communicate(timeout=120)
     wait_until(lambda: not any(map(is_alive, started)))
     if number != signal.SIGKILL:
         assert process.returncode == 0

@@ -82,7 +82,8 @@ def test_locks(unfuse, store):
 
 def test_many_writers_at_once_lose_nothing(unfuse, store):
     store(make_repro("a"))
-    writers = [unfuse.start("triage", hex_id("a"), "--note", i) for i in range(12)]
+    patient = os.environ | {"UNFUSE_DB_WAIT": "600"}
+    writers = [unfuse.start("triage", hex_id("a"), "--note", i, env=patient) for i in range(12)]
     for writer in writers:
         with writer:
             assert writer.wait() == 0

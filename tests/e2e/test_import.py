@@ -272,5 +272,5 @@ def test_models_import_and_are_no_miscompile(unfuse, repo, model):
     script = repo / "tests" / "models.py"
     result = unfuse("import", script, "-o", "out", "--", *model.split())
     assert SAME in result.stdout and "note" not in result.stdout
-    (checked,) = unfuse.json("check", *TORCH, "out/models.graph", status=None, timeout=1800)
+    (checked,) = unfuse.json("check", *TORCH, "out/models.graph", status=None)
     assert checked["verdict"] in {"agree", "noise", "unstable"}

@@ -15,7 +15,7 @@ from processes import children_of, is_alive, read_until, wait_until
 from stored import make_repro
 from test_database import DAMAGE, obey_permissions
 
-FUZZ = ("fuzz", "--target", "native:cpu", "--ops", "neg", "--no-corpus")
+FUZZ = ("fuzz", "--target", "native:cpu", "--ops", "neg", "--no-corpus", "--seed", 1)
 
 
 @pytest.fixture
@@ -46,7 +46,7 @@ def fill(disk):
 
 @contextmanager
 def running_campaign(unfuse, *options, **variables):
-    with unfuse.start(*FUZZ, "--time", "2m", *options, env=os.environ | variables) as process:
+    with unfuse.start(*FUZZ, "--time", "20m", *options, env=os.environ | variables) as process:
         try:
             read_until(process.stderr, "fuzzing")
             yield process
@@ -132,13 +132,26 @@ def test_a_lock_at_the_start_is_an_error(unfuse, database):
     assert_campaigns_go_on(unfuse, database)
 
 
-# It has a fault that is found in the first pack.
-FRUITFUL = ("--ops", "addmm", "--dtypes", "f32", "--passes", "+algebra", "--seed", 1)
+GATED_COMPILER = """[ "$1" != --version ] || exec cc "$@"
+source=$(cat)
+case $source in *graph31*) until [ -e go ]; do sleep 0.05; done ;; esac
+printf '%s\\n' "$source" | cc "$@"
+"""
+
+
+@contextmanager
+def held_campaign(unfuse, *options, **variables):
+    """Its first pack has a fault, and is not compiled until the file `go` exists."""
+    unfuse.write("gated-cc", GATED_COMPILER)
+    fruitful = ("--ops", "addmm", "--dtypes", "f32", "--passes", "+algebra")
+    with running_campaign(unfuse, *fruitful, *options, CC="sh gated-cc", **variables) as process:
+        yield process
 
 
 def test_a_campaign_goes_on_under_a_lock_and_stores_all_afterwards(unfuse, database):
-    with running_campaign(unfuse, *FRUITFUL, UNFUSE_DB_WAIT="0.1") as process:
+    with held_campaign(unfuse, UNFUSE_DB_WAIT="0.1") as process:
         with between_writes(database):
+            unfuse.write("go", "")
             log = read_until(process.stderr, "is locked by another program")
             log += read_until(process.stderr, "; the database is locked")
         assert "new " not in log.replace("new findings", "")
@@ -152,9 +165,10 @@ def test_a_campaign_goes_on_under_a_lock_and_stores_all_afterwards(unfuse, datab
 @pytest.mark.parametrize("ending", ["by itself", "by a signal"])
 def test_a_lock_that_outlasts_the_campaign_loses_nothing(unfuse, database, ending):
     wait = "0.1" if ending == "by itself" else "86400"
-    with running_campaign(unfuse, *FRUITFUL, "--cases", 5000, UNFUSE_DB_WAIT=wait) as process:
+    with held_campaign(unfuse, "--cases", 5000, UNFUSE_DB_WAIT=wait) as process:
         [job] = children_of(process.pid)
         with between_writes(database, "EXCLUSIVE"):
+            unfuse.write("go", "")
             if ending == "by a signal":
                 wait_until(lambda: not is_alive(job))
                 process.send_signal(signal.SIGUSR1)

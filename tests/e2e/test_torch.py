@@ -7,9 +7,9 @@ import signal
 import subprocess
 import sys
 import time
-from pathlib import Path
 
 import pytest
+from processes import is_alive, wait_until
 
 SINE = "unfuse 1\nx = f32[2] {0.5, -1}\ny = sin(x)\nreturn y\n"
 
@@ -58,7 +58,7 @@ def test_executors(build, repo, planted):
         (["--backend", "eager"], {"TORCHDYNAMO_DISABLE": "1"}, "unset TORCHDYNAMO_DISABLE"),
         ([], {"XDG_CACHE_HOME": "/dev/null"}, "set XDG_CACHE_HOME"),
         ([], {"UNFUSE_WORKER_TIMEOUT": "soon"}, "number of seconds"),
-        (["--worker", "echo hello"], {}, "worker-protocol.md"),
+        (["--worker", "read x; echo hello"], {}, "worker-protocol.md"),
         (["--worker", """read x; echo '{"protocol": 2}'"""], {}, "speaks protocol 2"),
     ],
 )
@@ -81,39 +81,25 @@ def test_an_interpreter_without_torch(unfuse):
 def test_a_hang_is_a_crash_and_the_next_graph_runs(unfuse, planted):
     hang = unfuse.write("hang.graph", "unfuse 1\nx = f32[1] {13}\ny = sinh(x)\nreturn y\n")
     fine = unfuse.write("sine.graph", SINE)
-    env = planted | {"UNFUSE_WORKER_TIMEOUT": "5"}
+    # It holds for every request, and a new worker's first compile takes seconds.
+    env = planted | {"UNFUSE_WORKER_TIMEOUT": "30"}
     options = ["--target", "torch:cpu", "--backend", "planted"]
     first, second = unfuse.json("check", *options, hang, fine, env=env, status=1)
     assert (first["verdict"], first["symptom"]) == ("crash", "timeout")
     assert second["verdict"] == "agree"
 
 
-def wait_for(condition):
-    for _ in range(600):
-        if condition():
-            return
-        time.sleep(0.1)
-    pytest.fail("waited in vain")
-
-
-def is_running(pid):
-    try:
-        return Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()[0] != "Z"
-    except (FileNotFoundError, ProcessLookupError):
-        return False
-
-
 def test_what_a_worker_starts_does_not_outlive_unfuse(unfuse):
     graph = unfuse.write("sine.graph", SINE)
     process = unfuse.start("check", "--worker", "sleep 600 & echo $! >p; mv p pid; wait", graph)
     try:
-        wait_for((unfuse.folder / "pid").exists)
+        wait_until((unfuse.folder / "pid").exists)
         pid = int((unfuse.folder / "pid").read_text())
-        assert is_running(pid)
+        assert is_alive(pid)
     finally:
         process.send_signal(signal.SIGKILL)
         process.communicate()
-    wait_for(lambda: not is_running(pid))
+    wait_until(lambda: not is_alive(pid))
 
 
 def test_shortcuts_change_no_code_and_spread_no_failure(repo, torch_python):

@@ -83,5 +83,5 @@ def test_a_campaign_finds_a_real_fault_and_its_script_shows_it(unfuse, torch_pyt
 
 @pytest.mark.long
 def test_every_finding_of_a_campaign_exports_to_a_script_that_shows_it(unfuse, torch_python):
-    unfuse("fuzz", *TORCH, "--no-corpus", "--time", "20m", timeout=1800)
+    unfuse("fuzz", *TORCH, "--no-corpus", "--time", "20m")
     assert_scripts_show_their_faults(unfuse, torch_python, unfuse.json("list"))
