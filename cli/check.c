@@ -1,11 +1,9 @@
 // unfuse check: runs graph files on a target, and explains each verdict.
-#include "cli/findings.h"
+#include "cli/cli.h"
 #include "cli/lineup.h"
 #include "fuzz/audit.h"
 #include "fuzz/describe.h"
 #include "report/terminal.h"
-
-enum { OPTION_JSON = 1000 };
 
 typedef struct {
     TargetOptions target;
@@ -15,19 +13,16 @@ typedef struct {
 } Options;
 
 static const struct argp_option OPTIONS[] = {
-    {"json", OPTION_JSON, NULL, 0, "Print an array with an object for each file and target"},
+    {"json", KEY_FOR(Options, json), NULL, 0,
+     "Print an array with an object for each file and target"},
     {0},
 };
 
-static error_t parse_option(int key, char *value, struct argp_state *state) {
+static error_t parse_option(int key, char *text, struct argp_state *state) {
     Options *options = state->input;
-    (void)value;
     switch (key) {
     case ARGP_KEY_INIT:
         state->child_inputs[0] = &options->target;
-        return 0;
-    case OPTION_JSON:
-        options->json = true;
         return 0;
     case ARGP_KEY_ARGS:
         options->paths = state->argv + state->next;
@@ -37,7 +32,7 @@ static error_t parse_option(int key, char *value, struct argp_state *state) {
         argp_error(state, "name at least one graph file");
         return 0;
     default:
-        return ARGP_ERR_UNKNOWN;
+        return cli_set_field(key, text, state);
     }
 }
 

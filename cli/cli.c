@@ -4,6 +4,7 @@
 #include "report/terminal.h"
 
 #include <errno.h>
+#include <inttypes.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -92,6 +93,29 @@ error_t cli_set_field(int key, char *text, struct argp_state *state) {
     return 0;
 }
 
+void cli_require_choice(const char *option, const char *word, const char *const *names, int count,
+                        struct argp_state *state) {
+    char choices[512] = "";
+    for (int i = 0; i < count; i++) {
+        if (strcmp(names[i], word) == 0)
+            return;
+        size_t used = strlen(choices);
+        snprintf(choices + used, sizeof choices - used, "%s%s", i ? ", " : "", names[i]);
+    }
+    argp_error(state, "%s takes one of %s; not '%s'", option, choices, word);
+}
+
+uint64_t cli_parse_count(const char *option, const char *text, uint64_t least, uint64_t most,
+                         struct argp_state *state) {
+    char *end;
+    errno = 0;
+    uint64_t count = strtoull(text, &end, 10);
+    if (*text < '0' || *text > '9' || *end || errno || count < least || count > most)
+        argp_error(state, "%s takes a whole number from %" PRIu64 " to %" PRIu64 ", not '%s'",
+                   option, least, most, text);
+    return count;
+}
+
 double cli_parse_duration(const char *option, const char *text, struct argp_state *state) {
     static const char UNITS[] = "smhdw";
     static const double SECONDS[] = {1, 60, 3600, 86400, 604800};
@@ -112,8 +136,7 @@ double cli_parse_duration(const char *option, const char *text, struct argp_stat
     return total;
 }
 
-// Each side has its copies of the inputs and of every op's result, and so have the messages
-// between.
+// Both sides, and the messages between them, hold copies of the inputs and of every op's result.
 static double gigabytes_to_judge(const Graph *graph) {
     enum { COPIES = 8 };
     double bytes = 0;
@@ -147,3 +170,11 @@ Target *cli_open_target(const TargetOptions *options, Error *error) {
         fprintf(stderr, "unfuse: warning: %s\n", target->warning);
     return target;
 }
+
+void print_json(const json_t *json) {
+    // Escaping all but ASCII keeps C1 control characters off the terminal.
+    json_dumpf(json, stdout, JSON_INDENT(2) | JSON_ENSURE_ASCII | JSON_REAL_PRECISION(15));
+    putchar('\n');
+}
+
+const char *plural(int64_t count) { return count == 1 ? "" : "s"; }

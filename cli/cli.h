@@ -1,6 +1,7 @@
 // What the commands share. Each command is one file with one function, listed in main.c.
 #pragma once
 
+#include "db/json.h"
 #include "exec/target.h"
 
 #include <argp.h>
@@ -26,6 +27,9 @@ int command_triage(int argc, char **argv);
 
 // Prints "unfuse: MESSAGE" to stderr and gives STATUS_ERROR.
 int cli_fail(const Error *error);
+void print_json(const json_t *json);
+// "s" unless the count is 1.
+const char *plural(int64_t count);
 
 // For -o. An existing file is refused unless `force` is set, and a database always. NULL or "-" is
 // stdout. A file is written whole or not at all.
@@ -39,8 +43,14 @@ bool is_same_file(const char *a, const char *b);
 enum { FIRST_FIELD_KEY = 0x10000, LAST_FIELD_KEY = 0x1ffff };
 error_t cli_set_field(int key, char *text, struct argp_state *state);
 
-// "90s", "8h", "1h30m", in seconds. Anything else is a usage error.
+// For an option's argument. A wrong one is a usage error, which exits.
+void cli_require_choice(const char *option, const char *word, const char *const *names, int count,
+                        struct argp_state *state);
+uint64_t cli_parse_count(const char *option, const char *text, uint64_t least, uint64_t most,
+                         struct argp_state *state);
+// "90s", "8h", "1h30m", in seconds.
 double cli_parse_duration(const char *option, const char *text, struct argp_state *state);
+
 // graph_read_file, which takes "-" for stdin, and refuses a graph that cannot fit in memory.
 const Graph *cli_read_graph(const char *path, Arena *arena, Error *error);
 // target_open, which also tells the user the target's warning.

@@ -8,20 +8,19 @@
 #include <string.h>
 #include <sys/stat.h>
 
-enum { KEY_OUTPUT = 'o', KEY_FORMAT = 0x100 };
+enum { KEY_FORMAT = 0x100 };
 
 typedef struct {
     Findings findings;
     const ExportFormat *format;
-    const char *output;
-    bool force, original;
+    bool original;
 } Options;
 
 static const struct argp_option OPTIONS[] = {
     {"format", KEY_FORMAT, "FORMAT", 0,
      "graph, py, cu, md or pytest (default: by the extension of -o, or graph)"},
-    {"output", KEY_OUTPUT, "PATH", 0, "A file, or a folder for several findings"},
-    {"force", KEY_FOR(Options, force), NULL, 0, "Replace files that exist"},
+    {"output", 'o', "PATH", 0, "A file, or a folder for several findings"},
+    {"force", KEY_FOR(Options, findings.force), NULL, 0, "Replace files that exist"},
     {"original", KEY_FOR(Options, original), NULL, 0, "Export the case as it was before reduction"},
     {0},
 };
@@ -37,7 +36,7 @@ static const ExportFormat *parse_format(const char *text, struct argp_state *sta
         if (strcmp(names[i], text) == 0)
             return &EXPORT_FORMATS[i];
     }
-    require_choice("--format", text, names, EXPORT_FORMAT_COUNT, state);
+    cli_require_choice("--format", text, names, EXPORT_FORMAT_COUNT, state);
     return NULL;
 }
 
@@ -48,37 +47,35 @@ static const ExportFormat *format_of_file(const char *path) {
     return &EXPORT_FORMATS[0];
 }
 
+static void settle_options(Options *options, struct argp_state *state) {
+    Findings *findings = &options->findings;
+    if (findings->output && strcmp(findings->output, "-") == 0)
+        findings->output = NULL;
+    if (!options->format)
+        options->format = format_of_file(findings->output);
+    if (findings->argument_count != 1 && !findings->output && !options->format->preamble)
+        argp_error(state, "give one id, or -o FOLDER for several findings");
+    if (options->original && options->format->render == export_draft)
+        argp_error(state, "a draft describes the minimized case, so it cannot be --original");
+}
+
 static error_t parse_option(int key, char *text, struct argp_state *state) {
     Options *options = state->input;
-    switch (key) {
-    case ARGP_KEY_INIT:
-        findings_share(&options->findings, SELECTION_CHILD_COUNT, state);
-        return 0;
-    case KEY_OUTPUT:
-        options->output = strcmp(text, "-") == 0 ? NULL : text;
-        return 0;
-    case KEY_FORMAT:
+    if (key == KEY_FORMAT)
         options->format = parse_format(text, state);
-        return 0;
-    case ARGP_KEY_END:
-        if (!options->format)
-            options->format = format_of_file(options->output);
-        if (options->findings.argument_count != 1 && !options->output && !options->format->preamble)
-            argp_error(state, "give one id, or -o FOLDER for several findings");
-        if (options->original && options->format->render == export_draft)
-            argp_error(state, "a draft describes the minimized case, so it cannot be --original");
-        return 0;
-    default:
-        return cli_set_field(key, text, state);
-    }
+    else if (key == ARGP_KEY_END)
+        settle_options(options, state);
+    else
+        return findings_parse_selection(key, text, state);
+    return 0;
 }
 
 static const struct argp ARGP = {
     .args_doc = "[ID...]",
     .doc = "Write findings as a graph file, a script that needs only its framework (py), a "
-           "standalone CUDA "
-           "program (cu), the draft of an issue (md), or one file of regression tests (pytest). "
-           "Without an ID, every finding that passes the filters. Nothing is ever posted.\v"
+           "standalone CUDA program (cu), the draft of an issue (md), or one file of regression "
+           "tests (pytest). Without an ID, every finding that passes the filters. Nothing is ever "
+           "posted.\v"
            "Examples:\n"
            "  unfuse export 3fa9 -o repro.py\n"
            "  unfuse export 3fa9 --format md\n"
@@ -89,15 +86,15 @@ static const struct argp ARGP = {
     .children = SELECTION_CHILDREN};
 
 static bool wants_folder(const Options *options) {
+    const char *output = options->findings.output;
     struct stat status;
-    if (!options->output)
+    if (!output)
         return false;
-    if (ends_with(options->output, "/") ||
-        (stat(options->output, &status) == 0 && S_ISDIR(status.st_mode)))
+    if (ends_with(output, "/") || (stat(output, &status) == 0 && S_ISDIR(status.st_mode)))
         return true;
     if (options->findings.argument_count == 1)
         return false;
-    return !options->format->preamble || !ends_with(options->output, options->format->extension);
+    return !options->format->preamble || !ends_with(output, options->format->extension);
 }
 
 // Adds an object with id and text to `files`. A variant that was asked for goes by its own id.
@@ -135,28 +132,29 @@ static void join_files(const char *preamble, json_t *files) {
 }
 
 static const char *path_for(const Options *options, const json_t *file, Arena *arena) {
+    const char *output = options->findings.output;
     if (!wants_folder(options))
-        return options->output;
-    return arena_format(arena, "%s%s%s%s", options->output,
-                        ends_with(options->output, "/") ? "" : "/", field_text(file, "id"),
-                        options->format->extension);
+        return output;
+    return arena_format(arena, "%s%s%s%s", output, ends_with(output, "/") ? "" : "/",
+                        field_text(file, "id"), options->format->extension);
 }
 
 // Every name is checked first, so that a refusal leaves the folder as it was.
 static bool write_files(const Options *options, json_t *files, Arena *arena, Error *error) {
+    const char *output = options->findings.output;
+    bool force = options->findings.force;
     size_t i;
     json_t *file;
     json_array_foreach (files, i, file) {
-        if (!cli_check_output(path_for(options, file, arena), options->force, error))
+        if (!cli_check_output(path_for(options, file, arena), force, error))
             return false;
     }
     bool to_folder = wants_folder(options), as_json = options->findings.json;
-    if (to_folder && mkdir(options->output, 0777) != 0 && errno != EEXIST)
-        return error_set(error, "cannot make the folder %s: %s", options->output, strerror(errno));
+    if (to_folder && mkdir(output, 0777) != 0 && errno != EEXIST)
+        return error_set(error, "cannot make the folder %s: %s", output, strerror(errno));
     json_array_foreach (files, i, file) {
         const char *path = path_for(options, file, arena);
-        if ((path || !as_json) &&
-            !cli_write_output(path, field_text(file, "text"), options->force, error))
+        if ((path || !as_json) && !cli_write_output(path, field_text(file, "text"), force, error))
             return false;
         json_object_set_new(file, "path", json_text(path));
         if (to_folder && !as_json)

@@ -19,18 +19,6 @@ enum {
     KEY_SINCE,
 };
 
-void require_choice(const char *option, const char *word, const char *const *names, int count,
-                    struct argp_state *state) {
-    char choices[512] = "";
-    for (int i = 0; i < count; i++) {
-        if (strcmp(names[i], word) == 0)
-            return;
-        size_t used = strlen(choices);
-        snprintf(choices + used, sizeof choices - used, "%s%s", i ? ", " : "", names[i]);
-    }
-    argp_error(state, "%s takes one of %s; not '%s'", option, choices, word);
-}
-
 // Findings list an in-place op under its plain name.
 static const char *parse_op(const char *word, struct argp_state *state) {
     size_t length = strlen(word);
@@ -51,13 +39,13 @@ static void add_word(Filter *filter, int key, const char *word, struct argp_stat
     json_t **list = &filter->targets;
     DType dtype = DTYPE_F32;
     if (key == KEY_VERDICT) {
-        require_choice("--verdict", word, VERDICT_NAMES, VERDICT_NOISE, state);
+        cli_require_choice("--verdict", word, VERDICT_NAMES, VERDICT_NOISE, state);
         list = &filter->verdicts;
     } else if (key == KEY_SYMPTOM) {
-        require_choice("--symptom", word, SYMPTOM_NAMES + 1, SYMPTOM_COUNT - 1, state);
+        cli_require_choice("--symptom", word, SYMPTOM_NAMES + 1, SYMPTOM_COUNT - 1, state);
         list = &filter->symptoms;
     } else if (key == KEY_STATUS) {
-        require_choice("--status", word, TRIAGE_STATUSES, TRIAGE_STATUS_COUNT, state);
+        cli_require_choice("--status", word, TRIAGE_STATUSES, TRIAGE_STATUS_COUNT, state);
         list = &filter->statuses;
     } else if (key == KEY_OP) {
         word = parse_op(word, state);

@@ -37,6 +37,17 @@ void findings_share(Findings *findings, int count, struct argp_state *state) {
         state->child_inputs[i] = findings;
 }
 
+error_t findings_parse_selection(int key, char *text, struct argp_state *state) {
+    Findings *findings = state->input;
+    if (key == ARGP_KEY_INIT)
+        findings_share(findings, SELECTION_CHILD_COUNT, state);
+    else if (key == 'o')
+        findings->output = text;
+    else
+        return cli_set_field(key, text, state);
+    return 0;
+}
+
 bool findings_open(Findings *findings, DbMode mode, Error *error) {
     if (!findings->path)
         findings->path = DEFAULT_DATABASE;
@@ -83,11 +94,3 @@ const char *findings_db_option(const Findings *findings, Arena *arena) {
         return "";
     return arena_format(arena, " --db %s", shell_quote(findings->path, arena));
 }
-
-void print_json(const json_t *json) {
-    // Escaping all but ASCII keeps C1 control characters off the terminal.
-    json_dumpf(json, stdout, JSON_INDENT(2) | JSON_ENSURE_ASCII | JSON_REAL_PRECISION(15));
-    putchar('\n');
-}
-
-const char *plural(int64_t count) { return count == 1 ? "" : "s"; }

@@ -2,7 +2,6 @@
 #pragma once
 
 #include "cli/cli.h"
-#include "db/json.h"
 #include "db/query.h"
 
 enum { SHORT_ID = 8 }; // the digits of an id that tables show
@@ -11,6 +10,8 @@ enum { SHORT_ID = 8 }; // the digits of an id that tables show
 typedef struct {
     const char *path, *known_path;
     bool json;
+    const char *output; // of a command that writes findings out
+    bool force;
     Filter filter;
     bool filtered; // some filter was given
     int argument_count;
@@ -29,12 +30,12 @@ extern const struct argp FILTER_TARGET_ARGP; // --target, for --found-on, where 
 // All four, for a command that selects findings and runs nothing.
 enum { SELECTION_CHILD_COUNT = 4 };
 extern const struct argp_child SELECTION_CHILDREN[SELECTION_CHILD_COUNT + 1];
+// Such a command's parser ends with this, which also takes -o and the options that only set a
+// field. The parser's input is a Findings, or starts with one.
+error_t findings_parse_selection(int key, char *text, struct argp_state *state);
 
 // For a command's parser at ARGP_KEY_INIT: gives `findings` to its first `count` children.
 void findings_share(Findings *findings, int count, struct argp_state *state);
-// A usage error unless `word` is one of `names`.
-void require_choice(const char *option, const char *word, const char *const *names, int count,
-                    struct argp_state *state);
 
 bool findings_open(Findings *findings, DbMode mode, Error *error);
 // Releases everything, and gives the command's exit status: it prints `error` unless `ok`.
@@ -45,6 +46,3 @@ json_t *findings_select(const Findings *findings, size_t limit, Error *error);
 
 // " --db PATH", quoted for a shell, or "" for the default: for a command that is suggested.
 const char *findings_db_option(const Findings *findings, Arena *arena);
-void print_json(const json_t *json);
-// "s" unless the count is 1.
-const char *plural(int64_t count);

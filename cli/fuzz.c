@@ -4,9 +4,6 @@
 #include "cli/fuzz_summary.h"
 #include "ir/spelling.h"
 
-#include <errno.h>
-#include <inttypes.h>
-#include <stdlib.h>
 #include <string.h>
 #include <sys/random.h>
 
@@ -53,17 +50,6 @@ static const struct argp_option OPTIONS[] = {
      "List the ops, dtypes and traits that were not reached"},
     {0},
 };
-
-static uint64_t parse_count(const char *option, const char *text, uint64_t least, uint64_t most,
-                            struct argp_state *state) {
-    char *end;
-    errno = 0;
-    uint64_t count = strtoull(text, &end, 10);
-    if (*text < '0' || *text > '9' || *end || errno || count < least || count > most)
-        argp_error(state, "%s takes a whole number from %" PRIu64 " to %" PRIu64 ", not '%s'",
-                   option, least, most, text);
-    return count;
-}
 
 static void allow_ops(const char *word, bool *allowed, struct argp_state *state) {
     Nearest nearest = nearest_begin(word);
@@ -127,13 +113,13 @@ static error_t parse_option(int key, char *text, struct argp_state *state) {
         campaign->seconds = cli_parse_duration("--time", text, state);
         return 0;
     case KEY_CASES:
-        campaign->cases = (int64_t)parse_count("--cases", text, 1, INT64_MAX, state);
+        campaign->cases = (int64_t)cli_parse_count("--cases", text, 1, INT64_MAX, state);
         return 0;
     case KEY_JOBS:
-        campaign->jobs = (int)parse_count("--jobs", text, 1, MAX_JOBS, state);
+        campaign->jobs = (int)cli_parse_count("--jobs", text, 1, MAX_JOBS, state);
         return 0;
     case KEY_SEED:
-        campaign->seed = parse_count("--seed", text, 0, UINT64_MAX, state);
+        campaign->seed = cli_parse_count("--seed", text, 0, UINT64_MAX, state);
         return 0;
     case KEY_OPS:
     case KEY_DTYPES:

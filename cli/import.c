@@ -1,5 +1,5 @@
 // unfuse import: turns a user's PyTorch script or exported program into graph files.
-#include "cli/findings.h"
+#include "cli/cli.h"
 #include "exec/frameworks/importer.h"
 #include "report/quote.h"
 #include "report/terminal.h"
@@ -34,18 +34,13 @@ static const struct argp_option OPTIONS[] = {
 
 static error_t parse_option(int key, char *text, struct argp_state *state) {
     Options *options = state->input;
-    char *end = NULL;
     switch (key) {
     case KEY_OUTPUT:
         options->folder = text;
         return 0;
-    case KEY_CALLS: {
-        long calls = strtol(text, &end, 10);
-        if (*end || calls < 1 || calls > MAX_CALLS)
-            argp_error(state, "--calls takes a number from 1 to %d, not '%s'", MAX_CALLS, text);
-        options->import.calls = (int)calls;
+    case KEY_CALLS:
+        options->import.calls = (int)cli_parse_count("--calls", text, 1, MAX_CALLS, state);
         return 0;
-    }
     case ARGP_KEY_ARG:
         if (options->import.path && !state->quoted)
             argp_error(state, "it takes one file; put `--` before the script's own arguments");

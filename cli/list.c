@@ -22,20 +22,14 @@ static const struct argp_option OPTIONS[] = {
 };
 
 static error_t parse_option(int key, char *text, struct argp_state *state) {
+    if (key != KEY_LIMIT)
+        return findings_parse_selection(key, text, state);
     Options *options = state->input;
     char *end;
-    switch (key) {
-    case ARGP_KEY_INIT:
-        findings_share(&options->findings, SELECTION_CHILD_COUNT, state);
-        return 0;
-    case KEY_LIMIT:
-        options->limit = strtol(text, &end, 10);
-        if (end == text || *end || options->limit < 0)
-            argp_error(state, "--limit takes a number of findings, or 0 for all; not '%s'", text);
-        return 0;
-    default:
-        return cli_set_field(key, text, state);
-    }
+    options->limit = strtol(text, &end, 10);
+    if (end == text || *end || options->limit < 0)
+        argp_error(state, "--limit takes a number of findings, or 0 for all; not '%s'", text);
+    return 0;
 }
 
 static const struct argp ARGP = {

@@ -1,5 +1,5 @@
 // unfuse ops: the op table.
-#include "cli/findings.h"
+#include "cli/cli.h"
 #include "ir/op.h"
 #include "report/terminal.h"
 

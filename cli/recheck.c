@@ -43,10 +43,10 @@ static void print_progress(size_t done, size_t count) {
 
 static Target *open_target(const TargetOptions *given, const char *name, Error *error) {
     if (given->target || given->worker)
-        return target_open(given, error);
+        return cli_open_target(given, error);
     Arena *arena = arena_new();
     TargetOptions chosen = target_options_for(given, name, arena);
-    Target *target = target_open(&chosen, error);
+    Target *target = cli_open_target(&chosen, error);
     arena_free(arena);
     return target;
 }
@@ -58,8 +58,6 @@ static bool replay_on(const Options *options, const char *name, json_t *group, E
                                     "for the findings of %s (--found-on leaves them out): ", name)
                      : false;
     fprintf(stderr, "%s: %s\n", target->name, target->versions);
-    if (target->warning)
-        fprintf(stderr, "warning: %s\n", target->warning);
     bool ok = recheck_findings(options->findings.db, target, group, print_progress, error);
     target->close(target);
     return ok;

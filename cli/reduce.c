@@ -1,6 +1,6 @@
 // unfuse reduce: shrinks one diverging graph.
+#include "cli/cli.h"
 #include "cli/delivery.h"
-#include "cli/findings.h"
 #include "fuzz/describe.h"
 #include "report/terminal.h"
 

@@ -6,36 +6,17 @@
 #include <stdlib.h>
 #include <string.h>
 
-enum { KEY_OUTPUT = 'o' };
-
-typedef struct {
-    Findings findings;
-    const char *output;
-    bool force;
-} Options;
-
 static const struct argp_option OPTIONS[] = {
-    {"output", KEY_OUTPUT, "FILE", 0, "The page to write"},
-    {"force", KEY_FOR(Options, force), NULL, 0, "Replace it if it exists"},
+    {"output", 'o', "FILE", 0, "The page to write"},
+    {"force", KEY_FOR(Findings, force), NULL, 0, "Replace it if it exists"},
     {0},
 };
 
 static error_t parse_option(int key, char *text, struct argp_state *state) {
-    Options *options = state->input;
-    switch (key) {
-    case ARGP_KEY_INIT:
-        findings_share(&options->findings, SELECTION_CHILD_COUNT, state);
-        return 0;
-    case KEY_OUTPUT:
-        options->output = text;
-        return 0;
-    case ARGP_KEY_END:
-        if (!options->output)
-            argp_error(state, "name the page with -o FILE, or -o - for standard output");
-        return 0;
-    default:
-        return cli_set_field(key, text, state);
-    }
+    const Findings *findings = state->input;
+    if (key == ARGP_KEY_END && !findings->output)
+        argp_error(state, "name the page with -o FILE, or -o - for standard output");
+    return findings_parse_selection(key, text, state);
 }
 
 static const struct argp ARGP = {
@@ -49,20 +30,19 @@ static const struct argp ARGP = {
     .parser = parse_option,
     .children = SELECTION_CHILDREN};
 
-static void print_result(const Options *options, json_int_t count) {
+static void print_result(const Findings *findings, json_int_t count) {
     json_auto_t *result =
-        json_pack("{so sI}", "path", json_text(options->output), "findings", count);
+        json_pack("{so sI}", "path", json_text(findings->output), "findings", count);
     Arena *arena = arena_new();
-    if (options->findings.json)
+    if (findings->json)
         print_json(result);
     else
-        printf("Wrote %s, with %lld finding%s.\n", comment_quote(options->output, arena), count,
+        printf("Wrote %s, with %lld finding%s.\n", comment_quote(findings->output, arena), count,
                plural(count));
     arena_free(arena);
 }
 
-static bool write_report(const Options *options, Error *error) {
-    const Findings *findings = &options->findings;
+static bool write_report(const Findings *findings, Error *error) {
     json_auto_t *selected = findings_select(findings, 0, error);
     if (!selected)
         return false;
@@ -71,19 +51,19 @@ static bool write_report(const Options *options, Error *error) {
     FILE *file = open_memstream(&page, &size);
     bool ok = html_write(findings->db, selected, basename(findings->path), file, error);
     fclose(file);
-    ok = ok && cli_write_output(options->output, page, options->force, error);
+    ok = ok && cli_write_output(findings->output, page, findings->force, error);
     free(page);
-    if (ok && strcmp(options->output, "-") != 0)
-        print_result(options, (json_int_t)json_array_size(selected));
+    if (ok && strcmp(findings->output, "-") != 0)
+        print_result(findings, (json_int_t)json_array_size(selected));
     return ok;
 }
 
 int command_report(int argc, char **argv) {
-    Options options = {0};
-    argp_parse(&ARGP, argc, argv, 0, NULL, &options);
+    Findings findings = {0};
+    argp_parse(&ARGP, argc, argv, 0, NULL, &findings);
     Error error;
-    bool ok = findings_open(&options.findings, DB_READ, &error) &&
-              cli_check_output(options.output, options.force, &error) &&
-              write_report(&options, &error);
-    return findings_close(&options.findings, ok, &error);
+    bool ok = findings_open(&findings, DB_READ, &error) &&
+              cli_check_output(findings.output, findings.force, &error) &&
+              write_report(&findings, &error);
+    return findings_close(&findings, ok, &error);
 }

@@ -47,7 +47,7 @@ static error_t parse_option(int key, char *text, struct argp_state *state) {
         findings_share(&options->findings, 1, state);
         return 0;
     case KEY_STATUS:
-        require_choice("--status", text, TRIAGE_STATUSES, TRIAGE_STATUS_COUNT, state);
+        cli_require_choice("--status", text, TRIAGE_STATUSES, TRIAGE_STATUS_COUNT, state);
         options->mark.status = text;
         return 0;
     case ARGP_KEY_END:

@@ -207,7 +207,7 @@ def test_the_graphs_of_a_script_that_dies_are_kept(unfuse):
         (["ran.py"], "-o DIR"),
         (["ran.py", "-o", "ran.py/out"], "cannot write to ran.py/out/"),
         (["ran.py", "-o", "out", "extra"], "put `--` before"),
-        (["ran.py", "-o", "out", "--calls", "0"], "--calls takes a number"),
+        (["ran.py", "-o", "out", "--calls", "0"], "--calls takes a whole number"),
         (["ran.py", "-o", "out", "--python", "./absent"], "--python or UNFUSE_PYTHON"),
     ],
 )
