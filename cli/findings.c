@@ -1,8 +1,8 @@
 #include "cli/findings.h"
 
-#include "report/known.h"
 #include "report/quote.h"
 #include "report/ranking.h"
+#include "report/upstream.h"
 
 #include <string.h>
 
@@ -51,7 +51,7 @@ error_t findings_parse_selection(int key, char *text, struct argp_state *state) 
 bool findings_open(Findings *findings, DbMode mode, Error *error) {
     if (!findings->path)
         findings->path = DEFAULT_DATABASE;
-    findings->known = known_load(findings->known_path, error);
+    findings->known = upstream_load(findings->known_path, error);
     findings->db = findings->known ? db_open(findings->path, mode, error) : NULL;
     return findings->db != NULL;
 }
@@ -83,7 +83,7 @@ json_t *findings_select(const Findings *findings, size_t limit, Error *error) {
         if (json_object_get(seen, json_string_value(key)))
             continue;
         json_object_set_new(seen, json_string_value(key), json_true());
-        known_annotate(findings->known, finding);
+        upstream_annotate(findings->known, finding);
         json_array_append(selected, finding);
     }
     return json_incref(selected);

@@ -1,6 +1,5 @@
 // unfuse merge: joins databases.
 #include "cli/findings.h"
-#include "db/triage.h"
 #include "report/quote.h"
 
 #include <inttypes.h>

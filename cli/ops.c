@@ -93,13 +93,9 @@ static json_t *describe_targets(const Op *op) {
 }
 
 static json_t *describe_op(const Op *op, DTypeSet available) {
-    json_t *dtypes = json_array();
-    for (DType dtype = 0; dtype < DTYPE_COUNT; dtype++)
-        if (available & DTYPE_BIT(dtype))
-            json_array_append_new(dtypes, json_string(DTYPES[dtype].name));
     return json_pack("{ss ss ss so so sb so}", "name", op->name, "family", FAMILY_NAMES[op->family],
                      "tier", op->framework_only ? "framework" : "modelled", "parameters",
-                     describe_parameters(op), "dtypes", dtypes, "in_place",
+                     describe_parameters(op), "dtypes", json_dtypes(available), "in_place",
                      op->has_in_place || op->only_in_place, "targets", describe_targets(op));
 }
 

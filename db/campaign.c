@@ -33,8 +33,7 @@ bool db_add_sample(Db *db, int64_t campaign, json_t *figures, bool last, Error *
         return false;
     json_auto_t *parameters =
         json_pack("{sI sf sI sO}", "campaign", (json_int_t)campaign, "seconds",
-                  json_number_value(json_object_get(figures, "seconds")), "now", db_now(),
-                  "figures", figures);
+                  field_number(figures, "seconds"), "now", db_now(), "figures", figures);
     bool ok = sql_run(db,
                       "INSERT OR REPLACE INTO samples SELECT id, :seconds, :now, :figures"
                       " FROM campaigns WHERE number = :campaign",

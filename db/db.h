@@ -1,5 +1,5 @@
-// The findings database (docs/schema.md): opening it, and what a campaign writes and reads back.
-// Every write is one transaction, on disk when the call returns.
+// The findings database (docs/schema.md): opening and merging it, and what a campaign writes and
+// reads back. Every write is one transaction, on disk when the call returns.
 #pragma once
 
 #include "db/repro.h"
@@ -30,6 +30,10 @@ bool db_met_lock(const Db *db);
 // tells whether all went well.
 bool db_begin(Db *db, Error *error);
 bool db_finish(Db *db, bool ok, Error *error);
+
+// Adds all that `source` holds. Doing so again changes nothing, nor does the order of sources
+// matter, except to the numbers of campaigns.
+bool db_merge(Db *db, Db *source, Error *error);
 
 // Gives the campaign's number, or 0 on error. `options` is an object: what it was started with.
 int64_t db_begin_campaign(Db *db, const char *target, const char *seed, const char *versions,

@@ -24,6 +24,14 @@ json_t *json_text(const char *bytes) {
     return text;
 }
 
+json_t *json_dtypes(DTypeSet dtypes) {
+    json_t *names = json_array();
+    for (DType dtype = 0; dtype < DTYPE_COUNT; dtype++)
+        if (dtypes & DTYPE_BIT(dtype))
+            json_array_append_new(names, json_string(DTYPES[dtype].name));
+    return names;
+}
+
 const char *field_text(const json_t *object, const char *key) {
     const char *text = json_string_value(json_object_get(object, key));
     return text ? text : "";
@@ -31,6 +39,10 @@ const char *field_text(const json_t *object, const char *key) {
 
 int64_t field_integer(const json_t *object, const char *key) {
     return json_integer_value(json_object_get(object, key));
+}
+
+double field_number(const json_t *object, const char *key) {
+    return json_number_value(json_object_get(object, key));
 }
 
 bool field_flag(const json_t *object, const char *key) {

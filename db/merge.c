@@ -1,7 +1,6 @@
 // Joins databases. Every table has keys that are the same on all machines, and a rule for two rows
 // with one key that is a maximum or a minimum: hence merging is idempotent and commutative.
 #include "db/sql.h"
-#include "db/triage.h"
 
 typedef struct {
     const char *select;
@@ -36,9 +35,9 @@ static const Copy COPIES[] = {
      " (SELECT 1 FROM rechecks WHERE finding = ?1 AND target = ?2 AND versions = ?3"
      " AND (time, outcome) >= (?4, ?5))"},
     {"SELECT * FROM graphs",
-     "INSERT OR REPLACE INTO graphs SELECT ?1, ?2, ?3, ?4, ?5 WHERE NOT EXISTS (SELECT 1 FROM "
-     "graphs"
-     " WHERE shelf = ?1 AND target = ?2 AND hash = ?3 AND (time, text) <= (?4, ?5))"},
+     "INSERT OR REPLACE INTO graphs SELECT ?1, ?2, ?3, ?4, ?5 WHERE NOT EXISTS"
+     " (SELECT 1 FROM graphs WHERE shelf = ?1 AND target = ?2 AND hash = ?3"
+     " AND (time, text) <= (?4, ?5))"},
 };
 
 static bool copy_rows(Db *db, Db *source, const Copy *copy, Error *error) {

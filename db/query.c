@@ -33,7 +33,8 @@ static const struct {
     const char *key, *sql;
 } DETAILS[] = {
     {"variants", "SELECT id, title, ops, dtypes, elements FROM repros WHERE finding = :id"
-                 " ORDER BY failures < runs, symptom = 'zero-sign', ordinary DESC, op_count, elements, id LIMIT :variants"},
+                 " ORDER BY failures < runs, symptom = 'zero-sign', ordinary DESC, op_count,"
+                 " elements, id LIMIT :variants"},
     {"duplicates", "SELECT id, title, hits FROM findings WHERE duplicate_of = :id ORDER BY id"},
     {"history", "SELECT " SQL_TIME("time") " AS time, command, status, note, link, duplicate_of"
                 " FROM history WHERE finding = :id ORDER BY history.time, id"},

@@ -28,7 +28,3 @@ typedef struct {
 
 // Replaces the result for that finding, target and versions.
 bool db_add_recheck(Db *db, const Recheck *recheck, Error *error);
-
-// Adds all that `source` holds. Doing so again changes nothing, nor does the order of sources
-// matter, except to the numbers of campaigns.
-bool db_merge(Db *db, Db *source, Error *error);

@@ -64,7 +64,6 @@ static void sift_and_count(Job *job, const Runs *runs) {
     figures_enter(job->figures, PHASE_JUDGE);
     figures_count_graph(job->figures, runs->graph);
     if (sift_runs(job, runs)) {
-
         job->failing_graphs = 0;
     } else if (++job->failing_graphs == MAX_FAILING_GRAPHS) {
         Error error;

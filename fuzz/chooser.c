@@ -161,11 +161,11 @@ void chooser_propose(Chooser *chooser, const Graph *graph, const Features *featu
         run_pack(chooser);
 }
 
-Compiles chooser_next_compiled(Chooser *chooser) {
+CompiledGraph chooser_next_compiled(Chooser *chooser) {
     if (chooser->handed_out >= chooser->done)
-        return (Compiles){0};
+        return (CompiledGraph){0};
     int index = chooser->handed_out++;
-    return (Compiles){chooser->pack[index], &chooser->feedback[index]};
+    return (CompiledGraph){chooser->pack[index], &chooser->feedback[index]};
 }
 
 static bool count_compile(Chooser *chooser, const uint32_t *hashes, int count) {

@@ -13,7 +13,7 @@ typedef struct Chooser Chooser;
 typedef struct {
     const Graph *graph;
     const Feedback *feedback;
-} Compiles;
+} CompiledGraph;
 
 Chooser *chooser_new(Job *job, Arena *arena);
 // Both copy the graph, and run the pack once it is full.
@@ -21,6 +21,6 @@ void chooser_propose(Chooser *chooser, const Graph *graph, const Features *featu
 void chooser_insist(Chooser *chooser, const Graph *graph);
 // The graphs of the last pack, one at a time; NULL in `graph` after the last. Take them all before
 // proposing more.
-Compiles chooser_next_compiled(Chooser *chooser);
+CompiledGraph chooser_next_compiled(Chooser *chooser);
 // Notes that a graph with these features was compiled. Gives whether any was for the first time.
 bool chooser_learn(Chooser *chooser, const Features *features);

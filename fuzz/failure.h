@@ -15,7 +15,8 @@ typedef struct {
     int64_t element;
     double size; // of the difference there, relative to the larger side: at most 1
     int lean;    // 1 if only the fused side is NaN or Inf there, -1 if only eager is
-                 // Of an unstable case, once it is traced: see Outline.
+
+    // Of an unstable case, once it is traced: see Outline.
     const Op *loose;
     bool is_magnified;
     bool is_unbounded; // too deep to be traced

@@ -1,5 +1,7 @@
 #include "fuzz/figures.h"
 
+#include "db/json.h"
+
 #include <time.h>
 
 const char *const PHASE_NAMES[PHASE_COUNT] = {"generating", "compiling", "running", "judging",
@@ -52,7 +54,6 @@ void figures_add(Figures *total, const Figures *part) {
     total->undecided += part->undecided;
     total->eager_outside += part->eager_outside;
     total->unconfirmed += part->unconfirmed;
-
     total->restarts += part->restarts;
     total->tightness.elements += part->tightness.elements;
     total->tightness.nan += part->tightness.nan;
@@ -87,7 +88,6 @@ json_t *figures_json(const Figures *figures) {
     put_count(object, "undecided", figures->undecided);
     put_count(object, "eager_outside", figures->eager_outside);
     put_count(object, "unconfirmed", figures->unconfirmed);
-
     put_count(object, "restarts", figures->restarts);
     put_share(object, "tight_share", figures->tightness.tight, figures->tightness.finite);
     put_share(object, "nan_share", figures->tightness.nan, figures->tightness.elements);
@@ -101,14 +101,6 @@ json_t *figures_json(const Figures *figures) {
     return object;
 }
 
-static json_t *dtype_names(DTypeSet dtypes) {
-    json_t *names = json_array();
-    for (int dtype = 0; dtype < DTYPE_COUNT; dtype++)
-        if (dtypes & DTYPE_BIT(dtype))
-            json_array_append_new(names, json_string(DTYPES[dtype].name));
-    return names;
-}
-
 void figures_add_reach(const Figures *figures, const GenOptions *allowed, json_t *object) {
     json_t *reached = json_object(), *ops = json_array(), *traits = json_array();
     DTypeSet dtypes = 0;
@@ -116,7 +108,7 @@ void figures_add_reach(const Figures *figures, const GenOptions *allowed, json_t
         const Op *op = op_at(i);
         dtypes |= figures->reached[i];
         if (figures->reached[i])
-            json_object_set_new(reached, op->name, dtype_names(figures->reached[i]));
+            json_object_set_new(reached, op->name, json_dtypes(figures->reached[i]));
         else if ((!allowed->ops || allowed->ops[i]) && gen_can_use(allowed, op))
             json_array_append_new(ops, json_string(op->name));
     }
@@ -126,5 +118,5 @@ void figures_add_reach(const Figures *figures, const GenOptions *allowed, json_t
     json_object_set_new(object, "reached", reached);
     json_object_set_new(object, "missed",
                         json_pack("{so so so}", "ops", ops, "dtypes",
-                                  dtype_names(allowed->dtypes & ~dtypes), "traits", traits));
+                                  json_dtypes(allowed->dtypes & ~dtypes), "traits", traits));
 }

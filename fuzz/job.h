@@ -35,11 +35,10 @@ typedef struct {
     Lab *lab;
     Known known;
     Leads *leads;
-    json_t *hits;       // by finding, since they were last reported
-    json_t *saved;      // texts of graphs from the database and from other jobs, still to be read
-    int64_t fuzz_cost;  // of the search's compiles, in the unit of compile_cost
-    int failing_graphs; // in a row, with no case that could be compared
-
+    json_t *hits;        // by finding, since they were last reported
+    json_t *saved;       // texts of graphs from the database and from other jobs, still to be read
+    int64_t fuzz_cost;   // of the search's compiles, in the unit of compile_cost
+    int failing_graphs;  // in a row, with no case that could be compared
     int worker_restarts; // that `figures` has been told of
 } Job;
 

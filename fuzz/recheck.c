@@ -4,7 +4,7 @@
 #include "db/triage.h"
 #include "fuzz/trial.h"
 #include "report/export.h"
-#include "report/known.h"
+#include "report/upstream.h"
 
 #include <string.h>
 

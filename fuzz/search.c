@@ -21,6 +21,7 @@ __attribute__((section("__libfuzzer_extra_counters"), used,
                aligned(64))) static uint8_t counters[COVERAGE_SIZE];
 
 enum {
+    MAX_UNIT_SIZE = 4 << 20,
     MAX_KEPT_UNIT_SIZE = 16 << 10, // a larger one runs, but stays out of libFuzzer's memory
     GRAPHS_BEFORE_PAIRS = 64,      // by then the common ops have been seen alone
     GRAPHS_BEFORE_MUTANTS = 1000,  // before they can be half of the proposals
@@ -108,7 +109,7 @@ static const Graph *next_open_pairs(void) {
 }
 
 static const Graph *next_replay(void) {
-    Compiles compiled = chooser_next_compiled(search.chooser);
+    CompiledGraph compiled = chooser_next_compiled(search.chooser);
     search.origin = ORIGIN_COMPILED;
     search.feedback = compiled.feedback;
     const Graph *graph = compiled.graph;

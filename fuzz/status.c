@@ -12,10 +12,6 @@
 #include <string.h>
 #include <unistd.h>
 
-double field_number(const json_t *object, const char *key) {
-    return json_number_value(json_object_get(object, key));
-}
-
 Phrase duration_text(double seconds) {
     Phrase phrase;
     long whole = seconds > 0 ? (long)(seconds + 0.5) : 0;

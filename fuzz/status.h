@@ -11,4 +11,3 @@ typedef struct {
 Phrase duration_text(double seconds);
 // "2 miscompile, 11 unstable", of an array of findings; "none" for an empty one.
 Phrase verdict_counts_text(const json_t *findings);
-double field_number(const json_t *object, const char *key);

@@ -225,9 +225,9 @@ json_t *trigger_to_json(const Trigger *trigger) {
     return json_pack("{si ss ss ss so so so so sb sb sb ss ss sb ss sb}", "version",
                      TRIGGER_VERSION, "verdict", VERDICT_NAMES[failure->verdict], "symptom",
                      SYMPTOM_NAMES[failure->symptom], "digest", failure->digest, "ops", ops,
-                     "dtypes", names_of(trigger->dtypes, dtype_name, DTYPE_COUNT), "given", given,
-                     "classes", classes, "in_place", trigger->in_place, "strided", trigger->strided,
-                     "again", trigger->again, "setting", trigger->setting, "loose",
+                     "dtypes", json_dtypes(trigger->dtypes), "given", given, "classes", classes,
+                     "in_place", trigger->in_place, "strided", trigger->strided, "again",
+                     trigger->again, "setting", trigger->setting, "loose",
                      failure->loose ? failure->loose->name : "", "magnified", failure->is_magnified,
                      "backend", trigger->backend, "realiased", trigger->realiased);
 }
@@ -269,7 +269,6 @@ bool trigger_from_json(const char *finding, json_t *json, Trigger *trigger) {
         .strided = field_flag(json, "strided"),
         .again = field_flag(json, "again"),
         .realiased = field_flag(json, "realiased"),
-
     };
     snprintf(trigger->finding, sizeof trigger->finding, "%s", finding);
     snprintf(trigger->backend, sizeof trigger->backend, "%s", field_text(json, "backend"));

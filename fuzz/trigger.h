@@ -36,7 +36,7 @@ json_t *trigger_to_json(const Trigger *trigger);
 bool trigger_from_json(const char *finding, json_t *json, Trigger *trigger);
 
 // Whether the fault could show at this node, values aside.
-bool trigger_fits(const Trigger *trigger, const Graph *graph, int node);
+bool trigger_fits(const Trigger *trigger, const Graph *graph, int index);
 // For a node that it fits: marks the elements of the node's step whose operands set it off. NULL if
 // there are none.
 uint8_t *trigger_fires(const Trigger *trigger, const Graph *graph, int index,

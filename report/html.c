@@ -5,7 +5,6 @@
 #include "report/export.h"
 #include "report/ranking.h"
 
-#include <inttypes.h>
 #include <string.h>
 
 extern const char EMBEDDED_PAGE_HTML[], EMBEDDED_PAGE_CSS[], EMBEDDED_PAGE_JS[],
@@ -31,11 +30,8 @@ static void write_json(const json_t *json, FILE *file) {
 static const char *type_text(const Node *node, Arena *arena) {
     if (node_is_input(node) && node->input.is_scalar)
         return "number";
-    const char *sizes = "";
-    for (int i = 0; i < node->layout.shape.rank; i++)
-        sizes =
-            arena_format(arena, "%s%s%" PRId64, sizes, i ? ", " : "", node->layout.shape.dims[i]);
-    return arena_format(arena, "%s[%s]", DTYPES[node->dtype].name, sizes);
+    return arena_format(arena, "%s%s", DTYPES[node->dtype].name,
+                        shape_text(&node->layout.shape).text);
 }
 
 static json_t *describe_node(const Graph *graph, int index, Arena *arena) {
@@ -124,14 +120,6 @@ static void thin_samples(json_t *campaign) {
     json_object_set_new(campaign, "samples", kept);
 }
 
-static json_t *dtype_names(DTypeSet dtypes) {
-    json_t *names = json_array();
-    for (DType dtype = 0; dtype < DTYPE_COUNT; dtype++)
-        if (dtypes & DTYPE_BIT(dtype))
-            json_array_append_new(names, json_string(DTYPES[dtype].name));
-    return names;
-}
-
 static json_t *describe_database(Db *db, const char *name, Error *error) {
     json_t *campaigns = db_campaigns(db, error);
     if (!campaigns)
@@ -141,9 +129,9 @@ static json_t *describe_database(Db *db, const char *name, Error *error) {
     json_t *ops = json_array();
     for (int i = 0; i < op_count(); i++)
         json_array_append_new(ops, json_pack("{ss so}", "name", op_at(i)->name, "dtypes",
-                                             dtype_names(op_at(i)->dtypes)));
+                                             json_dtypes(op_at(i)->dtypes)));
     return json_pack("{so ss so so so}", "database", json_text(name), "version", UNFUSE_VERSION,
-                     "campaigns", campaigns, "ops", ops, "dtypes", dtype_names(ALL_DTYPES));
+                     "campaigns", campaigns, "ops", ops, "dtypes", json_dtypes(ALL_DTYPES));
 }
 
 // Findings are written one by one, so that only one is ever whole in memory.

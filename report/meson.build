@@ -6,11 +6,11 @@ sources += files(
   'export_py_inputs.c',
   'export_py_xla.c',
   'html.c',
-  'known.c',
   'quote.c',
   'ranking.c',
   'script.c',
   'terminal.c',
+  'upstream.c',
 )
 
 sources += embed.process(

@@ -1,7 +1,7 @@
 #include "report/ranking.h"
 
 #include "db/json.h"
-#include "report/known.h"
+#include "report/upstream.h"
 
 #include <string.h>
 
@@ -18,7 +18,7 @@ static void append_deferred(Selection *selection) {
 
 static bool take_finding(json_t *finding, void *data) {
     Selection *selection = data;
-    known_annotate(selection->known, finding);
+    upstream_annotate(selection->known, finding);
     bool is_open = field_is(finding, "status", "new") || field_is(finding, "status", "confirmed");
     if (!is_open)
         append_deferred(selection);

@@ -103,7 +103,7 @@ run_campaign() {
     local cpus=${SLURM_CPUS_PER_TASK:-${SLURM_CPUS_ON_NODE:-1}} due=$((SECONDS + save_seconds))
     # A requeued task must not repeat its own search.
     local seed=$((first_seed + task + ${SLURM_RESTART_COUNT:-0} * 10 ** 15))
-    # A snapshot locks the database, and the campaign is to wait for that.
+    # A snapshot locks the database, and the campaign's last write is to wait for that.
     UNFUSE_DB_WAIT=${UNFUSE_DB_WAIT:-600} "$unfuse" fuzz \
         --jobs "$((cpus < MAX_JOBS ? cpus : MAX_JOBS))" "${fuzz_options[@]}" \
         --seed "$seed" --db "$database" &

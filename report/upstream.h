@@ -6,12 +6,12 @@
 
 #include <jansson.h>
 
-// The entries of $UNFUSE_KNOWN and of `path`, where they are given, before the shipped ones. The
+// The entries of `path` and of $UNFUSE_KNOWN, where they are given, before the shipped ones. The
 // caller owns the array. NULL on error.
-json_t *known_load(const char *path, Error *error);
+json_t *upstream_load(const char *path, Error *error);
 // Sets the finding's `known` to the link of the first entry that it matches, or to "", and
 // `known_as` to that entry's description.
-void known_annotate(const json_t *entries, json_t *finding);
+void upstream_annotate(const json_t *entries, json_t *finding);
 
 // Compares the first numbers of two texts such as "torch 2.14.1, Python 3.11" and "2.9", as strcmp
 // does, but only as far as the shorter goes: 2.9.1 equals 2.9.

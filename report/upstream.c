@@ -1,4 +1,4 @@
-#include "report/known.h"
+#include "report/upstream.h"
 
 #include "db/json.h"
 #include "ir/arena.h"
@@ -60,7 +60,7 @@ static bool read_entries(FILE *file, const char *path, json_t *entries, Error *e
     return ok;
 }
 
-json_t *known_load(const char *path, Error *error) {
+json_t *upstream_load(const char *path, Error *error) {
     json_auto_t *entries = json_array();
     const char *paths[] = {path, getenv("UNFUSE_KNOWN")};
     for (int i = 0; i < COUNT_OF(paths); i++)
@@ -130,7 +130,7 @@ static bool entry_matches(const json_t *entry, const json_t *finding) {
             strstr(field_text(finding, "title"), field_text(entry, "title")));
 }
 
-void known_annotate(const json_t *entries, json_t *finding) {
+void upstream_annotate(const json_t *entries, json_t *finding) {
     const json_t *match = NULL;
     for (size_t i = 0; !match && i < json_array_size(entries); i++)
         if (entry_matches(json_array_get(entries, i), finding))
