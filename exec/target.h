@@ -43,9 +43,9 @@ struct Target {
     int set_count;     // input sets for each of them
     int restarts;      // how often a worker was replaced
     int compiles;      // calls to the compiler so far
-                  // While this is set, graphs are compiled as a user's own script would compile
-                  // them, with none of
-    // the worker's shortcuts.
+
+    // While this is set, graphs are compiled as a user's own script would compile them, with none
+    // of the worker's shortcuts.
     bool is_stock;
     // Set when this process can do no more (after a CUDA fault) and must be replaced.
     bool poisoned;

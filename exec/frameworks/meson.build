@@ -8,6 +8,7 @@ sources += files(
   'pack.c',
   'profile.c',
   'python.c',
+  'python_call.c',
   'results.c',
   'settings.c',
   'switches.c',

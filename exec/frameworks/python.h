@@ -6,30 +6,12 @@
 // returned. The last of the two returns the graph's outputs.
 #pragma once
 
-#include "ir/graph.h"
+#include "exec/frameworks/python_call.h"
 
 #include <stdio.h>
 
-// Stands for a device in code that runs on two: the name of a global that holds the present one.
-#define DEVICE_VARIABLE "device"
-
-typedef struct {
-    const char *device; // "cpu", "cuda" or DEVICE_VARIABLE
-    // For a band: every float dtype becomes float64, and each rounded value passes through
-    // nudge(tensor, dtype) or nudge_(tensor, dtype), which the worker supplies.
-    bool widened;
-} PythonStyle;
-
 void python_print_functions(const Graph *graph, PythonStyle style, Arena *arena, FILE *file);
 char *python_functions(const Graph *graph, PythonStyle style, Arena *arena);
-
-// The node's own name where that is safe, and otherwise one that no node can have.
-const char *python_name(const Graph *graph, int node, Arena *arena);
-// A literal for a number, None, or a list of integers.
-const char *python_literal(const Arg *arg, Arena *arena);
-
-// The expression for a PythonStyle's device.
-const char *python_device(const char *device, Arena *arena);
 
 // Whether a band nudges the node's result.
 bool python_rounds_result(const Graph *graph, const Node *node);

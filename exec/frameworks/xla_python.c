@@ -115,16 +115,12 @@ static const char *number_text_of(const Printer *printer, const Param *param, co
                         dtype_text(printer, operand_dtype(printer)));
 }
 
-static const char *append(const Printer *printer, const char *list, const char *item) {
-    return *list ? arena_format(printer->arena, "%s, %s", list, item) : item;
-}
-
 // Adds `rank` to the negative items.
 static const char *tuple_text(const Printer *printer, const int64_t *items, int count, int rank) {
     const char *list = "";
     for (int i = 0; i < count; i++) {
         Arg item = INT_ARG(items[i] < 0 ? items[i] + rank : items[i]);
-        list = append(printer, list, python_literal(&item, printer->arena));
+        list = python_append(list, python_literal(&item, printer->arena), printer->arena);
     }
     return arena_format(printer->arena, "(%s%s)", list, count == 1 ? "," : "");
 }
@@ -132,7 +128,7 @@ static const char *tuple_text(const Printer *printer, const int64_t *items, int 
 static const char *list_text(Printer *printer, const Param *param, const Arg *arg) {
     const char *list = "";
     for (int i = 0; i < arg->count; i++)
-        list = append(printer, list, tensor_text(printer, param, arg_node(arg, i)));
+        list = python_append(list, tensor_text(printer, param, arg_node(arg, i)), printer->arena);
     return arena_format(printer->arena, "[%s]", list);
 }
 
@@ -205,7 +201,7 @@ static const char *call_text(Printer *printer) {
     const char *arguments = "";
     for (int i = 0; i < op->param_count; i++)
         if (param_takes_tensors(&op->params[i]))
-            arguments = append(printer, arguments, arg_text(printer, i));
+            arguments = python_append(arguments, arg_text(printer, i), printer->arena);
     return arena_format(printer->arena, "%s(%s)", text, arguments);
 }
 
@@ -228,7 +224,7 @@ static void print_function(Printer *printer) {
     const char *inputs = "", *outputs = "";
     for (int i = 0; i < graph->node_count; i++)
         if (node_is_input(&graph->nodes[i]) && !graph->nodes[i].input.is_scalar)
-            inputs = append(printer, inputs, python_name(graph, i, printer->arena));
+            inputs = python_append(inputs, python_name(graph, i, printer->arena), printer->arena);
     fprintf(printer->file, "def f(%s):\n", inputs);
     Error reason;
     if (!dialect_accepts(printer->dialect, graph, &reason)) {
@@ -239,8 +235,9 @@ static void print_function(Printer *printer) {
         if (!node_is_input(&graph->nodes[i]))
             print_node(printer, i);
     for (int i = 0; i < graph->output_count; i++)
-        outputs = append(printer, outputs,
-                         python_name(graph, graph->observations[i].node, printer->arena));
+        outputs =
+            python_append(outputs, python_name(graph, graph->observations[i].node, printer->arena),
+                          printer->arena);
     fprintf(printer->file, "    return %s\n",
             graph->output_count > 1 ? outputs : arena_format(printer->arena, "(%s,)", outputs));
 }
