@@ -1,9 +1,13 @@
 #include "oracle/course.h"
 
+#include "ir/edit.h"
 #include "oracle/cone.h"
+#include "oracle/gap.h"
 #include "oracle/reference.h"
 
 #include <string.h>
+
+enum { NOTABLE_GROWTH = 16 };
 
 // How the two sides compare at one node, in the elements that the diverging one is computed from.
 typedef struct {
@@ -61,7 +65,6 @@ static bool *find_path(const Graph *graph, const Trace *trace, Arena *arena) {
 // A residue is a gross difference from the start, since the exact value is zero. What makes it
 // matter is the op that multiplies its size the most.
 static int find_magnifier(const Graph *graph, const Gap *gaps, int from) {
-    enum { NOTABLE_GROWTH = 16 };
     int magnifier = from;
     double best = NOTABLE_GROWTH;
     double size = gaps[from].size;
@@ -125,17 +128,21 @@ static bool find_overflow(Course *course, Judge *judge, const Trace *trace, cons
     return true;
 }
 
+static Course course_new(bool *on_path) {
+    return (Course){.origin = NO_NODE,
+                    .amplifier = NO_NODE,
+                    .first_outside = NO_NODE,
+                    .mechanism = MECHANISM_ROUNDING,
+                    .mechanism_node = NO_NODE,
+                    .on_path = on_path};
+}
+
 static Course course_of(Judge *judge, Ref step, int64_t element, const Judgement *judgement,
                         const Probe *probes, long double *const *reference, Arena *arena) {
     const Graph *graph = judge->graph;
     bool is_unstable = judgement->verdict == VERDICT_UNSTABLE;
     Trace trace = trace_element(judge, step, element, is_unstable, arena);
-    Course course = {.origin = NO_NODE,
-                     .amplifier = NO_NODE,
-                     .first_outside = NO_NODE,
-                     .mechanism = MECHANISM_ROUNDING,
-                     .mechanism_node = NO_NODE,
-                     .on_path = find_path(graph, &trace, arena)};
+    Course course = course_new(find_path(graph, &trace, arena));
     Gap *gaps = ARENA_ARRAY(arena, Gap, graph->node_count);
     for (int node = 0; probes && node < graph->node_count; node++) {
         if (course.on_path[node]) {
@@ -169,6 +176,40 @@ static Course course_of(Judge *judge, Ref step, int64_t element, const Judgement
             course.mechanism_node = course.amplifier;
         }
     }
+    return course;
+}
+
+// The op is bounded alone, on operands that span what the two sides gave it.
+static Mechanism mechanism_at(Judge *judge, const Probe *probes, int node, int64_t element,
+                              Arena *arena) {
+    const Cone *cone = cone_around(judge, judge->graph->nodes[node].step, element,
+                                   &(Frontier){probes, node}, arena);
+    if (!cone)
+        return MECHANISM_ROUNDING;
+    Trace trace = trace_element(cone->judge, cone->step, cone_place(cone, element), true, arena);
+    return mechanism_of(cone->judge, &trace, node, NULL);
+}
+
+// For an element that has no cone, from the probes of whole tensors.
+static Course course_from_probes(Judge *judge, const Judgement *judgement, const Probe *probes,
+                                 Arena *arena) {
+    const Graph *graph = judge->graph;
+    Course course = course_new(ARENA_ARRAY(arena, bool, graph->node_count));
+    int *needed = ARENA_ARRAY(arena, int, graph->node_count);
+    graph_prune(graph, &graph->observations[judgement->observation].node, 1, arena, needed);
+    TensorGap gap = {0};
+    double earlier = 0;
+    for (int node = 0; probes && node < graph->node_count && !gap.gross; node++) {
+        earlier = greater(earlier, gap.size);
+        gap = needed[node] == NO_NODE ? (TensorGap){0} : gap_at(judge, node, &probes[node]);
+        course.origin = gap.differs && course.origin == NO_NODE ? node : course.origin;
+        course.amplifier = gap.gross ? node : course.origin;
+    }
+    course.observed = course.origin != NO_NODE;
+    // A difference that creeps up from layer to layer has no one op to thank.
+    if (gap.gross && gap.element >= 0 && gap.size > NOTABLE_GROWTH * earlier)
+        course.mechanism = mechanism_at(judge, probes, course.amplifier, gap.element, arena);
+    course.mechanism_node = course.amplifier;
     return course;
 }
 

@@ -18,6 +18,3 @@ typedef struct {
 // that takes samples needs none.
 Course course_find(Judge *judge, const Judgement *judgement, const Probe *probes,
                    long double *const *reference, Arena *arena);
-// The same for an element that has no cone, from the probes of whole tensors.
-Course course_from_probes(Judge *judge, const Judgement *judgement, const Probe *probes,
-                          Arena *arena);

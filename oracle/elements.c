@@ -7,7 +7,7 @@
 
 #include <string.h>
 
-const char *list_text(Arena *arena, const int64_t *items, int count) {
+const char *explain_list(Arena *arena, const int64_t *items, int count) {
     Shape list = {.rank = count};
     memcpy(list.dims, items, sizeof *items * (size_t)count);
     return arena_string(arena, shape_text(&list).text);
@@ -19,7 +19,7 @@ static const char *index_text(Arena *arena, const Shape *shape, int64_t element)
         index[dim] = element % shape->dims[dim];
         element /= shape->dims[dim];
     }
-    return list_text(arena, index, shape->rank);
+    return explain_list(arena, index, shape->rank);
 }
 
 static const char *value_text(Arena *arena, DType dtype, Cell value) {
@@ -145,7 +145,7 @@ static const char *nearer_side(const Subject *subject) {
     return eager < fused ? "eager" : fused < eager ? "fused" : "neither";
 }
 
-void report_elements(const Subject *subject, Explanation *explanation) {
+void explain_elements(const Subject *subject, Explanation *explanation) {
     enum { OTHERS = MAX_REPORTED_ELEMENTS - 1 };
     const Judgement *judgement = subject->judgement;
     const Case *test = subject->test;

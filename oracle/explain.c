@@ -50,7 +50,7 @@ static const char *property_text(const Subject *subject, const Observed *observe
         return arena_format(subject->arena, "dtype %s", DTYPES[observed->dtype].name);
     case SYMPTOM_STRIDE:
         return arena_format(subject->arena, "strides %s",
-                            list_text(subject->arena, layout->strides, layout->shape.rank));
+                            explain_list(subject->arena, layout->strides, layout->shape.rank));
     default:
         return storage_text(subject, observed);
     }
@@ -95,11 +95,11 @@ static void explain_values(Subject *subject, const Probe *probes, Explanation *e
     if (subject->judgement->verdict == VERDICT_UNSTABLE) {
         explanation->mechanism = MECHANISM_WORDS[course.mechanism].name;
     }
-    report_elements(subject, explanation);
+    explain_elements(subject, explanation);
     explanation->headline =
         arena_format(subject->arena, "%s, eager gives %s", explanation->elements[0].fused,
                      explanation->elements[0].eager);
-    explanation->summary = value_summary(subject, &course, explanation);
+    explanation->summary = explain_summary(subject, &course, explanation);
     arena_free(scratch);
 }
 

@@ -18,9 +18,9 @@ typedef struct {
 } Subject;
 
 // elements.c: "[0, 3]".
-const char *list_text(Arena *arena, const int64_t *items, int count);
+const char *explain_list(Arena *arena, const int64_t *items, int count);
 // elements.c: fills in the worst elements, and the side that is nearer to the reference.
-void report_elements(const Subject *subject, Explanation *explanation);
+void explain_elements(const Subject *subject, Explanation *explanation);
 // sentences.c: for an explanation that has its elements.
-const char *value_summary(const Subject *subject, const Course *course,
-                          const Explanation *explanation);
+const char *explain_summary(const Subject *subject, const Course *course,
+                            const Explanation *explanation);

@@ -1,8 +1,6 @@
 #include "oracle/gap.h"
 
-#include "ir/edit.h"
-#include "oracle/cone.h"
-#include "oracle/course.h"
+#include "oracle/judge_state.h"
 
 #include <string.h>
 
@@ -25,43 +23,4 @@ TensorGap gap_at(const Judge *judge, int node, const Probe *probe) {
             gap = (TensorGap){true, difference_is_gross(&yardstick, a, b), size, i};
     }
     return gap;
-}
-
-// The op is bounded alone, on operands that span what the two sides gave it.
-static Mechanism mechanism_at(Judge *judge, const Probe *probes, int node, int64_t element,
-                              Arena *arena) {
-    const Cone *cone = cone_around(judge, judge->graph->nodes[node].step, element,
-                                   &(Frontier){probes, node}, arena);
-    if (!cone)
-        return MECHANISM_ROUNDING;
-    Trace trace = trace_element(cone->judge, cone->step, cone_place(cone, element), true, arena);
-    return mechanism_of(cone->judge, &trace, node, NULL);
-}
-
-Course course_from_probes(Judge *judge, const Judgement *judgement, const Probe *probes,
-                          Arena *arena) {
-    enum { NOTABLE_GROWTH = 16 };
-    const Graph *graph = judge->graph;
-    Course course = {NO_NODE,
-                     NO_NODE,
-                     .first_outside = NO_NODE,
-                     .mechanism = MECHANISM_ROUNDING,
-                     .mechanism_node = NO_NODE,
-                     .on_path = ARENA_ARRAY(arena, bool, graph->node_count)};
-    int *needed = ARENA_ARRAY(arena, int, graph->node_count);
-    graph_prune(graph, &graph->observations[judgement->observation].node, 1, arena, needed);
-    TensorGap gap = {0};
-    double earlier = 0;
-    for (int node = 0; probes && node < graph->node_count && !gap.gross; node++) {
-        earlier = greater(earlier, gap.size);
-        gap = needed[node] == NO_NODE ? (TensorGap){0} : gap_at(judge, node, &probes[node]);
-        course.origin = gap.differs && course.origin == NO_NODE ? node : course.origin;
-        course.amplifier = gap.gross ? node : course.origin;
-    }
-    course.observed = course.origin != NO_NODE;
-    // A difference that creeps up from layer to layer has no one op to thank.
-    if (gap.gross && gap.element >= 0 && gap.size > NOTABLE_GROWTH * earlier)
-        course.mechanism = mechanism_at(judge, probes, course.amplifier, gap.element, arena);
-    course.mechanism_node = course.amplifier;
-    return course;
 }

@@ -25,7 +25,7 @@ typedef enum {
 
 typedef struct {
     const char *name;   // "cancellation"
-    const char *clause; // what follows "where": "large terms cancel"
+    const char *clause; // what follows "where": "nearly equal values cancel"
 } MechanismWords;
 
 extern const MechanismWords MECHANISM_WORDS[MECHANISM_COUNT];

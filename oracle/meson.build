@@ -20,6 +20,7 @@ sources += files(
   'mechanism.c',
   'moments.c',
   'order.c',
+  'outline.c',
   'pieces.c',
   'product.c',
   'reference.c',

@@ -133,8 +133,8 @@ static const char *unexplained_summary(const Subject *subject, const ElementRepo
                         worst->fused, place_text(subject, worst), worst->eager, reason);
 }
 
-const char *value_summary(const Subject *subject, const Course *course,
-                          const Explanation *explanation) {
+const char *explain_summary(const Subject *subject, const Course *course,
+                            const Explanation *explanation) {
     Arena *arena = subject->arena;
     switch (subject->judgement->verdict) {
     case VERDICT_UNSTABLE:
