@@ -8,6 +8,11 @@ const char *settings_after_prefix(const char *key, const char *prefix) {
     return strncmp(key, prefix, length) == 0 ? key + length : NULL;
 }
 
+const char *settings_value(const Graph *graph, const char *key, const char *otherwise) {
+    const char *value = graph_setting(graph, key);
+    return value && strcmp(value, "default") != 0 ? value : otherwise;
+}
+
 static bool ends_with(const char *text, const char *end) {
     return strlen(text) >= strlen(end) && strcmp(text + strlen(text) - strlen(end), end) == 0;
 }

@@ -9,6 +9,8 @@
 // string, except under the keys for lists, where `+` parts the items. Nothing is evaluated.
 // Leaves out keys set to "default", the built-in fuser's, and "autocast", which the function holds.
 json_t *settings_to_json(const Setting *settings, int count);
+// The graph's value for a key, or `otherwise` if it has none or "default".
+const char *settings_value(const Graph *graph, const char *key, const char *otherwise);
 // The rest of `key`, or NULL if it does not start with `prefix`.
 const char *settings_after_prefix(const char *key, const char *prefix);
 

@@ -92,8 +92,7 @@ static int add_own_settings(const Graph *graph, Suspect *suspects, int count, in
 
 int torch_suspects(const json_t *info, const Graph *graph, Suspect *suspects,
                    const char **fallback) {
-    const char *backend = graph_setting(graph, "torch.backend");
-    *fallback = backend ? backend : "inductor";
+    *fallback = settings_value(graph, "torch.backend", "inductor");
     int count = 0;
     for (; count < COUNT_OF(STAGES); count++) {
         if (strcmp(*fallback, STAGES[count].setting.value) == 0) {
@@ -102,7 +101,7 @@ int torch_suspects(const json_t *info, const Graph *graph, Suspect *suspects,
         }
         suspects[count] = STAGES[count];
     }
-    const char *dynamic = graph_setting(graph, "torch.dynamic");
+    const char *dynamic = settings_value(graph, "torch.dynamic", NULL);
     if (dynamic ? strcmp(dynamic, "false") != 0 : graph->earlier_call_count > 0)
         suspects[count++] = (Suspect){{"torch.dynamic", "false"}, "dynamic_shapes"};
     if (strcmp(*fallback, "inductor") != 0)

@@ -31,13 +31,8 @@ static const Switch GRAPPLER_SWITCHES[] = {
 
 static const double STRICT_SHARE = 0.7;
 
-static const char *backend_key(Dialect dialect) {
-    return dialect == DIALECT_JAX ? "jax.backend" : "tf.backend";
-}
-
 const char *xla_backend(Dialect dialect, const Graph *graph) {
-    const char *backend = graph_setting(graph, backend_key(dialect));
-    return backend && strcmp(backend, "default") != 0 ? backend : "xla";
+    return settings_value(graph, dialect == DIALECT_JAX ? "jax.backend" : "tf.backend", "xla");
 }
 
 int xla_suspects(Dialect dialect, bool on_cuda, const Graph *graph, Suspect *suspects,

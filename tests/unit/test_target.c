@@ -1,4 +1,5 @@
 // The native target's options, and what it does when things go wrong.
+#include "exec/frameworks/torch.h"
 #include "tests/unit/native_support.h"
 
 #include <dirent.h>
@@ -45,6 +46,18 @@ static void test_wrong_options_name_the_fix(void **state) {
         assert_null(target_open(&CASES[i].options, &error));
         assert_mentions(error.message, CASES[i].part);
     }
+}
+
+static void test_a_backend_set_to_default_is_inductor(void **state) {
+    (void)state;
+    const Graph *graph =
+        graph_with_setting(parse(HEALTHY, arena), "torch.backend", "default", arena);
+    json_t *info = json_pack("{ss}", "device", "cpu");
+    Suspect suspects[MAX_SUSPECTS];
+    const char *fallback = NULL;
+    torch_suspects(info, graph, suspects, &fallback);
+    json_decref(info);
+    assert_string_equal(fallback, "inductor");
 }
 
 static void test_passes_become_settings_and_suspects(void **state) {
@@ -174,6 +187,7 @@ static void test_features_follow_fusion(void **state) {
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(test_wrong_options_name_the_fix),
+        cmocka_unit_test(test_a_backend_set_to_default_is_inductor),
         cmocka_unit_test(test_passes_become_settings_and_suspects),
         cmocka_unit_test(test_eager_raises_on_rejected_values),
         cmocka_unit_test(test_a_failed_compile_costs_only_its_graph),
