@@ -178,13 +178,19 @@ static double run_seconds(const Unit *unit, int row_count) {
     return RUN_SECONDS + each * row_count;
 }
 
+// This is how an op on a GPU refuses values for which it would raise on the CPU.
+static bool is_refusal(const Unit *unit, const Answer *answer) {
+    return unit->side == SIDE_EAGER && answer->status == RUN_DIED &&
+           strstr(answer->loss.message, "device-side assert");
+}
+
 bool unit_run(Unit *unit, const Batch *batch, Arena *arena, Result *loss, Error *error) {
     Arena *scratch = arena_new();
     Answer answer;
     bool ok = worker_ask(unit->worker, unit->side, make_run_request(unit, batch, scratch),
                          run_seconds(unit, batch->row_count), &answer, error);
     arena_free(scratch);
-    *loss = (Result){answer.status};
+    *loss = (Result){is_refusal(unit, &answer) ? RUN_RAISED : answer.status};
     if (ok && answer.status == RUN_OK)
         ok = results_read(&answer.message, batch, arena, error);
     else if (ok)

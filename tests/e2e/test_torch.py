@@ -53,6 +53,7 @@ def test_executors(build, repo, planted):
         (["--option", "pattern_matcher"], {}, "KEY=VALUE"),
         (["--option", "cpp.simdlen=__import__('os')"], {}, "letters, digits"),
         (["--backend", "eager", "--mode", "max-autotune"], {}, "drop it"),
+        (["--option", "torch.tf32=off"], {}, "use true or false"),
         (["--target", "torch:cuda"], {"CUDA_VISIBLE_DEVICES": ""}, "--target torch:cpu"),
         ([], {"CXX": "/no/such/compiler"}, "install g++"),
         (["--backend", "eager"], {"TORCHDYNAMO_DISABLE": "1"}, "unset TORCHDYNAMO_DISABLE"),
@@ -87,6 +88,38 @@ def test_a_hang_is_a_crash_and_the_next_graph_runs(unfuse, planted):
     first, second = unfuse.json("check", *options, hang, fine, env=env, status=1)
     assert (first["verdict"], first["symptom"]) == ("crash", "timeout")
     assert second["verdict"] == "agree"
+
+
+# Dies in each run as a worker does whose kernel has failed an assertion on a GPU.
+ASSERTING_WORKER = """
+import json, sys
+for line in sys.stdin.buffer:
+    request = json.loads(line)
+    sys.stdin.buffer.read(request["bytes"])
+    if request["request"] == "run":
+        sys.exit(sys.argv[1])
+    print(json.dumps({"protocol": 1, "device": "cuda"}), flush=True)
+"""
+
+
+def test_an_assertion_in_an_eager_kernel_is_a_rejection(unfuse):
+    worker = shlex.join([sys.executable, "-Sc", ASSERTING_WORKER])
+    graph = unfuse.write("sine.graph", SINE)
+    (fault,) = unfuse.json("check", "--worker", f"{worker} 'illegal access'", graph, status=1)
+    assert fault["verdict"] == "eager-fault"
+    refused = unfuse("check", "--worker", f"{worker} 'device-side assert'", graph, status=2)
+    assert "eager rejects" in refused.stderr
+
+
+def test_a_full_gpu_is_no_finding(repo, torch_python):
+    script = (
+        "from workers.torch_errors import check_survivable\n"
+        "check_survivable(RuntimeError('CUDA out of memory. Tried to allocate 900 GiB'))\n"
+        "check_survivable(RuntimeError('CUDA error: out of memory'))\n"
+    )
+    command = [torch_python, "-Bc", f"import torch._dynamo\n{script}"]
+    result = subprocess.run(command, cwd=repo / "exec/frameworks", capture_output=True, text=True)
+    assert "use fewer --jobs (RuntimeError: CUDA error: out of memory)" in result.stderr
 
 
 def test_what_a_worker_starts_does_not_outlive_unfuse(unfuse):

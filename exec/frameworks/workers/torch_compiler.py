@@ -84,6 +84,8 @@ def compile_function(function: Function, settings: Json) -> Function:
     dynamic = settings.get("torch.dynamic")
     if not isinstance(dynamic, bool | None):
         raise Refusal(f"torch.dynamic is '{dynamic}': use true, false or none")
+    if not isinstance(settings.get("torch.tf32", True), bool):
+        raise Refusal(f"torch.tf32 is '{settings['torch.tf32']}': use true or false")
     backend = backend_of(settings)
     options = inductor_options(settings) if backend == "inductor" else {}
     try:

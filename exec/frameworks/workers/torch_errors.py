@@ -13,6 +13,8 @@ from .protocol import Refusal
 
 PROGRAM_FILE = re.compile(r"unfuse_unit\d+_program(\d+)")
 MACHINE_ERRORS = (errno.ENOSPC, errno.EDQUOT, errno.EROFS, errno.EMFILE)
+# Not torch's "CUDA out of memory", which a program gets when it asks for too large a tensor.
+GPU_IS_FULL = re.compile(r"(CUDA error|\[CUDA\]): (out of memory|CUBLAS_STATUS_ALLOC_FAILED)")
 MAX_LINE = 400
 TORCH_FOLDER = os.path.dirname(torch.__file__) + "/"
 HELPER_FOLDER = TORCH_FOLDER + "utils/_sympy/"
@@ -73,6 +75,8 @@ def describe(error: BaseException) -> str:
 def check_survivable(error: BaseException) -> None:
     """Returns only if the exception is the program's own, and this process can go on."""
     text = str(causes(error)[-1])
+    if GPU_IS_FULL.search(text):
+        raise Refusal(f"the GPU is out of memory: use fewer --jobs ({describe(error)})") from error
     if "CUDA error" in text or "Triton Error [CUDA]" in text:
         print(describe(error), file=sys.stderr, flush=True)
         os._exit(1)  # the context is lost for good

@@ -84,10 +84,13 @@ class Unit:
         *results, traced = function(*itertools.chain(*arguments))
         if function is self.function:
             self.check_traced(traced)
-        return [
+        outputs = [
             after(results[i], *arguments[i]) if (after := self.afters[i]) else results[i]
             for i in wanted
         ]
+        if self.device == "cuda":  # or a kernel's fault would be raised in some later request
+            torch.cuda.synchronize()
+        return outputs
 
     def run_row(
         self, row: int, memory: Memory, starts: list[int], wanted: list[int]
