@@ -144,7 +144,6 @@ static Waiting take_out(Job *job, Waiting *place) {
     Leads *leads = job->leads;
     Waiting taken = *place;
     memmove(place, place + 1, sizeof *place * (size_t)(leads->waiting + --leads->count - place));
-
     return taken;
 }
 
@@ -211,7 +210,6 @@ static Waiting *make_place(Job *job, Waiting *new) {
     }
     if (rival)
         discard(job, take_out(job, rival));
-
     return &leads->waiting[leads->count++];
 }
 
@@ -288,7 +286,6 @@ static bool knows_finding(const Known *known, const char *finding) {
 
 static void report_repro(Job *job, const Waiting *waiting, Minimized *result, Arena *arena) {
     Trigger *trigger = &result->trigger;
-
     known_add(&job->known, trigger);
     result->repro.trigger = trigger_to_json(trigger);
     result->repro.seed = arena_format(arena, "%" PRIu64, job->options->seed);

@@ -89,14 +89,16 @@ static Ref lower_running_extreme(Builder *builder) {
 static Op rows[] = {
     REDUCTION(sum, OVER_DIMS ANY_DTYPE, "sum(x)",
         .dtypes = ALL_DTYPES, WITH_KEEPDIM(SUMS_IN_I64), VARIES, .weight = 8,
-        JAX("jnp.sum(input, dim, keepdims=keepdim)"),
+        JAX(WHEN("dtype") "jnp.sum(input, dim, input.dtype, keepdims=keepdim)"
+            ALWAYS "jnp.sum(input, dim, keepdims=keepdim)"),
         TF("tf.reduce_sum(input, dim, keepdims=keepdim)")),
     REDUCTION(nansum, OVER_DIMS, SKIP_NAN ALWAYS "total",
         .dtypes = ALL_DTYPES, .variant = SUMS_IN_I64, .weight = 1,
         JAX("jnp.nansum(input, dim, keepdims=keepdim)")),
     REDUCTION(prod, OVER_DIM ANY_DTYPE, ROUNDED_PRODUCT(framework, "prod") ALWAYS "total",
         .dtypes = ALL_DTYPES, WITH_KEEPDIM(SUMS_IN_I64), VARIES, .weight = 2,
-        JAX("jnp.prod(input, dim, keepdims=keepdim)"),
+        JAX(WHEN("dtype") "jnp.prod(input, dim, input.dtype, keepdims=keepdim)"
+            ALWAYS "jnp.prod(input, dim, keepdims=keepdim)"),
         TF("tf.reduce_prod(input, dim, keepdims=keepdim)")),
     REDUCTION(mean, OVER_DIMS FLOAT_DTYPE, "sum(x) / count(x)",
         .dtypes = FLOATS, WITH_KEEPDIM(NEEDS_FLOAT), .weight = 6,
