@@ -22,9 +22,12 @@ static const struct argp_option OPTIONS[] = {
 };
 
 static error_t parse_option(int key, char *text, struct argp_state *state) {
+    Options *options = state->input;
+    if (key == ARGP_KEY_SUCCESS && options->campaigns &&
+        (options->findings.filtered || options->findings.argument_count > 0))
+        argp_error(state, "--campaigns lists all campaigns, and takes no ids or filters");
     if (key != KEY_LIMIT)
         return findings_parse_selection(key, text, state);
-    Options *options = state->input;
     char *end;
     options->limit = strtol(text, &end, 10);
     if (end == text || *end || options->limit < 0)

@@ -24,9 +24,9 @@ static const char *spell_pattern(const Graph *graph, const bool *wild, Arena *ar
     return pattern;
 }
 
-// The reducer moves toward f32 and i64, so any other dtype that is left is part of the fault.
+// The reducer moves toward f32, i64 and bool, so any other dtype that is left is part of the fault.
 static int telling_size(DType dtype) {
-    return dtype == DTYPE_F32 || dtype == DTYPE_I64 ? 0 : DTYPES[dtype].size;
+    return dtype == DTYPE_F32 || dtype == DTYPE_I64 || dtype == DTYPE_BOOL ? 0 : DTYPES[dtype].size;
 }
 
 // Kin are taken for one op, unless their dtypes tell two faults apart.

@@ -24,8 +24,7 @@ typedef enum {
 
 // Against the search's own compiles. Unstable cases are all that a correct built-in compiler has to
 // show, while on a framework they only stand in the way of its faults.
-static const double BUDGETS[2][TIER_COUNT] = {{3, 0.5, 0.5, 2.5, 0.1},
-                                              {1.5, 0.3, 0.05, 0.25, 0.03}};
+static const double BUDGETS[2][TIER_COUNT] = {{3, 0.5, 0.5, 2.5, 0.1}, {0.6, 0.2, 0.03, 0.2, 0.03}};
 
 // Past so many known unstable cases, more of them are mostly repeats, and only lengthen the list.
 static const double ENOUGH_UNSTABLE[2] = {100, 30};
@@ -100,10 +99,11 @@ Merit merit_of(const Graph *graph, const Failure *failure) {
                                                                                : MERIT_EXTREME;
 }
 
-// A small graph is quick to reduce.
+// A small graph is quick to reduce. Signs of zero are so many that they would crowd out the rest.
 static int expense(const Lead *lead) {
     static const int HANDICAPS[] = {[MERIT_WEAK] = 20, [MERIT_EXTREME] = 4, [MERIT_ORDINARY] = 0};
-    return graph_op_count(lead->graph) + HANDICAPS[lead->merit];
+    int handicap = HANDICAPS[lead->merit] + (lead->failure.symptom == SYMPTOM_ZERO_SIGN ? 10 : 0);
+    return graph_op_count(lead->graph) + handicap;
 }
 
 static int loose_weight(const Lead *lead) {
@@ -329,6 +329,12 @@ static const Trigger *find_account(Job *job, const Lead *lead) {
     return known_unstable(&job->known, &lead->failure);
 }
 
+// A new fault is what the search is for, so the budgets hold back only repeats and doubtful cases.
+static bool is_worth_its_cost(const Waiting *waiting) {
+    return waiting->tier <= TIER_MINOR && waiting->lead.merit != MERIT_WEAK &&
+           waiting->lead.failure.symptom != SYMPTOM_ZERO_SIGN;
+}
+
 static void follow(Job *job, Waiting waiting) {
     const Trigger *account = find_account(job, &waiting.lead);
     if (account) {
@@ -338,9 +344,11 @@ static void follow(Job *job, Waiting waiting) {
         figures_enter(job->figures, PHASE_REDUCE);
         int64_t spent = lab_spent(job->lab);
         double start = clock_seconds();
-        if (!pursue(job, &waiting, waiting.arena))
+        bool is_new = pursue(job, &waiting, waiting.arena);
+        if (!is_new)
             job->figures->repeat_seconds += clock_seconds() - start;
-        job->leads->spent[waiting.tier] += lab_spent(job->lab) - spent;
+        if (!is_new || !is_worth_its_cost(&waiting))
+            job->leads->spent[waiting.tier] += lab_spent(job->lab) - spent;
         if (waiting.tier == TIER_UNSTABLE)
             job->leads->followed[turn_of(&waiting.lead)]++;
     }
@@ -362,9 +370,10 @@ static Waiting *choose(const Job *job, bool is_last_chance) {
     budgets[TIER_UNSTABLE] *= unstable_budget_share(job);
     Waiting *best = NULL;
     for (Waiting *at = leads->waiting; at < leads->waiting + leads->count; at++) {
-        bool is_affordable = (double)(leads->spent[at->tier] + TYPICAL_COST) <
-                                 budgets[at->tier] * (double)job->fuzz_cost ||
-                             (is_last_chance && at->tier == TIER_FAULT);
+        bool is_affordable =
+            (double)(leads->spent[at->tier] + (at->tier == TIER_FAULT ? 0 : TYPICAL_COST)) <
+                budgets[at->tier] * (double)job->fuzz_cost ||
+            (is_last_chance && at->tier == TIER_FAULT);
         if (is_affordable && (!best || goes_before(leads, at, best)))
             best = at;
     }

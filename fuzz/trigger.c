@@ -1,6 +1,7 @@
 #include "fuzz/trigger.h"
 
 #include "db/json.h"
+#include "ir/kin.h"
 
 #include <stdio.h>
 #include <string.h>
@@ -141,14 +142,24 @@ static bool has_op(const Graph *graph, const Op *op) {
     return false;
 }
 
+static bool fits_anchor(const Trigger *trigger, const Graph *graph, const Node *node) {
+    const Op *op = node->call.op;
+    if (trigger->op_count == 0 || !op)
+        return false;
+    // A fault in the order of writes does not depend on which of its kin makes the value, or how.
+    if (trigger->in_place && op_kin(op) && op_kin(op) == op_kin(trigger->ops[0]))
+        return true;
+    return op == trigger->ops[0] &&
+           DTYPE_BIT(node_first_operand(graph, node)->dtype) & trigger->dtypes &&
+           !(trigger->given & ~given_params(&node->call));
+}
+
 bool trigger_fits(const Trigger *trigger, const Graph *graph, int index) {
     const Node *node = &graph->nodes[index];
     if (trigger->realiased)
         return node->call.op && has_write(graph) &&
                stale_guard(graph) & TRAIT_BIT(TRAIT_EARLIER_ALIASING);
-    if (trigger->op_count == 0 || node->call.op != trigger->ops[0] ||
-        !(DTYPE_BIT(node_first_operand(graph, node)->dtype) & trigger->dtypes) ||
-        (trigger->given & ~given_params(&node->call)))
+    if (!fits_anchor(trigger, graph, node))
         return false;
     if ((trigger->in_place && !has_write(graph)) ||
         (trigger->strided && !has_strided(graph, index)) ||
@@ -166,7 +177,7 @@ bool trigger_fits(const Trigger *trigger, const Graph *graph, int index) {
 
 static bool classes_hold(const Trigger *trigger, const Graph *graph, const Node *node,
                          int64_t element, Evaluation *evaluation) {
-    for (int i = 0; i < node->call.op->param_count; i++)
+    for (int i = 0; node->call.op == trigger->ops[0] && i < node->call.op->param_count; i++)
         if (trigger->classes[i] &&
             !(trigger->classes[i] &
               arg_classes(graph, node, &node->call.args[i], element, evaluation)))

@@ -169,6 +169,14 @@ static void judge_by_band(Comparison *comparison, bool has_band, const InputRang
     }
 }
 
+// A comparison or an argmax turns the least difference in its operand into a gross one. If that
+// operand is wrong enough to convict, it does so where it is observed itself.
+static bool is_threshold_on_a_band(const Judge *judge, const Comparison *comparison) {
+    const Graph *graph = judge->graph;
+    const Op *op = graph->nodes[graph->observations[comparison->index].node].call.op;
+    return !dtype_is_float(comparison->eager->dtype) && op && !op->framework_only;
+}
+
 static void judge_opaque(const Judge *judge, Comparison *comparison, Tally *tally) {
     const Case *test = comparison->test;
     bool has_band = band_covers(test->band, test->band_count, comparison->index, comparison->eager);
@@ -180,7 +188,8 @@ static void judge_opaque(const Judge *judge, Comparison *comparison, Tally *tall
     // A few runs can all fall on one side of a threshold by chance. So where most differences in a
     // tensor are seen to be ill-conditioned, the rest are no evidence of a fault.
     int64_t faults = trial.counts[VERDICT_MISCOMPILE] + trial.counts[VERDICT_EAGER_FAULT];
-    bool convicts = faults > trial.counts[VERDICT_UNSTABLE] && !inputs.extreme;
+    bool convicts = faults > trial.counts[VERDICT_UNSTABLE] && !inputs.extreme &&
+                    !is_threshold_on_a_band(judge, comparison);
     judge_by_band(comparison, has_band, &inputs, convicts, tally);
 }
 

@@ -240,6 +240,21 @@ static void test_bands(void **state) {
     }
 }
 
+static void test_a_band_convicts_no_threshold_on_it(void **state) {
+    static const char *const CASES[][2] = {
+        {"x = f32[1] {3}\nd = digamma(x)\ny = gt(d, 0)\nreturn y", "unexplained"},
+        {"x = i64[1] {3}\ny = gcd(x, x)\nreturn y", "miscompile"},
+    };
+    for (int i = 0; i < COUNT_OF(CASES); i++) {
+        Trial *trial = trial_new(*state, CASES[i][0], 0);
+        put(trial->eager.observed, 0, 1);
+        put(trial->fused.observed, 0, 0);
+        trial->test.band = &trial->eager.result;
+        trial->test.band_count = 1;
+        EXPECT(trial, CASES[i][1], "value");
+    }
+}
+
 static void test_nan_in_one_of_several_gradients_convicts_nobody(void **state) {
     const char *one = "x = f32[1] {0}\ng = f32[1] {1}\na = exp(x)\nb = sqrt(x)\n"
                       "da = grad(a, x, g)\n";
@@ -326,6 +341,7 @@ int main(void) {
         ARENA_TEST(test_inputs_after_the_call),
         ARENA_TEST(test_inputs_outside_a_domain),
         ARENA_TEST(test_bands),
+        ARENA_TEST(test_a_band_convicts_no_threshold_on_it),
         ARENA_TEST(test_nan_in_one_of_several_gradients_convicts_nobody),
         ARENA_TEST(test_first_loose_op_follows_the_element),
         ARENA_TEST(test_generated_graphs_are_inside_tight_envelopes),

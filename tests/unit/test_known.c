@@ -73,6 +73,23 @@ static void a_pattern_needs_all_its_ops_in_order(void **state) {
         claims(&known, "x = f32[1] {2}\nl = log(x)\ny = exp(l)\nreturn y", wrong_at(0, 0)));
 }
 
+static void a_fault_in_the_order_of_writes_claims_its_kin(void **state) {
+    (void)state;
+    const char *inputs = "x = f32[1] {1}\ni = i64[1] {0}\nv = f32[1] {2}\n";
+    Failure failure = wrong_at(0, 0);
+    Trigger trigger = trigger_from_repro(
+        parse(arena_format(arena, "%sy = index_add(x, 0, i, v)\nz = zero_(x)\nreturn y", inputs)),
+        &failure, (bool[]){false, false, false, false, true});
+    Known known = {arena};
+    known_add(&known, &trigger);
+    const char *bodies[] = {"index_copy(x, 0, i, v)\nz = mul_(x, 2)", "index_copy(x, 0, i, v)",
+                            "roll(x, [1])\nz = mul_(x, 2)"};
+    for (int i = 0; i < COUNT_OF(bodies); i++)
+        assert_int_equal(
+            claims(&known, arena_format(arena, "%sy = %s\nreturn y", inputs, bodies[i]), failure),
+            i == 0);
+}
+
 static void exceptions_are_alike_whatever_their_numbers(void **state) {
     (void)state;
     const char *messages[] = {"KeyError: /cache/ab/one.cpp buf12 has size 4\nline 1",
@@ -95,6 +112,7 @@ int main(void) {
         cmocka_unit_test(a_trigger_claims_only_what_depends_on_its_values),
         cmocka_unit_test(a_trigger_needs_the_arguments_of_its_repro),
         cmocka_unit_test(a_pattern_needs_all_its_ops_in_order),
+        cmocka_unit_test(a_fault_in_the_order_of_writes_claims_its_kin),
         cmocka_unit_test(exceptions_are_alike_whatever_their_numbers),
     };
     arena = arena_new();
