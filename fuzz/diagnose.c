@@ -40,7 +40,8 @@ static int first_to_fit(Lab *lab, const Trial *trial, const Suspect *suspects,
 
 // No switch stops a target from flushing, but the envelopes tell: without it a side is outside.
 static bool rests_on_flushing(const Target *target, const Trial *trial) {
-    Rewrites strict = target->profile & ~REWRITE_BIT(REWRITE_FLUSH);
+    Rewrites strict =
+        target->profile & ~(REWRITE_BIT(REWRITE_FLUSH) | REWRITE_BIT(REWRITE_FLUSH_BF16_PRODUCTS));
     if (strict == target->profile || trial->judgement.verdict != VERDICT_UNSTABLE)
         return false;
     Arena *arena = arena_new();

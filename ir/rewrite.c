@@ -19,6 +19,7 @@ const char *const REWRITE_NAMES[REWRITE_COUNT] = {
     [REWRITE_IDENTITIES] = "identities",
     [REWRITE_XLA_FUNCTIONS] = "xla-functions",
     [REWRITE_TF32_PRODUCTS] = "tf32-products",
+    [REWRITE_FLUSH_BF16_PRODUCTS] = "flush-bf16-products",
 };
 
 bool rewrite_find(const char *name, Rewrite *rewrite) {

@@ -25,6 +25,7 @@ typedef enum {
     REWRITE_IDENTITIES,             // ops regrouped or cancelled, by the laws of real numbers
     REWRITE_XLA_FUNCTIONS,          // XLA's own exp, tanh and so on, with their larger errors
     REWRITE_TF32_PRODUCTS,          // TF32 in matrix products too
+    REWRITE_FLUSH_BF16_PRODUCTS,    // REWRITE_FLUSH within a bf16 convolution or matrix product
     REWRITE_COUNT
 } Rewrite;
 

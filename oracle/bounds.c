@@ -141,6 +141,27 @@ static void select_envelopes(const Step *step, const Envelope *const *operands, 
     }
 }
 
+static void compute_dot(const Bounds *bounds, const Step *step, const Envelope *const *operands,
+                        Arena *scratch, Envelope *result) {
+    const Step *steps = bounds->graph->steps;
+    Rewrites profile = bounds->profile;
+    bool rounds = step->dtype == DTYPE_F32 && (profile & REWRITE_BIT(REWRITE_TF32_PRODUCTS));
+    bool flushes = bounds->graph->nodes[step->node].dtype == DTYPE_BF16 &&
+                   (profile & REWRITE_BIT(REWRITE_FLUSH_BF16_PRODUCTS));
+    const Envelope *terms[] = {operands[0], operands[1], operands[2]};
+    for (int i = 0; i < COUNT_OF(terms) && terms[i]; i++) {
+        int64_t count = steps[step->operands[i]].elements;
+        bool is_factor = i < 2;
+        terms[i] = rounds && is_factor ? liberties_tf32(terms[i], count, scratch) : terms[i];
+        terms[i] = flushes ? liberties_flushed(terms[i], count, scratch) : terms[i];
+    }
+    dot_envelopes(step, terms[0], terms[1], terms[2], step_row_length(&steps[step->operands[0]]),
+                  profile | (flushes ? REWRITE_BIT(REWRITE_FLUSH) : 0), scratch, result);
+    if (flushes) {
+        liberties_flush(step->dtype, step->elements, result);
+    }
+}
+
 // The steps that need memory of their own while they run.
 static void compute_with_scratch(const Bounds *bounds, const Step *step,
                                  const Envelope *const *operands, Envelope *result) {
@@ -148,14 +169,7 @@ static void compute_with_scratch(const Bounds *bounds, const Step *step,
     const Step *first = &steps[step->operands[0]];
     Arena *scratch = arena_new();
     if (step->kind == STEP_DOT) {
-        const Envelope *factors[] = {operands[0], operands[1]};
-        bool rounds =
-            step->dtype == DTYPE_F32 && (bounds->profile & REWRITE_BIT(REWRITE_TF32_PRODUCTS));
-        for (int i = 0; rounds && i < COUNT_OF(factors); i++) {
-            factors[i] = liberties_tf32(factors[i], steps[step->operands[i]].elements, scratch);
-        }
-        dot_envelopes(step, factors[0], factors[1], operands[2], step_row_length(first),
-                      bounds->profile, scratch, result);
+        compute_dot(bounds, step, operands, scratch, result);
     } else if (step->kind == STEP_SCATTER) {
         scatter_envelopes(step, operands[0], operands[1], operands[2],
                           steps[step->operands[1]].elements, bounds->profile, scratch, result);

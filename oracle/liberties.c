@@ -89,6 +89,15 @@ void liberties_flush(DType dtype, int64_t count, Envelope *envelopes) {
     }
 }
 
+const Envelope *liberties_flushed(const Envelope *operand, int64_t count, Arena *arena) {
+    Envelope *result = ARENA_ARRAY(arena, Envelope, count);
+    for (int64_t i = 0; i < count; i++) {
+        result[i] = operand[i];
+    }
+    liberties_flush(DTYPE_F32, count, result);
+    return result;
+}
+
 static bool picks_extreme(const Step *step) {
     if (step->kind == STEP_MAP) {
         return step->formula->rule == RULE_EXTREME;

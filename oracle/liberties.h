@@ -9,6 +9,8 @@ void liberties_flush(DType dtype, int64_t count, Envelope *envelopes);
 // all subnormals are equal, and it may give any of them.
 void liberties_flushed_ties(const Graph *graph, const Step *step, const Envelope *const *operands,
                             Envelope *result);
+// REWRITE_FLUSH_BF16_PRODUCTS: the envelopes of an f32 operand, which may be flushed first.
+const Envelope *liberties_flushed(const Envelope *operand, int64_t count, Arena *arena);
 // REWRITE_TF32_PRODUCTS: the envelopes of an f32 factor, which may be rounded first.
 const Envelope *liberties_tf32(const Envelope *factor, int64_t count, Arena *arena);
 // REWRITE_IDENTITIES, for a floating STEP_MAP whose operands have been bounded: what it gives once

@@ -123,6 +123,10 @@ static void test_skipped_rounding_to_16_bits(void **state) {
 static void test_profile_decides_rewrites(void **state) {
     const char *times_zero = "x = f32[1] {inf}\ny = mul(x, 0)\nreturn y";
     const char *subnormal = "x = f32[1] {1e-40}\ny = mul(x, 1e30)\nreturn y";
+    const char *bf16_product =
+        "x = bf16[1, 1] {9e-41}\nw = bf16[1, 1] {1e30}\ny = mm(x, w)\nreturn y";
+    const char *f32_product = "x = f32[1, 1] {9e-41}\nw = f32[1, 1] {1e30}\ny = mm(x, w)\nreturn y";
+    const char *bf16_scaling = "x = bf16[1] {9e-41}\ny = mul(x, 1e30)\nreturn y";
     const struct {
         const char *lines;
         Rewrites profile;
@@ -132,6 +136,10 @@ static void test_profile_decides_rewrites(void **state) {
         {times_zero, REWRITE_BIT(REWRITE_ALGEBRA), VERDICT_UNSTABLE},
         {subnormal, DEFAULT_PASSES, VERDICT_MISCOMPILE},
         {subnormal, REWRITE_BIT(REWRITE_FLUSH), VERDICT_UNSTABLE},
+        {bf16_product, DEFAULT_PASSES, VERDICT_MISCOMPILE},
+        {bf16_product, REWRITE_BIT(REWRITE_FLUSH_BF16_PRODUCTS), VERDICT_UNSTABLE},
+        {f32_product, REWRITE_BIT(REWRITE_FLUSH_BF16_PRODUCTS), VERDICT_MISCOMPILE},
+        {bf16_scaling, REWRITE_BIT(REWRITE_FLUSH_BF16_PRODUCTS), VERDICT_MISCOMPILE},
     };
     for (int i = 0; i < COUNT_OF(cases); i++) {
         Trial *trial = trial_new(*state, cases[i].lines, cases[i].profile);
