@@ -1,5 +1,5 @@
-// The op table. An op is one row in a file under ir/ops/, and nothing outside that folder names
-// one: the parser, generator, reducer and workers read the row.
+// The op table. An op is one row in a file under ir/ops/, and adding one needs no other change:
+// the parser, generator, reducer and workers read the row.
 //
 // A row's signature lists PyTorch's parameters, each as  KIND[pattern]{choices}? name=default
 //

@@ -76,6 +76,7 @@ def test_filters(unfuse, store):
         (["list", "--since", "soon"], "7d"),
         (["list", "--limit", "-1"], "0 for all"),
         (["list", "--campaign", "9"], "no such campaign"),
+        (["list", "--campaigns", "--verdict", "crash"], "no ids or filters"),
         (["show"], "one id"),
         (["show", "ab"], "ambiguous; it could be ab00000000000000, ab10000000000000"),
         (["show", "0123"], "no finding"),
