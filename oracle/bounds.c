@@ -282,6 +282,10 @@ static void compute(Bounds *bounds, Ref ref) {
     } else {
         compute_derived(bounds, ref, operands, state->buffer);
     }
+    if (dtype_is_float(step->dtype) && (bounds->profile & REWRITE_BIT(REWRITE_IDENTITIES)) &&
+        adds(step)) {
+        liberties_unsigned_zero(step->elements, state->buffer);
+    }
     if (dtype_is_float(step->dtype) && profile_flushes(bounds->profile)) {
         liberties_flush(step->dtype, step->elements, state->buffer);
         liberties_flushed_ties(bounds->graph, step, operands, state->buffer);

@@ -177,6 +177,40 @@ static bool is_threshold_on_a_band(const Judge *judge, const Comparison *compari
     return !dtype_is_float(comparison->eager->dtype) && op && !op->framework_only;
 }
 
+static bool may_be_residue(const Judge *judge, Ref ref) {
+    const Step *step = &judge->graph->steps[ref];
+    if (step->opaque || !dtype_is_float(step->dtype)) {
+        return false;
+    }
+    const Envelope *x = bounds_of(judge->bounds, ref);
+    double normal = DTYPES[dtype_compute(step->dtype)].smallest_normal;
+    for (int64_t i = 0; i < step->elements; i++) {
+        if ((x[i].flags & MAY_ZERO) && greater(-x[i].low, x[i].high) > normal) {
+            return true;
+        }
+    }
+    return false;
+}
+
+// What is exactly zero in f64 stays so when it is perturbed, while f32 may leave a residue of
+// rounding. The gradient of std, for one, jumps from 0 to 1 there.
+static bool rests_on_residue(const Judge *judge, int observation) {
+    const Graph *graph = judge->graph;
+    Arena *arena = arena_new();
+    bool *needed = ARENA_ARRAY(arena, bool, graph->node_count);
+    needed[graph->observations[observation].node] = true;
+    bool found = false;
+    for (int i = graph->node_count - 1; i >= 0 && !found; i--) {
+        const Node *node = &graph->nodes[i];
+        for (int k = 0; needed[i] && k < node_operand_count(node); k++) {
+            needed[node_operand(node, k)] = true;
+        }
+        found = needed[i] && !node_is_input(node) && may_be_residue(judge, node->step);
+    }
+    arena_free(arena);
+    return found;
+}
+
 static void judge_opaque(const Judge *judge, Comparison *comparison, Tally *tally) {
     const Case *test = comparison->test;
     bool has_band = band_covers(test->band, test->band_count, comparison->index, comparison->eager);
@@ -189,7 +223,8 @@ static void judge_opaque(const Judge *judge, Comparison *comparison, Tally *tall
     // tensor are seen to be ill-conditioned, the rest are no evidence of a fault.
     int64_t faults = trial.counts[VERDICT_MISCOMPILE] + trial.counts[VERDICT_EAGER_FAULT];
     bool convicts = faults > trial.counts[VERDICT_UNSTABLE] && !inputs.extreme &&
-                    !is_threshold_on_a_band(judge, comparison);
+                    !is_threshold_on_a_band(judge, comparison) &&
+                    (judge->samples || !rests_on_residue(judge, comparison->index));
     judge_by_band(comparison, has_band, &inputs, convicts, tally);
 }
 

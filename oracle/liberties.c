@@ -274,10 +274,10 @@ void liberties_identities(Bounds *bounds, const Graph *graph, Rewrites profile, 
         admit_rounding(step->dtype, ulps, &result[k]);
     }
     arena_free(arena);
-    // The laws of real numbers know one zero, so no sum keeps its sign.
-    bool is_sum =
-        strcmp(step->formula->name, "add") == 0 || strcmp(step->formula->name, "sub") == 0;
-    for (int64_t k = 0; is_sum && k < step->elements; k++) {
-        result[k].flags |= result[k].flags & MAY_ZERO ? MAY_ZERO : 0U;
+}
+
+void liberties_unsigned_zero(int64_t count, Envelope *sums) {
+    for (int64_t i = 0; i < count; i++) {
+        sums[i].flags |= sums[i].flags & MAY_ZERO ? MAY_ZERO : 0U;
     }
 }

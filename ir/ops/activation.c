@@ -143,8 +143,9 @@ static Op rows[] = {
         .weight = 5,
         JAX(WHEN("approximate=tanh") "jax.nn.gelu(input)"
             ALWAYS "jax.nn.gelu(input, approximate=False)"),
+        // TensorFlow's constants pass through f32.
         TF(WHEN("approximate=tanh") "tf.nn.gelu(input, approximate=True)"
-           ALWAYS "tf.nn.gelu(input)")),
+           ALWAYS "tf.nn.gelu(input)", .without = DTYPE_BIT(DTYPE_F64))),
     ACTIVATION(softplus, ", Number{2, 0.5, -1, 10} beta=1.0, Number{1, 0, 5, 100} threshold=20.0",
         "x = input * beta; where(x > threshold, input, log1p(exp(x)) / beta)",
         .variant = EXACT_NUMBERS, VARIES, .weight = 2,

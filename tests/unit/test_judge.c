@@ -148,6 +148,16 @@ static void test_profile_decides_rewrites(void **state) {
     }
 }
 
+static void test_identities_leave_a_sum_either_zero(void **state) {
+    const char *lines = "x = f32[2] {1, -1}\ny = sum(x)\nreturn y";
+    Trial *trial = trial_new(*state, lines, DEFAULT_PASSES);
+    put(trial->fused.observed, 0, -0.0);
+    EXPECT(trial, "miscompile", "zero-sign");
+    trial = trial_new(*state, lines, REWRITE_BIT(REWRITE_IDENTITIES));
+    put(trial->fused.observed, 0, -0.0);
+    EXPECT(trial, "unstable", "zero-sign");
+}
+
 static void test_what_else_a_caller_sees(void **state) {
     Trial *trial = trial_new(*state, "x = f32[2, 1, 3] {1}\ny = relu(x)\nreturn y", 0);
     Observed *output = trial->fused.observed;
@@ -263,6 +273,18 @@ static void test_a_band_convicts_no_threshold_on_it(void **state) {
     }
 }
 
+static void test_a_band_convicts_nothing_made_from_residue(void **state) {
+    static const char *const CASES[][2] = {{"0.1, 0.1, 0.1", "unexplained"},
+                                           {"0.1, 0.2, 0.4", "miscompile"}};
+    for (int i = 0; i < COUNT_OF(CASES); i++) {
+        const char *lines = arena_format(
+            *state, "x = f32[3] {%s}\ns = std(x, keepdim=True)\ny = digamma(s)\nreturn y",
+            CASES[i][0]);
+        Trial *trial = band_trial(*state, lines, 1, 2, 1, 1);
+        EXPECT(trial, CASES[i][1], "value");
+    }
+}
+
 static void test_nan_in_one_of_several_gradients_convicts_nobody(void **state) {
     const char *one = "x = f32[1] {0}\ng = f32[1] {1}\na = exp(x)\nb = sqrt(x)\n"
                       "da = grad(a, x, g)\n";
@@ -345,11 +367,13 @@ int main(void) {
         ARENA_TEST(test_rounding_is_no_fault),
         ARENA_TEST(test_skipped_rounding_to_16_bits),
         ARENA_TEST(test_profile_decides_rewrites),
+        ARENA_TEST(test_identities_leave_a_sum_either_zero),
         ARENA_TEST(test_what_else_a_caller_sees),
         ARENA_TEST(test_inputs_after_the_call),
         ARENA_TEST(test_inputs_outside_a_domain),
         ARENA_TEST(test_bands),
         ARENA_TEST(test_a_band_convicts_no_threshold_on_it),
+        ARENA_TEST(test_a_band_convicts_nothing_made_from_residue),
         ARENA_TEST(test_nan_in_one_of_several_gradients_convicts_nobody),
         ARENA_TEST(test_first_loose_op_follows_the_element),
         ARENA_TEST(test_generated_graphs_are_inside_tight_envelopes),
