@@ -71,13 +71,24 @@ const char *python_nudged(const Speller *speller, const char *function, const ch
                         DTYPES[dtype].long_name);
 }
 
+// Elements that share memory are perturbed as one, which leaves every tie between them standing.
+static bool hides_ties(const Node *user, const Node *operand) {
+    const Op *op = user->call.op;
+    return dtype_is_float(operand->dtype) && layout_may_overlap(&operand->layout) &&
+           op->family == FAMILY_REDUCTION && !op->outside;
+}
+
 // Autocast rounds the operands, which a widened run has to stand in for.
 static const char *operand_text(const Speller *speller, const Node *user, int node) {
     DType dtype = speller->graph->nodes[node].dtype;
     bool lowered = speller->style.widened && user->call.op->autocast == AUTOCAST_LOWERS &&
                    dtype_is_half(user->dtype) && dtype_is_float(dtype) && dtype != user->dtype;
     const char *name = name_of(speller, node);
-    return lowered ? python_nudged(speller, "nudge", name, user->dtype) : name;
+    if (lowered)
+        return python_nudged(speller, "nudge", name, user->dtype);
+    if (speller->style.widened && hides_ties(user, &speller->graph->nodes[node]))
+        return python_nudged(speller, "nudge", name, dtype);
+    return name;
 }
 
 static const char *value_text(const Speller *speller, const Node *user, const Arg *arg) {

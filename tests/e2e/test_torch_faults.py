@@ -39,6 +39,15 @@ def test_public_reports_get_their_verdicts(unfuse, repo, live):
         assert verdict in LIVE.get(name, {"agree", "noise", "unstable"}), name
 
 
+def test_a_gradient_at_a_tie_in_shared_memory_is_no_fault(unfuse):
+    graph = unfuse.write(
+        "tie.graph",
+        "unfuse 1\nx = f32[4] strides(0) {1}\ny = nanquantile(x, q=1.0)\n"
+        "g = f32[] {1}\ndx = grad(y, x, g)\nreturn dx\n",
+    )
+    assert unfuse.json("check", *TORCH, graph, status=1)[0]["verdict"] == "unstable"
+
+
 def test_inductors_planted_fault_shrinks_from_25_ops_to_one(unfuse):
     ops = ["sin", "tanh", "neg", "cos", "abs", "sigmoid"] * 4
     ops.insert(9, "relu")
