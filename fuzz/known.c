@@ -99,6 +99,19 @@ Trigger *known_fault_in(Known *known, const Graph *graph, const Failure *failure
     return trigger;
 }
 
+bool known_lookalike(const Known *known, const Graph *graph, const Failure *failure) {
+    Arena *arena = arena_new();
+    const Graph *upstream = graph;
+    if (failure->observation >= 0 && failure->observation < graph->output_count)
+        upstream = graph_prefix(graph, graph->observations[failure->observation].node, arena);
+    bool found = false;
+    for (const Trigger *at = known->triggers; at < known->triggers + known->count && !found; at++)
+        found = failure_alike(&at->failure, failure) &&
+                trigger_resembles(at, at->in_place || at->again ? graph : upstream);
+    arena_free(arena);
+    return found;
+}
+
 Trigger *known_unstable(Known *known, const Failure *failure) {
     for (int i = known->count - 1; i >= 0; i--)
         if (failure_same(&known->triggers[i].failure, failure))

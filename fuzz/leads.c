@@ -16,6 +16,7 @@ enum { TYPICAL_COST = 400 };
 typedef enum {
     TIER_FAULT,
     TIER_MINOR,
+    TIER_LOOKALIKE,
     TIER_UNEXPLAINED,
     TIER_UNSTABLE,
     TIER_SAMPLE,
@@ -24,7 +25,8 @@ typedef enum {
 
 // Against the search's own compiles. Unstable cases are all that a correct built-in compiler has to
 // show, while on a framework they only stand in the way of its faults.
-static const double BUDGETS[2][TIER_COUNT] = {{3, 0.5, 0.5, 2.5, 0.1}, {0.6, 0.2, 0.03, 0.2, 0.03}};
+static const double BUDGETS[2][TIER_COUNT] = {{3, 0.5, 3, 0.5, 2.5, 0.1},
+                                              {0.3, 0.06, 0.03, 0.02, 0.15, 0.015}};
 
 // Past so many known unstable cases, more of them are mostly repeats, and only lengthen the list.
 static const double ENOUGH_UNSTABLE[2] = {100, 30};
@@ -76,6 +78,8 @@ static Tier tier_of(const Known *known, const Lead *lead) {
         return TIER_UNSTABLE;
     if (lead->failure.verdict == VERDICT_UNEXPLAINED)
         return TIER_UNEXPLAINED;
+    if (known_lookalike(known, lead->graph, &lead->failure))
+        return TIER_LOOKALIKE;
     return symptom == SYMPTOM_ZERO_SIGN || symptom == SYMPTOM_STRIDE || lead->merit == MERIT_WEAK ||
                    (symptom == SYMPTOM_ALIAS && knows_symptom(known, symptom))
                ? TIER_MINOR
@@ -331,7 +335,7 @@ static const Trigger *find_account(Job *job, const Lead *lead) {
 
 // A new fault is what the search is for, so the budgets hold back only repeats and doubtful cases.
 static bool is_worth_its_cost(const Waiting *waiting) {
-    return waiting->tier <= TIER_MINOR && waiting->lead.merit != MERIT_WEAK &&
+    return waiting->tier <= TIER_LOOKALIKE && waiting->lead.merit != MERIT_WEAK &&
            waiting->lead.failure.symptom != SYMPTOM_ZERO_SIGN;
 }
 
@@ -386,6 +390,12 @@ void leads_follow(Job *job, bool is_last_chance) {
     const int64_t *verdicts = job->figures->verdicts;
     bool has_worked = verdicts[VERDICT_AGREE] + verdicts[VERDICT_NOISE] > 0;
     for (Waiting *next; has_worked && (next = choose(job, is_last_chance));) {
+        // What was learned while it waited may have made it a lookalike.
+        Tier tier = tier_of(&job->known, &next->lead);
+        if (tier == TIER_LOOKALIKE && next->tier != tier && !find_account(job, &next->lead)) {
+            next->tier = tier;
+            continue;
+        }
         follow(job, take_out(job, next));
         job_exchange(job);
     }

@@ -175,6 +175,33 @@ bool trigger_fits(const Trigger *trigger, const Graph *graph, int index) {
     return true;
 }
 
+// A pointwise op's kin, such as plain division for floor division, is in too many graphs.
+static Trigger bent_to(const Trigger *trigger, const Op *op) {
+    Trigger bent = *trigger;
+    bent.dtypes |= trigger->dtypes & FLOATS ? FLOATS : WHOLES;
+    if (op != bent.ops[0] && op->family != FAMILY_POINTWISE && op_kin(op) &&
+        op_kin(op) == op_kin(bent.ops[0])) {
+        bent.ops[0] = op;
+        bent.given = 0;
+    }
+    return bent;
+}
+
+bool trigger_resembles(const Trigger *trigger, const Graph *graph) {
+    // A stale number shows in any op that takes it.
+    if (trigger->again && !trigger->realiased &&
+        stale_guard(graph) & TRAIT_BIT(TRAIT_EARLIER_SCALARS))
+        return true;
+    for (int i = 0; trigger->op_count > 0 && i < graph->node_count; i++) {
+        if (node_is_input(&graph->nodes[i]))
+            continue;
+        Trigger bent = bent_to(trigger, graph->nodes[i].call.op);
+        if (trigger_fits(&bent, graph, i))
+            return true;
+    }
+    return false;
+}
+
 static bool classes_hold(const Trigger *trigger, const Graph *graph, const Node *node,
                          int64_t element, Evaluation *evaluation) {
     for (int i = 0; node->call.op == trigger->ops[0] && i < node->call.op->param_count; i++)

@@ -17,7 +17,7 @@ static const char *const KINDS[][MAX_PATTERNS] = {
     {"conv2d", "conv?d"},
     {"conv_transpose2d", "conv_transpose?d"},
     {"max_pool2d", "max_pool?d*"},
-    {"avg_pool2d", "avg_pool?d"},
+    {"avg_pool2d", "avg_pool?d", "lp_pool?d"},
     {"adaptive_max_pool2d", "adaptive_max_pool?d*"},
     {"adaptive_avg_pool2d", "adaptive_avg_pool?d"},
     {"interpolate", "upsample_*"},

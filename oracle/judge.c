@@ -177,7 +177,7 @@ static bool is_threshold_on_a_band(const Judge *judge, const Comparison *compari
     return !dtype_is_float(comparison->eager->dtype) && op && !op->framework_only;
 }
 
-static bool may_be_residue(const Judge *judge, Ref ref) {
+static bool is_open_in_class(const Judge *judge, Ref ref) {
     const Step *step = &judge->graph->steps[ref];
     if (step->opaque || !dtype_is_float(step->dtype)) {
         return false;
@@ -185,7 +185,8 @@ static bool may_be_residue(const Judge *judge, Ref ref) {
     const Envelope *x = bounds_of(judge->bounds, ref);
     double normal = DTYPES[dtype_compute(step->dtype)].smallest_normal;
     for (int64_t i = 0; i < step->elements; i++) {
-        if ((x[i].flags & MAY_ZERO) && greater(-x[i].low, x[i].high) > normal) {
+        bool may_be_residue = (x[i].flags & MAY_ZERO) && greater(-x[i].low, x[i].high) > normal;
+        if (may_be_residue || ((x[i].flags & MAY_NONFINITE) && envelope_has_finite(&x[i]))) {
             return true;
         }
     }
@@ -193,8 +194,9 @@ static bool may_be_residue(const Judge *judge, Ref ref) {
 }
 
 // What is exactly zero in f64 stays so when it is perturbed, while f32 may leave a residue of
-// rounding. The gradient of std, for one, jumps from 0 to 1 there.
-static bool rests_on_residue(const Judge *judge, int observation) {
+// rounding. The gradient of std, for one, jumps from 0 to 1 there. Nor does f64 show an overflow
+// inside an op.
+static bool rests_on_open_class(const Judge *judge, int observation) {
     const Graph *graph = judge->graph;
     Arena *arena = arena_new();
     bool *needed = ARENA_ARRAY(arena, bool, graph->node_count);
@@ -205,7 +207,7 @@ static bool rests_on_residue(const Judge *judge, int observation) {
         for (int k = 0; needed[i] && k < node_operand_count(node); k++) {
             needed[node_operand(node, k)] = true;
         }
-        found = needed[i] && !node_is_input(node) && may_be_residue(judge, node->step);
+        found = needed[i] && !node_is_input(node) && is_open_in_class(judge, node->step);
     }
     arena_free(arena);
     return found;
@@ -224,7 +226,7 @@ static void judge_opaque(const Judge *judge, Comparison *comparison, Tally *tall
     int64_t faults = trial.counts[VERDICT_MISCOMPILE] + trial.counts[VERDICT_EAGER_FAULT];
     bool convicts = faults > trial.counts[VERDICT_UNSTABLE] && !inputs.extreme &&
                     !is_threshold_on_a_band(judge, comparison) &&
-                    (judge->samples || !rests_on_residue(judge, comparison->index));
+                    (judge->samples || !rests_on_open_class(judge, comparison->index));
     judge_by_band(comparison, has_band, &inputs, convicts, tally);
 }
 

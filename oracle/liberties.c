@@ -35,7 +35,6 @@ static const struct {
     {"div(a,div(b,c))", "div(mul(a,c),b)"},
     {"div(div(a,b),div(c,d))", "div(mul(a,d),mul(b,c))"},
     {"div(0,a)", "0"},
-    {"div(a,b)", "mul(a,div(1,b))"},
 
     {"div(a,sqrt(b))", "mul(a,rsqrt(b))"},
     {"div(a,rsqrt(b))", "mul(a,sqrt(b))"},

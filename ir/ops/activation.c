@@ -166,7 +166,9 @@ static Op rows[] = {
         "where(input > lambd, input - lambd, where(input < -lambd, input + lambd, "
             OR_ELSE("input * 0", "abs(input) * 0") "))",
         .weight = 1),
-    ACTIVATION(softsign, "", "input / narrow(abs(input) + 1)", .weight = 1,
+    // XLA takes the reciprocal of a divisor that turns out to be broadcast.
+    ACTIVATION(softsign, "",
+        "d = narrow(abs(input) + 1); either(identities, input / d, input * (1 / d))", .weight = 1,
         JAX("jax.nn.soft_sign(input)"), TF("tf.nn.softsign(input)")),
     ACTIVATION(tanhshrink, "", "input - narrow(tanh(input))", .weight = 1,
         JAX("input - jnp.tanh(input)"), TF("input - tf.tanh(input)")),

@@ -90,6 +90,20 @@ static void a_fault_in_the_order_of_writes_claims_its_kin(void **state) {
             i == 0);
 }
 
+static void a_lookalike_has_the_ops_of_a_known_fault_before_its_failure(void **state) {
+    (void)state;
+    Known known = knowing("x = u8[8] {2}\ny = amin(x)\nreturn y", wrong_at(0, 0));
+    const char *kin = "x = i8[8] {1}\na = argmax(x)\nn = neg(x)\nreturn a, n";
+    Failure in_argmax = wrong_at(0, 0), in_neg = wrong_at(1, 0), strides = in_argmax;
+    strides.symptom = SYMPTOM_STRIDE;
+    assert_false(claims(&known, kin, in_argmax));
+    assert_true(known_lookalike(&known, parse(kin), &in_argmax));
+    assert_false(known_lookalike(&known, parse(kin), &in_neg));
+    assert_false(known_lookalike(&known, parse(kin), &strides));
+    assert_false(
+        known_lookalike(&known, parse("x = f32[8] {1}\ny = amin(x)\nreturn y"), &in_argmax));
+}
+
 static void exceptions_are_alike_whatever_their_numbers(void **state) {
     (void)state;
     const char *messages[] = {"KeyError: /cache/ab/one.cpp buf12 has size 4\nline 1",
@@ -113,6 +127,7 @@ int main(void) {
         cmocka_unit_test(a_trigger_needs_the_arguments_of_its_repro),
         cmocka_unit_test(a_pattern_needs_all_its_ops_in_order),
         cmocka_unit_test(a_fault_in_the_order_of_writes_claims_its_kin),
+        cmocka_unit_test(a_lookalike_has_the_ops_of_a_known_fault_before_its_failure),
         cmocka_unit_test(exceptions_are_alike_whatever_their_numbers),
     };
     arena = arena_new();

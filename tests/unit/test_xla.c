@@ -30,6 +30,7 @@ static void test_rewrites_are_admitted_and_other_results_are_not(void **state) {
         {"m = bool[2] {0}\nx = f32[1] {0}\ny = div(m, x)", 0, 1},
         {"x = f32[1] {-0.0}\nz = zeros_like(x)\ny = add(x, z, alpha=3)", -0.0, 1},
         {"x = f16[2] {1e-6}\ny = div(x, 1e-6)", (double)INFINITY, 2},
+        {"x = f32[1] {1e38}\ne = expand(x, [2])\ny = softsign(e)", 0, 2},
         {"x = f32[1] {2e-38}\ny = asin(x)", 0, 1e-30},
         {"x = f32[1] {-4}\ne = erf(x)\nb = add(e, 1)\ny = sqrt(b)", (double)NAN, 1},
     };
