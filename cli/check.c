@@ -93,7 +93,7 @@ static bool judge_graph(Lab *lab, const Graph *graph, Arena *arena, Showing *sho
     const Trial *trial = run_graph(lab, graph, arena, error);
     bool diverges = trial && verdict_is_divergence(trial->judgement.verdict);
     Diagnosis diagnosis = {.trial = trial};
-    if (!trial || (diverges && !diagnose(lab, trial, arena, &diagnosis, error)))
+    if (!trial || (diverges && !diagnose(lab, trial, false, arena, &diagnosis, error)))
         return false;
     Repro repro =
         describe_case(lab_target(lab), diagnosis.trial, diverges ? &diagnosis : NULL, arena);

@@ -4,7 +4,7 @@
 #include "fuzz/failure.h"
 #include "ir/edit.h"
 
-enum { LARGE_WORK = 1 << 20 };
+enum { LARGE_WORK = 1 << 20, FLAKY_RUNS = 20 };
 
 // A more serious verdict would hide whether this one is still there, so it counts as being there.
 static bool still_shows(const Trial *original, const Trial *variant, bool is_stage) {
@@ -17,25 +17,49 @@ static bool still_shows(const Trial *original, const Trial *variant, bool is_sta
             failure_kind(&is) == failure_kind(&was));
 }
 
+// The case whose cause is sought.
+typedef struct {
+    Lab *lab;
+    const Trial *trial;
+    int runs; // of each variant: one sound run of a flaky case would blame whatever was switched
+} Inquiry;
+
+static bool find_shown(const Inquiry *inquiry, const Suspect *suspects,
+                       const Graph *const *variants, int count, bool *shows, Error *error) {
+    int shown = 0;
+    for (int run = 0; run < inquiry->runs && shown < count; run++) {
+        Arena *arena = arena_new();
+        const Trial *trials = lab_run(inquiry->lab, variants, count, arena, error);
+        for (int i = 0; trials && i < count; i++) {
+            if (!shows[i] && still_shows(inquiry->trial, &trials[i], suspects[i].is_stage)) {
+                shows[i] = true;
+                shown++;
+            }
+        }
+        arena_free(arena);
+        if (!trials)
+            return false;
+    }
+    return true;
+}
+
 // Gives the index of the first suspect that fits its variant, `count` if none does, or -1 on error.
 // The built-in compiler takes any settings in one compile. A framework needs one for each, and a
 // large graph has no room for all at once.
-static int first_to_fit(Lab *lab, const Trial *trial, const Suspect *suspects,
+static int first_to_fit(const Inquiry *inquiry, const Suspect *suspects,
                         const Graph *const *variants, int count, Error *error) {
-    int group = lab_target(lab)->is_framework || trial->graph->work > LARGE_WORK ? 1 : count;
-    int found = count;
-    for (int first = 0; first < count && found == count; first += group) {
-        Arena *arena = arena_new();
-        const Trial *trials = lab_run(lab, variants + first, group, arena, error);
-        found = trials ? found : -1;
-        for (int i = 0; i < group && found == count; i++) {
-            bool is_stage = suspects[first + i].is_stage;
-            if (still_shows(trial, &trials[i], is_stage) == is_stage)
-                found = first + i;
-        }
-        arena_free(arena);
+    bool is_alone =
+        lab_target(inquiry->lab)->is_framework || inquiry->trial->graph->work > LARGE_WORK;
+    int group = is_alone ? 1 : count;
+    bool shows[MAX_SUSPECTS] = {0};
+    for (int i = 0; i < count; i++) {
+        if (i % group == 0 &&
+            !find_shown(inquiry, suspects + i, variants + i, group, shows + i, error))
+            return -1;
+        if (shows[i] == suspects[i].is_stage)
+            return i;
     }
-    return found;
+    return count;
 }
 
 // No switch stops a target from flushing, but the envelopes tell: without it a side is outside.
@@ -50,9 +74,10 @@ static bool rests_on_flushing(const Target *target, const Trial *trial) {
     return verdict != VERDICT_UNSTABLE;
 }
 
-static const char *find_cause(Lab *lab, const Trial *trial, Arena *arena, bool *is_one_fault,
+static const char *find_cause(const Inquiry *inquiry, Arena *arena, bool *is_one_fault,
                               Error *error) {
-    Target *target = lab_target(lab);
+    Target *target = lab_target(inquiry->lab);
+    const Trial *trial = inquiry->trial;
     if (trial->judgement.verdict == VERDICT_EAGER_FAULT)
         return "eager";
     if (rests_on_flushing(target, trial))
@@ -67,10 +92,10 @@ static const char *find_cause(Lab *lab, const Trial *trial, Arena *arena, bool *
         together[i] = graph_with_setting(i ? together[i - 1] : trial->graph, setting.key,
                                          setting.value, arena);
     }
-    int found = first_to_fit(lab, trial, suspects, alone, count, error);
+    int found = first_to_fit(inquiry, suspects, alone, count, error);
     // Where each of several passes is enough by itself, the last one to go is named.
     if (found == count && !target->is_framework)
-        found = first_to_fit(lab, trial, suspects, together, count, error);
+        found = first_to_fit(inquiry, suspects, together, count, error);
     if (found < 0)
         return NULL;
     *is_one_fault = found < count && suspects[found].is_one_fault;
@@ -159,7 +184,8 @@ static bool explain(Lab *lab, Arena *arena, Diagnosis *diagnosis, const Probe **
     return true;
 }
 
-bool diagnose(Lab *lab, const Trial *trial, Arena *arena, Diagnosis *diagnosis, Error *error) {
+bool diagnose(Lab *lab, const Trial *trial, bool is_flaky, Arena *arena, Diagnosis *diagnosis,
+              Error *error) {
     bool is_audited = trial->audit || trial->context;
     if (!is_audited && graph_is_model(trial->graph) &&
         !(trial = audit_trial(lab, trial, arena, error)))
@@ -175,7 +201,7 @@ bool diagnose(Lab *lab, const Trial *trial, Arena *arena, Diagnosis *diagnosis, 
         return false;
     if (diagnosis->trial != trial && !explain(lab, arena, diagnosis, &probes, error))
         return false;
-    diagnosis->cause =
-        find_cause(lab, diagnosis->trial, arena, &diagnosis->cause_is_one_fault, error);
+    Inquiry inquiry = {lab, diagnosis->trial, is_flaky ? FLAKY_RUNS : 1};
+    diagnosis->cause = find_cause(&inquiry, arena, &diagnosis->cause_is_one_fault, error);
     return diagnosis->cause != NULL;
 }

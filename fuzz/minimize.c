@@ -172,11 +172,12 @@ static void write_down(const Target *target, const Diagnosis *diagnosis, const b
     snprintf(result->trigger.finding, ID_CAPACITY, "%s", result->repro.finding);
 }
 
-static bool record(Reducing *reducing, const Trial *trial, Arena *arena, Minimized *result) {
+static bool record(Reducing *reducing, const Trial *trial, int failures, Arena *arena,
+                   Minimized *result) {
     Lab *lab = reducing->lab;
     const char *kernel = lab_source(lab, trial->graph, arena);
     Diagnosis diagnosis;
-    if (!diagnose(lab, trial, arena, &diagnosis, reducing->error))
+    if (!diagnose(lab, trial, failures < CONFIRMING_RUNS, arena, &diagnosis, reducing->error))
         return false;
     if (diagnosis.trial->graph != trial->graph)
         kernel = lab_source(lab, diagnosis.trial->graph, arena);
@@ -283,7 +284,7 @@ bool minimize_case(Lab *lab, const Graph *graph, const Watcher *watcher, Arena *
     }
     if (!trial)
         return !reducing.broken;
-    if (!record(&reducing, trial, arena, result))
+    if (!record(&reducing, trial, failures, arena, result))
         return false;
     note_history(graph, failures, arena, result);
     return true;
@@ -309,7 +310,7 @@ bool record_case(Lab *lab, const Graph *graph, Arena *arena, Minimized *result, 
     int failures;
     if (!confirm(&reducing, first->graph, arena, &failures))
         return !reducing.broken;
-    if (!record(&reducing, first, arena, result))
+    if (!record(&reducing, first, failures, arena, result))
         return false;
     note_history(graph, failures, arena, result);
     return true;

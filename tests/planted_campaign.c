@@ -10,21 +10,25 @@
 
 static uint64_t chosen; // a bit for each fault
 
-// As on a GPU, where a kernel's fault leaves the process unable to run another.
+// A kernel with a tanh dies.
 static struct {
-    bool wanted;
+    bool is_lasting; // as on a GPU, where the process can then run no other
+    bool is_flaky;   // on half of its runs, whatever the passes
+    Random random;
     Target *target;
     Executor sound;
 } device_fault;
 
-static bool run_and_poison(Executor *self, Pack *pack, int index, const void *sets, int count,
-                           Arena *arena, Result *results, Error *error) {
+static bool run_and_die(Executor *self, Pack *pack, int index, const void *sets, int count,
+                        Arena *arena, Result *results, Error *error) {
     if (device_fault.target->poisoned)
         return error_set(error, "the device is lost");
     if (!device_fault.sound.run(self, pack, index, sets, count, arena, results, error))
         return false;
-    device_fault.target->poisoned = strstr(self->source(self, pack, index, arena), "// tanh");
-    for (int i = 0; device_fault.target->poisoned && i < count; i++)
+    bool dies = strstr(self->source(self, pack, index, arena), "// tanh") &&
+                (device_fault.is_lasting || random_chance(&device_fault.random, 0.5));
+    device_fault.target->poisoned = dies && device_fault.is_lasting;
+    for (int i = 0; dies && i < count; i++)
         results[i] = (Result){RUN_DIED, "illegal address"};
     return true;
 }
@@ -42,10 +46,10 @@ static Target *open_planted(const TargetOptions *options, Error *error) {
     Target *target = native_target_open(&(NativeOptions){DEVICE_CPU, NULL, {plant}}, error);
     if (!target)
         return NULL;
-    if (device_fault.wanted) {
+    if (device_fault.is_lasting || device_fault.is_flaky) {
         device_fault.target = target;
         device_fault.sound = *target->fused;
-        target->fused->run = run_and_poison;
+        target->fused->run = run_and_die;
     }
     target->set_count = 64; // most of these faults need a certain graph, not a rare input
     return target;
@@ -53,7 +57,9 @@ static Target *open_planted(const TargetOptions *options, Error *error) {
 
 static bool choose_fault(const char *name) {
     if (strcmp(name, "device-fault") == 0)
-        return device_fault.wanted = true;
+        return device_fault.is_lasting = true;
+    if (strcmp(name, "flaky-fault") == 0)
+        return device_fault.is_flaky = true;
     for (int i = 0; i < PLANTED_COUNT; i++) {
         if (strcmp(name, planted_name(i)) == 0) {
             chosen |= UINT64_C(1) << i;

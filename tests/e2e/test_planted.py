@@ -77,3 +77,8 @@ def test_a_device_fault_is_stored_and_the_campaign_goes_on(unfuse, build):
     findings = campaign(unfuse, build, COMMON_OPS, 50_000, "stop", "device-fault")
     assert (findings[0]["verdict"], findings[0]["symptom"]) == ("crash", "signal")
     assert "tanh" in findings[0]["ops"]
+
+
+def test_a_lucky_run_of_a_flaky_fault_blames_no_pass(unfuse, build):
+    [finding] = campaign(unfuse, build, "tanh,neg,add", 4000, "stop", "flaky-fault")
+    assert (finding["symptom"], finding["cause"]) == ("nondeterministic", "compiler")
