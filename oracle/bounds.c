@@ -143,23 +143,66 @@ static void select_envelopes(const Step *step, const Envelope *const *operands, 
 
 static void compute_dot(const Bounds *bounds, const Step *step, const Envelope *const *operands,
                         Arena *scratch, Envelope *result) {
-    const Step *steps = bounds->graph->steps;
+    int64_t depth = step_row_length(&bounds->graph->steps[step->operands[0]]);
     Rewrites profile = bounds->profile;
     bool rounds = step->dtype == DTYPE_F32 && (profile & REWRITE_BIT(REWRITE_TF32_PRODUCTS));
     bool flushes = bounds->graph->nodes[step->node].dtype == DTYPE_BF16 &&
                    (profile & REWRITE_BIT(REWRITE_FLUSH_BF16_PRODUCTS));
     const Envelope *terms[] = {operands[0], operands[1], operands[2]};
     for (int i = 0; i < COUNT_OF(terms) && terms[i]; i++) {
-        int64_t count = steps[step->operands[i]].elements;
         bool is_factor = i < 2;
+        int64_t count =
+            is_factor ? step->shape.dims[0] * step->shape.dims[1 + i] * depth : step->elements;
         terms[i] = rounds && is_factor ? liberties_tf32(terms[i], count, scratch) : terms[i];
         terms[i] = flushes ? liberties_flushed(terms[i], count, scratch) : terms[i];
     }
-    dot_envelopes(step, terms[0], terms[1], terms[2], step_row_length(&steps[step->operands[0]]),
+    dot_envelopes(step, terms[0], terms[1], terms[2], depth,
                   profile | (flushes ? REWRITE_BIT(REWRITE_FLUSH) : 0), scratch, result);
     if (flushes) {
         liberties_flush(step->dtype, step->elements, result);
     }
+}
+
+// Follows an element back through views and roundings. Gives the step where that ends.
+static const Step *origin_of(Bounds *bounds, Ref ref, int64_t *element) {
+    for (;;) {
+        const Step *step = &bounds->graph->steps[ref];
+        if (!dtype_is_float(step->dtype) ||
+            (step->kind != STEP_VIEW && step->kind != STEP_CAST && step->kind != STEP_EITHER)) {
+            return step;
+        }
+        const int32_t *positions =
+            step->kind == STEP_VIEW ? bounds_view_positions(bounds, ref) : NULL;
+        *element = positions ? positions[*element] : *element;
+        ref = step->operands[0];
+    }
+}
+
+// Inductor turns add(mm(a, b), c) into addmm, whose accumulator may start from c.
+static void admit_joined_addend(Bounds *bounds, const Step *add, Ref product,
+                                const Envelope *addend, Envelope *result) {
+    const Step *dot = origin_of(bounds, product, &(int64_t){0});
+    if (dot->kind != STEP_DOT || dot->dtype != add->dtype || dot->operands[2] != NO_REF) {
+        return;
+    }
+    int64_t depth = step_row_length(&bounds->graph->steps[dot->operands[0]]);
+    int64_t height = dot->shape.dims[1], width = dot->shape.dims[2];
+    Step single = *dot;
+    single.shape = SHAPE(1, 1, 1);
+    single.elements = 1;
+    Arena *scratch = arena_new();
+    for (int64_t i = 0; i < add->elements; i++, arena_reset(scratch)) {
+        int64_t place = i;
+        origin_of(bounds, product, &place);
+        int64_t row = place / width, column = row / height * width + place % width;
+        const Envelope *terms[] = {bounds->states[dot->operands[0]].envelopes + row * depth,
+                                   bounds->states[dot->operands[1]].envelopes + column * depth,
+                                   &addend[i]};
+        Envelope joined;
+        compute_dot(bounds, &single, terms, scratch, &joined);
+        envelope_join(add->dtype, &result[i], &joined);
+    }
+    arena_free(scratch);
 }
 
 // The steps that need memory of their own while they run.
@@ -212,6 +255,11 @@ static void compute_derived(Bounds *bounds, Ref ref, const Envelope *const *oper
         map_envelopes(plan_of(bounds, ref), x, operands[1], step->elements, result);
         if (dtype_is_float(step->dtype) && (bounds->profile & REWRITE_BIT(REWRITE_IDENTITIES))) {
             liberties_identities(bounds, bounds->graph, bounds->profile, ref, result);
+        }
+        if ((bounds->profile & REWRITE_BIT(REWRITE_FRAMEWORK)) &&
+            strcmp(step->formula->name, "add") == 0) {
+            admit_joined_addend(bounds, step, step->operands[0], operands[1], result);
+            admit_joined_addend(bounds, step, step->operands[1], operands[0], result);
         }
         break;
     case STEP_SELECT:

@@ -119,7 +119,8 @@ static Op rows[] = {
            WHEN("reduction=sum") "tf.reduce_sum(tf.abs(input - target))"
            ALWAYS "tf.reduce_mean(tf.abs(input - target))")),
     PAIR_LOSS_BY(lower_smooth_l1, smooth_l1_loss, ", Number{0.5, 0.0, 2.0} beta=1.0",
-        GAP "where(gap < beta, narrow(narrow(0.5 * gap) * gap) / beta, gap - narrow(0.5 * beta))"),
+        GAP "half = " OR_ELSE("narrow(narrow(0.5 * gap) * gap)", "0.5 * (gap * gap)") ";"
+            "where(gap < beta, half / beta, gap - narrow(0.5 * beta))"),
     PAIR_LOSS_BY(lower_huber, huber_loss, ", Number{0.5, 2.0, 0.1} delta=1.0",
         GAP "where(gap < delta, narrow(0.5 * gap) * gap,"
             "delta * narrow(gap - narrow(0.5 * delta)))"),

@@ -82,6 +82,33 @@ static void test_roundings_inside_a_fused_op(void **state) {
     EXPECT(trial, "miscompile", "value");
 }
 
+static void test_an_add_may_join_the_product_before_it(void **state) {
+    static const char *const SUMS[] = {"p, c", "c, p"};
+    for (int i = 0; i < COUNT_OF(SUMS); i++) {
+        const char *lines = arena_format(*state,
+                                         "a = f32[1, 2] {1e9}\nb = f32[2, 1] {-1, 1}\n"
+                                         "c = f32[1] {1}\np = mm(a, b)\ny = add(%s)\nreturn y",
+                                         SUMS[i]);
+        Trial *trial = trial_new(*state, lines, REWRITE_BIT(REWRITE_FRAMEWORK));
+        put(trial->fused.observed, 0, 0);
+        EXPECT(trial, "unstable", "value");
+        put(trial->fused.observed, 0, 1e4);
+        EXPECT(trial, "miscompile", "value");
+        trial = trial_new(*state, lines, DEFAULT_PASSES);
+        put(trial->fused.observed, 0, 0);
+        EXPECT(trial, "miscompile", "value");
+    }
+}
+
+static void test_smooth_l1_may_halve_after_squaring(void **state) {
+    const char *lines = "x = f32[1] {4e-23}\nt = f32[1] {0}\ny = smooth_l1_loss(x, t)\nreturn y";
+    Trial *trial = trial_new(*state, lines, REWRITE_BIT(REWRITE_FRAMEWORK));
+    put(trial->fused.observed, 0, 0);
+    EXPECT(trial, "unstable", "value");
+    put(trial->fused.observed, 0, 1e-44);
+    EXPECT(trial, "miscompile", "value");
+}
+
 static void test_eager_outside(void **state) {
     Trial *trial = trial_new(*state, RELU, DEFAULT_PASSES);
     put(trial->eager.observed, 0, 2);
@@ -363,6 +390,8 @@ int main(void) {
         ARENA_TEST(test_wrong_values),
         ARENA_TEST(test_the_sign_of_a_zero_convicts_only_beside_a_zero),
         ARENA_TEST(test_roundings_inside_a_fused_op),
+        ARENA_TEST(test_an_add_may_join_the_product_before_it),
+        ARENA_TEST(test_smooth_l1_may_halve_after_squaring),
         ARENA_TEST(test_eager_outside),
         ARENA_TEST(test_rounding_is_no_fault),
         ARENA_TEST(test_skipped_rounding_to_16_bits),
