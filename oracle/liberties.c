@@ -247,6 +247,38 @@ static void admit_rounding(DType dtype, double ulps, Envelope *x) {
     envelope_add_rounded(dtype, x);
 }
 
+// XLA's exp ends in a product, which an FMA takes before it overflows. The other term's Inf then
+// stands, where op by op two of them give NaN.
+static void admit_unrounded_exp(Match match, Ref ref, Envelope *result) {
+    static const struct {
+        const char *form;
+        unsigned term, sum;
+    } SUMS[] = {
+        {"add(exp(a),b)", MAY_MINUS_INF, MAY_MINUS_INF},
+        {"add(b,exp(a))", MAY_MINUS_INF, MAY_MINUS_INF},
+        {"sub(exp(a),b)", MAY_PLUS_INF, MAY_MINUS_INF},
+        {"sub(b,exp(a))", MAY_PLUS_INF, MAY_PLUS_INF},
+    };
+    for (int i = 0; i < COUNT_OF(SUMS); i++) {
+        Match sum = match;
+        sum.at = SUMS[i].form;
+        if (!matches(&sum, (Source){ref})) {
+            continue;
+        }
+        sum.arena = arena_new();
+        sum.at = "a,b";
+        const Envelope *exponent = evaluate_text(&sum);
+        sum.at++;
+        const Envelope *term = evaluate_text(&sum);
+        for (int64_t k = 0; k < match.step->elements; k++) {
+            if (envelope_has_finite(&exponent[k]) && term[k].flags & SUMS[i].term) {
+                result[k].flags |= SUMS[i].sum;
+            }
+        }
+        arena_free(sum.arena);
+    }
+}
+
 void liberties_identities(Bounds *bounds, const Graph *graph, Rewrites profile, Ref ref,
                           Envelope *result) {
     const Step *step = &graph->steps[ref];
@@ -274,6 +306,7 @@ void liberties_identities(Bounds *bounds, const Graph *graph, Rewrites profile, 
         admit_rounding(step->dtype, ulps, &result[k]);
     }
     arena_free(arena);
+    admit_unrounded_exp((Match){bounds, graph, profile, step}, ref, result);
 }
 
 void liberties_unsigned_zero(int64_t count, Envelope *sums) {

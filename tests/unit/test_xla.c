@@ -33,6 +33,8 @@ static void test_rewrites_are_admitted_and_other_results_are_not(void **state) {
         {"x = f32[1] {1e38}\ne = expand(x, [2])\ny = softsign(e)", 0, 2},
         {"x = f32[1] {2e-38}\ny = asin(x)", 0, 1e-30},
         {"x = f32[1] {-4}\ne = erf(x)\nb = add(e, 1)\ny = sqrt(b)", (double)NAN, 1},
+        {"x = f32[1] {1000}\nb = f32[1] {-inf}\ne = exp(x)\ny = add(e, b)", -HUGE_VAL, HUGE_VAL},
+        {"x = f32[1] {1000}\nb = f32[1] {inf}\ne = exp(x)\ny = sub(b, e)", HUGE_VAL, -HUGE_VAL},
     };
     Rewrites xla = framework_profile(DIALECT_JAX, false);
     Rewrites torch = framework_profile(DIALECT_TORCH, false);
