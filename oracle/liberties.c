@@ -49,6 +49,8 @@ static const struct {
     {"pow(exp(a),b)", "exp(mul(a,b))"},
     {"sub(exp(a),1)", "expm1(a)"},
     {"log(exp(a))", "a"},
+    {"log2(exp(a))", "div(a,log(2))"},
+    {"log10(exp(a))", "div(a,log(mul(2,5)))"},
     {"log(add(1,a))", "log1p(a)"},
     {"log(sqrt(a))", "div(log(a),2)"},
     {"log(rsqrt(a))", "div(log(a),neg(2))"},

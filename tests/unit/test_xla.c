@@ -19,6 +19,8 @@ static void test_rewrites_are_admitted_and_other_results_are_not(void **state) {
         double rewritten, wrong;
     } CASES[] = {
         {"x = f32[1] {1000}\ne = exp(x)\ny = log(e)", 1000, 999},
+        {"x = f32[1] {-1000}\ne = exp(x)\ny = log2(e)", -1442.6951, -1442},
+        {"x = f32[1] {-1000}\ne = exp(x)\ny = log10(e)", -434.29448, -434},
         {"x = f64[1] {1}\na = add(x, 1e300)\ny = sub(a, 1e300)", 1, 2},
         {"x = f64[2] {1e300}\nd = f64[] {1e-200}\na = div(x, d)\n"
          "e = f64[] {1e200}\nc = reshape(a, [2, 1])\ny = div(c, e)",
