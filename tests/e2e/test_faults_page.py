@@ -16,5 +16,5 @@ def test_the_listed_faults_show(unfuse, repo, target):
     assert len(entries) == page.count("\n### ")
     entries = [entry for entry in entries if (entry[2] or "torch") == target]
     files = [unfuse.write(f"{i}.graph", graph) for i, (graph, _, _) in enumerate(entries)]
-    checked = unfuse.json("check", "--target", f"{target}:cpu", *files, status=1, timeout=3000)
+    checked = unfuse.json("check", "--target", f"{target}:cpu", *files, status=1)
     assert [each["verdict"] for each in checked] == [verdict for _, verdict, _ in entries]
