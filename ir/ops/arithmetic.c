@@ -193,12 +193,15 @@ static Op rows[] = {
         .dtypes = FLOATS, .torch = "torch.pow({1}, {0})", VARIES, .weight = 1,
         JAX("jnp.power(base, input)"), TF("tf.pow(tf.constant(base, input.dtype), input)")),
 
+    // Given a value, Dynamo splits these two into separate ops, each of which rounds.
     POINTWISE(addcmul, "Tensor input, Tensor tensor1, Tensor tensor2" VALUE,
-        "input + " OR_ELSE("value * tensor1 * tensor2", "value * (tensor1 * tensor2)"),
+        "input + " OR_ELSE("value * tensor1 * tensor2",
+                           "narrow(value * narrow(tensor1 * tensor2))"),
         PROMOTES(NUMBERS), .variant = EXACT_NUMBERS, IN_PLACE, .weight = 2,
         JAX_AND_TF("input + value * tensor1 * tensor2")),
     POINTWISE(addcdiv, "Tensor input, Tensor tensor1, Tensor tensor2" VALUE,
-        "input + " OR_ELSE("value * tensor1 / tensor2", "value * (tensor1 / tensor2)"),
+        "input + " OR_ELSE("value * tensor1 / tensor2",
+                           "narrow(value * narrow(tensor1 / tensor2))"),
         .dtypes = FLOATS, .variant = EXACT_NUMBERS, IN_PLACE, .weight = 2,
         JAX_AND_TF("input + value * tensor1 / tensor2")),
     POINTWISE(lerp, "Tensor input, Tensor end, Operand{0, 1, 0.5, 0.25, 0.9, -1, 2} weight",

@@ -109,6 +109,17 @@ static void test_smooth_l1_may_halve_after_squaring(void **state) {
     EXPECT(trial, "miscompile", "value");
 }
 
+static void test_addcdiv_may_round_its_quotient(void **state) {
+    Trial *trial = trial_new(*state,
+                             "x = bf16[1] {-1}\na = bf16[1] {1}\nb = bf16[1] {0.98}\n"
+                             "y = addcdiv(x, a, b, value=2)\nreturn y",
+                             REWRITE_BIT(REWRITE_FRAMEWORK));
+    put(trial->fused.observed, 0, 1.046875);
+    EXPECT(trial, "noise", "value");
+    put(trial->fused.observed, 0, 1.0625);
+    EXPECT(trial, "miscompile", "value");
+}
+
 static void test_eager_outside(void **state) {
     Trial *trial = trial_new(*state, RELU, DEFAULT_PASSES);
     put(trial->eager.observed, 0, 2);
@@ -392,6 +403,7 @@ int main(void) {
         ARENA_TEST(test_roundings_inside_a_fused_op),
         ARENA_TEST(test_an_add_may_join_the_product_before_it),
         ARENA_TEST(test_smooth_l1_may_halve_after_squaring),
+        ARENA_TEST(test_addcdiv_may_round_its_quotient),
         ARENA_TEST(test_eager_outside),
         ARENA_TEST(test_rounding_is_no_fault),
         ARENA_TEST(test_skipped_rounding_to_16_bits),
