@@ -278,6 +278,10 @@ static void compute_derived(Bounds *bounds, Ref ref, const Envelope *const *oper
     case STEP_REDUCE:
     case STEP_SCAN:
         fold_envelopes(step, first, x, bounds->profile, result);
+        if (step->kind == STEP_REDUCE && step->fold == FOLD_PROD && dtype_is_float(step->dtype) &&
+            (bounds->profile & REWRITE_BIT(REWRITE_IDENTITIES))) {
+            liberties_merged_product(bounds, bounds->graph, bounds->profile, ref, result);
+        }
         break;
     case STEP_EITHER:
         for (int64_t i = 0; i < step->elements; i++) {

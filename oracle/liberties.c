@@ -1,6 +1,7 @@
 #include "oracle/liberties.h"
 
 #include "oracle/map.h"
+#include "oracle/sum.h"
 
 #include <ctype.h>
 #include <string.h>
@@ -211,6 +212,39 @@ static void read_letter(const Match *match, const Source *source, Envelope *resu
     }
 }
 
+// The 16-bit dtype that all of a step's tensor operands were widened from, or else its own.
+static DType written_dtype(const Graph *graph, const Step *step) {
+    DType result = step->dtype;
+    for (int i = 0; i < MAX_OPERANDS && step->operands[i] != NO_REF; i++) {
+        const Step *operand = &graph->steps[step->operands[i]];
+        while (operand->kind == STEP_VIEW || operand->kind == STEP_EITHER ||
+               (operand->kind == STEP_CAST && !dtype_is_half(operand->dtype))) {
+            operand = &graph->steps[operand->operands[0]];
+        }
+        if (dtype_is_half(operand->dtype)) {
+            result = operand->dtype;
+        } else if (operand->kind != STEP_CONSTANT) {
+            return step->dtype;
+        }
+    }
+    return result;
+}
+
+// A rewrite of 16-bit ops makes new 16-bit ops, which may round or overflow in their turn.
+static const Envelope *as_intermediate(const Match *match, const Envelope *x) {
+    const Step *step = match->step;
+    DType written = written_dtype(match->graph, step);
+    if (written == step->dtype) {
+        return x;
+    }
+    Envelope *result = ARENA_ARRAY(match->arena, Envelope, step->elements);
+    cast_envelopes(step->dtype, written, x, step->elements, result);
+    for (int64_t i = 0; i < step->elements; i++) {
+        envelope_join(step->dtype, &result[i], &x[i]);
+    }
+    return result;
+}
+
 static const Envelope *evaluate_text(Match *match) {
     const Step *step = match->step;
     const char *name = match->at;
@@ -220,7 +254,7 @@ static const Envelope *evaluate_text(Match *match) {
     if (length > 1) {
         const Envelope *operands[2] = {NULL};
         for (int i = 0; *match->at++ != ')' && i < COUNT_OF(operands); i++) {
-            operands[i] = evaluate_text(match);
+            operands[i] = as_intermediate(match, evaluate_text(match));
         }
         MapPlan plan = map_plan(formula_find(name, length), step->dtype, match->profile, true);
         map_envelopes(&plan, operands[0], operands[1], step->elements, result);
@@ -309,6 +343,34 @@ void liberties_identities(Bounds *bounds, const Graph *graph, Rewrites profile, 
     }
     arena_free(arena);
     admit_unrounded_exp((Match){bounds, graph, profile, step}, ref, result);
+}
+
+void liberties_merged_product(Bounds *bounds, const Graph *graph, Rewrites profile, Ref ref,
+                              Envelope *result) {
+    const Step *step = &graph->steps[ref];
+    const Step *rows = &graph->steps[step->operands[0]];
+    Match match = {bounds, graph, profile, rows, .at = "mul(a,b)"};
+    if (!matches(&match, (Source){step->operands[0]})) {
+        return;
+    }
+    match.arena = arena_new();
+    Envelope *factors[2];
+    for (int i = 0; i < COUNT_OF(factors); i++) {
+        factors[i] = ARENA_ARRAY(match.arena, Envelope, rows->elements);
+        read_letter(&match, &match.letters[i], factors[i]);
+    }
+    Arithmetic arithmetic = arithmetic_for(step->dtype, profile);
+    int64_t length = step_row_length(rows);
+    for (int64_t row = 0; row < step->elements; row++) {
+        Product product = PRODUCT_EMPTY;
+        for (int64_t k = row * length; k < (row + 1) * length; k++) {
+            product_add(&product, &factors[0][k]);
+            product_add(&product, &factors[1][k]);
+        }
+        Envelope merged = product_result(&product, &arithmetic);
+        envelope_join(step->dtype, &result[row], &merged);
+    }
+    arena_free(match.arena);
 }
 
 void liberties_unsigned_zero(int64_t count, Envelope *sums) {

@@ -17,6 +17,10 @@ const Envelope *liberties_tf32(const Envelope *factor, int64_t count, Arena *are
 // it is merged with the steps before it, by a law of real numbers.
 void liberties_identities(Bounds *bounds, const Graph *graph, Rewrites profile, Ref ref,
                           Envelope *result);
+// REWRITE_IDENTITIES, for a floating STEP_REDUCE by FOLD_PROD. If its elements are products
+// themselves, LLVM may multiply all their factors in any order.
+void liberties_merged_product(Bounds *bounds, const Graph *graph, Rewrites profile, Ref ref,
+                              Envelope *result);
 // REWRITE_IDENTITIES, for any floating step that adds. The laws of real numbers know one zero, so
 // no sum keeps its sign.
 void liberties_unsigned_zero(int64_t count, Envelope *sums);

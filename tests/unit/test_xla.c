@@ -25,6 +25,8 @@ static void test_rewrites_are_admitted_and_other_results_are_not(void **state) {
         {"x = f64[2] {1e300}\nd = f64[] {1e-200}\na = div(x, d)\n"
          "e = f64[] {1e200}\nc = reshape(a, [2, 1])\ny = div(c, e)",
          1e300, 1e299},
+        {"x = f16[1] {60000}\nd = f16[1] {300}\na = div(x, d)\ny = div(a, d)", 0, 1},
+        {"x = f64[2] {-1e308, 0}\na = mul(x, 2)\ny = prod(a)", -0.0, 1},
         {"x = f64[1] {1e200}\ns = mul(x, x)\ny = sqrt(s)", 1e200, -1e200},
         {"x = f32[1] {1e-40}\ny = mul(x, 1e30)", 0, 1},
         {"x = f32[1] {-1e-40}\nz = f32[1] {0}\nm = maximum(x, z)\ny = mul(m, 1e30)", -1e-10, -1},
