@@ -157,10 +157,17 @@ static Source look_through(const Graph *graph, Source source) {
     }
 }
 
+// Each op lowers its own copy of a constant, and a compiler merges equal ones.
+static bool is_same_value(const Graph *graph, Source first, Source second) {
+    const Step *a = &graph->steps[look_through(graph, first).ref];
+    const Step *b = &graph->steps[look_through(graph, second).ref];
+    return a == b ||
+           (a->kind == STEP_CONSTANT && b->kind == STEP_CONSTANT && a->constant.i == b->constant.i);
+}
+
 static bool matches_letter(Match *match, int letter, Source source) {
     if (match->bound[letter]) {
-        return look_through(match->graph, match->letters[letter]).ref ==
-               look_through(match->graph, source).ref;
+        return is_same_value(match->graph, match->letters[letter], source);
     }
     match->bound[letter] = true;
     match->letters[letter] = source;

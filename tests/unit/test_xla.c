@@ -26,6 +26,8 @@ static void test_rewrites_are_admitted_and_other_results_are_not(void **state) {
          "e = f64[] {1e200}\nc = reshape(a, [2, 1])\ny = div(c, e)",
          1e300, 1e299},
         {"x = f16[1] {60000}\nd = f16[1] {300}\na = div(x, d)\ny = div(a, d)", 0, 1},
+        {"x = f32[1] {2e38}\nz = f32[1] {2e38}\nm = mul(x, 0.5)\ny = add(m, z, alpha=0.5)",
+         HUGE_VAL, 1e38},
         {"x = f64[2] {-1e308, 0}\na = mul(x, 2)\ny = prod(a)", -0.0, 1},
         {"x = f64[1] {1e200}\ns = mul(x, x)\ny = sqrt(s)", 1e200, -1e200},
         {"x = f32[1] {1e-40}\ny = mul(x, 1e30)", 0, 1},
@@ -54,6 +56,13 @@ static void test_exact_arithmetic_stays_exact(void **state) {
     const char *lines = "x = f32[1] {3}\na = mul(x, 2)\ny = mul(a, 4)";
     double next = (double)nextafterf(24, 25);
     assert_string_equal(verdict_if(*state, lines, next, framework_profile(DIALECT_JAX, false)),
+                        "miscompile");
+}
+
+static void test_only_equal_constants_are_factored_out(void **state) {
+    const char *lines =
+        "x = f32[1] {2e38}\nz = f32[1] {2e38}\nm = mul(x, 0.5)\ny = add(m, z, alpha=0.25)";
+    assert_string_equal(verdict_if(*state, lines, HUGE_VAL, framework_profile(DIALECT_JAX, false)),
                         "miscompile");
 }
 
@@ -109,6 +118,7 @@ int main(void) {
     const struct CMUnitTest tests[] = {
         ARENA_TEST(test_rewrites_are_admitted_and_other_results_are_not),
         ARENA_TEST(test_exact_arithmetic_stays_exact),
+        ARENA_TEST(test_only_equal_constants_are_factored_out),
         ARENA_TEST(test_products_may_use_tf32_on_a_gpu_only),
         ARENA_TEST(test_operands_are_promoted_as_pytorch_does_it),
         ARENA_TEST(test_only_the_helpers_in_use_are_printed),
