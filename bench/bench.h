@@ -14,9 +14,11 @@ double speed_beside_plain_loop(CampaignOptions options);
 void speed_scaling(CampaignOptions options);
 // At ten times the ops, and at ten times the elements.
 void speed_growth(CampaignOptions options);
-// A campaign from an empty corpus, and then the plain loop for as long. Both leave their findings
-// in `folder`.
-void yield_measure(CampaignOptions options, const char *folder);
+// A campaign from an empty corpus, which gives its CPU time, and the plain loop. Both leave their
+// findings in `folder`, which has to be new.
+void yield_make_folder(const char *folder);
+double yield_of_campaign(CampaignOptions options, const char *folder);
+void yield_of_plain_loop(CampaignOptions options, const char *folder);
 // The graphs that it takes to find each planted fault, with guidance and without.
 void guidance_measure(uint64_t first_seed, int seeds, int64_t most_graphs);
 

@@ -19,6 +19,7 @@ typedef struct {
     unsigned parts; // a bit for each of PARTS
     // For each CPU-second, once their parts have run.
     double native_cases, plain_cases;
+    double yield_seconds; // the CPU time of that part, if it has run
 } Session;
 
 static CampaignOptions options_for(const Session *session, const char *target, double seconds) {
@@ -73,7 +74,18 @@ static void measure_guidance(Session *session) {
 }
 
 static void measure_yield(Session *session) {
-    yield_measure(options_for(session, session->framework, YIELD_SECONDS), session->output);
+    yield_make_folder(session->output);
+    session->yield_seconds =
+        yield_of_campaign(options_for(session, session->framework, YIELD_SECONDS), session->output);
+}
+
+static void measure_plain(Session *session) {
+    CampaignOptions options = options_for(session, session->framework, YIELD_SECONDS);
+    if (session->yield_seconds > 0)
+        options.seconds = session->yield_seconds;
+    else
+        yield_make_folder(session->output);
+    yield_of_plain_loop(options, session->output);
 }
 
 static const struct {
@@ -82,6 +94,7 @@ static const struct {
 } PARTS[] = {
     {"native", measure_native},   {"framework", measure_framework}, {"growth", measure_growth},
     {"scaling", measure_scaling}, {"guidance", measure_guidance},   {"yield", measure_yield},
+    {"plain", measure_plain},
 };
 
 static const struct argp_option OPTIONS[] = {
@@ -90,7 +103,8 @@ static const struct argp_option OPTIONS[] = {
     {"jobs", 'j', "N", 0, "The most, for scaling and for a GPU (default: one for each core)"},
     {"seed", 's', "S", 0, "Default: a new one, and 1 for guidance"},
     {"seeds", 'n', "N", 0, "For guidance: how many, counting from --seed (default: 8)"},
-    {"output", 'o', "FOLDER", 0, "A new folder for the findings of yield (default: yield)"},
+    {"output", 'o', "FOLDER", 0,
+     "A new folder for the findings of yield and plain (default: yield)"},
     {0},
 };
 
@@ -140,7 +154,8 @@ static const struct argp ARGP = {
     "  growth      3   cost at ten times the ops, and the elements\n"
     "  scaling     2+  cases a second against jobs; needs an idle machine\n"
     "  guidance   10   graphs to find each planted fault, guided and not\n"
-    "  yield     120   findings against CPU time, beside the plain loop"};
+    "  yield      60   findings against CPU time, from an empty corpus\n"
+    "  plain      60   the plain loop's, in as much CPU time"};
 
 int main(int argc, char **argv) {
     long cores = sysconf(_SC_NPROCESSORS_ONLN);

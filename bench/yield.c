@@ -38,7 +38,7 @@ static double run_campaign(CampaignOptions options, const char *database) {
     json_auto_t *summary = bench_campaign(options);
     fclose(options.progress);
     printf("%.0f CPU-seconds on %s: %" PRId64 " graphs, %" PRId64 " cases, %" PRId64
-           " waiting. Findings: %s\n\n",
+           " waiting. Findings: %s\n",
            field_number(summary, "cpu_seconds"), field_text(summary, "versions"),
            field_integer(summary, "graphs"), field_integer(summary, "cases"),
            field_integer(summary, "waiting"),
@@ -108,7 +108,8 @@ static void save_report(const Trial *trial, double seconds, const char *path, Ar
     fflush(stdout);
 }
 
-static void run_plain_loop(CampaignOptions options, double cpu_seconds, const char *folder) {
+void yield_of_plain_loop(CampaignOptions options, const char *folder) {
+    bench_warm_up(options);
     printf("The plain loop's reports, each with the oracle's verdict, in %s:\n", folder);
     double start = bench_cpu_seconds();
     Error error;
@@ -123,7 +124,7 @@ static void run_plain_loop(CampaignOptions options, double cpu_seconds, const ch
     Lab *lab = lab_new(target);
     Arena *arena = arena_new();
     int graphs = 0, reports = 0, harmless = 0;
-    for (; bench_cpu_seconds() - start < cpu_seconds; arena_reset(arena)) {
+    for (; bench_cpu_seconds() - start < options.seconds; arena_reset(arena)) {
         const Graph *graph = gen_graph(&gen, &random, arena);
         if (!graph || !target_accepts(target, graph, &error))
             continue;
@@ -146,7 +147,15 @@ static void run_plain_loop(CampaignOptions options, double cpu_seconds, const ch
     target->close(target);
 }
 
-void yield_measure(CampaignOptions options, const char *folder) {
+double yield_of_campaign(CampaignOptions options, const char *folder) {
+    bench_warm_up(options);
+    Arena *arena = arena_new();
+    double cpu_seconds = run_campaign(options, arena_format(arena, "%s/yield.db", folder));
+    arena_free(arena);
+    return cpu_seconds;
+}
+
+void yield_make_folder(const char *folder) {
     // An earlier run's findings would count as known.
     if (mkdir(folder, 0777) != 0) {
         Error error;
@@ -154,9 +163,4 @@ void yield_measure(CampaignOptions options, const char *folder) {
                   strerror(errno));
         bench_fail(&error);
     }
-    bench_warm_up(options);
-    Arena *arena = arena_new();
-    double cpu_seconds = run_campaign(options, arena_format(arena, "%s/yield.db", folder));
-    run_plain_loop(options, cpu_seconds, folder);
-    arena_free(arena);
 }

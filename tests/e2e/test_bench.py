@@ -25,7 +25,8 @@ def test_yield_refuses_a_folder_with_earlier_findings(build, tmp_path):
 
 @pytest.mark.long
 def test_yield_lists_the_findings_of_both_loops(unfuse, build):
-    output = measure(build, unfuse.folder, "yield", "--target", "native:cpu", "--scale", "0.03")
+    options = ["--target", "native:cpu", "--scale", "0.03"]
+    output = measure(build, unfuse.folder, "yield", "plain", *options)
     listed = set(re.findall(r"^ +\d+ s  new (\w+) ", output, re.MULTILINE))
     assert listed
     assert listed == {f["id"][:8] for f in unfuse.json("list", "--db", "yield/yield.db")}
