@@ -3,6 +3,7 @@
 #include "fuzz/audit.h"
 #include "fuzz/failure.h"
 #include "ir/edit.h"
+#include "oracle/difference.h"
 
 enum { LARGE_WORK = 1 << 20, FLAKY_RUNS = 20 };
 
@@ -170,6 +171,18 @@ static bool add_reference(Lab *lab, const Graph *graph, Case *test, Arena *arena
     return ok;
 }
 
+static bool differs_only_in_zeros(const Probe *probe) {
+    const Observed *eager = probe->eager, *fused = probe->fused;
+    if (!eager || !fused || eager->dtype != fused->dtype ||
+        !shape_equal(&eager->layout.shape, &fused->layout.shape))
+        return false;
+    unsigned symptoms = 0;
+    for (int64_t i = 0; i < shape_elements(&eager->layout.shape); i++)
+        symptoms |= 1U << difference_symptom(eager->dtype, dtype_load(eager->dtype, eager->data, i),
+                                             dtype_load(fused->dtype, fused->data, i));
+    return (symptoms & ~(1U << SYMPTOM_NONE)) == 1U << SYMPTOM_ZERO_SIGN;
+}
+
 static bool explain(Lab *lab, Arena *arena, Diagnosis *diagnosis, const Probe **probes,
                     Error *error) {
     const Trial *trial = diagnosis->trial;
@@ -181,6 +194,10 @@ static bool explain(Lab *lab, Arena *arena, Diagnosis *diagnosis, const Probe **
     if (trial->judgement.is_unbounded && !add_reference(lab, trial->graph, &test, arena, error))
         return false;
     diagnosis->explanation = explain_case(trial->judge, &test, &trial->judgement, *probes, arena);
+    int origin = diagnosis->explanation.origin;
+    diagnosis->is_wrong_zero =
+        trial->judgement.symptom == SYMPTOM_ZERO_SIGN ||
+        (*probes && origin != NO_NODE && differs_only_in_zeros(&(*probes)[origin]));
     return true;
 }
 

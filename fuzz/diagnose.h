@@ -11,6 +11,7 @@ typedef struct {
     Explanation explanation;
     const char *cause;
     bool cause_is_one_fault; // see Suspect
+    bool is_wrong_zero;      // where the sides part, only signs of zero differ
 } Diagnosis;
 
 // For a trial whose verdict is a divergence. It costs a few compiles.

@@ -25,8 +25,11 @@ static const char *spell_pattern(const Graph *graph, const bool *wild, Arena *ar
 }
 
 // The reducer moves toward f32, i64 and bool, so any other dtype that is left is part of the fault.
+// Not so f64, which stays whenever a value is beyond the range of f32.
 static int telling_size(DType dtype) {
-    return dtype == DTYPE_F32 || dtype == DTYPE_I64 || dtype == DTYPE_BOOL ? 0 : DTYPES[dtype].size;
+    bool is_plain =
+        dtype == DTYPE_F32 || dtype == DTYPE_F64 || dtype == DTYPE_I64 || dtype == DTYPE_BOOL;
+    return is_plain ? 0 : DTYPES[dtype].size;
 }
 
 // Kin are taken for one op, unless their dtypes tell two faults apart.
@@ -59,26 +62,53 @@ static const char *unstable_group(const Repro *repro, const Diagnosis *diagnosis
                         is_amplified ? "amplified " : "", repro->mechanism);
 }
 
+// Whether a write out of bounds is noticed depends on how the heap lies. Any other op or setting
+// changes that, so neither the swaps nor the search for a cause can be trusted.
+static bool is_overrun(const Trial *trial) {
+    const char *message = case_message(&trial->test);
+    return trial->judgement.verdict == VERDICT_CRASH &&
+           trial->judgement.symptom == SYMPTOM_SIGNAL &&
+           (strstr(message, "SIGABRT") || strstr(message, "SIGSEGV"));
+}
+
+// Fused reductions share the code that stores their results, whichever ops lead to them.
+static const char *overrun_group(const Graph *graph, const bool *wild, Arena *arena) {
+    for (int i = 0; i < graph->node_count && graph_op_count(graph) > 1; i++)
+        if (graph->nodes[i].call.op && graph->nodes[i].call.op->family == FAMILY_REDUCTION)
+            return FAMILY_NAMES[FAMILY_REDUCTION];
+    return fault_group(graph, wild, arena);
+}
+
+static const char *group_of(const Repro *repro, const Diagnosis *diagnosis, const Failure *failure,
+                            const bool *wild, Arena *arena) {
+    const Graph *graph = diagnosis->trial->graph;
+    if (failure->verdict == VERDICT_UNSTABLE)
+        return unstable_group(repro, diagnosis, arena);
+    if (failure->digest[0])
+        return failure->digest;
+    if (failure->symptom == SYMPTOM_ALIAS || diagnosis->cause_is_one_fault)
+        return "";
+    if (stale_guard(graph))
+        return TRAIT_NAMES[__builtin_ctz(stale_guard(graph))];
+    if (is_overrun(diagnosis->trial))
+        return overrun_group(graph, wild, arena);
+    // Any of a dozen ops turns a wrong zero into a wrong value, and as many constants fold to one.
+    if (failure->verdict == VERDICT_MISCOMPILE && diagnosis->is_wrong_zero)
+        return SYMPTOM_NAMES[SYMPTOM_ZERO_SIGN];
+    return fault_group(graph, wild, arena);
+}
+
 void identity_assign(Repro *repro, const Diagnosis *diagnosis, const bool *wild, Arena *arena) {
     const Trial *trial = diagnosis->trial;
     Failure failure = failure_of(&trial->test, &trial->judgement);
     repro->graph = graph_to_text(trial->graph, arena);
     repro->pattern = spell_pattern(trial->graph, wild, arena);
-    const char *group = fault_group(trial->graph, wild, arena);
-    if (failure.verdict == VERDICT_UNSTABLE)
-        group = unstable_group(repro, diagnosis, arena);
-    else if (failure.digest[0])
-        group = failure.digest;
-    else if (failure.symptom == SYMPTOM_ALIAS || diagnosis->cause_is_one_fault)
-        group = "";
-    else if (stale_guard(trial->graph))
-        group = TRAIT_NAMES[__builtin_ctz(stale_guard(trial->graph))];
     repro->id = hash_text(
         arena_format(arena, "%s %016" PRIx64, repro->target, graph_hash(trial->graph)), arena);
-    repro->finding = hash_text(
-        arena_format(
-            arena, "%s|%s|%s|%s|%s", repro->target, repro->verdict,
-            SYMPTOM_NAMES[symptom_has_element(failure.symptom) ? SYMPTOM_VALUE : failure.symptom],
-            repro->cause, group),
-        arena);
+    Symptom kind = symptom_has_element(failure.symptom) ? SYMPTOM_VALUE : failure.symptom;
+    repro->finding =
+        hash_text(arena_format(arena, "%s|%s|%s|%s|%s", repro->target, repro->verdict,
+                               SYMPTOM_NAMES[kind], is_overrun(trial) ? "" : repro->cause,
+                               group_of(repro, diagnosis, &failure, wild, arena)),
+                  arena);
 }

@@ -70,6 +70,37 @@ def test_eager_against_itself_gives_no_finding(unfuse, cases):
     assert summary["findings"] == summary["waiting"] == 0
 
 
+ZEROS_ADDED = "x = f32[1] {-0.0}\nz = zeros_like(x)\ns = add(x, z)\n"
+TILED = "a = f32[2, 2, 8] {1}\nb = f32[2, 2, 8] strides(32, 16, 2) {1}\n"
+
+
+@pytest.mark.parametrize(
+    "spellings",
+    [
+        [ZEROS_ADDED + "y = reciprocal(s)", ZEROS_ADDED + "y = signbit(s)"],
+        [
+            "x = f32[1] {-1e-45}\ny = div(x, 7, rounding_mode='floor')",
+            "x = f64[1] {1e-16}\nd = f64[1] {-1e308}\ny = floor_divide(x, d)",
+        ],
+        pytest.param(
+            [
+                TILED + "p = mul(a, b)\nt = transpose(p, 0, 1)\ny = sum(t, dim=[-1])",
+                TILED + "p = add(a, b)\nt = transpose(p, 0, 1)\ny = min(t, dim=2)[1]",
+            ],
+            marks=pytest.mark.long,
+        ),
+    ],
+    ids=["wrong zero", "floor division", "overrun"],
+)
+def test_spellings_of_one_fault_make_one_finding(unfuse, spellings):
+    for lines in spellings:
+        graph = unfuse.write("case.graph", f"unfuse 1\n{lines}\nreturn y\n")
+        unfuse("reduce", *TORCH, graph, "--db", "unfuse.db")
+    (finding,) = unfuse.json("list")
+    assert finding["verdict"] in {"miscompile", "crash"}
+    assert finding["repros"] == 2
+
+
 def assert_scripts_show_their_faults(unfuse, python, findings):
     assert findings
     for finding in findings:
