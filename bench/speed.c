@@ -55,6 +55,7 @@ double speed_beside_plain_loop(CampaignOptions options) {
     bench_warm_up(options);
     CampaignOptions plain = options;
     plain.open_target = bench_open_plain;
+    plain.database = NULL;
     plain.seed++; // or the cache would know some graphs of the second run
     json_auto_t *base = run("plain loop", plain), *ours = run("unfuse", options);
     printf("for each CPU-second: %.1f times the plain loop's graphs, %.0f times its cases\n",

@@ -9,7 +9,7 @@
 
 typedef struct {
     CampaignOptions campaign;
-    bool scaling;
+    bool scaling, alone;
 } Options;
 
 static error_t parse_option(int key, char *text, struct argp_state *state) {
@@ -45,6 +45,12 @@ static error_t parse_option(int key, char *text, struct argp_state *state) {
     case 'S':
         options->scaling = true;
         return 0;
+    case 'd':
+        campaign->database = text;
+        return 0;
+    case 'a':
+        options->alone = true;
+        return 0;
     default:
         return ARGP_ERR_UNKNOWN;
     }
@@ -60,6 +66,8 @@ static const struct argp ARGP = {
         {"elements", 'e', "N", 0, "In a typical tensor (default: 256)"},
         {"seed", 'r', "S", 0, "Default: a new one"},
         {"scaling", 'S', NULL, 0, "Run 1, 2, 4, ... jobs, up to --jobs"},
+        {"db", 'd', "FILE", 0, "Of an earlier campaign, whose crashes are then mostly avoided"},
+        {"alone", 'a', NULL, 0, "On a framework, leave out the plain loop, as for a profile"},
         {0}},
     parse_option};
 
@@ -69,7 +77,8 @@ int main(int argc, char **argv) {
     argp_parse(&ARGP, argc, argv, 0, NULL, &options);
     if (options.scaling)
         speed_scaling(options.campaign);
-    else if (strncmp(options.campaign.target.target, "native", strlen("native")) == 0)
+    else if (options.alone ||
+             strncmp(options.campaign.target.target, "native", strlen("native")) == 0)
         speed_measure("unfuse", options.campaign);
     else
         speed_beside_plain_loop(options.campaign);
