@@ -163,6 +163,31 @@ static void test_views_writes_and_gradients_are_observed(void **state) {
     target->eager->release(target->eager, trial.pack);
 }
 
+static void test_each_graph_of_a_pack_gets_its_own_gradients(void **state) {
+    (void)state;
+    const char *bodies[] = {
+        "y = mul(x, w)\ndx = grad(y, x, g)\ndw = grad(y, w, g)\nreturn dx, dw",
+        "y = mul(x, x)\nz = mul(w, 7)\ndx = grad(y, x, g)\ndw = grad(z, w, g)\nreturn dx, dw",
+        // The write gives `x` an autograd history, which the next set must not inherit.
+        "y = add_(x, w)\ndw = grad(y, w, g)\nreturn y, dw",
+    };
+    const double expected[][2] = {{10, 65}, {130, 35}, {15, 5}};
+    Trial trial = {0};
+    for (int i = 0; i < COUNT_OF(bodies); i++)
+        add_graph(&trial, parse(arena_format(arena,
+                                             "set torch.backend = aot_eager\nx = f32[1] {3}\n"
+                                             "w = f32[1] {2}\ng = f32[1] {5}\n%s",
+                                             bodies[i])));
+    int before = target->compiles;
+    run_trial(target->fused, &trial);
+    assert_int_equal(target->compiles - before, 1);
+    for (int i = 0; i < COUNT_OF(bodies); i++)
+        for (int output = 0; output < 2; output++)
+            assert_true(first_value(&trial.results[i][TRIGGERING_SET], output) ==
+                        expected[i][output]);
+    release(&trial);
+}
+
 static void test_a_band_surrounds_the_float64_result(void **state) {
     (void)state;
     const Graph *graph = parse("x = f32[1] {2}\ny = sqrt(x)\nreturn y");
@@ -250,6 +275,7 @@ int main(void) {
         cmocka_unit_test(test_an_exception_costs_one_case_and_no_compile),
         cmocka_unit_test(test_deaths_are_traced_to_their_graph_and_set),
         cmocka_unit_test(test_views_writes_and_gradients_are_observed),
+        cmocka_unit_test(test_each_graph_of_a_pack_gets_its_own_gradients),
         cmocka_unit_test(test_a_band_surrounds_the_float64_result),
         cmocka_unit_test(test_inductor_builds_a_pack_of_several_kernels),
         cmocka_unit_test(test_an_inductor_error_is_traced_to_its_graph),

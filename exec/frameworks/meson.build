@@ -49,6 +49,7 @@ sources += custom_target(
     'workers/startup.py',
     'workers/tf_main.py',
     'workers/torch_aten.py',
+    'workers/torch_backward.py',
     'workers/torch_band.py',
     'workers/torch_compiler.py',
     'workers/torch_errors.py',

@@ -7,8 +7,8 @@
 #include <string.h>
 
 enum {
-    // Each gradient runs the backward pass of its whole unit, so that cost grows as the square.
-    MAX_GRADIENT_MEMBERS = 8,
+    // A graph's second gradient runs the backward pass of its whole unit again.
+    MAX_GRADIENT_MEMBERS = 16,
     // Beyond this a compile's fixed cost is spread thin, and a failed one loses too much.
     MAX_UNIT_OPS = 240,
     // Each death costs a new process and a compile. The sets after that many share their result.

@@ -7,6 +7,7 @@ from typing import Any, TypeVar
 from unittest import mock
 
 import sympy
+import torch._dynamo.guards
 import torch._functorch.config
 from torch._inductor.dtype_propagation import DtypePropagationOpsHandler
 from torch.utils._sympy import functions
@@ -67,6 +68,8 @@ def taken(in_pack: bool) -> Iterator[None]:
     with (
         mock.patch.object(DtypePropagationOpsHandler, "__init__", lambda self: once(self)),
         mock.patch.object(sympy, "simplify", simplify),
+        # Dynamo times its guards for a log, and flushes the processor's caches to do so.
+        mock.patch.object(torch._dynamo.guards, "profile_guard_manager", lambda *_: 0, create=True),
         torch._functorch.config.patch({EARLY_BACKWARD: True} if early_backward else {}),
     ):
         yield

@@ -1,6 +1,7 @@
 """Between raw bytes and tensors. This runs for every case, so it is written for speed."""
 
 import ctypes
+import itertools
 from collections.abc import Sequence
 from typing import Any
 
@@ -75,17 +76,45 @@ class Call:
         return arguments
 
 
-def describe(
-    outputs: Sequence[torch.Tensor], buffers: list[torch.UntypedStorage]
-) -> tuple[Description, ...]:
-    owners = {buffer.data_ptr(): len(outputs) + i for i, buffer in enumerate(buffers)}
-    descriptions = []
-    for index, output in enumerate(outputs):
-        owner = index
-        if output.numel() and output.data_ptr():
-            owner = owners.setdefault(output.untyped_storage().data_ptr(), index)
-        descriptions.append((output.dtype, output.shape, output.stride(), owner))
-    return tuple(descriptions)
+class Frame:
+    """The arguments of one call, which serve row after row while its memory is filled anew."""
+
+    def __init__(self, call: Call, memory: Memory, start: int) -> None:
+        self.call = call
+        self.buffers = call.cut_buffers(memory, start)
+        self.addresses = {buffer.data_ptr(): i for i, buffer in enumerate(self.buffers)}
+        self.renew()
+
+    def renew(self) -> None:
+        self.made = self.call.arguments(self.buffers)
+        self.tensors = [value for value in self.made if isinstance(value, torch.Tensor)]
+        self.versions = [tensor._version for tensor in self.tensors]
+
+    def arguments(self) -> list[Any]:
+        # An op that wrote to a tensor may also have changed its shape or its autograd history.
+        if self.versions != [tensor._version for tensor in self.tensors]:
+            self.renew()
+        return self.made
+
+    def describe(self, outputs: Sequence[torch.Tensor]) -> tuple[Description, ...]:
+        owners: dict[int, int] = {}
+        descriptions = []
+        for index, output in enumerate(outputs):
+            owner = index
+            if output.numel() and output.data_ptr():
+                address = output.untyped_storage().data_ptr()
+                if address in self.addresses:
+                    owner = len(outputs) + self.addresses[address]
+                else:
+                    owner = owners.setdefault(address, index)
+            descriptions.append((output.dtype, output.shape, output.stride(), owner))
+        return tuple(descriptions)
+
+
+def make_frames(calls: list[Call], memory: Memory) -> list[Frame]:
+    """For calls whose blocks follow one another."""
+    starts = itertools.accumulate((call.size for call in calls), initial=0)
+    return [Frame(call, memory, start) for call, start in zip(calls, starts, strict=False)]
 
 
 def description_to_json(description: Description) -> Json:

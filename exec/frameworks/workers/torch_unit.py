@@ -1,6 +1,7 @@
 """Loads programs as one function, eager or compiled, and runs it on rows of input sets."""
 
 import contextlib
+import functools
 import itertools
 import linecache
 from collections.abc import Iterator, Sequence
@@ -11,6 +12,7 @@ import torch.nn.functional
 
 from . import (
     torch_aten,
+    torch_backward,
     torch_compiler,
     torch_errors,
     torch_inductor,
@@ -19,11 +21,11 @@ from . import (
     torch_tensors,
 )
 from .protocol import Json, LoadFailure, Message, Refusal
+from .torch_backward import Outputs
 from .torch_band import Nudger
 from .torch_compiler import Function
-from .torch_tensors import Call, Description, Memory
+from .torch_tensors import Call, Description, Frame, Memory
 
-Outputs = Sequence[torch.Tensor]
 # An exception's text, or a description of the outputs of each program that was wanted.
 Outcome = str | tuple[tuple[Description, ...], ...]
 
@@ -72,7 +74,7 @@ class Unit:
         with torch.set_grad_enabled(not frozen):
             yield
 
-    def prepare(self, row: int, buffers: list[list[torch.UntypedStorage]]) -> None:
+    def prepare(self, row: int, frames: list[Frame]) -> None:
         """A hook for changing the inputs before a row runs."""
 
     def check_traced(self, traced: bool) -> None:
@@ -84,40 +86,48 @@ class Unit:
         *results, traced = function(*itertools.chain(*arguments))
         if function is self.function:
             self.check_traced(traced)
-        outputs = [
-            after(results[i], *arguments[i]) if (after := self.afters[i]) else results[i]
+        afters = [
+            functools.partial(after, results[i], *arguments[i])
             for i in wanted
+            if (after := self.afters[i])
         ]
+        # The programs of a unit either all have gradients, or none has.
+        if len(afters) > 1:
+            outputs = torch_backward.run_together(afters)
+        else:
+            outputs = [after() for after in afters] or [results[i] for i in wanted]
         if self.device == "cuda":  # or a kernel's fault would be raised in some later request
             torch.cuda.synchronize()
         return outputs
 
     def run_row(
-        self, row: int, memory: Memory, starts: list[int], wanted: list[int]
+        self, row: int, frames: list[Frame], wanted: list[int]
     ) -> tuple[Outcome, list[list[bytes]]]:
-        buffers = [c.cut_buffers(memory, s) for c, s in zip(self.calls, starts, strict=True)]
-        self.prepare(row, buffers)
-        arguments = [c.arguments(b) for c, b in zip(self.calls, buffers, strict=True)]
+        self.prepare(row, frames)
         try:
-            results = self.call(self.function, arguments, wanted)
+            results = self.call(self.function, [frame.arguments() for frame in frames], wanted)
             data = [[torch_tensors.to_bytes(output) for output in outputs] for outputs in results]
             pairs = zip(results, wanted, strict=True)
-            return tuple([torch_tensors.describe(o, buffers[i]) for o, i in pairs]), data
+            return tuple([frames[i].describe(outputs) for outputs, i in pairs]), data
         except Refusal:
             raise
         except Exception as error:
             torch_errors.check_survivable(error)
+            for frame in frames:
+                frame.renew()
             return torch_errors.describe(error), []
 
     def run(self, count: int, wanted: list[int], memory: bytes) -> Message:
-        blocks = Memory(memory, self.device)
         *offsets, row_size = itertools.accumulate((c.size for c in self.calls), initial=0)
+        blocks, current = Memory(memory, self.device), Memory(bytes(row_size), self.device)
+        frames = torch_tensors.make_frames(self.calls, current)
         outcomes: dict[Outcome, int] = {}
         rows, outputs = [], []
         with self.modes():
-            for row in range(count):
-                starts = [row * row_size + offset for offset in offsets]
-                outcome, data = self.run_row(row, blocks, starts, wanted)
+            for row, block in enumerate(blocks.tensor.view(count, row_size)):
+                current.tensor.copy_(block)
+                outcome, data = self.run_row(row, frames, wanted)
+                block.copy_(current.tensor)
                 rows.append(outcomes.setdefault(outcome, len(outcomes)))
                 outputs.append(data)
 
@@ -159,11 +169,12 @@ class BandUnit(Unit):
         finally:
             torch.set_default_dtype(torch.float32)
 
-    def prepare(self, row: int, buffers: list[list[torch.UntypedStorage]]) -> None:
+    def prepare(self, row: int, frames: list[Frame]) -> None:
         self.nudger.start(row)
         for index, precision in enumerate(self.precisions):
             if precision:
-                self.nudger.nudge_(self.calls[0].flat(buffers[0], index), getattr(torch, precision))
+                flat = self.calls[0].flat(frames[0].buffers, index)
+                self.nudger.nudge_(flat, getattr(torch, precision))
 
 
 class CompiledUnit(Unit):
@@ -180,12 +191,8 @@ class CompiledUnit(Unit):
             raise Refusal(torch_compiler.NOT_COMPILED)
 
     def attempt(self, function: Function, calls: list[Call], data: bytes) -> Exception | None:
-        memory = Memory(data, self.device)
-        starts = itertools.accumulate((call.size for call in calls), initial=0)
-        arguments = [
-            call.arguments(call.cut_buffers(memory, start))
-            for call, start in zip(calls, starts, strict=False)
-        ]
+        frames = torch_tensors.make_frames(calls, Memory(data, self.device))
+        arguments = [frame.arguments() for frame in frames]
         try:
             self.call(function, arguments, range(len(calls)))
         except Refusal:
