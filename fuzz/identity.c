@@ -71,12 +71,14 @@ static bool is_overrun(const Trial *trial) {
            (strstr(message, "SIGABRT") || strstr(message, "SIGSEGV"));
 }
 
-// Fused reductions share the code that stores their results, whichever ops lead to them.
-static const char *overrun_group(const Graph *graph, const bool *wild, Arena *arena) {
-    for (int i = 0; i < graph->node_count && graph_op_count(graph) > 1; i++)
+int identity_overrunning_reduction(const Trial *trial) {
+    const Graph *graph = trial->graph;
+    if (!is_overrun(trial) || graph_op_count(graph) < 2)
+        return NO_NODE;
+    for (int i = graph->node_count - 1; i >= 0; i--)
         if (graph->nodes[i].call.op && graph->nodes[i].call.op->family == FAMILY_REDUCTION)
-            return FAMILY_NAMES[FAMILY_REDUCTION];
-    return fault_group(graph, wild, arena);
+            return i;
+    return NO_NODE;
 }
 
 static const char *group_of(const Repro *repro, const Diagnosis *diagnosis, const Failure *failure,
@@ -90,8 +92,8 @@ static const char *group_of(const Repro *repro, const Diagnosis *diagnosis, cons
         return "";
     if (stale_guard(graph))
         return TRAIT_NAMES[__builtin_ctz(stale_guard(graph))];
-    if (is_overrun(diagnosis->trial))
-        return overrun_group(graph, wild, arena);
+    if (identity_overrunning_reduction(diagnosis->trial) != NO_NODE)
+        return FAMILY_NAMES[FAMILY_REDUCTION];
     // Any of a dozen ops turns a wrong zero into a wrong value, and as many constants fold to one.
     if (failure->verdict == VERDICT_MISCOMPILE && diagnosis->is_wrong_zero)
         return SYMPTOM_NAMES[SYMPTOM_ZERO_SIGN];

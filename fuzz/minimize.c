@@ -150,8 +150,15 @@ static const Trial *confirm(Reducing *reducing, const Graph *graph, Arena *arena
 }
 
 // Only a fault of several ops has other spellings. An unstable case is grouped by its origin.
-static bool *find_wildcards(Reducing *reducing, const Graph *graph, Arena *arena) {
+static bool *find_wildcards(Reducing *reducing, const Trial *trial, Arena *arena) {
+    const Graph *graph = trial->graph;
     bool *wild = ARENA_ARRAY(arena, bool, graph->node_count);
+    int reduction = identity_overrunning_reduction(trial);
+    if (reduction != NO_NODE) {
+        for (int i = 0; i < graph->node_count; i++)
+            wild[i] = i != reduction;
+        return wild;
+    }
     reducing->watcher = NULL;
     Predicate predicate = predicate_for(reducing);
     if (graph_op_count(graph) > 1 && reducing->failure.verdict != VERDICT_UNSTABLE &&
@@ -183,7 +190,7 @@ static bool record(Reducing *reducing, const Trial *trial, int failures, Arena *
         kernel = lab_source(lab, diagnosis.trial->graph, arena);
     trial = diagnosis.trial;
     reducing->failure = failure_in(trial);
-    bool *wild = find_wildcards(reducing, trial->graph, arena);
+    bool *wild = find_wildcards(reducing, trial, arena);
     if (reducing->broken)
         return false;
     write_down(lab_target(lab), &diagnosis, wild, arena, result);

@@ -179,8 +179,13 @@ bool trigger_fits(const Trigger *trigger, const Graph *graph, int index) {
 static Trigger bent_to(const Trigger *trigger, const Op *op) {
     Trigger bent = *trigger;
     bent.dtypes |= trigger->dtypes & FLOATS ? FLOATS : WHOLES;
-    if (op != bent.ops[0] && op->family != FAMILY_POINTWISE && op_kin(op) &&
-        op_kin(op) == op_kin(bent.ops[0])) {
+    bool is_kin = op->family != FAMILY_POINTWISE && op_kin(op) && op_kin(op) == op_kin(bent.ops[0]);
+    // Where one fused reduction writes out of bounds, any other may.
+    bool shares_stores = trigger->failure.symptom == SYMPTOM_SIGNAL &&
+                         op->family == FAMILY_REDUCTION && bent.ops[0]->family == FAMILY_REDUCTION;
+    if (shares_stores)
+        bent.dtypes = ALL_DTYPES;
+    if (shares_stores || (is_kin && op != bent.ops[0])) {
         bent.ops[0] = op;
         bent.given = 0;
     }

@@ -104,6 +104,17 @@ static void a_lookalike_has_the_ops_of_a_known_fault_before_its_failure(void **s
         known_lookalike(&known, parse("x = f32[8] {1}\ny = amin(x)\nreturn y"), &in_argmax));
 }
 
+static void a_death_in_one_reduction_looks_like_a_death_in_another(void **state) {
+    (void)state;
+    Failure death = {VERDICT_CRASH, SYMPTOM_SIGNAL, .observation = -1};
+    Known known = knowing("x = f32[2, 2] strides(1, 2) {1}\ny = sum(x)\nreturn y", death);
+    const char *graphs[] = {"x = i64[2, 2] strides(1, 2) {1}\ny = argmax(x)\nreturn y",
+                            "x = i64[2, 2] {1}\ny = argmax(x)\nreturn y",
+                            "x = i64[2, 2] strides(1, 2) {1}\ny = neg(x)\nreturn y"};
+    for (int i = 0; i < COUNT_OF(graphs); i++)
+        assert_int_equal(known_lookalike(&known, parse(graphs[i]), &death), i == 0);
+}
+
 static void exceptions_are_alike_whatever_their_numbers(void **state) {
     (void)state;
     const char *messages[] = {"KeyError: /cache/ab/one.cpp buf12 has size 4\nline 1",
@@ -128,6 +139,7 @@ int main(void) {
         cmocka_unit_test(a_pattern_needs_all_its_ops_in_order),
         cmocka_unit_test(a_fault_in_the_order_of_writes_claims_its_kin),
         cmocka_unit_test(a_lookalike_has_the_ops_of_a_known_fault_before_its_failure),
+        cmocka_unit_test(a_death_in_one_reduction_looks_like_a_death_in_another),
         cmocka_unit_test(exceptions_are_alike_whatever_their_numbers),
     };
     arena = arena_new();
