@@ -79,6 +79,10 @@ json_t *bench_campaign(CampaignOptions options) {
     rmdir(folder);
     if (!summary)
         bench_fail(&error);
+    if (json_is_true(json_object_get(summary, "interrupted"))) {
+        error_set(&error, "stopped by a signal");
+        bench_fail(&error);
+    }
     while (wait(NULL) > 0) {
     }
     json_object_set_new(summary, "cpu_seconds", json_real(bench_cpu_seconds() - before));

@@ -115,7 +115,8 @@ static bool supervise(Supervisor *supervisor, int signals, Error *error) {
         }
         watched[jobs] = (struct pollfd){signals, POLLIN};
         poll(watched, (nfds_t)jobs + 1, POLL_MILLISECONDS);
-        if (watched[jobs].revents)
+        supervisor->is_interrupted = watched[jobs].revents != 0;
+        if (supervisor->is_interrupted)
             return true;
         for (int i = 0; i < jobs; i++)
             if (watched[i].fd >= 0 && !serve_job(supervisor, i, watched[i].revents, error))
@@ -154,6 +155,7 @@ static json_t *summarize(const Supervisor *supervisor) {
                   seed, "jobs", supervisor->options->jobs, "campaign",
                   (json_int_t)supervisor->campaign, "new", supervisor->new_findings);
     json_object_update(summary, figures);
+    json_object_set_new(summary, "interrupted", json_boolean(supervisor->is_interrupted));
     return summary;
 }
 

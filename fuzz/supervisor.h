@@ -45,6 +45,7 @@ typedef struct {
     double locked_since; // 0 unless the last write met another program's lock
     bool is_waiting;     // the user has been told so
     bool has_fault;
+    bool is_interrupted; // by a signal
     int status_lines; // on the terminal now
 } Supervisor;
 

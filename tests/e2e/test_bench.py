@@ -4,6 +4,7 @@ import re
 import subprocess
 
 import pytest
+from processes import children_of, wait_until
 
 
 def measure(build, folder, *args, status=0):
@@ -21,6 +22,19 @@ def test_guidance_finds_a_shallow_fault_in_both_ways(build, tmp_path):
 def test_yield_refuses_a_folder_with_earlier_findings(build, tmp_path):
     (tmp_path / "yield").mkdir()
     assert "name a new folder" in measure(build, tmp_path, "yield", status=2)
+
+
+def test_a_signal_ends_all_parts_and_gives_no_figure(build, tmp_path):
+    command = [build / "bench" / "measure", "native", "growth"]
+    with subprocess.Popen(command, cwd=tmp_path, stdout=subprocess.PIPE, text=True) as process:
+        try:
+            wait_until(lambda: children_of(process.pid))
+            process.terminate()
+            output, _ = process.communicate(timeout=100)
+        finally:
+            process.kill()
+    assert process.returncode == 2
+    assert "cases" not in output
 
 
 @pytest.mark.long
