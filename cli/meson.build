@@ -15,6 +15,8 @@ cli_sources = files(
   'main.c',
   'merge.c',
   'ops.c',
+  'options.c',
+  'output.c',
   'recheck.c',
   'reduce.c',
   'report.c',

@@ -1,7 +1,7 @@
 // unfuse show: all that is known about one finding.
 #include "cli/findings.h"
+#include "report/advice.h"
 #include "report/quote.h"
-#include "report/ranking.h"
 #include "report/terminal.h"
 
 #include <inttypes.h>
@@ -134,7 +134,7 @@ static bool show(const Options *options, Error *error) {
     if (!finding || !db_load_repro(findings->db, finding, &repro, error) ||
         !db_add_details(findings->db, finding, error))
         return false;
-    json_object_set_new(finding, "advice", ranking_advice(finding, &repro));
+    json_object_set_new(finding, "advice", advice_on(finding, &repro));
     if (findings->json)
         print_json(finding);
     else

@@ -2,16 +2,8 @@
 
 #include "db/json.h"
 
-#include <time.h>
-
 const char *const PHASE_NAMES[PHASE_COUNT] = {"generating", "compiling", "running", "judging",
                                               "reducing"};
-
-double clock_seconds(void) {
-    struct timespec now;
-    clock_gettime(CLOCK_MONOTONIC, &now);
-    return (double)now.tv_sec + (double)now.tv_nsec * 1e-9;
-}
 
 void figures_enter(Figures *figures, Phase phase) {
     double now = clock_seconds();

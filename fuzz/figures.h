@@ -3,6 +3,7 @@
 #pragma once
 
 #include "gen/gen.h"
+#include "ir/clock.h"
 #include "oracle/judge.h"
 
 #include <jansson.h>
@@ -38,9 +39,6 @@ typedef struct {
     DTypeSet reached[MAX_OPS]; // by Op.index
     Traits traits;
 } Figures;
-
-// On the monotonic clock.
-double clock_seconds(void);
 // Books the time since the last call to the phase that ran.
 void figures_enter(Figures *figures, Phase phase);
 void figures_stop_clock(Figures *figures);

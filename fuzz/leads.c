@@ -1,14 +1,13 @@
 #include "fuzz/leads.h"
 
-#include "fuzz/describe.h"
-#include "fuzz/minimize.h"
+#include "fuzz/pursuit.h"
 #include "ir/edit.h"
 #include "ir/text.h"
 
 #include <inttypes.h>
 #include <string.h>
 
-enum { MAX_LEADS = 512, FULL_VARIANTS = 3, MAX_SIDE_LEADS = 2, TURN_COUNT = 4 * FAMILY_COUNT };
+enum { MAX_LEADS = 512, TURN_COUNT = 4 * FAMILY_COUNT };
 
 // Of one reduction, in the unit of compile_cost.
 enum { TYPICAL_COST = 400 };
@@ -46,13 +45,6 @@ struct Leads {
     int64_t spent[TIER_COUNT];
     int followed[TURN_COUNT]; // unstable leads
 };
-
-// One lead being reduced.
-typedef struct {
-    Job *job;
-    int side_leads;
-    Trigger repeat; // what to learn, if it turns out to be one
-} Pursuit;
 
 Leads *leads_new(const Target *target, Arena *arena) {
     Leads *leads = ARENA_ARRAY(arena, Leads, 1);
@@ -254,75 +246,6 @@ void leads_resume(Job *job, const char *text, const char *hash) {
     arena_free(arena);
 }
 
-static void note_other_failure(void *context, const Graph *graph, const Failure *failure) {
-    Pursuit *pursuit = context;
-    if (pursuit->side_leads < MAX_SIDE_LEADS &&
-        !known_fault_in(&pursuit->job->known, graph, failure)) {
-        pursuit->side_leads++;
-        leads_offer(pursuit->job, &(Lead){graph, *failure, merit_of(graph, failure)});
-    }
-}
-
-// Once a case is down to the very ops of a known fault, the rest of its reduction would teach
-// little. Other kinds of value may mean a second fault, so a falling share of those go on.
-static bool note_repeat(void *context, const Graph *graph, const Failure *failure) {
-    Pursuit *pursuit = context;
-    Known *known = &pursuit->job->known;
-    Trigger *same = NULL;
-    int variants =
-        failure->verdict == VERDICT_UNSTABLE ? 0 : known_variants(known, graph, failure, &same);
-    if (variants == 0)
-        return false;
-    Trigger *fired = known_fault_in(known, graph, failure);
-    if (!fired && (variants < FULL_VARIANTS || (variants & (variants - 1)) == 0))
-        return false;
-    pursuit->repeat = fired ? (Trigger){0} : trigger_from_repro(graph, failure, NULL);
-    memcpy(pursuit->repeat.finding, (fired ? fired : same)->finding, ID_CAPACITY);
-    return true;
-}
-
-static bool knows_finding(const Known *known, const char *finding) {
-    for (int i = 0; i < known->count; i++)
-        if (strcmp(known->triggers[i].finding, finding) == 0)
-            return true;
-    return false;
-}
-
-static void report_repro(Job *job, const Waiting *waiting, Minimized *result, Arena *arena) {
-    Trigger *trigger = &result->trigger;
-    known_add(&job->known, trigger);
-    result->repro.trigger = trigger_to_json(trigger);
-    result->repro.seed = arena_format(arena, "%" PRIu64, job->options->seed);
-    job_report(job, json_pack("{ss so}", "type", "repro", "repro", repro_to_json(&result->repro)));
-    job_count_hit(job, trigger->finding, waiting->lead.repeats);
-    repro_release(&result->repro);
-}
-
-// Gives whether it led to a finding that was not known.
-static bool pursue(Job *job, const Waiting *waiting, Arena *arena) {
-    Pursuit pursuit = {job};
-    Watcher watcher = {&pursuit, note_other_failure, note_repeat,
-                       waiting->with_company ? VERDICT_EAGER_FAULT : VERDICT_UNEXPLAINED};
-    Minimized result;
-    Error error;
-    if (!minimize_case(job->lab, waiting->lead.graph, &watcher, arena, &result, &error))
-        job_fail(job, &error);
-    if (result.verdict > watcher.least && waiting->with_company &&
-        !minimize_case(job->lab, waiting->with_company, &watcher, arena, &result, &error))
-        job_fail(job, &error);
-    job->figures->unconfirmed += result.state == MINIMIZED_GONE;
-    if (result.state == MINIMIZED_REPEAT) {
-        job_count_hit(job, pursuit.repeat.finding, 1 + waiting->lead.repeats);
-        if (pursuit.repeat.op_count > 0)
-            known_add(&job->known, &pursuit.repeat);
-    }
-    if (result.state != MINIMIZED_DONE)
-        return false;
-    bool is_new = !knows_finding(&job->known, result.repro.finding);
-    report_repro(job, waiting, &result, arena);
-    return is_new;
-}
-
 // A fault that was learned while the lead waited may account for it by now.
 static const Trigger *find_account(Job *job, const Lead *lead) {
     if (lead->is_sample)
@@ -348,7 +271,7 @@ static void follow(Job *job, Waiting waiting) {
         figures_enter(job->figures, PHASE_REDUCE);
         int64_t spent = lab_spent(job->lab);
         double start = clock_seconds();
-        bool is_new = pursue(job, &waiting, waiting.arena);
+        bool is_new = pursue_lead(job, &waiting.lead, waiting.with_company, waiting.arena);
         if (!is_new)
             job->figures->repeat_seconds += clock_seconds() - start;
         if (!is_new || !is_worth_its_cost(&waiting))

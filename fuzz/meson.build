@@ -21,6 +21,7 @@ sources += files(
   'pieces.c',
   'probe.c',
   'processes.c',
+  'pursuit.c',
   'ranges.c',
   'recheck.c',
   'search.c',

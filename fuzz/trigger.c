@@ -135,13 +135,6 @@ static bool has_op_before(const Graph *graph, int node, const Op *op, int depth)
     return false;
 }
 
-static bool has_op(const Graph *graph, const Op *op) {
-    for (int i = 0; i < graph->node_count; i++)
-        if (graph->nodes[i].call.op == op)
-            return true;
-    return false;
-}
-
 static bool fits_anchor(const Trigger *trigger, const Graph *graph, const Node *node) {
     const Op *op = node->call.op;
     if (trigger->op_count == 0 || !op)
@@ -169,7 +162,7 @@ bool trigger_fits(const Trigger *trigger, const Graph *graph, int index) {
         return false;
     for (int i = 1; i < trigger->op_count; i++)
         if (!(trigger->in_place
-                  ? has_op(graph, trigger->ops[i])
+                  ? graph_has_op(graph, trigger->ops[i])
                   : has_op_before(graph, index, trigger->ops[i], trigger->op_count + 1)))
             return false;
     return true;

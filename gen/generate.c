@@ -45,13 +45,6 @@ Graph *gen_graph(const GenOptions *options, Random *random, Arena *arena) {
     return graph;
 }
 
-static bool has_op(const Graph *graph, const Op *op) {
-    for (int i = 0; i < graph->node_count; i++)
-        if (graph->nodes[i].call.op == op)
-            return true;
-    return false;
-}
-
 // An op that runs on the results needs some other op to give one.
 static bool fill_small_graph(Draft *draft, const Op *first, const Op *second) {
     const Op *ops[] = {first->outside ? draft_draw_op(draft, FAMILY_COUNT) : first, second};
@@ -82,7 +75,7 @@ Graph *gen_small_graph(const GenOptions *options, const Op *first, const Op *sec
         Draft draft = draft_start(options, theme, graph_new(scratch), random);
         draft_open_theme(&draft);
         graph = fill_small_graph(&draft, first, second) ? draft_finish(&draft, scratch) : NULL;
-        if (graph && has_op(graph, first) && (!second || has_op(graph, second)))
+        if (graph && graph_has_op(graph, first) && (!second || graph_has_op(graph, second)))
             graph = graph_clone(graph, arena);
         else
             graph = NULL;

@@ -84,6 +84,7 @@ Ref build_select(Builder *builder, Ref condition, Ref then, Ref otherwise);
 // `layout` addresses the row-major elements of `value`. Refuses one that leaves them.
 Ref build_view(Builder *builder, Ref value, const Layout *layout);
 Ref build_reshape(Builder *builder, Ref value, Shape shape);
+Ref build_at_least_1d(Builder *builder, Ref value);
 Ref build_expand(Builder *builder, Ref value, Shape shape);
 Ref build_permute(Builder *builder, Ref value, const int *order);
 Ref build_move_dim(Builder *builder, Ref value, int from, int to);

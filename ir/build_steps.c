@@ -228,8 +228,8 @@ Ref build_select(Builder *builder, Ref condition, Ref then, Ref otherwise) {
                      (Step){STEP_SELECT, dtype, shape, OPERANDS(condition, then, otherwise)});
 }
 
-static Ref as_rows(Builder *builder, Ref value) {
-    return build_shape(builder, value).rank ? value : build_reshape(builder, value, SHAPE(1));
+Ref build_at_least_1d(Builder *builder, Ref value) {
+    return build_shape(builder, value).rank > 0 ? value : build_reshape(builder, value, SHAPE(1));
 }
 
 static Step fold_step(Builder *builder, StepKind kind, Ref rows, Fold fold) {
@@ -241,7 +241,7 @@ static Step fold_step(Builder *builder, StepKind kind, Ref rows, Fold fold) {
 }
 
 Ref build_reduce(Builder *builder, Ref rows, Fold fold) {
-    rows = as_rows(builder, rows);
+    rows = build_at_least_1d(builder, rows);
     Step step = fold_step(builder, STEP_REDUCE, rows, fold);
     BUILD_CHECK(builder, step_row_length(&step) > 0 || fold < FOLD_MAX || fold > FOLD_ARGMIN,
                 "it cannot reduce over no elements");
@@ -250,12 +250,12 @@ Ref build_reduce(Builder *builder, Ref rows, Fold fold) {
 }
 
 Ref build_scan(Builder *builder, Ref rows, Fold fold) {
-    rows = as_rows(builder, rows);
+    rows = build_at_least_1d(builder, rows);
     return emit_unary(builder, fold_step(builder, STEP_SCAN, rows, fold), rows);
 }
 
 Ref build_sort(Builder *builder, Ref rows, bool descending, bool stable, bool indices) {
-    rows = as_rows(builder, rows);
+    rows = build_at_least_1d(builder, rows);
     DType dtype = indices ? DTYPE_I64 : build_dtype(builder, rows);
     Step step = {STEP_SORT, dtype, build_shape(builder, rows),
                  .sort = {.descending = descending, .indices = indices, .stable = stable}};

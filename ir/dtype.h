@@ -70,6 +70,11 @@ int dtype_category(DType dtype);
 
 // Rounds to nearest even in a floating dtype, with its subnormals and overflow.
 double dtype_round(DType dtype, double value);
+// The same, for loops over elements. A sum, product or quotient of two f32 values, taken in double
+// and rounded, is correctly rounded.
+static inline double dtype_round_inline(DType dtype, double value) {
+    return dtype == DTYPE_F32 ? (double)(float)value : dtype_round(dtype, value);
+}
 // Wraps into an integer dtype. Bool gives 0 or 1.
 int64_t dtype_wrap(DType dtype, int64_t value);
 // A cast. A float that an integer dtype cannot hold (which PyTorch leaves open) saturates in

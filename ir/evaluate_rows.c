@@ -4,11 +4,6 @@
 #include <stdlib.h>
 #include <string.h>
 
-// A sum, product or quotient of two f32 values, taken in double and rounded, is correctly rounded.
-static inline double rounded(DType dtype, double value) {
-    return dtype == DTYPE_F32 ? (double)(float)value : dtype_round(dtype, value);
-}
-
 // With NaN above everything, and equal to itself.
 static inline int compare(DType dtype, Cell a, Cell b) {
     if (!dtype_is_float(dtype))
@@ -31,8 +26,8 @@ static inline Cell combine(DType dtype, Fold fold, Cell total, Cell value) {
     if (fold == FOLD_MAX || fold == FOLD_MIN)
         return advantage(dtype, fold, value, total) > 0 ? value : total;
     if (dtype_is_float(dtype))
-        return (Cell){.f =
-                          rounded(dtype, fold == FOLD_SUM ? total.f + value.f : total.f * value.f)};
+        return (Cell){.f = dtype_round_inline(dtype, fold == FOLD_SUM ? total.f + value.f
+                                                                      : total.f * value.f)};
     uint64_t a = (uint64_t)total.i, b = (uint64_t)value.i;
     return (Cell){.i = dtype_wrap(dtype, (int64_t)(fold == FOLD_SUM ? a + b : a * b))};
 }
@@ -58,13 +53,14 @@ static Cell fold_row(DType dtype, Fold fold, const Cell *row, int64_t length) {
 }
 
 static Cell moment(DType dtype, Fold fold, const Cell *row, int64_t length) {
-    double mean = rounded(dtype, fold_row(dtype, FOLD_SUM, row, length).f / (double)length);
+    double mean =
+        dtype_round_inline(dtype, fold_row(dtype, FOLD_SUM, row, length).f / (double)length);
     if (fold == FOLD_MEAN)
         return (Cell){.f = mean};
     double total = 0;
     for (int64_t i = 0; i < length; i++) {
-        double distance = rounded(dtype, row[i].f - mean);
-        total = rounded(dtype, total + rounded(dtype, distance * distance));
+        double distance = dtype_round_inline(dtype, row[i].f - mean);
+        total = dtype_round_inline(dtype, total + dtype_round_inline(dtype, distance * distance));
     }
     return (Cell){.f = total};
 }

@@ -269,6 +269,13 @@ int graph_op_count(const Graph *graph) {
     return count;
 }
 
+bool graph_has_op(const Graph *graph, const Op *op) {
+    for (int i = 0; i < graph->node_count; i++)
+        if (graph->nodes[i].call.op == op)
+            return true;
+    return false;
+}
+
 bool graph_is_opaque(const Graph *graph) {
     for (Ref ref = 0; ref < graph->step_count; ref++)
         if (graph->steps[ref].opaque)

@@ -162,6 +162,7 @@ static inline const Node *node_first_operand(const Graph *graph, const Node *nod
 size_t node_buffer_size(const Node *node);
 
 int graph_op_count(const Graph *graph);
+bool graph_has_op(const Graph *graph, const Op *op);
 // Whether some op is framework-only, or gives values that only a framework knows.
 bool graph_is_opaque(const Graph *graph);
 

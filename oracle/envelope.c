@@ -88,19 +88,15 @@ void envelope_add_range(Envelope *envelope, double low, double high) {
     }
 }
 
-static inline double round_to(DType dtype, double value) {
-    return dtype == DTYPE_F32 ? (double)(float)value : dtype_round(dtype, value);
-}
-
 void envelope_add_rounded(DType dtype, Envelope *envelope) {
     if (dtype == DTYPE_F64 || !envelope_has_interval(envelope)) {
         return;
     }
     double low = envelope->low;
     double high = envelope->high;
-    envelope_add(envelope, round_to(dtype, low));
+    envelope_add(envelope, dtype_round_inline(dtype, low));
     if (high != low) {
-        envelope_add(envelope, round_to(dtype, high));
+        envelope_add(envelope, dtype_round_inline(dtype, high));
     }
     if (low < 0 && high > 0) {
         envelope->flags |= MAY_ZERO;

@@ -13,6 +13,7 @@ sources += files(
   'explain.c',
   'fold.c',
   'gap.c',
+  'identities.c',
   'integers.c',
   'judge.c',
   'liberties.c',

@@ -4,9 +4,9 @@
 #include "db/json.h"
 #include "exec/frameworks/settings.h"
 #include "ir/dialect.h"
+#include "report/advice.h"
 #include "report/export.h"
 #include "report/quote.h"
-#include "report/ranking.h"
 
 #include <math.h>
 #include <stdlib.h>
@@ -151,7 +151,7 @@ static void write_versions(const Draft *draft, const json_t *finding) {
 static void write_draft(const Draft *draft, const json_t *finding, const char *script) {
     const Repro *repro = draft->repro;
     FILE *file = draft->file;
-    json_auto_t *advice = ranking_advice(finding, repro);
+    json_auto_t *advice = advice_on(finding, repro);
     fprintf(file, "# [fuzzer] %s\n\n", quoted(draft, repro->title));
     fprintf(
         file,

@@ -2,8 +2,8 @@
 
 #include "db/json.h"
 #include "ir/text.h"
+#include "report/advice.h"
 #include "report/export.h"
-#include "report/ranking.h"
 
 #include <string.h>
 
@@ -98,7 +98,7 @@ static bool write_finding(Db *db, json_t *finding, Arena *arena, FILE *file, Err
     Repro repro;
     if (!db_load_repro(db, entry, &repro, error) || !db_add_details(db, entry, error))
         return false;
-    json_object_set_new(entry, "advice", ranking_advice(entry, &repro));
+    json_object_set_new(entry, "advice", advice_on(entry, &repro));
     add_graph(entry, &repro, arena);
     static const char *const UNUSED[] = {"original", "kernel", "trigger"};
     for (int i = 0; i < COUNT_OF(UNUSED); i++)

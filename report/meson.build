@@ -1,4 +1,5 @@
 sources += files(
+  'advice.c',
   'export.c',
   'export_cu.c',
   'export_draft.c',

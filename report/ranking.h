@@ -1,4 +1,4 @@
-// The order in which findings deserve attention, and what to do about each.
+// The order in which findings deserve attention.
 #pragma once
 
 #include "db/query.h"
@@ -8,6 +8,3 @@
 // open ones. The caller owns the array. NULL on error.
 json_t *ranking_select(Db *db, const Filter *filter, const json_t *known, size_t limit,
                        Error *error);
-
-// Whether an annotated finding is worth filing and why, in plain sentences. The caller owns it.
-json_t *ranking_advice(const json_t *finding, const Repro *repro);

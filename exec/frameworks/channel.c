@@ -1,5 +1,7 @@
 #include "exec/frameworks/channel.h"
 
+#include "ir/clock.h"
+
 #include <ctype.h>
 #include <errno.h>
 #include <fcntl.h>
@@ -98,21 +100,15 @@ int channel_close(Channel *channel) {
     return status;
 }
 
-static double now(void) {
-    struct timespec time;
-    clock_gettime(CLOCK_MONOTONIC, &time);
-    return (double)time.tv_sec + (double)time.tv_nsec * 1e-9;
-}
-
 // Waits in slices and charges no more than a slice for each, so that the time for which the whole
 // job was suspended is not taken for a hang.
 static ChannelStatus await(const Channel *channel, short events, double *seconds_left) {
     const double slice = 0.5;
     while (*seconds_left > 0) {
         struct pollfd end = {.fd = channel->socket, .events = events};
-        double start = now();
+        double start = clock_seconds();
         int ready = poll(&end, 1, (int)(slice * 1000));
-        *seconds_left -= fmin(now() - start, slice);
+        *seconds_left -= fmin(clock_seconds() - start, slice);
         if (ready > 0)
             return CHANNEL_OK;
         // A process that the child started may keep the socket open after its death.

@@ -5,16 +5,11 @@
 
 #include <inttypes.h>
 
-Ref indexing_at_least_1d(Builder *builder, Ref value) {
-    return build_shape(builder, value).rank > 0 ? value : build_reshape(builder, value, SHAPE(1));
-}
-
 Ref indexing_elements(Builder *builder) {
-    Shape shape =
-        build_shape(builder, indexing_at_least_1d(builder, build_tensor(builder, "input")));
+    Shape shape = build_shape(builder, build_at_least_1d(builder, build_tensor(builder, "input")));
     int dim = build_dim(builder, "dim", shape.rank);
     Ref indices =
-        indexing_at_least_1d(builder, move_indices(builder, "index", shape.dims[dim], false));
+        build_at_least_1d(builder, move_indices(builder, "index", shape.dims[dim], false));
     Shape extent = build_shape(builder, indices);
     BUILD_CHECK(builder, extent.rank == shape.rank, "index must have as many dimensions as input");
     for (int other = 0; other < shape.rank; other++)
@@ -25,12 +20,11 @@ Ref indexing_elements(Builder *builder) {
 }
 
 Ref indexing_slices(Builder *builder, bool wraps) {
-    Shape shape =
-        build_shape(builder, indexing_at_least_1d(builder, build_tensor(builder, "input")));
+    Shape shape = build_shape(builder, build_at_least_1d(builder, build_tensor(builder, "input")));
     int dim = build_dim(builder, "dim", shape.rank);
     Shape index = move_shape(builder, "index", 0, 1);
     Ref indices =
-        indexing_at_least_1d(builder, move_indices(builder, "index", shape.dims[dim], wraps));
+        build_at_least_1d(builder, move_indices(builder, "index", shape.dims[dim], wraps));
     BUILD_CHECK(builder,
                 build_node(builder, "input")->layout.shape.rank > 0 || shape_elements(&index) == 1,
                 "a 0-d input takes exactly one index");

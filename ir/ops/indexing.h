@@ -11,8 +11,6 @@ Ref indexing_slices(Builder *builder, bool wraps);
 // As x[indices] from dimension `dim` on, with "second" for the next one if the row has it.
 Ref indexing_subscript(Builder *builder, int dim);
 
-Ref indexing_at_least_1d(Builder *builder, Ref value);
-
 // A shape for the indices of each.
 Shape indexing_fit_elements(Fitting *fitting, int dim_param);
 Shape indexing_fit_slices(Fitting *fitting, int dim_param);

@@ -75,7 +75,7 @@ static Ref lower_scatter(Builder *builder) {
     Ref positions = indexing_elements(builder);
     if (arg_is_number(build_arg(builder, "src")))
         return apply(builder, (Update){positions, move_fill_value(builder, "src", builder->dtype)});
-    Ref values = indexing_at_least_1d(builder, build_tensor(builder, "src"));
+    Ref values = build_at_least_1d(builder, build_tensor(builder, "src"));
     Shape extent = build_shape(builder, positions);
     Shape source = build_shape(builder, values);
     BUILD_CHECK(builder, source.rank == extent.rank, "src must have as many dimensions as index");
