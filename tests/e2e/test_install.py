@@ -75,11 +75,11 @@ def test_the_installed_product_works(prefix, tmp_path):
     assert_it_works(prefix, tmp_path)
 
 
-def test_the_installed_manual_has_its_pages_and_pictures(prefix):
+def test_the_installed_manual_has_all_that_it_links_to(prefix):
     pages = list((prefix / "share/doc/unfuse").rglob("*.md"))
     assert len(pages) > 10
     for page in pages:
-        for link in re.findall(r"\]\((?!https?:)([^)# ]+\.(?:md|png))[^) ]*\)", page.read_text()):
+        for link in re.findall(r"\]\((?!https?:)([^)# ]+\.\w+)[^) ]*\)", page.read_text()):
             assert (page.parent / link).exists(), f"{page.name}: {link}"
 
 

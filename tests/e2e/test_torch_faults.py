@@ -64,10 +64,17 @@ def test_inductors_planted_fault_shrinks_from_25_ops_to_one(unfuse):
 
 
 @pytest.mark.parametrize("cases", [8000, pytest.param(100_000, marks=pytest.mark.long)])
-def test_eager_against_itself_gives_no_finding(unfuse, cases):
+def test_eager_against_itself_never_diverges(unfuse, torch_python, cases):
     summary = unfuse.json("fuzz", *TORCH, "--backend", "eager", "--cases", cases, "--seed", 1)
     assert summary["cases"] == cases
-    assert summary["findings"] == summary["waiting"] == 0
+    for verdict in ("miscompile", "crash", "unstable", "unexplained"):
+        assert summary["cases_by_verdict"][verdict] == 0
+    # An eager op that kills the process, as `lcm` can, is a fault with any backend.
+    findings = unfuse.json("list")
+    assert {(each["verdict"], each["symptom"]) for each in findings} <= {("eager-fault", "signal")}
+    if findings:
+        assert_scripts_show_their_faults(unfuse, torch_python, findings)
+    assert summary["waiting"] == 0
 
 
 ZEROS_ADDED = "x = f32[1] {-0.0}\nz = zeros_like(x)\ns = add(x, z)\n"
