@@ -30,6 +30,10 @@ static const double BUDGETS[2][TIER_COUNT] = {{3, 0.5, 3, 0.5, 2.5, 0.1},
 // Past so many known unstable cases, more of them are mostly repeats, and only lengthen the list.
 static const double ENOUGH_UNSTABLE[2] = {100, 30};
 
+// The budgets count compiles, which differ widely in their time. So once the shallow faults are
+// known, the clock holds the lesser leads back too.
+static const double SETTLING_SECONDS = 600, MOST_REPEAT_SHARE = 0.07;
+
 typedef struct {
     Arena *arena;
     Lead lead;
@@ -290,11 +294,22 @@ static double unstable_budget_share(const Job *job) {
     return room < 1 ? room * room : 1;
 }
 
+// A campaign that counts its cases must give the same findings each time, so it has no clock.
+static bool has_repeated_too_long(const Job *job) {
+    double seconds = 0;
+    for (int phase = 0; phase < PHASE_COUNT; phase++)
+        seconds += job->figures->seconds[phase];
+    return job->options->cases == 0 && seconds > SETTLING_SECONDS &&
+           job->figures->repeat_seconds > MOST_REPEAT_SHARE * seconds;
+}
+
 static Waiting *choose(const Job *job, bool is_last_chance) {
     Leads *leads = job->leads;
     double budgets[TIER_COUNT];
     memcpy(budgets, BUDGETS[job->target->is_framework], sizeof budgets);
     budgets[TIER_UNSTABLE] *= unstable_budget_share(job);
+    for (int tier = TIER_FAULT + 1; tier < TIER_COUNT && has_repeated_too_long(job); tier++)
+        budgets[tier] = 0;
     Waiting *best = NULL;
     for (Waiting *at = leads->waiting; at < leads->waiting + leads->count; at++) {
         bool is_affordable =

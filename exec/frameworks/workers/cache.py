@@ -10,7 +10,8 @@ from pathlib import Path
 
 from .protocol import Refusal
 
-BUDGET = 512 << 20
+# A campaign rarely meets a kernel twice, so this is for `check` and `recheck`.
+BUDGET = 96 << 20
 # Another job may be about to load a file that is younger than this many seconds.
 GRACE = 300
 TRIM_INTERVAL = 120
