@@ -7,13 +7,15 @@
 
 enum { LARGE_WORK = 1 << 20, FLAKY_RUNS = 20 };
 
-// A more serious verdict would hide whether this one is still there, so it counts as being there.
+// A crash or a more serious verdict would hide whether this one is still there, so it counts as
+// being there.
 static bool still_shows(const Trial *original, const Trial *variant, bool is_stage) {
     Failure was = failure_of(&original->test, &original->judgement);
     Failure is = failure_of(&variant->test, &variant->judgement);
     if (is_stage)
         return failure_alike(&was, &is);
-    return is.verdict == VERDICT_REJECTED || is.verdict <= was.verdict ||
+    return is.verdict == VERDICT_REJECTED || is.verdict == VERDICT_CRASH ||
+           is.verdict <= was.verdict ||
            (!verdict_is_fault(was.verdict) && verdict_is_divergence(is.verdict) &&
             failure_kind(&is) == failure_kind(&was));
 }
@@ -207,7 +209,7 @@ bool diagnose(Lab *lab, const Trial *trial, bool is_flaky, Arena *arena, Diagnos
     if (!is_audited && graph_is_model(trial->graph) &&
         !(trial = audit_trial(lab, trial, arena, error)))
         return false;
-    *diagnosis = (Diagnosis){.trial = trial};
+    *diagnosis = (Diagnosis){.trial = trial, .is_flaky = is_flaky};
     const Probe *probes;
     if (!explain(lab, arena, diagnosis, &probes, error))
         return false;

@@ -11,7 +11,8 @@ typedef struct {
     Explanation explanation;
     const char *cause;
     bool cause_is_one_fault; // see Suspect
-    bool is_wrong_zero;      // where the sides part, only signs of zero differ
+    bool is_flaky;
+    bool is_wrong_zero; // where the sides part, only signs of zero differ
 } Diagnosis;
 
 // For a trial whose verdict is a divergence. It costs a few compiles.

@@ -62,18 +62,22 @@ static const char *unstable_group(const Repro *repro, const Diagnosis *diagnosis
                         is_amplified ? "amplified " : "", repro->mechanism);
 }
 
-// Whether a write out of bounds is noticed depends on how the heap lies. Any other op or setting
-// changes that, so neither the swaps nor the search for a cause can be trusted.
-static bool is_overrun(const Trial *trial) {
+// A write out of bounds kills the process, spoils a value now and then, or does nothing, as the
+// heap happens to lie. Any other op or setting changes that, so neither the swaps nor the search
+// for a cause can be trusted.
+static bool is_overrun(const Diagnosis *diagnosis) {
+    const Trial *trial = diagnosis->trial;
+    if (trial->judgement.verdict == VERDICT_MISCOMPILE)
+        return diagnosis->is_flaky;
     const char *message = case_message(&trial->test);
     return trial->judgement.verdict == VERDICT_CRASH &&
            trial->judgement.symptom == SYMPTOM_SIGNAL &&
            (strstr(message, "SIGABRT") || strstr(message, "SIGSEGV"));
 }
 
-int identity_overrunning_reduction(const Trial *trial) {
-    const Graph *graph = trial->graph;
-    if (!is_overrun(trial) || graph_op_count(graph) < 2)
+int identity_overrunning_reduction(const Diagnosis *diagnosis) {
+    const Graph *graph = diagnosis->trial->graph;
+    if (!is_overrun(diagnosis) || graph_op_count(graph) < 2)
         return NO_NODE;
     for (int i = graph->node_count - 1; i >= 0; i--)
         if (graph->nodes[i].call.op && graph->nodes[i].call.op->family == FAMILY_REDUCTION)
@@ -92,7 +96,7 @@ static const char *group_of(const Repro *repro, const Diagnosis *diagnosis, cons
         return "";
     if (stale_guard(graph))
         return TRAIT_NAMES[__builtin_ctz(stale_guard(graph))];
-    if (identity_overrunning_reduction(diagnosis->trial) != NO_NODE)
+    if (identity_overrunning_reduction(diagnosis) != NO_NODE)
         return FAMILY_NAMES[FAMILY_REDUCTION];
     // Any of a dozen ops turns a wrong zero into a wrong value, and as many constants fold to one.
     if (failure->verdict == VERDICT_MISCOMPILE && diagnosis->is_wrong_zero)
@@ -110,7 +114,7 @@ void identity_assign(Repro *repro, const Diagnosis *diagnosis, const bool *wild,
     Symptom kind = symptom_has_element(failure.symptom) ? SYMPTOM_VALUE : failure.symptom;
     repro->finding =
         hash_text(arena_format(arena, "%s|%s|%s|%s|%s", repro->target, repro->verdict,
-                               SYMPTOM_NAMES[kind], is_overrun(trial) ? "" : repro->cause,
+                               SYMPTOM_NAMES[kind], is_overrun(diagnosis) ? "" : repro->cause,
                                group_of(repro, diagnosis, &failure, wild, arena)),
                   arena);
 }

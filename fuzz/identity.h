@@ -9,5 +9,5 @@
 void identity_assign(Repro *repro, const Diagnosis *diagnosis, const bool *wild, Arena *arena);
 
 // Fused reductions share the code that stores their results, whichever ops lead to them. Gives the
-// one that may have written out of bounds in this trial, or NO_NODE.
-int identity_overrunning_reduction(const Trial *trial);
+// one that may have written out of bounds in this case, or NO_NODE.
+int identity_overrunning_reduction(const Diagnosis *diagnosis);

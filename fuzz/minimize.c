@@ -16,6 +16,7 @@ enum {
     BATCH_WHEN_ALONE = 4,
     ROUNDS_FOR_DEATHS = 10,
     VALUES_FOR_DEATHS = 16,
+    MOST_DEATHS = 64,
     ROUNDS_FOR_MINOR_CASES = 4,
     ROUNDS_ONE_BY_ONE = 16
 };
@@ -26,6 +27,7 @@ typedef struct {
     Failure failure;
     const Graph *original;
     bool is_repeat, broken;
+    int deaths; // of the worker, each of which costs a compile
     Error *error;
 } Reducing;
 
@@ -66,7 +68,9 @@ static bool test_candidates(void *context, const Graph *const *candidates, int c
                             Outcome *outcomes) {
     Reducing *reducing = context;
     Arena *arena = arena_new(), *scratch = arena_new();
+    int restarts = lab_target(reducing->lab)->restarts;
     Trial *trials = lab_run_only(reducing->lab, candidates, count, arena, reducing->error);
+    reducing->deaths += lab_target(reducing->lab)->restarts - restarts;
     reducing->broken |= !trials;
     for (int i = 0; i < count; i++) {
         reducing->broken =
@@ -76,7 +80,7 @@ static bool test_candidates(void *context, const Graph *const *candidates, int c
     }
     arena_free(scratch);
     arena_free(arena);
-    return !reducing->broken && !reducing->is_repeat;
+    return !reducing->broken && !reducing->is_repeat && reducing->deaths < MOST_DEATHS;
 }
 
 static const void *opaque_value(void *context, const Graph *graph, int node, Arena *arena) {
@@ -150,16 +154,17 @@ static const Trial *confirm(Reducing *reducing, const Graph *graph, Arena *arena
 }
 
 // Only a fault of several ops has other spellings. An unstable case is grouped by its origin.
-static bool *find_wildcards(Reducing *reducing, const Trial *trial, Arena *arena) {
-    const Graph *graph = trial->graph;
+static bool *find_wildcards(Reducing *reducing, const Diagnosis *diagnosis, Arena *arena) {
+    const Graph *graph = diagnosis->trial->graph;
     bool *wild = ARENA_ARRAY(arena, bool, graph->node_count);
-    int reduction = identity_overrunning_reduction(trial);
+    int reduction = identity_overrunning_reduction(diagnosis);
     if (reduction != NO_NODE) {
         for (int i = 0; i < graph->node_count; i++)
             wild[i] = i != reduction;
         return wild;
     }
     reducing->watcher = NULL;
+    reducing->deaths = 0;
     Predicate predicate = predicate_for(reducing);
     if (graph_op_count(graph) > 1 && reducing->failure.verdict != VERDICT_UNSTABLE &&
         !graph_is_model(graph))
@@ -190,7 +195,7 @@ static bool record(Reducing *reducing, const Trial *trial, int failures, Arena *
         kernel = lab_source(lab, diagnosis.trial->graph, arena);
     trial = diagnosis.trial;
     reducing->failure = failure_in(trial);
-    bool *wild = find_wildcards(reducing, trial, arena);
+    bool *wild = find_wildcards(reducing, &diagnosis, arena);
     if (reducing->broken)
         return false;
     write_down(lab_target(lab), &diagnosis, wild, arena, result);

@@ -46,7 +46,7 @@ typedef struct {
     bool is_waiting;     // the user has been told so
     bool has_fault;
     bool is_interrupted; // by a signal
-    int status_lines; // on the terminal now
+    int status_lines;    // on the terminal now
 } Supervisor;
 
 // processes.c
