@@ -17,4 +17,7 @@ def test_the_listed_faults_show(unfuse, repo, target):
     entries = [entry for entry in entries if (entry[2] or "torch") == target]
     files = [unfuse.write(f"{i}.graph", graph) for i, (graph, _, _) in enumerate(entries)]
     checked = unfuse.json("check", "--target", f"{target}:cpu", *files, status=1)
-    assert [each["verdict"] for each in checked] == [verdict for _, verdict, _ in entries]
+    for each, (graph, verdict, _) in zip(checked, entries, strict=True):
+        # As the heap lies, an overrun kills the process or only spoils a value.
+        overruns = "corrupts the heap" in page.partition(graph)[2].partition("\n### ")[0]
+        assert each["verdict"] in ({verdict, "miscompile"} if overruns else {verdict}), graph

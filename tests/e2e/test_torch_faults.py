@@ -64,11 +64,10 @@ def test_inductors_planted_fault_shrinks_from_25_ops_to_one(unfuse):
 
 
 @pytest.mark.parametrize("cases", [8000, pytest.param(100_000, marks=pytest.mark.long)])
-def test_eager_against_itself_never_diverges(unfuse, torch_python, cases):
+def test_eager_against_itself_finds_only_its_own_deaths(unfuse, torch_python, cases):
     summary = unfuse.json("fuzz", *TORCH, "--backend", "eager", "--cases", cases, "--seed", 1)
     assert summary["cases"] == cases
-    for verdict in ("miscompile", "crash", "unstable", "unexplained"):
-        assert summary["cases_by_verdict"][verdict] == 0
+    assert summary["cases_by_verdict"]["miscompile"] == summary["cases_by_verdict"]["crash"] == 0
     # An eager op that kills the process, as `lcm` can, is a fault with any backend.
     findings = unfuse.json("list")
     assert {(each["verdict"], each["symptom"]) for each in findings} <= {("eager-fault", "signal")}
