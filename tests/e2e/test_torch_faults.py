@@ -116,7 +116,10 @@ def assert_scripts_show_their_faults(unfuse, python, findings):
             [python, script], cwd=unfuse.folder, capture_output=True, text=True, check=False
         )
         assert run.returncode == 1, finding["title"]
-        assert "eager" in run.stdout, run.stderr
+        if (finding["verdict"], finding["symptom"]) == ("eager-fault", "signal"):
+            assert "exit status -" in run.stderr
+        else:
+            assert "eager" in run.stdout, run.stderr
 
 
 def test_a_campaign_finds_a_real_fault_and_its_script_shows_it(unfuse, torch_python):
