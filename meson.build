@@ -29,6 +29,8 @@ libraries = [
 embed_program = find_program('tools/embed')
 embed = generator(embed_program, output: '@PLAINNAME@.c', arguments: ['@OUTPUT@', '@INPUT@'])
 
+root = include_directories('.')
+
 # Each folder adds its files to `sources`.
 sources = []
 subdir('ir')
@@ -42,9 +44,9 @@ subdir('db')
 subdir('report')
 subdir('fuzz')
 
-root = include_directories('.')
 core = declare_dependency(
-  link_with: static_library('unfuse', sources, include_directories: root, dependencies: libraries),
+  link_with: static_library('unfuse', sources,
+    include_directories: root, dependencies: libraries, link_with: ptx_library),
   include_directories: root,
   dependencies: libraries)
 

@@ -44,7 +44,8 @@ static const struct argp ARGP = {
     "GRAPH...",
     "Run graph files op by op and fused, and explain each verdict. With several targets, "
     "parted by commas, their results are shown side by side.\v"
-    "Exit status: 0 if none diverges, 1 if one does, 2 if one could not be run.\n\n"
+    "Exit status: 0 if none diverges, 1 if one does, 2 if one could not be run, 3 if "
+    "none diverges but something was left unchecked.\n\n"
     "Examples:\n"
     "  unfuse check corpus/norm_chain.graph\n"
     "  unfuse check --passes +algebra corpus/beta_zero.graph\n"
@@ -54,7 +55,9 @@ static const struct argp ARGP = {
     CHILDREN,
 };
 
-static void print_verdict(const char *path, const Repro *repro, bool diverges) {
+static void print_verdict(const char *path, const Showing *showing) {
+    const Repro *repro = &showing->repro;
+    bool diverges = showing->diverges;
     terminal_print_text(path, stdout);
     fputs(": ", stdout);
     terminal_print_word(repro->verdict, stdout);
@@ -63,17 +66,21 @@ static void print_verdict(const char *path, const Repro *repro, bool diverges) {
     putchar('\n');
     if (diverges)
         terminal_print_repro(repro, stdout);
+    json_auto_t *unchecked = describe_unchecked(showing->trial);
+    for (size_t i = 0; i < json_array_size(unchecked); i++)
+        terminal_print_field("unchecked", json_string_value(json_array_get(unchecked, i)), stdout);
     fflush(stdout);
 }
 
-static json_t *verdict_json(const char *path, const Repro *repro) {
+static json_t *verdict_json(const char *path, const Showing *showing) {
     static const char *const STORED_ONLY[] = {"id",       "finding", "pattern", "graph",
                                               "original", "kernel",  "seed",    "trigger",
                                               "results",  "runs",    "failures"};
-    json_t *object = repro_to_json(repro);
+    json_t *object = repro_to_json(&showing->repro);
     for (int i = 0; i < COUNT_OF(STORED_ONLY); i++)
         json_object_del(object, STORED_ONLY[i]);
     json_object_set_new(object, "file", json_text(path));
+    json_object_set_new(object, "unchecked", describe_unchecked(showing->trial));
     return object;
 }
 
@@ -110,8 +117,8 @@ static void print_showings(const Lineup *lineup, const char *path, const Showing
         fflush(stdout);
     }
     for (const Showing *each = showings; each < showings + lineup->count; each++)
-        if (each->diverges || (each->trial && lineup->count == 1))
-            print_verdict(path, &each->repro, each->diverges);
+        if (each->diverges || (each->trial && (lineup->count == 1 || each->trial->judgement.verdict == VERDICT_INCOMPLETE)))
+            print_verdict(path, each);
 }
 
 // Gives the exit status for this file. `objects` is NULL unless JSON is wanted.
@@ -126,10 +133,10 @@ static int check_graph(const Lineup *lineup, const char *path, const Graph *grap
             status = cli_fail(&error);
             continue;
         }
-        if (showings[i].diverges && status == STATUS_DONE)
-            status = STATUS_DIVERGED;
+        bool is_incomplete = showings[i].trial->judgement.verdict == VERDICT_INCOMPLETE;
+        status = status_worse(status, showings[i].diverges ? STATUS_DIVERGED : is_incomplete ? STATUS_INCOMPLETE : STATUS_DONE);
         if (objects)
-            json_array_append_new(objects, verdict_json(path, &showings[i].repro));
+            json_array_append_new(objects, verdict_json(path, &showings[i]));
     }
     if (!objects)
         print_showings(lineup, path, showings);
@@ -149,7 +156,7 @@ static int check_files(const Options *options, json_t *objects) {
         bool ready = graph && (lineup.count > 0 || lineup_open(&lineup, &options->target, &error));
         int status = ready ? check_graph(&lineup, options->paths[i], graph, objects, arena)
                            : cli_fail(&error);
-        worst = status > worst ? status : worst;
+        worst = status_worse(worst, status);
         arena_free(arena);
         if (graph && !ready)
             break;

@@ -6,7 +6,13 @@
 
 #include <argp.h>
 
-enum { STATUS_DONE = 0, STATUS_DIVERGED = 1, STATUS_ERROR = 2 };
+enum { STATUS_DONE = 0, STATUS_DIVERGED = 1, STATUS_ERROR = 2, STATUS_INCOMPLETE = 3 };
+
+// An error goes before a divergence, and that before an incomplete check.
+static inline int status_worse(int a, int b) {
+    static const int RANKS[] = {[STATUS_INCOMPLETE] = 1, [STATUS_DIVERGED] = 2, [STATUS_ERROR] = 3};
+    return RANKS[a] >= RANKS[b] ? a : b;
+}
 
 #define DEFAULT_DATABASE "unfuse.db"
 

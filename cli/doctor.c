@@ -57,21 +57,25 @@ static bool check_cuda(Arena *arena) {
                   arena_format(arena, "for CUDA %d.%d", driver->major, driver->minor));
     else
         print_row("missing", "GPU driver", error.message);
-    if (check_nvrtc(driver, arena) && driver)
-        return check_target(&(TargetOptions){.target = "native:cuda"}, arena);
-    print_row("missing", "native:cuda", "it needs both the GPU driver and NVRTC");
-    return false;
+    bool has_nvrtc = check_nvrtc(driver, arena);
+    if (has_nvrtc && driver)
+        check_target(&(TargetOptions){.target = "native:cuda"}, arena);
+    else
+        print_row("missing", "native:cuda", "it needs both the GPU driver and NVRTC");
+    return check_target(&(TargetOptions){.target = "native:ptx"}, arena);
 }
 
 static bool check_everything(TargetOptions options, Arena *arena) {
     bool has_host =
         check_target(&(TargetOptions){.target = "native:cpu", .passes = options.passes}, arena);
-    bool has_gpu = check_cuda(arena);
+    bool runs_kernels = check_cuda(arena);
     for (Dialect dialect = 0; dialect < DIALECT_COUNT; dialect++) {
         TargetOptions own = target_options_for(&options, DIALECT_NAMES[dialect], arena);
         check_target(&own, arena);
     }
-    return has_host || has_gpu;
+    TargetOptions emulated = target_options_for(&options, "torch:ptx", arena);
+    check_target(&emulated, arena);
+    return has_host || runs_kernels;
 }
 
 static error_t parse_option(int key, char *text, struct argp_state *state) {

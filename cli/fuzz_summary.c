@@ -32,6 +32,15 @@ static void print_what_ran(const json_t *summary) {
                                  VERDICT_NAMES[verdict]);
     }
     terminal_print_field("cases", cases, stdout);
+    size_t i;
+    json_t *omission;
+    json_array_foreach (json_object_get(summary, "unchecked"), i, omission) {
+        int64_t count = field_integer(omission, "graphs");
+        terminal_print_field("unchecked",
+                             arena_format(arena, "%" PRId64 " graph%s: %s", count, plural(count),
+                                          field_text(omission, "reason")),
+                             stdout);
+    }
     size_t reached = json_object_size(json_object_get(summary, "reached"));
     size_t missed = json_array_size(json_object_get(json_object_get(summary, "missed"), "ops"));
     terminal_print_field(

@@ -4,5 +4,6 @@ sources += files(
 )
 
 subdir('eager')
+subdir('ptx')
 subdir('fused')
 subdir('frameworks')

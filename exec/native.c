@@ -41,23 +41,31 @@ static void native_close(Target *self) {
     arena_free(native->arena);
 }
 
-static Device *open_device(Native *native, DeviceChoice choice, Error *error) {
-    if (choice == DEVICE_CUDA) {
-        Device *device = cuda_device_open(error);
-        if (!device)
-            error_prefix(error, "cannot use native:cuda (native:cpu needs no GPU): ");
+// The best that this machine has, with a warning if something is passed over that may be wanted.
+static Device *open_any_device(Native *native, Error *error) {
+    Error reason, other;
+    bool has_gpu = cuda_driver(&reason);
+    Device *device = has_gpu ? cuda_device_open(&reason) : NULL;
+    if (device)
         return device;
-    }
-    Error reason;
-    if (choice == DEVICE_ANY && cuda_driver(&reason)) {
-        Device *device = cuda_device_open(&reason);
-        if (device)
-            return device;
-        native->target.warning =
-            arena_format(native->arena, "running on the CPU, because the GPU cannot be used: %s",
-                         reason.message);
-    }
-    return host_device_open(error);
+    device = emulated_device_open(has_gpu ? &other : &reason);
+    if (has_gpu || !device)
+        native->target.warning = arena_format(
+            native->arena, "running native:%s, because %s cannot be used: %s", device ? "ptx" : "cpu",
+            has_gpu ? "the GPU" : "native:ptx", reason.message);
+    return device ? device : host_device_open(error);
+}
+
+static Device *open_device(Native *native, DeviceKind kind, Error *error) {
+    if (kind == DEVICE_ANY)
+        return open_any_device(native, error);
+    if (kind == DEVICE_CPU)
+        return host_device_open(error);
+    Device *device = kind == DEVICE_CUDA ? cuda_device_open(error) : emulated_device_open(error);
+    if (!device)
+        error_prefix(error, "cannot use native:%s (native:cpu needs no %s): ", DEVICE_NAMES[kind],
+                     kind == DEVICE_CUDA ? "GPU" : "NVRTC");
+    return device;
 }
 
 Target *native_target_open(const NativeOptions *options, Error *error) {
@@ -71,10 +79,10 @@ Target *native_target_open(const NativeOptions *options, Error *error) {
         native_close(target);
         return NULL;
     }
-    target->name = native->device->is_gpu ? "native:cuda" : "native:cpu";
+    target->name = arena_format(arena, "native:%s", DEVICE_NAMES[native->device->kind]);
     target->device = native->device->name;
     target->versions = native->device->versions;
-    target->profile = DEFAULT_PASSES;
+    target->profiles = (Profiles){DEFAULT_PASSES, DEFAULT_PASSES};
     target->eager = eager_executor();
     target->fused = fused_executor(native->device, options->filter, target, arena);
     target->pack_size = 32;

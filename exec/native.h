@@ -4,10 +4,8 @@
 #include "exec/fused/fused.h"
 #include "exec/target.h"
 
-typedef enum { DEVICE_ANY, DEVICE_CUDA, DEVICE_CPU } DeviceChoice;
-
 typedef struct {
-    DeviceChoice device;
+    DeviceKind device;
     const char *passes;  // as --passes spells them, or NULL
     SourceFilter filter; // zero outside tests
 } NativeOptions;

@@ -12,29 +12,25 @@ static bool is_named(const char *text, size_t length, const char *name) {
     return strlen(name) == length && strncmp(text, name, length) == 0;
 }
 
-static bool parse_device(const char *target, const char *suffix, DeviceChoice *device,
-                         Error *error) {
-    if (*suffix == '\0')
-        *device = DEVICE_ANY;
-    else if (strcmp(suffix, ":cuda") == 0)
-        *device = DEVICE_CUDA;
-    else if (strcmp(suffix, ":cpu") == 0)
-        *device = DEVICE_CPU;
-    else
-        return error_set(error, "unknown device in target '%s': use :cuda, :cpu, or no suffix",
+static bool check_device(const char *target, DeviceKind device, Error *error) {
+    size_t length = strcspn(target, ":");
+    if (device == DEVICE_KIND_COUNT)
+        return error_set(error, "unknown device in target '%s': use :cuda, :ptx, :cpu, or no suffix",
                          target);
-    return true;
+    return device != DEVICE_PTX || is_named(target, length, "native") ||
+           is_named(target, length, "torch") ||
+           error_set(error, "only native and torch have a :ptx target: use %.*s:cpu or :cuda", (int)length, target);
 }
 
 // Without a suffix, --eager-device asks for the GPU: on the CPU alone it would compare nothing new.
-static bool check_eager_device(const TargetOptions *options, bool is_native, DeviceChoice *device,
+static bool check_eager_device(const TargetOptions *options, bool is_native, DeviceKind *device,
                                Error *error) {
     const char *asked = options->eager_device;
     if (!asked)
         return true;
     if (strcmp(asked, "cpu") != 0 && strcmp(asked, "cuda") != 0)
         return error_set(error, "--eager-device is cpu or cuda, not '%s'", asked);
-    if (strcmp(asked, "cuda") == 0 && (is_native || *device == DEVICE_CPU))
+    if (strcmp(asked, "cuda") == 0 && (is_native || *device == DEVICE_CPU || *device == DEVICE_PTX))
         return error_set(error, "the eager side of this target runs on the CPU: to compare two "
                                 "devices, give --eager-device cpu and a :cuda target");
     *device = *device == DEVICE_ANY ? DEVICE_CUDA : *device;
@@ -53,7 +49,7 @@ static const char *framework_option(const TargetOptions *options) {
     return options->option_count > 0 ? "--option" : NULL;
 }
 
-static Target *open_native(const TargetOptions *options, DeviceChoice device, Error *error) {
+static Target *open_native(const TargetOptions *options, DeviceKind device, Error *error) {
     const char *stray = framework_option(options);
     if (stray) {
         error_set(error, "%s does not apply to the native target: drop it, or use --target torch",
@@ -83,13 +79,13 @@ Target *target_open(const TargetOptions *options, Error *error) {
     }
     if (!is_native && !dialect_find(target, &dialect) && !options->worker) {
         error_set(error,
-                  "unknown target '%s': use native, torch, jax or tf, with :cuda or :cpu to choose "
+                  "unknown target '%s': use native, torch, jax or tf, with :cuda, :ptx or :cpu to choose "
                   "the device",
                   target);
         return NULL;
     }
-    DeviceChoice device = DEVICE_ANY;
-    if (!parse_device(target, target + length, &device, error) ||
+    DeviceKind device = device_of_target(target);
+    if (!check_device(target, device, error) ||
         !check_eager_device(options, is_native, &device, error))
         return NULL;
     return is_native ? open_native(options, device, error) : open_framework(options, error);

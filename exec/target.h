@@ -2,6 +2,7 @@
 #pragma once
 
 #include "exec/executor.h"
+#include "ir/device_kind.h"
 #include "ir/dialect.h"
 
 // As the command line gives them. All may be NULL.
@@ -34,7 +35,7 @@ struct Target {
     const char *device;   // "NVIDIA H100 80GB HBM3", or the CPU's name
     const char *versions; // "torch 2.14.1, Python 3.11.7, AVX2"
     const char *warning;  // something to tell the user once, or NULL
-    Rewrites profile;     // what its envelopes admit
+    Profiles profiles;    // what its envelopes admit
     Executor *eager, *fused;
 
     bool is_framework; // runs framework-only ops, gradients, autocast and earlier calls
@@ -54,6 +55,9 @@ struct Target {
     // says how it was compiled: pass each graph through target_apply_settings.
     int setting_count;
     Setting *settings;
+
+    // On an emulated target, the setting that compiles a graph for the CPU instead, if it has one.
+    Setting for_the_cpu;
 
     // The suspects for a graph, in the order to believe them: stages from the earliest, then
     // settings from the most specific. `fallback` gets the cause to give if none fits.

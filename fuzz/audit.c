@@ -62,7 +62,7 @@ static bool is_own_rounding(const Auditor *auditor, const Graph *alone, const Pr
     }
     Result eager = {RUN_OK, NULL, alone->observation_count, sides[0]};
     Result fused = {RUN_OK, NULL, alone->observation_count, sides[1]};
-    Judge *judge = judge_new(alone, lab_target(auditor->lab)->profile, arena);
+    Judge *judge = judge_new_for_sides(alone, lab_target(auditor->lab)->profiles, arena);
     judge_take_samples(judge);
     Judgement judgement = judge_case(judge, &(Case){NULL, &eager, &fused, .values_only = true});
     return judgement.verdict == VERDICT_UNSTABLE || judgement.verdict >= VERDICT_NOISE;
@@ -307,7 +307,7 @@ const Trial *audit_run(Lab *lab, const Graph *graph, Arena *arena, Error *error)
     if (!trial)
         return NULL;
     // The band comes last: it takes a dozen times a model's memory, and may not be needed.
-    trial->judge = judge_new(graph, lab_target(lab)->profile, arena);
+    trial->judge = judge_new_for_sides(graph, lab_target(lab)->profiles, arena);
     trial->judgement = judge_case(trial->judge, &trial->test);
     if (verdict_is_fault(trial->judgement.verdict) && !graph_is_model(graph))
         return trial;

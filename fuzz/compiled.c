@@ -1,5 +1,7 @@
 #include "fuzz/compiled.h"
 
+#include <string.h>
+
 bool compiled_open(Compiled *compiled, Target *target, const Graph *const *graphs, int count,
                    Error *error) {
     *compiled = (Compiled){target, graphs, count};
@@ -19,13 +21,35 @@ void compiled_close(Compiled *compiled) {
     *compiled = (Compiled){0};
 }
 
+// Nothing is compared where eager rejects a set, and on a GPU its assertion would end the compiled
+// side's process. So that side gets an accepted set in its place. NULL if there is none.
+static const void *accepted_sets(const Graph *graph, const char *sets, const Result *eager, int count,
+                                 Arena *arena) {
+    int accepted = 0;
+    while (accepted < count && eager[accepted].status == RUN_RAISED)
+        accepted++;
+    size_t size = graph->set_size;
+    char *copy = NULL;
+    for (int i = 0; accepted < count && i < count; i++) {
+        if (eager[i].status != RUN_RAISED)
+            continue;
+        copy = copy ? copy : arena_copy(arena, sets, size * (size_t)count);
+        memcpy(copy + size * (size_t)i, sets + size * (size_t)accepted, size);
+    }
+    return copy ? copy : accepted < count ? sets : NULL;
+}
+
 bool compiled_run(const Compiled *compiled, int index, const void *sets, int count, Arena *arena,
                   Result **eager, Result **fused, Error *error) {
     Executor *first = compiled->target->eager, *second = compiled->target->fused;
-    *eager = ARENA_ARRAY(arena, Result, count);
+    *eager = *fused = ARENA_ARRAY(arena, Result, count);
+    if (!first->run(first, compiled->eager, index, sets, count, arena, *eager, error))
+        return false;
+    sets = accepted_sets(compiled->graphs[index], sets, *eager, count, arena);
+    if (!sets)
+        return true;
     *fused = ARENA_ARRAY(arena, Result, count);
-    return first->run(first, compiled->eager, index, sets, count, arena, *eager, error) &&
-           second->run(second, compiled->fused, index, sets, count, arena, *fused, error);
+    return second->run(second, compiled->fused, index, sets, count, arena, *fused, error);
 }
 
 bool compiled_runs_together(const Compiled *compiled) {
@@ -48,6 +72,12 @@ static bool run_side(const Compiled *compiled, Executor *executor, Pack *pack,
 bool compiled_run_all(const Compiled *compiled, const void *const *sets, int count, Arena *arena,
                       Result **eager, Result **fused, Error *error) {
     const Target *target = compiled->target;
-    return run_side(compiled, target->eager, compiled->eager, sets, count, arena, eager, error) &&
-           run_side(compiled, target->fused, compiled->fused, sets, count, arena, fused, error);
+    if (!run_side(compiled, target->eager, compiled->eager, sets, count, arena, eager, error))
+        return false;
+    const void **accepted = ARENA_ARRAY(arena, const void *, compiled->count);
+    for (int i = 0; i < compiled->count; i++) {
+        accepted[i] = accepted_sets(compiled->graphs[i], sets[i], eager[i], count, arena);
+        accepted[i] = accepted[i] ? accepted[i] : sets[i];
+    }
+    return run_side(compiled, target->fused, compiled->fused, accepted, count, arena, fused, error);
 }

@@ -124,6 +124,18 @@ static json_t *describe_worst(const Explanation *explanation) {
     return worst;
 }
 
+static const char *summarize(const Target *target, const Trial *trial, const Diagnosis *diagnosis,
+                             const Explanation *explanation, Arena *arena) {
+    static const char *const ON_THE_CPU[] = {
+        [CPU_NOT_ASKED] = "", [CPU_HAS_IT] = " torch:cpu has it too.", [CPU_LACKS_IT] = " torch:cpu does not have it."};
+    const char *summary = join(or_empty(trial->context), " ", or_empty(explanation->summary), arena);
+    if (!diagnosis || device_of_target(target->name) != DEVICE_PTX)
+        return summary;
+    return arena_format(arena, "%s%s This was emulated: `unfuse recheck --target %s` tries it on a GPU.%s", summary,
+                        *summary && summary[strlen(summary) - 1] != '.' ? "." : "",
+                        target_on_hardware(target->name).text, ON_THE_CPU[diagnosis->on_the_cpu]);
+}
+
 Repro describe_case(const Target *target, const Trial *trial, const Diagnosis *diagnosis,
                     Arena *arena) {
     const Graph *graph = trial->graph;
@@ -146,7 +158,7 @@ Repro describe_case(const Target *target, const Trial *trial, const Diagnosis *d
         .cause = diagnosis ? diagnosis->cause : "",
         .title = make_title(graph, &explanation, arena),
         .from_band = trial->judgement.from_band,
-        .summary = join(or_empty(trial->context), " ", or_empty(explanation.summary), arena),
+        .summary = summarize(target, trial, diagnosis, &explanation, arena),
         .origin = op_name(graph, explanation.origin, arena),
         .amplifier = op_name(graph, explanation.amplifier, arena),
         .mechanism = or_empty(explanation.mechanism),
@@ -157,6 +169,13 @@ Repro describe_case(const Target *target, const Trial *trial, const Diagnosis *d
     };
     describe_graph(&repro, graph);
     return repro;
+}
+
+json_t *describe_unchecked(const Trial *trial) {
+    json_t *sentences = json_array();
+    if (trial->eager.status == RUN_UNCHECKED || trial->fused.status == RUN_UNCHECKED)
+        json_array_append_new(sentences, json_text(case_message(&trial->test)));
+    return sentences;
 }
 
 void repro_release(Repro *repro) {

@@ -9,4 +9,6 @@
 Repro describe_case(const Target *target, const Trial *trial, const Diagnosis *diagnosis,
                     Arena *arena);
 
+// Sentences on what the verdict does not cover. The caller owns the array.
+json_t *describe_unchecked(const Trial *trial);
 void repro_release(Repro *repro);

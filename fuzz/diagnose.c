@@ -14,7 +14,7 @@ static bool still_shows(const Trial *original, const Trial *variant, bool is_sta
     Failure is = failure_of(&variant->test, &variant->judgement);
     if (is_stage)
         return failure_alike(&was, &is);
-    return is.verdict == VERDICT_REJECTED || is.verdict == VERDICT_CRASH ||
+    return is.verdict >= VERDICT_INCOMPLETE || is.verdict == VERDICT_CRASH ||
            is.verdict <= was.verdict ||
            (!verdict_is_fault(was.verdict) && verdict_is_divergence(is.verdict) &&
             failure_kind(&is) == failure_kind(&was));
@@ -67,9 +67,8 @@ static int first_to_fit(const Inquiry *inquiry, const Suspect *suspects,
 
 // No switch stops a target from flushing, but the envelopes tell: without it a side is outside.
 static bool rests_on_flushing(const Target *target, const Trial *trial) {
-    Rewrites strict =
-        target->profile & ~(REWRITE_BIT(REWRITE_FLUSH) | REWRITE_BIT(REWRITE_FLUSH_BF16_PRODUCTS));
-    if (strict == target->profile || trial->judgement.verdict != VERDICT_UNSTABLE)
+    Rewrites strict = target->profiles.fused & ~ALL_FLUSHING;
+    if (strict == target->profiles.fused || trial->judgement.verdict != VERDICT_UNSTABLE)
         return false;
     Arena *arena = arena_new();
     Verdict verdict = judge_case(judge_new(trial->graph, strict, arena), &trial->test).verdict;
@@ -203,6 +202,24 @@ static bool explain(Lab *lab, Arena *arena, Diagnosis *diagnosis, const Probe **
     return true;
 }
 
+// There both sides are on the CPU, so eager's profile is for both.
+static bool try_on_the_cpu(Lab *lab, Diagnosis *diagnosis, Arena *arena, Error *error) {
+    const Target *target = lab_target(lab);
+    const Trial *emulated = diagnosis->trial;
+    Setting setting = target->for_the_cpu;
+    if (!setting.key || !verdict_is_fault(emulated->judgement.verdict))
+        return true;
+    const Graph *graph = graph_with_setting(emulated->graph, setting.key, setting.value, arena);
+    const Trial *trial = lab_run(lab, &graph, 1, arena, error);
+    if (!trial)
+        return false;
+    Judgement judgement = judge_case(judge_new(graph, target->profiles.eager, arena), &trial->test);
+    // An overrun that the emulator names is a signal or a wrong value on the CPU.
+    if (judgement.verdict < VERDICT_INCOMPLETE)
+        diagnosis->on_the_cpu = verdict_is_fault(judgement.verdict) ? CPU_HAS_IT : CPU_LACKS_IT;
+    return true;
+}
+
 bool diagnose(Lab *lab, const Trial *trial, bool is_flaky, Arena *arena, Diagnosis *diagnosis,
               Error *error) {
     bool is_audited = trial->audit || trial->context;
@@ -222,5 +239,5 @@ bool diagnose(Lab *lab, const Trial *trial, bool is_flaky, Arena *arena, Diagnos
         return false;
     Inquiry inquiry = {lab, diagnosis->trial, is_flaky ? FLAKY_RUNS : 1};
     diagnosis->cause = find_cause(&inquiry, arena, &diagnosis->cause_is_one_fault, error);
-    return diagnosis->cause != NULL;
+    return diagnosis->cause && try_on_the_cpu(lab, diagnosis, arena, error);
 }

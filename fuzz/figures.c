@@ -2,6 +2,8 @@
 
 #include "db/json.h"
 
+#include <string.h>
+
 const char *const PHASE_NAMES[PHASE_COUNT] = {"generating", "compiling", "running", "judging",
                                               "reducing"};
 
@@ -33,6 +35,15 @@ void figures_count_graph(Figures *figures, const Graph *graph) {
     }
 }
 
+void figures_count_omission(Figures *figures, const char *message, int64_t graphs) {
+    Omission omission = {.graphs = graphs}, *at = figures->omissions, *last = at + MAX_OMISSIONS - 1;
+    snprintf(omission.reason, sizeof omission.reason, "%.*s", (int)strcspn(message, "\n"), message);
+    while (at < last && at->graphs > 0 && strcmp(at->reason, omission.reason) != 0)
+        at++;
+    omission.graphs += at->graphs;
+    *at = at < last ? omission : (Omission){"other reasons", omission.graphs};
+}
+
 void figures_add(Figures *total, const Figures *part) {
     total->graphs += part->graphs;
     total->cases += part->cases;
@@ -57,6 +68,8 @@ void figures_add(Figures *total, const Figures *part) {
     for (int i = 0; i < op_count(); i++)
         total->reached[i] |= part->reached[i];
     total->traits |= part->traits;
+    for (int i = 0; i < MAX_OMISSIONS && part->omissions[i].graphs > 0; i++)
+        figures_count_omission(total, part->omissions[i].reason, part->omissions[i].graphs);
 }
 
 double share_of(double part, double whole) { return whole > 0 ? part / whole : 0; }
@@ -77,6 +90,10 @@ json_t *figures_json(const Figures *figures) {
         put_count(verdicts, VERDICT_NAMES[i], figures->verdicts[i]);
     json_object_set_new(object, "cases_by_verdict", verdicts);
     put_count(object, "rejected_graphs", figures->rejected_graphs);
+    json_t *unchecked = json_array();
+    for (const Omission *at = figures->omissions; at < figures->omissions + MAX_OMISSIONS && at->graphs; at++)
+        json_array_append_new(unchecked, json_pack("{so sI}", "reason", json_text(at->reason), "graphs", (json_int_t)at->graphs));
+    json_object_set_new(object, "unchecked", unchecked);
     put_count(object, "undecided", figures->undecided);
     put_count(object, "eager_outside", figures->eager_outside);
     put_count(object, "unconfirmed", figures->unconfirmed);

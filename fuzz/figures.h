@@ -8,7 +8,7 @@
 
 #include <jansson.h>
 
-enum { COVERAGE_SIZE = 1 << 16, MAX_OPS = 1024 };
+enum { COVERAGE_SIZE = 1 << 16, MAX_OPS = 1024, MAX_OMISSIONS = 24 };
 
 typedef enum {
     PHASE_GENERATE,
@@ -20,6 +20,12 @@ typedef enum {
 } Phase;
 
 extern const char *const PHASE_NAMES[PHASE_COUNT];
+
+// A reason why graphs were left unchecked.
+typedef struct {
+    char reason[200];
+    int64_t graphs;
+} Omission;
 
 typedef struct {
     int64_t graphs, cases;
@@ -38,11 +44,15 @@ typedef struct {
     double phase_start;        // 0 while no phase runs
     DTypeSet reached[MAX_OPS]; // by Op.index
     Traits traits;
+    Omission omissions[MAX_OMISSIONS]; // the last takes all reasons that find no room
 } Figures;
+
 // Books the time since the last call to the phase that ran.
 void figures_enter(Figures *figures, Phase phase);
 void figures_stop_clock(Figures *figures);
 void figures_count_graph(Figures *figures, const Graph *graph);
+// By the first line of the message.
+void figures_count_omission(Figures *figures, const char *message, int64_t graphs);
 void figures_add(Figures *total, const Figures *part);
 
 // 0 if the whole is.

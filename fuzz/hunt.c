@@ -121,8 +121,8 @@ static void note_near_miss(Hunt *hunt, const Case *test, int observation) {
     }
 }
 
-static void judge_one(Hunt *hunt, const Case *test) {
-    Judgement judgement = judge_case(hunt->judge, test);
+static void judge_one(Hunt *hunt, Case *test) {
+    Judgement judgement = judge_worst_result(hunt->judge, test);
     hunt->result->verdicts[judgement.verdict]++;
     if (judgement.verdict == VERDICT_REJECTED) {
         if (!hunt->refusal)
@@ -211,7 +211,7 @@ bool hunt_run(Target *target, const HuntOptions *options, Arena *arena, Haul *re
     Arena *scratch = arena_new();
     Hunt hunt = {options, result, arena, {options->seed}};
     hunt.bait = (Bait){graph, &options->ranges, &hunt.random};
-    hunt.judge = judge_new(graph, target->profile, scratch);
+    hunt.judge = judge_new_for_sides(graph, target->profiles, scratch);
     hunt.own = arena_alloc_raw(scratch, graph->set_size);
     hunt.closest = arena_alloc_raw(scratch, graph->set_size);
     graph_pack_inputs(graph, hunt.own);

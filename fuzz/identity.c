@@ -113,7 +113,7 @@ void identity_assign(Repro *repro, const Diagnosis *diagnosis, const bool *wild,
         arena_format(arena, "%s %016" PRIx64, repro->target, graph_hash(trial->graph)), arena);
     Symptom kind = symptom_has_element(failure.symptom) ? SYMPTOM_VALUE : failure.symptom;
     repro->finding =
-        hash_text(arena_format(arena, "%s|%s|%s|%s|%s", repro->target, repro->verdict,
+        hash_text(arena_format(arena, "%s|%s|%s|%s|%s", target_on_hardware(repro->target).text, repro->verdict,
                                SYMPTOM_NAMES[kind], is_overrun(diagnosis) ? "" : repro->cause,
                                group_of(repro, diagnosis, &failure, wild, arena)),
                   arena);

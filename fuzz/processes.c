@@ -1,9 +1,10 @@
 // Starts, ends and replaces a campaign's jobs.
 #include "fuzz/supervisor.h"
 
+#include "exec/fused/cuda_api.h"
+
 #include <errno.h>
 #include <fcntl.h>
-#include <glob.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
@@ -31,11 +32,9 @@ static void choose_gpu(int index) {
             visible += strcspn(visible, ",") + 1;
         snprintf(chosen, sizeof chosen, "%.*s", (int)strcspn(visible, ","), visible);
     } else {
-        glob_t devices;
-        if (glob("/dev/nvidia[0-9]*", 0, NULL, &devices) != 0)
-            return;
-        snprintf(chosen, sizeof chosen, "%zu", (size_t)index % devices.gl_pathc);
-        globfree(&devices);
+        // A container may show the device nodes of GPUs that it cannot use, so the driver is asked.
+        int count = index > 0 ? cuda_device_count() : 1;
+        snprintf(chosen, sizeof chosen, "%d", count > 0 ? index % count : 0);
     }
     setenv("CUDA_VISIBLE_DEVICES", chosen, 1);
 }
@@ -52,7 +51,9 @@ static _Noreturn void become_job(Supervisor *supervisor, int index, int report_f
     dup2(open("/dev/null", O_RDONLY | O_CLOEXEC), STDIN_FILENO);
     dup2(process->log, STDOUT_FILENO);
     dup2(process->log, STDERR_FILENO);
-    choose_gpu(index);
+    DeviceKind device = device_of_target(supervisor->options->target.target);
+    if (device == DEVICE_ANY || device == DEVICE_CUDA)
+        choose_gpu(index);
     static Job job;
     job =
         (Job){supervisor->options, index,     process->generation,

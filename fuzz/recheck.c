@@ -31,10 +31,10 @@ static void read_trial(const Trial *trial, Replay *replay) {
     Recheck *result = &replay->result;
     result->verdict = VERDICT_NAMES[verdict];
     result->symptom = SYMPTOM_NAMES[trial->judgement.symptom];
-    result->message = verdict == VERDICT_REJECTED ? case_message(&trial->test) : "";
+    result->message = verdict >= VERDICT_INCOMPLETE ? case_message(&trial->test) : "";
     if (verdict_is_divergence(verdict))
         result->outcome = strcmp(result->verdict, replay->repro.verdict) == 0 ? "shows" : "changed";
-    else if (verdict != VERDICT_REJECTED)
+    else if (verdict < VERDICT_INCOMPLETE)
         result->outcome = "gone";
 }
 

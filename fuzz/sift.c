@@ -19,6 +19,7 @@ typedef struct {
     int bands, traced[SYMPTOM_COUNT];
     const Trigger *unstable[SYMPTOM_COUNT]; // what the last traced case turned out to be, or NULL
     const Trigger *sighted;                 // the last fault that was met in this graph
+    bool is_incomplete;
     int fault_count;
     struct {
         Lead lead;
@@ -123,11 +124,15 @@ static void sift_divergence(Sifting *sifting, Case *test, Judgement judgement) {
 static void sift_case(Sifting *sifting, Case test) {
     Job *job = sifting->job;
     Figures *figures = job->figures;
-    Judgement judgement = judge_case(sifting->judge, &test);
+    Judgement judgement = judge_worst_result(sifting->judge, &test);
     bool is_decided = !judgement.needs_band || judge_with_band(sifting, &test, &judgement) ||
                       verdict_is_fault(judgement.verdict);
     *(is_decided ? &figures->verdicts[judgement.verdict] : &figures->undecided) += 1;
-    if (judgement.verdict == VERDICT_REJECTED)
+    if (judgement.verdict == VERDICT_INCOMPLETE && !sifting->is_incomplete) {
+        sifting->is_incomplete = true;
+        figures_count_omission(figures, case_message(&test), 1);
+    }
+    if (judgement.verdict == VERDICT_REJECTED || judgement.verdict == VERDICT_INCOMPLETE)
         return;
     figures->cases++;
     figures->work += sifting->runs->graph->work;
@@ -141,7 +146,7 @@ static void sift_case(Sifting *sifting, Case test) {
 bool sift_runs(Job *job, const Runs *runs) {
     const Graph *graph = runs->graph;
     Arena *arena = arena_new();
-    Sifting sifting = {job, runs, judge_new(graph, job->target->profile, arena),
+    Sifting sifting = {job, runs, judge_new_for_sides(graph, job->target->profiles, arena),
                        evaluation_new(graph, arena), arena_new()};
     bool accepted = false, compared = false;
     for (int i = 0; i < runs->count && job_cases_left(job) > 0; i++) {

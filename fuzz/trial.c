@@ -137,6 +137,10 @@ static Result keep_result(const Trial *trial, const Result *result, Arena *arena
     }
     kept.count = result->count;
     kept.observed = observed;
+    if (result->alternative) {
+        Result alternative = keep_result(trial, result->alternative, arena);
+        kept.alternative = arena_copy(arena, &alternative, sizeof alternative);
+    }
     return kept;
 }
 
@@ -236,8 +240,9 @@ static bool compile_and_run(Lab *lab, Trial *trials, int count, Arena *arena, Er
 
 bool lab_judge(Lab *lab, Trial *trial, Arena *arena, Error *error) {
     Target *target = lab->target;
-    trial->judge = judge_new(trial->graph, target->profile, arena);
-    trial->judgement = judge_case(trial->judge, &trial->test);
+    trial->judge = judge_new_for_sides(trial->graph, target->profiles, arena);
+    trial->judgement = judge_worst_result(trial->judge, &trial->test);
+    trial->fused = *trial->test.fused;
     if (!trial->judgement.needs_band || !target->band)
         return true;
     if (!case_add_band(target, trial->graph, &trial->test, arena, error))

@@ -5,6 +5,7 @@ sources += files(
   'build_args.c',
   'build_moves.c',
   'build_steps.c',
+  'device_kind.c',
   'dialect.c',
   'dtype.c',
   'edit.c',

@@ -8,6 +8,11 @@ typedef enum {
     RUN_RAISED, // an exception, or a failed compile; from eager, a graph or input that it rejects
     RUN_DIED,   // a signal, a device fault, or a write outside a tensor
     RUN_TIMED_OUT,
+    // What only the emulator sees, whatever the values.
+    RUN_OUT_OF_BOUNDS,
+    RUN_READ_UNWRITTEN,
+    RUN_RACED,
+    RUN_UNCHECKED, // it could not be run for a reason of ours, which says nothing about the compiler
 } RunStatus;
 
 // One of the graph's observations, as it really came out.
@@ -20,11 +25,13 @@ typedef struct {
     const void *data; // dense, in row-major order, whatever the strides are
 } Observed;
 
-typedef struct {
+typedef struct Result {
     RunStatus status;
     const char *message; // unless RUN_OK
     int count;           // the graph's observation_count, if RUN_OK
     const Observed *observed;
+    // Other values that the same code gives under another launch configuration, or NULL.
+    const struct Result *alternative;
 } Result;
 
 // What the graph itself predicts for an observation, with no data.

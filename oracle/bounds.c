@@ -25,6 +25,7 @@ struct Bounds {
     const void *set;
     uint64_t generation;
     StepState *states;
+    Bounds *narrowed;
 };
 
 static bool adds(const Step *step) {
@@ -59,6 +60,23 @@ Bounds *bounds_new(const Graph *graph, Rewrites profile, Arena *arena) {
 void bounds_bind(Bounds *bounds, const void *set) {
     bounds->set = set;
     bounds->generation++;
+}
+
+Bounds *bounds_narrowed(Bounds *bounds, Rewrites profile) {
+    if (profile == bounds->profile) {
+        return bounds;
+    }
+    if (!bounds->narrowed) {
+        bounds->narrowed = bounds_new(bounds->graph, profile, bounds->arena);
+        for (Ref ref = 0; ref < bounds->graph->step_count; ref++) {
+            if (bounds->graph->steps[ref].kind == STEP_VIEW && bounds->states[ref].prepared) {
+                bounds_set_view_positions(bounds->narrowed, ref, bounds->states[ref].positions);
+            }
+        }
+    }
+    bounds->narrowed->set = bounds->set;
+    bounds->narrowed->generation = bounds->generation;
+    return bounds->narrowed;
 }
 
 Ref bounds_operand(const Bounds *bounds, Ref ref, int index) {
@@ -257,6 +275,10 @@ static void compute_derived(Bounds *bounds, Ref ref, const Envelope *const *oper
             liberties_identities(bounds, bounds->graph, bounds->profile, ref, result);
         }
         if ((bounds->profile & REWRITE_BIT(REWRITE_FRAMEWORK)) &&
+            strcmp(step->formula->name, "tf32") == 0) {
+            liberties_truncated(x, step->elements, result);
+        }
+        if ((bounds->profile & REWRITE_BIT(REWRITE_FRAMEWORK)) &&
             strcmp(step->formula->name, "add") == 0) {
             admit_joined_addend(bounds, step, step->operands[0], operands[1], result);
             admit_joined_addend(bounds, step, step->operands[1], operands[0], result);
@@ -295,6 +317,27 @@ static void compute_derived(Bounds *bounds, Ref ref, const Envelope *const *oper
     }
 }
 
+static void compute_flushed(Bounds *bounds, Ref ref, const Envelope *const *operands,
+                            Envelope *result) {
+    const Step *steps = bounds->graph->steps, *step = &steps[ref];
+    Arena *scratch = arena_new();
+    const Envelope *flushed[MAX_OPERANDS] = {NULL};
+    for (int i = 0; i < MAX_OPERANDS && operands[i]; i++) {
+        const Step *operand = &steps[step->operands[i]];
+        flushed[i] = dtype_is_float(operand->dtype)
+                         ? liberties_flushed(operands[i], operand->elements, scratch)
+                         : operands[i];
+    }
+    if (step->kind == STEP_SCATTER) {
+        scatter_envelopes(step, flushed[0], flushed[1], flushed[2], steps[step->operands[1]].elements,
+                          bounds->profile | REWRITE_BIT(REWRITE_FLUSH), scratch, result);
+    } else {
+        compute_derived(bounds, ref, flushed, result);
+    }
+    liberties_flush(step->dtype, step->elements, result);
+    arena_free(scratch);
+}
+
 static bool changes_nothing(Bounds *bounds, Ref ref) {
     const Step *step = &bounds->graph->steps[ref];
     switch (step->kind) {
@@ -331,6 +374,8 @@ static void compute(Bounds *bounds, Ref ref) {
     }
     if (step->operands[0] == NO_REF) {
         compute_source(bounds, step, state->buffer);
+    } else if (liberties_flushes_step(bounds->graph, step, bounds->profile)) {
+        compute_flushed(bounds, ref, operands, state->buffer);
     } else {
         compute_derived(bounds, ref, operands, state->buffer);
     }

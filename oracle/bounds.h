@@ -18,6 +18,8 @@ typedef struct Bounds Bounds;
 Bounds *bounds_new(const Graph *graph, Rewrites profile, Arena *arena);
 // Switches to an input set (NULL: the graph's own values), which must outlive its use here.
 void bounds_bind(Bounds *bounds, const void *set);
+// The same graph and input set under a part of the profile, which must be the same at each call.
+Bounds *bounds_narrowed(Bounds *bounds, Rewrites profile);
 
 // One envelope for each element, valid until the next bind. An opaque step may be anything.
 const Envelope *bounds_of(Bounds *bounds, Ref target);

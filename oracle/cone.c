@@ -130,6 +130,7 @@ static void emit_graph(Carver *carver) {
     }
     cone->step = cone->parts[cone->start].step;
     cone->judge = judge_new(graph, carver->judge->profile | REWRITE_BIT(REWRITE_FUSION), arena);
+    cone->judge->eager_profile = carver->judge->eager_profile | REWRITE_BIT(REWRITE_FUSION);
     cone->judge->samples = false;
     for (Ref ref = 0; ref < graph->step_count; ref++)
         if (graph->steps[ref].kind == STEP_VIEW)

@@ -9,7 +9,9 @@
 
 static void explain_failure(const Case *test, Arena *arena, Explanation *explanation) {
     static const char *const ENDINGS[] = {
-        [RUN_RAISED] = "raises", [RUN_DIED] = "dies", [RUN_TIMED_OUT] = "times out"};
+        [RUN_RAISED] = "raises", [RUN_DIED] = "dies", [RUN_TIMED_OUT] = "times out",
+        [RUN_OUT_OF_BOUNDS] = "is unsafe", [RUN_READ_UNWRITTEN] = "is unsafe", [RUN_RACED] = "is unsafe",
+        [RUN_UNCHECKED] = "was not run"};
     enum { LONGEST_LINE = 200 };
     bool is_eager = test->eager->status != RUN_OK;
     const Result *failed = is_eager ? test->eager : test->fused;
@@ -123,6 +125,13 @@ Explanation explain_case(Judge *judge, const Case *test, const Judgement *judgem
     Explanation explanation = {
         .origin = NO_NODE, .amplifier = NO_NODE, .nearer = "neither", .mechanism = ""};
     int index = judgement->observation;
+    // The envelope to show is the one that the side at fault has left.
+    Judge as_eager = *judge;
+    if (judgement->verdict == VERDICT_EAGER_FAULT) {
+        as_eager.bounds = judge_eager_bounds(judge);
+        as_eager.profile = judge->eager_profile;
+        judge = &as_eager;
+    }
     if (test->eager->status != RUN_OK ||
         (judgement->verdict != VERDICT_REJECTED && test->fused->status != RUN_OK)) {
         explain_failure(test, arena, &explanation);

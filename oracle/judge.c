@@ -28,6 +28,7 @@ Judge *judge_new(const Graph *graph, Rewrites profile, Arena *arena) {
     *judge = (Judge){.graph = graph,
                      .arena = arena,
                      .profile = profile,
+                     .eager_profile = profile,
                      .bounds = bounds_new(graph, profile, arena),
                      .samples = graph_is_large(graph)};
     judge->has_16_bits = ARENA_ARRAY(arena, bool, graph->step_count);
@@ -50,6 +51,16 @@ Judge *judge_new(const Graph *graph, Rewrites profile, Arena *arena) {
     // Checking them takes our own evaluation of all that comes before.
     judge->has_domains &= !opaque_domains && !judge->samples;
     return judge;
+}
+
+Judge *judge_new_for_sides(const Graph *graph, Profiles profiles, Arena *arena) {
+    Judge *judge = judge_new(graph, profiles.fused | profiles.eager, arena);
+    judge->eager_profile = profiles.eager;
+    return judge;
+}
+
+Bounds *judge_eager_bounds(const Judge *judge) {
+    return bounds_narrowed(judge->bounds, judge->eager_profile);
 }
 
 void judge_take_samples(Judge *judge) { judge->samples = true; }
@@ -277,13 +288,22 @@ static Judgement judgement_of(Verdict verdict, Symptom symptom) {
 static Judgement judge_runs(Judge *judge, const Case *test) {
     static const Symptom FAILURES[] = {[RUN_RAISED] = SYMPTOM_EXCEPTION,
                                        [RUN_DIED] = SYMPTOM_SIGNAL,
-                                       [RUN_TIMED_OUT] = SYMPTOM_TIMEOUT};
+                                       [RUN_TIMED_OUT] = SYMPTOM_TIMEOUT,
+[RUN_OUT_OF_BOUNDS] = SYMPTOM_OUT_OF_BOUNDS,
+[RUN_READ_UNWRITTEN] = SYMPTOM_UNWRITTEN,
+[RUN_RACED] = SYMPTOM_RACE};
     int count = judge->graph->observation_count;
     if (test->eager->status == RUN_DIED) {
         return judgement_of(VERDICT_EAGER_FAULT, SYMPTOM_SIGNAL);
     }
+    if (test->eager->status == RUN_UNCHECKED) {
+        return judgement_of(VERDICT_INCOMPLETE, SYMPTOM_NONE);
+    }
     if (test->eager->status != RUN_OK || test->eager->count != count) {
         return judgement_of(VERDICT_REJECTED, SYMPTOM_NONE);
+    }
+    if (test->fused->status == RUN_UNCHECKED) {
+        return judgement_of(VERDICT_INCOMPLETE, SYMPTOM_NONE);
     }
     if (test->fused->status != RUN_OK) {
         return judgement_of(VERDICT_CRASH, FAILURES[test->fused->status]);
@@ -328,4 +348,17 @@ Judgement judge_case(Judge *judge, const Case *test) {
         return judgement_of(VERDICT_REJECTED, SYMPTOM_NONE);
     }
     return judgement;
+}
+
+Judgement judge_worst_result(Judge *judge, Case *test) {
+    Judgement worst = judge_case(judge, test);
+    Case other = *test;
+    while ((other.fused = other.fused->alternative)) {
+        Judgement judgement = judge_case(judge, &other);
+        if (judgement.verdict < worst.verdict) {
+            worst = judgement;
+            test->fused = other.fused;
+        }
+    }
+    return worst;
 }

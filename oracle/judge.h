@@ -49,9 +49,12 @@ typedef struct {
 } Tightness;
 
 Judge *judge_new(const Graph *graph, Rewrites profile, Arena *arena);
+Judge *judge_new_for_sides(const Graph *graph, Profiles profiles, Arena *arena);
 // Makes it judge as it would a large graph, which is quicker.
 void judge_take_samples(Judge *judge);
 Judgement judge_case(Judge *judge, const Case *test);
+// Judges the fused result and each of its alternatives, and leaves the worst in the case.
+Judgement judge_worst_result(Judge *judge, Case *test);
 // Computes the envelope of every modelled output, and adds to `tightness`. Gives false if eager is
 // outside one. A large graph adds nothing.
 bool judge_measure(Judge *judge, const Case *test, Tightness *tightness);

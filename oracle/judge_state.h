@@ -9,7 +9,8 @@
 struct Judge {
     const Graph *graph;
     Arena *arena;
-    Rewrites profile;
+    Rewrites profile;       // of `bounds`: what either side may do
+    Rewrites eager_profile; // a part of it
     Bounds *bounds;
     bool samples;           // bounds only some elements, through their cones
     bool *has_16_bits;      // for each step: it, or one that it depends on, was rounded to 16 bits
@@ -17,6 +18,8 @@ struct Judge {
     Evaluation *evaluation; // to check those; made when it is first needed
 };
 
+// For the input set that the judge is bound to.
+Bounds *judge_eager_bounds(const Judge *judge);
 // Whether a result has the dtype and shape that the graph predicts, so that envelopes apply to it.
 bool judge_is_modelled(const Judge *judge, Ref ref, const Observed *observed);
 // A compiled backward pass feeds zeros into the other outputs that are differentiated, and zero

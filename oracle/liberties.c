@@ -54,6 +54,35 @@ void liberties_flushed_ties(const Graph *graph, const Step *step, const Envelope
     }
 }
 
+bool liberties_flushes_step(const Graph *graph, const Step *step, Rewrites profile) {
+    if (!dtype_is_float(step->dtype) || dtype_compute(step->dtype) != DTYPE_F32) {
+        return false;
+    }
+    if (step->kind == STEP_SCATTER) {
+        return step->fold == FOLD_SUM && (profile & REWRITE_BIT(REWRITE_FLUSH_ATOMICS));
+    }
+    return step->kind == STEP_MAP && !step->formula->is_instruction &&
+           dtype_is_float(graph->steps[step->operands[0]].dtype) &&
+           (profile & REWRITE_BIT(REWRITE_FLUSH_FUNCTIONS));
+}
+
+static double truncate_to_tf32(double value) {
+    enum { FRACTION_BITS = 10, LEAST_EXPONENT = -126 };
+    int exponent = value == 0 || ilogb(value) < LEAST_EXPONENT ? LEAST_EXPONENT : ilogb(value);
+    return ldexp(trunc(ldexp(value, FRACTION_BITS - exponent)), exponent - FRACTION_BITS);
+}
+
+void liberties_truncated(const Envelope *factor, int64_t count, Envelope *result) {
+    for (int64_t i = 0; i < count; i++) {
+        if (envelope_has_interval(&factor[i])) {
+            Envelope low = envelope_of(DTYPE_F32, (Cell){truncate_to_tf32(envelope_finite_low(&factor[i]))});
+            Envelope high = envelope_of(DTYPE_F32, (Cell){truncate_to_tf32(envelope_finite_high(&factor[i]))});
+            envelope_join(DTYPE_F32, &result[i], &low);
+            envelope_join(DTYPE_F32, &result[i], &high);
+        }
+    }
+}
+
 const Envelope *liberties_tf32(const Envelope *factor, int64_t count, Arena *arena) {
     Envelope *result = ARENA_ARRAY(arena, Envelope, count);
     MapPlan plan = map_plan(formula_find("tf32", strlen("tf32")), DTYPE_F32, 0, false);
@@ -61,5 +90,6 @@ const Envelope *liberties_tf32(const Envelope *factor, int64_t count, Arena *are
     for (int64_t i = 0; i < count; i++) {
         envelope_join(DTYPE_F32, &result[i], &factor[i]);
     }
+    liberties_truncated(factor, count, result);
     return result;
 }

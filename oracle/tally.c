@@ -38,13 +38,13 @@ static bool is_inside(DType dtype, const Envelope *envelope, Cell value, Symptom
            envelope->flags & MAY_ZERO;
 }
 
-static void record_against(const Envelope *envelope, const Comparison *comparison,
+static void record_against(const Envelope *eager, const Envelope *fused, const Comparison *comparison,
                            Difference difference, Tally *tally) {
     DType dtype = comparison->eager->dtype;
-    bool eager_inside = is_inside(dtype, envelope, difference.eager, difference.symptom);
-    bool fused_inside = is_inside(dtype, envelope, difference.fused, difference.symptom);
+    bool eager_inside = is_inside(dtype, eager, difference.eager, difference.symptom);
+    bool fused_inside = is_inside(dtype, fused, difference.fused, difference.symptom);
     difference.verdict = verdict_for(eager_inside, fused_inside, difference.gross);
-    difference.is_unbounded = !envelope;
+    difference.is_unbounded = !fused;
     tally->eager_outside |= !eager_inside;
     tally_record(tally, &difference);
 }
@@ -82,7 +82,9 @@ static void tally_by_sample(Judge *judge, Comparison *comparison, Ref step, Tall
     Arena *scratch = arena_new();
     const Cone *cone = cone_of_first(judge, step, elements, &count, NULL, scratch);
     for (int i = 0; i < count; i++) {
-        record_against(cone ? cone_envelope(cone, elements[i]) : NULL, comparison, sample[i],
+        const Envelope *eager =
+            cone ? bounds_of(judge_eager_bounds(cone->judge), cone->step) + cone_place(cone, elements[i]) : NULL;
+        record_against(eager, cone ? cone_envelope(cone, elements[i]) : NULL, comparison, sample[i],
                        tally);
     }
     arena_free(scratch);
@@ -93,10 +95,11 @@ void tally_by_envelopes(Judge *judge, Comparison *comparison, Ref step, Tally *t
         tally_by_sample(judge, comparison, step, tally);
         return;
     }
-    const Envelope *envelopes = NULL;
+    const Envelope *eager = NULL, *fused = NULL;
     for (Difference difference = BEFORE_FIRST_DIFFERENCE;
          comparison_next(comparison, &difference);) {
-        envelopes = envelopes ? envelopes : bounds_of(judge->bounds, step);
-        record_against(&envelopes[difference.element], comparison, difference, tally);
+        fused = fused ? fused : bounds_of(judge->bounds, step);
+        eager = eager ? eager : bounds_of(judge_eager_bounds(judge), step);
+        record_against(&eager[difference.element], &fused[difference.element], comparison, difference, tally);
     }
 }

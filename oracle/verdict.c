@@ -8,6 +8,7 @@ const char *const VERDICT_NAMES[VERDICT_COUNT] = {
     [VERDICT_UNEXPLAINED] = "unexplained",
     [VERDICT_NOISE] = "noise",
     [VERDICT_AGREE] = "agree",
+    [VERDICT_INCOMPLETE] = "incomplete",
     [VERDICT_REJECTED] = "rejected",
 };
 
@@ -25,4 +26,7 @@ const char *const SYMPTOM_NAMES[SYMPTOM_COUNT] = {
     [SYMPTOM_SIGNAL] = "signal",
     [SYMPTOM_TIMEOUT] = "timeout",
     [SYMPTOM_NONDETERMINISTIC] = "nondeterministic",
+    [SYMPTOM_OUT_OF_BOUNDS] = "out-of-bounds",
+    [SYMPTOM_UNWRITTEN] = "unwritten",
+    [SYMPTOM_RACE] = "race",
 };

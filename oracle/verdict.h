@@ -13,6 +13,7 @@ typedef enum {
     VERDICT_UNEXPLAINED,
     VERDICT_NOISE,
     VERDICT_AGREE,
+    VERDICT_INCOMPLETE, // something was left unchecked, so the case is not cleared
     VERDICT_REJECTED, // eager refused the case, so nothing was compared
     VERDICT_COUNT
 } Verdict;
@@ -31,6 +32,9 @@ typedef enum {
     SYMPTOM_SIGNAL,
     SYMPTOM_TIMEOUT,
     SYMPTOM_NONDETERMINISTIC,
+    SYMPTOM_OUT_OF_BOUNDS,
+    SYMPTOM_UNWRITTEN,
+    SYMPTOM_RACE,
     SYMPTOM_COUNT
 } Symptom;
 

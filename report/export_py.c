@@ -2,6 +2,7 @@
 
 #include "exec/frameworks/python.h"
 #include "exec/frameworks/settings.h"
+#include "ir/device_kind.h"
 #include "report/export_py_inputs.h"
 #include "report/export_py_xla.h"
 
@@ -83,6 +84,10 @@ static void print_options(const Script *script) {
 static void print_modes(const Script *script) {
     if (strcmp(script->eager_device, "cpu") == 0)
         fputs("torch.set_num_threads(1)\n", script->file);
+    if (strcmp(script->device, "cuda") == 0 && script_has_halves(script))
+        fputs("torch.backends.cuda.matmul.allow_fp16_reduced_precision_reduction = False\n"
+              "torch.backends.cuda.matmul.allow_bf16_reduced_precision_reduction = False\n",
+              script->file);
     if (json_is_false(json_object_get(script->settings, "torch.tf32")))
         fputs("torch.backends.cudnn.allow_tf32 = False\n", script->file);
     if (json_is_true(json_object_get(script->settings, "inductor.freezing")) &&
@@ -244,7 +249,7 @@ static void export_py_torch(const Script *script) {
 
 bool export_py(const Graph *graph, const Repro *repro, FILE *file, Error *error) {
     const char *symptom = repro->symptom, *target = repro->target;
-    Script script = {graph, .device = strstr(target, ":cuda") ? "cuda" : "cpu", .file = file,
+    Script script = {graph, .device = device_runs_gpu_code(device_of_target(target)) ? "cuda" : "cpu", .file = file,
                      .worst = json_array_get(repro->worst, 0)};
     if (!find_symptom(symptom, &script.symptom))
         return error_set(error, "unknown symptom '%s': export it with a newer unfuse", symptom);

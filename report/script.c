@@ -41,7 +41,8 @@ const char *script_value(const Script *script, json_t *value) {
     return text;
 }
 
-static bool has_halves(const Graph *graph) {
+bool script_has_halves(const Script *script) {
+    const Graph *graph = script->graph;
     for (int i = 0; i < graph->node_count; i++)
         if (dtype_is_half(graph->nodes[i].dtype))
             return true;
@@ -62,10 +63,10 @@ static double allowance(DType dtype, const Envelope *envelope) {
 
 static double rounding_tolerance(const Script *script) {
     const Graph *graph = script->graph;
-    double gross = difference_share(has_halves(graph));
+    double gross = difference_share(script_has_halves(script));
     if (graph_is_opaque(graph))
         return gross;
-    Rewrites profile = framework_profile(script->dialect, strcmp(script->device, "cuda") == 0);
+    Rewrites profile = framework_profiles(script->dialect, strcmp(script->device, "cuda") == 0 ? DEVICE_CUDA : DEVICE_CPU).fused;
     Bounds *bounds = bounds_new(graph, profile, script->arena);
     double widest = 0;
     for (int i = 0; i < graph->observation_count; i++) {

@@ -21,6 +21,7 @@ typedef struct {
 } Script;
 
 bool script_crosses_devices(const Script *script);
+bool script_has_halves(const Script *script);
 // The imports from the standard library. A script whose fault ends or hangs its process starts
 // itself again here.
 void script_print_start(const Script *script);

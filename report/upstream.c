@@ -1,6 +1,7 @@
 #include "report/upstream.h"
 
 #include "db/json.h"
+#include "ir/device_kind.h"
 #include "ir/arena.h"
 
 #include <ctype.h>
@@ -119,7 +120,8 @@ static bool ops_match(const json_t *entry, const json_t *ops) {
 static bool entry_matches(const json_t *entry, const json_t *finding) {
     const char *target = field_text(finding, "target"), *wanted = field_text(entry, "target");
     size_t length = strlen(wanted);
-    bool same_target = strncmp(target, wanted, length) == 0 && strchr(":", target[length]);
+    bool same_target = (strncmp(target, wanted, length) == 0 && strchr(":", target[length])) ||
+                       strcmp(target_on_hardware(target).text, wanted) == 0;
     return (same_target || strcmp(wanted, "*") == 0) &&
            ops_match(entry, json_object_get(finding, "ops")) &&
            is_among(field_text(finding, "verdict"), field_text(entry, "verdict")) &&

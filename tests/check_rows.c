@@ -211,7 +211,7 @@ static Fault check_peer(const Check *check, const Graph *graph, const void *set,
                         Arena *arena) {
     const Result *peer = run(check->peer->eager, graph, set, 1, arena);
     Case test = {set, peer, own, .values_only = true};
-    Judgement judgement = judge_case(judge_new(graph, check->target->profile, arena), &test);
+    Judgement judgement = judge_case(judge_new(graph, check->target->profiles.eager, arena), &test);
     if (!verdict_is_divergence(judgement.verdict) || judgement.symptom == SYMPTOM_ZERO_SIGN)
         return (Fault){0};
     return (Fault){"peer", arena_format(arena, "differs from PyTorch in element %d: %s",
@@ -245,7 +245,7 @@ static bool check_graph(Check *check, const char *label, const Graph *graph, Ran
     gen_input_sets(graph, random, check->sets, sets);
     const Result *results = run(check->target->eager, graph, sets, check->sets, arena);
     Evaluation *evaluation = evaluation_new(graph, arena);
-    Bounds *bounds = bounds_new(graph, check->target->profile, arena);
+    Bounds *bounds = bounds_new(graph, check->target->profiles.eager, arena);
     for (int i = 0; i < check->sets; i++) {
         const void *set = sets + (size_t)i * graph->set_size;
         evaluation_bind(evaluation, set);
@@ -336,7 +336,7 @@ static bool check_generated(Check *check, Arena *arena) {
         void *set = arena_alloc(arena, graph->set_size);
         graph_pack_inputs(graph, set);
         const Result *result = run(check->target->eager, graph, set, 1, arena);
-        Bounds *bounds = bounds_new(graph, check->target->profile, arena);
+        Bounds *bounds = bounds_new(graph, check->target->profiles.eager, arena);
         rejected += result->status != RUN_OK;
         Fault fault = check_result(check, graph, result, bounds, arena);
         check->failures += !passes(check, "generated", graph, set, fault, arena);

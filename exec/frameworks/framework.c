@@ -11,12 +11,13 @@
 #include <stdlib.h>
 #include <string.h>
 
-extern const char EMBEDDED_BOOTSTRAP_PY[];
+extern const char EMBEDDED_BOOTSTRAP_PY[], EMBEDDED_PTX_EMULATOR_SO[];
+extern const unsigned long EMBEDDED_PTX_EMULATOR_SO_SIZE;
 extern const char *const WORKER_MODULES[];
 
 // On a GPU a pack saves little compile time, and a device fault costs all of it. XLA compiles each
-// graph alone, and its frameworks take long over each op of a case.
-enum { PACK_SIZE = 32, SMALL_PACK_SIZE = 8, SET_COUNT = 384, XLA_SET_COUNT = 128 };
+// graph alone, and its frameworks take long over each op of a case, as the emulator does.
+enum { PACK_SIZE = 32, SMALL_PACK_SIZE = 8, SET_COUNT = 384, SMALL_SET_COUNT = 128 };
 
 typedef struct {
     Target target;
@@ -47,7 +48,7 @@ static const char *info_text(Framework *framework, const char *key, const char *
     return text ? arena_string(framework->arena, text) : otherwise;
 }
 
-static bool is_on_cuda(Target *target) { return strstr(target->name, ":cuda") != NULL; }
+static bool is_on_cuda(Target *target) { return device_of_target(target->name) == DEVICE_CUDA; }
 
 static int compiler_suspects(Target *self, const Graph *graph, Suspect *list,
                              const char **fallback) {
@@ -129,14 +130,14 @@ static json_t *make_hello(const Target *target, const char *device) {
 
 static bool describe_target(Framework *framework, const char *asked, Error *error) {
     const char *device = info_text(framework, "device", "");
-    bool on_cuda = strcmp(device, "cuda") == 0;
-    if (!on_cuda && strcmp(device, "cpu") != 0)
+    DeviceKind kind = device_of_target(arena_format(framework->arena, ":%s", device));
+    if (kind != DEVICE_CUDA && kind != DEVICE_CPU && !(kind == DEVICE_PTX && framework->worker.modules))
         return worker_misspoke(error, "its \"device\" is neither \"cpu\" nor \"cuda\"");
     if (strcmp(asked, "any") != 0 && strcmp(asked, device) != 0)
         return error_set(error, "the worker runs on %s: ask for :%s, not :%s", device, device,
                          asked);
     // A replacement must not settle for another device.
-    json_object_set_new(framework->worker.hello, "device", json_string(device));
+    json_object_set_new(framework->worker.hello.header, "device", json_string(device));
 
     Target *target = &framework->target;
     target->name =
@@ -144,9 +145,12 @@ static bool describe_target(Framework *framework, const char *asked, Error *erro
     target->device = info_text(framework, "device_name", device);
     target->versions = info_text(framework, "versions", "");
     target->warning = info_text(framework, "warning", NULL);
-    target->profile = framework_profile(target->dialect, on_cuda);
-    target->set_count = target->dialect == DIALECT_TORCH ? SET_COUNT : XLA_SET_COUNT;
-    target->pack_size = on_cuda || target->dialect != DIALECT_TORCH ? SMALL_PACK_SIZE : PACK_SIZE;
+    target->profiles = framework_profiles(target->dialect, kind);
+    bool is_torch = target->dialect == DIALECT_TORCH;
+    target->set_count = is_torch && kind != DEVICE_PTX ? SET_COUNT : SMALL_SET_COUNT;
+    target->pack_size = is_torch && kind != DEVICE_CUDA ? PACK_SIZE : SMALL_PACK_SIZE;
+    if (kind == DEVICE_PTX)
+        target->for_the_cpu = (Setting){"torch.emulate", "false"};
     return true;
 }
 
@@ -163,9 +167,15 @@ static bool start(Framework *framework, const TargetOptions *options, Error *err
     const char *colon = options->target ? strchr(options->target, ':') : NULL;
     const char *device = colon ? colon + 1 : options->eager_device ? "cuda" : "any";
     choose_command(framework, options);
-    worker->hello = make_hello(target, device);
+    worker->hello = (Message){make_hello(target, device)};
+    if (worker->modules && device_of_target(options->target) == DEVICE_PTX) {
+        worker->hello.bytes = (uint8_t *)EMBEDDED_PTX_EMULATOR_SO;
+        worker->hello.size = EMBEDDED_PTX_EMULATOR_SO_SIZE;
+    }
     if (!worker_start(worker, error) || !describe_target(framework, device, error))
         return false;
+    if (device_of_target(target->name) == DEVICE_PTX && !options_use_inductor(options, target->dialect))
+        return error_set(error, "torch:ptx runs Inductor's kernels: drop --backend, or use torch:cpu");
     if (options_cross_devices(options) &&
         !json_is_true(json_object_get(worker->info, "crosses_devices")))
         return error_set(error, "this worker runs both sides on one device: drop --eager-device");

@@ -135,7 +135,7 @@ bool import_run(const ImportOptions *options, Import *import, Error *error) {
     int output = fcntl(STDERR_FILENO, F_DUPFD, FIRST_FREE_DESCRIPTOR);
     if (output < 0)
         return error_set(error, "cannot pass stderr to the script: %s", strerror(errno));
-    Worker worker = {.hello = json_pack("{si}", "output", output)};
+    Worker worker = {.hello = {json_pack("{si}", "output", output)}};
     framework_use_python(&worker, &(TargetOptions){.python = options->python}, DIALECT_TORCH,
                          "import_main", import->arena);
     bool ok = worker_start(&worker, error);

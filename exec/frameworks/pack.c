@@ -159,7 +159,7 @@ static bool attribute_exceptions(const Batch *batch, Arena *arena, Error *error)
     int *rows = ARENA_ARRAY(arena, int, batch->row_count);
     int count = 0;
     for (int i = 0; i < batch->row_count; i++)
-        if (batch->jobs[0].results[batch->rows[i]].status == RUN_RAISED)
+        if (batch->jobs[0].results[batch->rows[i]].status != RUN_OK)
             rows[count++] = batch->rows[i];
     if (count == 0 || batch->job_count == 1)
         return true;

@@ -1,6 +1,7 @@
 // What each framework documents that it may do, and its envelopes admit (docs/verdicts.md).
 #pragma once
 
+#include "ir/device_kind.h"
 #include "ir/dialect.h"
 
-Rewrites framework_profile(Dialect dialect, bool on_cuda);
+Profiles framework_profiles(Dialect dialect, DeviceKind device);

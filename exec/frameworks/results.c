@@ -11,7 +11,7 @@ typedef struct {
 
 // What rows with the same outcome have in common, which is all but the data.
 typedef struct {
-    const char *raised;
+    Result failure; // unless its status is RUN_OK
     Observed **observed; // for each job
 } Outcome;
 
@@ -56,9 +56,10 @@ static Observed *read_observations(const json_t *outputs, const Member *member, 
         if (!read_output(json_array_get(outputs, (size_t)i), graph, &observed[i]))
             return NULL;
     // Each device lays its results out in its own way.
-    for (int i = 0; settings_cross_devices(graph) && i < graph->output_count; i++) {
+    bool is_emulated = device_of_target(member->unit->worker->target->name) == DEVICE_PTX;
+    for (int i = 0; (is_emulated || settings_cross_devices(graph)) && i < graph->output_count; i++) {
         observed[i].layout = layout_contiguous(&observed[i].layout.shape);
-        observed[i].storage = i;
+        observed[i].storage = is_emulated ? observed[i].storage : i;
     }
     for (int i = graph->output_count; i < graph->observation_count; i++) {
         observed[i] = observed_expected(graph, i);
@@ -67,13 +68,27 @@ static Observed *read_observations(const json_t *outputs, const Member *member, 
     return observed;
 }
 
+Result results_failure(const json_t *description, Arena *arena) {
+    static const char *const KINDS[] = {
+        [RUN_TIMED_OUT] = "timeout",        [RUN_OUT_OF_BOUNDS] = "out-of-bounds",
+        [RUN_READ_UNWRITTEN] = "unwritten", [RUN_RACED] = "race",
+        [RUN_UNCHECKED] = "unchecked"};
+    const char *raised = json_string_value(json_object_get(description, "raised"));
+    const char *kind = json_string_value(json_object_get(description, "kind"));
+    if (!raised)
+        return (Result){RUN_OK};
+    Result failure = {RUN_RAISED, arena_string(arena, raised)};
+    for (int status = RUN_TIMED_OUT; kind && status < COUNT_OF(KINDS); status++)
+        if (strcmp(kind, KINDS[status]) == 0)
+            failure.status = status;
+    return failure;
+}
+
 static bool read_outcome(const json_t *description, const Batch *batch, Arena *arena,
                          Outcome *outcome) {
-    const char *raised = json_string_value(json_object_get(description, "raised"));
-    if (raised) {
-        outcome->raised = arena_string(arena, raised);
+    outcome->failure = results_failure(description, arena);
+    if (outcome->failure.status != RUN_OK)
         return true;
-    }
     const json_t *outputs = json_object_get(description, "outputs");
     outcome->observed = ARENA_ARRAY(arena, Observed *, batch->job_count);
     for (int i = 0; i < batch->job_count; i++) {
@@ -111,14 +126,17 @@ static bool read_result(Bytes *bytes, const Member *member, const Observed *patt
     return true;
 }
 
-static bool read_row(Bytes *bytes, const Batch *batch, int row, const Outcome *outcome,
+static bool read_row(Bytes *bytes, const Batch *batch, int row, const Outcome *outcome, bool is_alternative,
                      Arena *arena) {
     for (int i = 0; i < batch->job_count; i++) {
         const Job *job = &batch->jobs[i];
-        if (outcome->raised)
-            job->results[row] = (Result){RUN_RAISED, outcome->raised};
-        else if (!read_result(bytes, job->member, outcome->observed[i], arena, &job->results[row]))
+        Result result = outcome->failure;
+        if (result.status == RUN_OK && !read_result(bytes, job->member, outcome->observed[i], arena, &result))
             return false;
+        if (is_alternative && result.status == RUN_OK && job->results[row].status == RUN_OK)
+            result.alternative = arena_copy(arena, &job->results[row], sizeof result);
+        if (!is_alternative || job->results[row].status == RUN_OK)
+            job->results[row] = result;
     }
     return true;
 }
@@ -135,10 +153,13 @@ bool results_read(const Message *reply, const Batch *batch, Arena *arena, Error 
     Bytes bytes = {reply->bytes, reply->size};
     for (int i = 0; i < batch->row_count; i++) {
         const json_t *row = json_array_get(rows, (size_t)i);
-        if (!json_is_integer(row) || (size_t)json_integer_value(row) >= count)
-            return worker_misspoke(error, "\"rows\" does not name an outcome for each input set");
-        if (!read_row(&bytes, batch, batch->rows[i], &outcomes[json_integer_value(row)], arena))
-            return worker_misspoke(error, "the reply has fewer bytes than its outcomes need");
+        for (size_t k = 0; k == 0 || k < json_array_size(row); k++) {
+            const json_t *index = json_is_array(row) ? json_array_get(row, k) : row;
+            if (!json_is_integer(index) || (size_t)json_integer_value(index) >= count)
+                return worker_misspoke(error, "\"rows\" does not name an outcome for each input set");
+            if (!read_row(&bytes, batch, batch->rows[i], &outcomes[json_integer_value(index)], k > 0, arena))
+                return worker_misspoke(error, "the reply has fewer bytes than its outcomes need");
+        }
     }
     return bytes.left == 0 ||
            worker_misspoke(error, "the reply has more bytes than its outcomes need");

@@ -63,7 +63,7 @@ static const struct {
 static const double VARIED_SHARE = 0.2;
 
 static Needs machine_offers(const json_t *info) {
-    if (strcmp(json_string_value(json_object_get(info, "device")), "cuda") == 0)
+    if (strcmp(json_string_value(json_object_get(info, "device")), "cpu") != 0)
         return ON_CUDA;
     bool wide = json_integer_value(json_object_get(info, "vector_bits")) == 512;
     return ON_CPU | (wide ? WITH_AVX512 : 0);

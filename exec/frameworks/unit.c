@@ -43,16 +43,19 @@ static json_t *list_aten_ops(const Graph *graph) {
     return names;
 }
 
+// Under emulation, Python sees only the CPU.
+static bool is_on_gpu(const Unit *unit, const Member *member) {
+    return device_of_target(unit->worker->target->name) == DEVICE_CUDA &&
+           !(unit->side == SIDE_EAGER && settings_cross_devices(member->graph));
+}
+
 static const char *member_source(const Unit *unit, const Member *member, Arena *arena) {
     Dialect dialect = unit->worker->target->dialect;
     bool widened = member->arguments.widened;
     if (dialect != DIALECT_TORCH)
         return arena_format(arena, XLA_PYTHON_FIRST_IMPORT "%s\n%s", xla_python_imports(dialect),
                             xla_python_functions(member->graph, dialect, widened, arena));
-    const char *device = json_string_value(json_object_get(unit->worker->info, "device"));
-    if (unit->side == SIDE_EAGER && settings_cross_devices(member->graph))
-        device = "cpu";
-    return python_functions(member->graph, (PythonStyle){device, widened}, arena);
+    return python_functions(member->graph, (PythonStyle){is_on_gpu(unit, member) ? "cuda" : "cpu", widened}, arena);
 }
 
 static json_t *describe_member(const Unit *unit, const Member *member, Arena *arena, FILE *bytes) {
@@ -66,6 +69,9 @@ static json_t *describe_member(const Unit *unit, const Member *member, Arena *ar
     json_t *program = json_pack("{ss so so}", "source", member_source(unit, member, arena), "call",
                                 arguments_describe(&member->arguments, arena), "earlier", earlier);
     json_object_set_new(program, "aten", list_aten_ops(member->graph));
+    if (unit->worker->target->dialect == DIALECT_TORCH && unit->side == SIDE_COMPILED && is_on_gpu(unit, member))
+        json_object_set_new(program, "cpu_source",
+                            json_string(python_functions(member->graph, (PythonStyle){"cpu"}, arena)));
     if (!unit->worker->modules)
         json_object_set_new(program, "graph", json_string(graph_to_text(member->graph, arena)));
     return program;
@@ -105,9 +111,8 @@ static void keep_features(Member *member, const json_t *names, Arena *arena) {
 }
 
 static void read_load_reply(Unit *unit, int64_t id, const json_t *reply) {
-    const char *raised = json_string_value(json_object_get(reply, "raised"));
-    if (raised) {
-        unit->failure = (Result){RUN_RAISED, arena_string(unit->arena, raised)};
+    unit->failure = results_failure(reply, unit->arena);
+    if (unit->failure.status != RUN_OK) {
         const json_t *suspect = json_object_get(reply, "suspect");
         json_int_t index = json_is_integer(suspect) ? json_integer_value(suspect) : -1;
         unit->suspect = index >= 0 && index < unit->count ? (int)index : -1;

@@ -92,7 +92,7 @@ static bool start(Worker *worker, int tries, Error *error) {
     Message reply = {0};
     ChannelStatus status = worker->modules ? send_modules(worker) : CHANNEL_OK;
     if (status == CHANNEL_OK)
-        status = channel_call(&worker->channel, &(Message){worker->hello}, HELLO_SECONDS, &reply);
+        status = channel_call(&worker->channel, &worker->hello, HELLO_SECONDS, &reply);
     if (status != CHANNEL_OK) {
         Error loss;
         bury(worker, status, HELLO_SECONDS, &loss);
@@ -117,7 +117,7 @@ bool worker_start(Worker *worker, Error *error) {
 
 void worker_close(Worker *worker) {
     stop(worker);
-    json_decref(worker->hello);
+    json_decref(worker->hello.header);
     json_decref(worker->info);
 }
 

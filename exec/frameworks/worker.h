@@ -14,7 +14,7 @@ typedef struct {
     const char *command[MAX_COMMAND_WORDS + 1];
     const char *const *modules; // name, source, ..., NULL: sent first to a built-in worker
     const char *advice;         // what to do if the command does not start
-    json_t *hello;              // the first request
+    Message hello;              // the first request
     json_t *info;               // the reply to it
     double deadline;            // for every later request, if positive; in seconds
 

@@ -115,7 +115,7 @@ Device *cuda_device_open(Error *error) {
     gpu->device = (Device){
         .name = gpu->name,
         .versions = gpu->versions,
-        .is_gpu = true,
+        .kind = DEVICE_CUDA,
         .chunk_size = 32 << 20,
         .max_sets = CUDA_MAX_GRID_Y,
         .compile = gpu_compile,

@@ -3,10 +3,13 @@
 #include "exec/fused/render.h"
 
 #include <dlfcn.h>
+#include <errno.h>
 #include <limits.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/wait.h>
+#include <unistd.h>
 
 // For use where `api`, `library` and `missing` are in scope.
 #define RESOLVE(field, symbol, parameters)                                                         \
@@ -46,6 +49,19 @@ const CudaDriver *cuda_driver(Error *error) {
     static bool started;
     started = started || start_driver(&driver, error);
     return started ? &driver : NULL;
+}
+
+int cuda_device_count(void) {
+    pid_t child = fork();
+    if (child == 0) {
+        Error ignored;
+        const CudaDriver *driver = cuda_driver(&ignored);
+        int count = 0;
+        _exit(driver && driver->count_devices(&count) == 0 ? count : 0);
+    }
+    int status = 0;
+    bool answered = child > 0 && TEMP_FAILURE_RETRY(waitpid(child, &status, 0)) == child;
+    return answered && WIFEXITED(status) ? WEXITSTATUS(status) : 0;
 }
 
 // Looks where the loader does, and then in the toolkit.
@@ -122,7 +138,7 @@ static char *compile_program(const Nvrtc *nvrtc, NvrtcProgram program, int archi
              architecture);
     // Contraction is the fuser's decision. No source comes twice, so NVRTC's cache on disk, which
     // came with 12.9, would only grow.
-    const char *options[] = {target, "--fmad=false", "--disable-warnings", "--no-cache"};
+    const char *options[] = {target, "--fmad=false", "--disable-warnings", "--generate-line-info", "--no-cache"};
     bool has_cache = nvrtc->major * 100 + nvrtc->minor >= 1209;
     CudaCode code = nvrtc->compile(program, COUNT_OF(options) - !has_cache, options);
     char *image = NULL;
@@ -137,7 +153,7 @@ static char *compile_program(const Nvrtc *nvrtc, NvrtcProgram program, int archi
     return image;
 }
 
-char *nvrtc_compile(const Nvrtc *nvrtc, const char *source, int capability, Error *error) {
+static char *compile(const Nvrtc *nvrtc, const char *source, int capability, bool wants_ptx, Error *error) {
     int architecture = nearest_architecture(nvrtc, capability);
     if (architecture == 0) {
         error_set(error,
@@ -153,11 +169,19 @@ char *nvrtc_compile(const Nvrtc *nvrtc, const char *source, int capability, Erro
     char *image = NULL;
     if (code == 0) {
         // For a GPU that is newer than NVRTC, the driver translates PTX.
-        image = compile_program(nvrtc, program, architecture, architecture == capability, error);
+        image = compile_program(nvrtc, program, architecture, architecture == capability && !wants_ptx, error);
         nvrtc->destroy(&program);
     } else {
         error_set(error, "NVRTC cannot create a program (%u)", code);
     }
     arena_free(arena);
     return image;
+}
+
+char *nvrtc_compile(const Nvrtc *nvrtc, const char *source, int capability, Error *error) {
+    return compile(nvrtc, source, capability, false, error);
+}
+
+char *nvrtc_compile_to_ptx(const Nvrtc *nvrtc, const char *source, int capability, Error *error) {
+    return compile(nvrtc, source, capability, true, error);
 }

@@ -30,6 +30,7 @@ enum {
     X(init, cuInit, (unsigned)) \
     X(get_version, cuDriverGetVersion, (int *)) \
     X(error_name, cuGetErrorName, (CudaCode, const char **)) \
+    X(count_devices, cuDeviceGetCount, (int *)) \
     X(get_device, cuDeviceGet, (int *, int)) \
     X(device_name, cuDeviceGetName, (char *, int, int)) \
     X(device_attribute, cuDeviceGetAttribute, (int *, CudaCode, int)) \
@@ -79,6 +80,8 @@ typedef struct {
 // NULL, with the reason and the fix, unless the driver starts and has a GPU. A process that has
 // called this must not fork a child that uses CUDA.
 const CudaDriver *cuda_driver(Error *error);
+// How many GPUs the driver can use. It asks in a child process, so this one stays free to fork.
+int cuda_device_count(void);
 // Whether a driver call succeeded. If not, the message is "cannot WHAT: ERROR_NAME".
 bool cuda_check(const CudaDriver *driver, CudaCode code, const char *what, Error *error);
 
@@ -87,3 +90,5 @@ bool nvrtc_open(Nvrtc *nvrtc, int driver_major, Error *error);
 // Compiles the prelude and `source` for a compute capability (90 for 9.0). Gives an image for
 // load_module, which the caller frees, or NULL with the compiler's message.
 char *nvrtc_compile(const Nvrtc *nvrtc, const char *source, int capability, Error *error);
+// The same, but gives PTX text that says which line of `source` each instruction is from.
+char *nvrtc_compile_to_ptx(const Nvrtc *nvrtc, const char *source, int capability, Error *error);

@@ -117,7 +117,7 @@ static int sets_in_chunk(const Device *device, const Plan *plan, int count) {
 }
 
 // Gives how many sets are done. After a fault they run one by one, to blame only those that cause
-// it. Any other failure stops it.
+// it. A hang takes long to see, so the sets after it share its result. Any other failure stops it.
 static int run_chunks(Device *device, const Compiled *compiled, const char *sets, int count,
                       Arena *arena, Result *results, Error *error) {
     const Plan *plan = compiled->plan;
@@ -134,12 +134,14 @@ static int run_chunks(Device *device, const Compiled *compiled, const char *sets
         if (device->run(device, compiled->module, plan, frames, chunk, error)) {
             frames_collect(plan, frames, chunk, arena, results + done);
             done += chunk;
-        } else if (!device->faulted) {
+        } else if (device->fault == RUN_OK) {
             break;
         } else if (chunk > 1) {
             chunk = 1;
         } else {
-            fail_all(&results[done++], 1, RUN_DIED, error->message, arena);
+            int failed = device->fault == RUN_TIMED_OUT ? count - done : 1;
+            fail_all(results + done, failed, device->fault, error->message, arena);
+            done += failed;
         }
     }
     free(frames);

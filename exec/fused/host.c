@@ -80,7 +80,7 @@ static bool host_run(Device *self, Module *module, const Plan *plan, char *frame
         sigaction(FAULTS[i], &(struct sigaction){.sa_handler = leave_kernel}, &before[i]);
     last_fault = 0;
     bool ran = run_until_fault(module, plan, frames, count, error);
-    self->faulted = last_fault != 0;
+    self->fault = last_fault ? RUN_DIED : RUN_OK;
     for (int i = 0; i < COUNT_OF(FAULTS); i++)
         sigaction(FAULTS[i], &before[i], NULL);
     return ran;
@@ -112,6 +112,7 @@ Device *host_device_open(Error *error) {
     Host *host = ARENA_ARRAY(arena, Host, 1);
     host->arena = arena;
     host->device = (Device){
+        .kind = DEVICE_CPU,
         .name = processor_name(arena),
         .versions = arena_format(arena, "%s, glibc %s", host_compiler_version().text,
                                  gnu_get_libc_version()),

@@ -1,6 +1,7 @@
 sources += files(
   'cuda.c',
   'cuda_api.c',
+  'emulated.c',
   'fold.c',
   'frames.c',
   'fused.c',

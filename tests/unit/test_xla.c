@@ -42,8 +42,8 @@ static void test_rewrites_are_admitted_and_other_results_are_not(void **state) {
         {"x = f32[1] {1000}\nb = f32[1] {-inf}\ne = exp(x)\ny = add(e, b)", -HUGE_VAL, HUGE_VAL},
         {"x = f32[1] {1000}\nb = f32[1] {inf}\ne = exp(x)\ny = sub(b, e)", HUGE_VAL, -HUGE_VAL},
     };
-    Rewrites xla = framework_profile(DIALECT_JAX, false);
-    Rewrites torch = framework_profile(DIALECT_TORCH, false);
+    Rewrites xla = framework_profiles(DIALECT_JAX, DEVICE_CPU).fused;
+    Rewrites torch = framework_profiles(DIALECT_TORCH, DEVICE_CPU).fused;
     for (int i = 0; i < COUNT_OF(CASES); i++) {
         const char *lines = CASES[i].lines;
         assert_string_equal(verdict_if(*state, lines, CASES[i].rewritten, xla), "unstable");
@@ -55,22 +55,22 @@ static void test_rewrites_are_admitted_and_other_results_are_not(void **state) {
 static void test_exact_arithmetic_stays_exact(void **state) {
     const char *lines = "x = f32[1] {3}\na = mul(x, 2)\ny = mul(a, 4)";
     double next = (double)nextafterf(24, 25);
-    assert_string_equal(verdict_if(*state, lines, next, framework_profile(DIALECT_JAX, false)),
+    assert_string_equal(verdict_if(*state, lines, next, framework_profiles(DIALECT_JAX, DEVICE_CPU).fused),
                         "miscompile");
 }
 
 static void test_only_equal_constants_are_factored_out(void **state) {
     const char *lines =
         "x = f32[1] {2e38}\nz = f32[1] {2e38}\nm = mul(x, 0.5)\ny = add(m, z, alpha=0.25)";
-    assert_string_equal(verdict_if(*state, lines, HUGE_VAL, framework_profile(DIALECT_JAX, false)),
+    assert_string_equal(verdict_if(*state, lines, HUGE_VAL, framework_profiles(DIALECT_JAX, DEVICE_CPU).fused),
                         "miscompile");
 }
 
 static void test_products_may_use_tf32_on_a_gpu_only(void **state) {
     const char *lines = "x = f32[1, 1] {1.0001}\nw = f32[1, 1] {1}\ny = mm(x, w)";
-    assert_string_equal(verdict_if(*state, lines, 1, framework_profile(DIALECT_JAX, true)),
+    assert_string_equal(verdict_if(*state, lines, 1, framework_profiles(DIALECT_JAX, DEVICE_CUDA).fused),
                         "noise");
-    assert_string_equal(verdict_if(*state, lines, 1, framework_profile(DIALECT_JAX, false)),
+    assert_string_equal(verdict_if(*state, lines, 1, framework_profiles(DIALECT_JAX, DEVICE_CPU).fused),
                         "miscompile");
 }
 
