@@ -127,7 +127,7 @@ static json_t *describe_worst(const Explanation *explanation) {
 static const char *summarize(const Target *target, const Trial *trial, const Diagnosis *diagnosis,
                              const Explanation *explanation, Arena *arena) {
     static const char *const ON_THE_CPU[] = {
-        [CPU_NOT_ASKED] = "", [CPU_HAS_IT] = " torch:cpu has it too.", [CPU_LACKS_IT] = " torch:cpu does not have it."};
+        [CPU_NOT_ASKED] = "", [CPU_HAS_IT] = " torch:cpu has it too.", [CPU_FAILS_OTHERWISE] = " torch:cpu gets this case wrong in another way.", [CPU_LACKS_IT] = " torch:cpu does not have it."};
     const char *summary = join(or_empty(trial->context), " ", or_empty(explanation->summary), arena);
     if (!diagnosis || device_of_target(target->name) != DEVICE_PTX)
         return summary;
@@ -173,8 +173,8 @@ Repro describe_case(const Target *target, const Trial *trial, const Diagnosis *d
 
 json_t *describe_unchecked(const Trial *trial) {
     json_t *sentences = json_array();
-    if (trial->eager.status == RUN_UNCHECKED || trial->fused.status == RUN_UNCHECKED)
-        json_array_append_new(sentences, json_text(case_message(&trial->test)));
+    if (*case_unchecked(&trial->test))
+        json_array_append_new(sentences, json_text(case_unchecked(&trial->test)));
     return sentences;
 }
 

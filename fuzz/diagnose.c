@@ -202,6 +202,17 @@ static bool explain(Lab *lab, Arena *arena, Diagnosis *diagnosis, const Probe **
     return true;
 }
 
+static bool goes_wrong_alike(const Trial *trial, const Trial *other, const Judgement *judgement) {
+    Failure was = failure_of(&trial->test, &trial->judgement), is = failure_of(&other->test, judgement);
+    if (!failure_alike(&was, &is) || !symptom_has_element(was.symptom))
+        return failure_alike(&was, &is);
+    const Observed *first = &trial->fused.observed[was.observation];
+    const Observed *second = &other->fused.observed[was.observation];
+    return first->dtype == second->dtype && shape_equal(&first->layout.shape, &second->layout.shape) &&
+           difference_symptom(first->dtype, dtype_load(first->dtype, first->data, was.element),
+                              dtype_load(first->dtype, second->data, was.element)) == SYMPTOM_NONE;
+}
+
 // There both sides are on the CPU, so eager's profile is for both.
 static bool try_on_the_cpu(Lab *lab, Diagnosis *diagnosis, Arena *arena, Error *error) {
     const Target *target = lab_target(lab);
@@ -214,9 +225,10 @@ static bool try_on_the_cpu(Lab *lab, Diagnosis *diagnosis, Arena *arena, Error *
     if (!trial)
         return false;
     Judgement judgement = judge_case(judge_new(graph, target->profiles.eager, arena), &trial->test);
-    // An overrun that the emulator names is a signal or a wrong value on the CPU.
-    if (judgement.verdict < VERDICT_INCOMPLETE)
-        diagnosis->on_the_cpu = verdict_is_fault(judgement.verdict) ? CPU_HAS_IT : CPU_LACKS_IT;
+    if (verdict_is_fault(judgement.verdict))
+        diagnosis->on_the_cpu = goes_wrong_alike(emulated, trial, &judgement) ? CPU_HAS_IT : CPU_FAILS_OTHERWISE;
+    else if (judgement.verdict < VERDICT_INCOMPLETE)
+        diagnosis->on_the_cpu = CPU_LACKS_IT;
     return true;
 }
 

@@ -130,9 +130,9 @@ static void sift_case(Sifting *sifting, Case test) {
     *(is_decided ? &figures->verdicts[judgement.verdict] : &figures->undecided) += 1;
     if (judgement.verdict == VERDICT_INCOMPLETE && !sifting->is_incomplete) {
         sifting->is_incomplete = true;
-        figures_count_omission(figures, case_message(&test), 1);
+        figures_count_omission(figures, case_unchecked(&test), 1);
     }
-    if (judgement.verdict == VERDICT_REJECTED || judgement.verdict == VERDICT_INCOMPLETE)
+    if (judgement.verdict == VERDICT_REJECTED || test.fused->status == RUN_UNCHECKED)
         return;
     figures->cases++;
     figures->work += sifting->runs->graph->work;

@@ -84,6 +84,12 @@ const char *case_message(const Case *test) {
     return failed->status != RUN_OK && failed->message ? failed->message : "";
 }
 
+const char *case_unchecked(const Case *test) {
+    if (test->eager->status == RUN_UNCHECKED || test->fused->status == RUN_UNCHECKED)
+        return case_message(test);
+    return test->fused->unchecked ? test->fused->unchecked : "";
+}
+
 // Gives the graph's index in the compile, or -1.
 static int find(Lab *lab, uint64_t hash, Kept **found) {
     for (Kept *kept = lab->kept; kept < lab->kept + KEPT_COMPILES; kept++) {
@@ -137,6 +143,7 @@ static Result keep_result(const Trial *trial, const Result *result, Arena *arena
     }
     kept.count = result->count;
     kept.observed = observed;
+    kept.unchecked = result->unchecked ? arena_string(arena, result->unchecked) : NULL;
     if (result->alternative) {
         Result alternative = keep_result(trial, result->alternative, arena);
         kept.alternative = arena_copy(arena, &alternative, sizeof alternative);

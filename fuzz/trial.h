@@ -52,3 +52,5 @@ int64_t compile_cost(const Graph *const *graphs, int count);
 bool case_add_band(Target *target, const Graph *graph, Case *test, Arena *arena, Error *error);
 // The message of the side that failed, or "".
 const char *case_message(const Case *test);
+// What its runs left unchecked, or "".
+const char *case_unchecked(const Case *test);

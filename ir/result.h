@@ -32,6 +32,8 @@ typedef struct Result {
     const Observed *observed;
     // Other values that the same code gives under another launch configuration, or NULL.
     const struct Result *alternative;
+    // What else a user's compiler could have made of the graph, and was not run; or NULL.
+    const char *unchecked;
 } Result;
 
 // What the graph itself predicts for an observation, with no data.

@@ -347,6 +347,9 @@ Judgement judge_case(Judge *judge, const Case *test) {
     if (verdict_is_divergence(judgement.verdict) && !keeps_to_domains(judge, test)) {
         return judgement_of(VERDICT_REJECTED, SYMPTOM_NONE);
     }
+    if (verdict_clears(judgement.verdict) && test->fused->unchecked) {
+        judgement.verdict = VERDICT_INCOMPLETE;
+    }
     return judgement;
 }
 

@@ -42,3 +42,7 @@ extern const char *const VERDICT_NAMES[VERDICT_COUNT]; // "eager-fault"
 extern const char *const SYMPTOM_NAMES[SYMPTOM_COUNT]; // "zero-sign"; "none" for SYMPTOM_NONE
 
 static inline bool verdict_is_divergence(Verdict verdict) { return verdict < VERDICT_NOISE; }
+// Whether it says that the compiler did nothing wrong.
+static inline bool verdict_clears(Verdict verdict) {
+    return verdict == VERDICT_AGREE || verdict == VERDICT_NOISE || verdict == VERDICT_UNSTABLE;
+}

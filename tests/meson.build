@@ -1,4 +1,4 @@
-test_libraries = [core, cmocka, mpfr]
+test_libraries = [core, cmocka, mpfr, cc.find_library('gmp')]
 
 # Each is tests/unit/test_NAME.c.
 unit_tests = [
@@ -25,6 +25,10 @@ unit_tests = [
   'export_cu',
   'fused',
   'nvrtc',
+  'gpu',
+  'ptx_instructions',
+  'ptx_kernels',
+  'ptx_faults',
   'target',
   'xla',
 ]
@@ -40,11 +44,21 @@ endforeach
 executable('check_rows', 'check_rows.c', dependencies: core)
 executable('check_worker', 'check_worker.c', dependencies: test_libraries)
 executable('print_script', 'print_script.c', dependencies: core)
-subdir('cuda')
 
-# The parser needs only ir/, which is compiled again here with libFuzzer's coverage counters.
+nvcc = find_program('nvcc', dirs: '/usr/local/cuda/bin', required: false)
+toolkit = nvcc.found() ? ['-idirafter', import('fs').parent(nvcc.full_path()) / '../include'] : []
+test('cuda_headers',
+  executable('check_cuda_headers', 'check_cuda_headers.c', include_directories: root, c_args: toolkit))
+
+# What these fuzz is compiled again here with libFuzzer's coverage counters.
 if cc.get_id() == 'clang'
   executable('fuzz_parser', 'fuzz_parser.c', ir_sources,
+    include_directories: root,
+    dependencies: libraries,
+    c_args: '-fsanitize=fuzzer',
+    link_args: '-fsanitize=fuzzer',
+    build_by_default: false)
+  executable('fuzz_ptx', 'fuzz_ptx.c', ptx_sources, '../ir/arena.c', '../ir/error.c',
     include_directories: root,
     dependencies: libraries,
     c_args: '-fsanitize=fuzzer',

@@ -13,6 +13,7 @@ typedef struct {
 typedef struct {
     Result failure; // unless its status is RUN_OK
     Observed **observed; // for each job
+    const char *unchecked;
 } Outcome;
 
 static const uint8_t *take(Bytes *bytes, size_t size) {
@@ -133,6 +134,7 @@ static bool read_row(Bytes *bytes, const Batch *batch, int row, const Outcome *o
         Result result = outcome->failure;
         if (result.status == RUN_OK && !read_result(bytes, job->member, outcome->observed[i], arena, &result))
             return false;
+        result.unchecked = outcome->unchecked;
         if (is_alternative && result.status == RUN_OK && job->results[row].status == RUN_OK)
             result.alternative = arena_copy(arena, &job->results[row], sizeof result);
         if (!is_alternative || job->results[row].status == RUN_OK)
@@ -145,9 +147,12 @@ bool results_read(const Message *reply, const Batch *batch, Arena *arena, Error 
     const json_t *descriptions = json_object_get(reply->header, "outcomes");
     size_t count = json_array_size(descriptions);
     Outcome *outcomes = ARENA_ARRAY(arena, Outcome, count);
-    for (size_t i = 0; i < count; i++)
+    const char *unchecked = json_string_value(json_object_get(reply->header, "unchecked"));
+    for (size_t i = 0; i < count; i++) {
+        outcomes[i].unchecked = unchecked && *unchecked ? arena_string(arena, unchecked) : NULL;
         if (!read_outcome(json_array_get(descriptions, i), batch, arena, &outcomes[i]))
             return worker_misspoke(error, "an outcome does not describe the graph's outputs");
+    }
 
     const json_t *rows = json_object_get(reply->header, "rows");
     Bytes bytes = {reply->bytes, reply->size};

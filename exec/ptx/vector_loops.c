@@ -183,19 +183,21 @@ enum {
       .sources = SINGLE)
 // clang-format on
 
-// The result may be one of the sources, so it is gathered apart.
-#define DEFINE_LOOP(name, R, A, B, C, expression, ...)                                             \
-    VECTORIZED static void name(void *result, const void *first, const void *second,               \
-                                const void *third) {                                               \
-        R lanes[WARP_SIZE];                                                                        \
-        for (int i = 0; i < WARP_SIZE; i++) {                                                      \
-            const A a = ((const A *)first)[i];                                                     \
-            __attribute__((unused)) const B b = ((const B *)second)[i];                            \
-            __attribute__((unused)) const C c = ((const C *)third)[i];                             \
-            lanes[i] = expression;                                                                 \
-        }                                                                                          \
-        for (int i = 0; i < WARP_SIZE; i++)                                                        \
-            ((R *)result)[i] = lanes[i];                                                           \
+// The result may be one of the sources, but no lane reads another's.
+#ifdef __clang__
+#define INDEPENDENT _Pragma("clang loop vectorize(assume_safety)")
+#else
+#define INDEPENDENT _Pragma("GCC ivdep")
+#endif
+
+#define DEFINE_LOOP(name, R, A, B, C, expression, ...) \
+    VECTORIZED static void name(void *result, const void *first, const void *second, const void *third) { \
+        INDEPENDENT for (int i = 0; i < WARP_SIZE; i++) { \
+            const A a = ((const A *)first)[i]; \
+            __attribute__((unused)) const B b = ((const B *)second)[i]; \
+            __attribute__((unused)) const C c = ((const C *)third)[i]; \
+            ((R *)result)[i] = expression; \
+        } \
     }
 LOOPS(DEFINE_LOOP)
 

@@ -1,18 +1,21 @@
-// Launches kernels through the CUDA driver. Every test run does so twice: on the GPU, skipping if
-// there is none, and on the emulated one of tests/cuda. $UNFUSE_REQUIRE_GPU forbids the skip.
+// The built-in compiler's kernels as NVRTC compiles them. Each test runs on the emulator, and again on
+// a GPU, where it is skipped if there is none. $UNFUSE_REQUIRE_GPU forbids the skip.
 #include "tests/unit/native_support.h"
 
 #include "exec/fused/cuda_api.h"
+#include "exec/fused/render.h"
+#include "exec/ptx/ptx.h"
 
 static Arena *arena;
+static DeviceKind device;
 
 static Target *open_or_skip(SourceFilter filter) {
     Error error;
-    if (!cuda_driver(&error) && !getenv("UNFUSE_REQUIRE_GPU")) {
+    if (device == DEVICE_CUDA && !cuda_driver(&error) && !getenv("UNFUSE_REQUIRE_GPU")) {
         print_message("skipped: %s\n", error.message);
         skip();
     }
-    return open_native((NativeOptions){DEVICE_CUDA, NULL, filter});
+    return open_native((NativeOptions){device, NULL, filter});
 }
 
 static void test_the_choice_of_device(void **state) {
@@ -20,7 +23,7 @@ static void test_the_choice_of_device(void **state) {
     Error error;
     bool has_gpu = cuda_driver(&error) != NULL;
     Target *any = open_native((NativeOptions){DEVICE_ANY});
-    assert_string_equal(any->name, has_gpu ? "native:cuda" : "native:cpu");
+    assert_string_equal(any->name, has_gpu ? "native:cuda" : "native:ptx");
     any->close(any);
     Target *gpu = target_open(&(TargetOptions){.target = "native:cuda"}, &error);
     assert_int_equal(gpu != NULL, has_gpu);
@@ -62,6 +65,31 @@ static void test_the_host_adds_in_the_same_order(void **state) {
     gpu->close(gpu);
 }
 
+// Library functions use approximate instructions, whose bits the ISA does not fix. Without them, the
+// emulator must give what the hardware does.
+static void test_the_emulator_gives_the_same_bits(void **state) {
+    (void)state;
+    enum { COUNT = 96 };
+    Target *gpu = open_or_skip((SourceFilter){0});
+    Target *emulator = open_native((NativeOptions){DEVICE_PTX});
+    Nvrtc nvrtc;
+    Error error;
+    ASSERT_OK(nvrtc_open(&nvrtc, 0, &error), error);
+    Random random = seeded(7);
+    const Graph *graphs[COUNT];
+    for (int count = 0; count < COUNT;) {
+        graphs[count] = *generate(1, DEFAULT_PASSES, &random, arena);
+        const Plan *plan = plan_graph(graphs[count], DEFAULT_PASSES, "test", arena);
+        char *ptx = nvrtc_compile_to_ptx(&nvrtc, render_kernels(plan, arena), PTX_CAPABILITY, &error);
+        ASSERT_OK(ptx, error);
+        count += !strstr(ptx, ".approx") && !strstr(ptx, "div.full");
+        free(ptx);
+    }
+    compare_executors(gpu->fused, emulator->fused, graphs, COUNT, 32, check_same_bits);
+    emulator->close(emulator);
+    gpu->close(gpu);
+}
+
 static void test_more_sets_than_a_grid_holds(void **state) {
     (void)state;
     Target *gpu = open_or_skip((SourceFilter){0});
@@ -76,9 +104,34 @@ static void test_guards_catch_a_stray_write(void **state) {
     (void)state;
     const char *texts[] = {"EACH(i, 5)", "EACH(i, 6)"};
     Target *gpu = open_or_skip((SourceFilter){replace_text, (void *)texts});
-    assert_int_equal(run_alone(gpu->fused, parse(PLANTED, arena), arena).status, RUN_DIED);
+    assert_int_equal(run_alone(gpu->fused, parse(PLANTED, arena), arena).status,
+                     device == DEVICE_PTX ? RUN_OUT_OF_BOUNDS : RUN_DIED);
     assert_false(gpu->poisoned);
     gpu->close(gpu);
+}
+
+static void test_what_only_the_emulator_sees(void **state) {
+    (void)state;
+    static const char SUM[] = "planted = f32[64] {0}\ny = sum(planted)\nreturn y\n";
+    static const struct {
+        const char *graph, *texts[2];
+        RunStatus status;
+        const char *words;
+    } CASES[] = {
+        {PLANTED, {"[i]; // load", "[i + 1];"}, RUN_OUT_OF_BOUNDS, "[i + 1];"},
+        {PLANTED, {"EACH(i, 5)", "EACH(i, 4)"}, RUN_READ_UNWRITTEN, "no kernel wrote"},
+        {SUM, {"BARRIER;", "asm volatile(\"\" ::: \"memory\");"}, RUN_RACED, "kernel graph0_0, line"},
+        {PLANTED, {"// neg", "for (u32 x = v0 * 0; x != 1; x = 3 * x + 2) asm volatile(\"\");"}, RUN_TIMED_OUT, "does not end"},
+        {PLANTED, {"// neg", "asm volatile(\"pmevent 1;\");"}, RUN_UNCHECKED, "`pmevent`"},
+    };
+    for (int i = 0; i < COUNT_OF(CASES); i++) {
+        Target *emulator = open_or_skip((SourceFilter){replace_text, (void *)CASES[i].texts});
+        Result result = run_alone(emulator->fused, parse(CASES[i].graph, arena), arena);
+        assert_int_equal(result.status, CASES[i].status);
+        assert_non_null(strstr(result.message, CASES[i].words));
+        assert_false(emulator->poisoned);
+        emulator->close(emulator);
+    }
 }
 
 // This leaves the process without a GPU, so it comes last.
@@ -97,16 +150,27 @@ static void test_a_fault_poisons_the_target(void **state) {
 }
 
 int main(void) {
-    const struct CMUnitTest tests[] = {
-        cmocka_unit_test(test_the_choice_of_device),
+    const struct CMUnitTest on_both[] = {
         cmocka_unit_test(test_generated_graphs_stay_inside_the_envelope),
         cmocka_unit_test(test_the_host_adds_in_the_same_order),
         cmocka_unit_test(test_more_sets_than_a_grid_holds),
         cmocka_unit_test(test_guards_catch_a_stray_write),
+    };
+    const struct CMUnitTest on_the_emulator[] = {
+        cmocka_unit_test(test_the_choice_of_device),
+        cmocka_unit_test(test_what_only_the_emulator_sees),
+    };
+    const struct CMUnitTest on_the_gpu[] = {
+        cmocka_unit_test(test_the_emulator_gives_the_same_bits),
         cmocka_unit_test(test_a_fault_poisons_the_target),
     };
     arena = arena_new();
-    int failures = cmocka_run_group_tests(tests, NULL, NULL);
+    device = DEVICE_PTX;
+    int failures = cmocka_run_group_tests(on_both, NULL, NULL);
+    failures += cmocka_run_group_tests(on_the_emulator, NULL, NULL);
+    device = DEVICE_CUDA;
+    failures += cmocka_run_group_tests(on_both, NULL, NULL);
+    failures += cmocka_run_group_tests(on_the_gpu, NULL, NULL);
     arena_free(arena);
     return failures;
 }

@@ -4,19 +4,16 @@
 #include "exec/fused/cuda_api.h"
 #include "exec/fused/emit.h"
 #include "exec/fused/render.h"
+#include "exec/ptx/ptx.h"
 
 enum { HOPPER = 90, ALL_PASSES = REWRITE_BIT(PASS_COUNT) - 1 };
 
 static Arena *arena;
 
-static Nvrtc open_or_skip(void) {
+static Nvrtc open_nvrtc(void) {
     Nvrtc nvrtc;
     Error error;
-    if (!nvrtc_open(&nvrtc, 0, &error)) {
-        ASSERT_OK(!getenv("UNFUSE_REQUIRE_GPU"), error);
-        print_message("skipped: %s\n", error.message);
-        skip();
-    }
+    ASSERT_OK(nvrtc_open(&nvrtc, 0, &error), error);
     return nvrtc;
 }
 
@@ -30,7 +27,7 @@ static void assert_compiles(const Nvrtc *nvrtc, const char *source) {
 
 static void test_generated_kernels_compile(void **state) {
     (void)state;
-    Nvrtc nvrtc = open_or_skip();
+    Nvrtc nvrtc = open_nvrtc();
     Random random = seeded(5);
     enum { COUNT = 12 };
     const Graph **graphs = generate(COUNT, DEFAULT_PASSES, &random, arena);
@@ -52,7 +49,7 @@ static void test_generated_kernels_compile(void **state) {
 
 static void test_many_reductions_fit_in_shared_memory(void **state) {
     (void)state;
-    Nvrtc nvrtc = open_or_skip();
+    Nvrtc nvrtc = open_nvrtc();
     enum { COUNT = 13 };
     const char *text = "s0 = f64[] {0}\n";
     for (int i = 0; i < COUNT; i++)
@@ -94,13 +91,21 @@ static void test_every_formula_compiles(void **state) {
     ASSERT_OK(module, error);
     host->unload(host, module);
     host->close(host);
-    Nvrtc nvrtc = open_or_skip();
+    Nvrtc nvrtc = open_nvrtc();
     assert_compiles(&nvrtc, all_formulas());
+    char *text = nvrtc_compile_to_ptx(&nvrtc, all_formulas(), PTX_CAPABILITY, &error);
+    ASSERT_OK(text, error);
+    PtxModule *emulated = ptx_module_open(text, NULL, &error);
+    ASSERT_OK(emulated, error);
+    for (int form = 0; form < 4; form++)
+        ASSERT_OK(ptx_module_kernel(emulated, arena_format(arena, "form%d", form), &error), error);
+    ptx_module_close(emulated);
+    free(text);
 }
 
 static void test_architectures_and_errors(void **state) {
     (void)state;
-    Nvrtc nvrtc = open_or_skip();
+    Nvrtc nvrtc = open_nvrtc();
     Error error;
     const char *source = "KERNEL(k) { f32 *x = BUFFER(f32, 0); x[0] = x[1] * x[2] + x[3]; }";
     char *ptx = nvrtc_compile(&nvrtc, source, 990, &error);

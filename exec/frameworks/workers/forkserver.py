@@ -27,7 +27,9 @@ Server = Callable[[Stream], None]
 
 
 def resident_bytes(pid: int) -> int:
-    return int(Path(f"/proc/{pid}/statm").read_text().split()[1]) * os.sysconf("SC_PAGE_SIZE")
+    """Leaves out the pages of files: the first convolution on a GPU reads gigabytes of cuDNN."""
+    _, resident, of_files, *_ = Path(f"/proc/{pid}/statm").read_text().split()
+    return (int(resident) - int(of_files)) * os.sysconf("SC_PAGE_SIZE")
 
 
 class Child:

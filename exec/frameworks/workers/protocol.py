@@ -22,11 +22,23 @@ class Refusal(Exception):
     """The set-up or a setting is wrong, which is never a finding. The text names the fix."""
 
 
+@dataclass(frozen=True)
+class Failure:
+    """Why a call gave no results. `kind` is None for an exception."""
+
+    text: str
+    kind: str | None = None
+
+    def to_json(self) -> Json:
+        return {"raised": self.text} | ({"kind": self.kind} if self.kind else {})
+
+
 class LoadFailure(Exception):
     """The compiler failed on a unit. `suspect` is the program to blame, if that is known."""
 
-    def __init__(self, message: str, suspect: int | None) -> None:
-        super().__init__(message)
+    def __init__(self, failure: Failure, suspect: int | None) -> None:
+        super().__init__(failure.text)
+        self.failure = failure
         self.suspect = suspect
 
 
@@ -83,8 +95,8 @@ def answer(request: Message, units: dict[int, Unit], load: Loader) -> Message:
         case "load":
             try:
                 unit = units[header["id"]] = load(header, request.payload)
-            except LoadFailure as failure:
-                return Message({"raised": str(failure), "suspect": failure.suspect})
+            except LoadFailure as error:
+                return Message(error.failure.to_json() | {"suspect": error.suspect})
             return Message({"features": unit.features})
         case "run":
             return units[header["id"]].run(header["count"], header["wanted"], request.payload)

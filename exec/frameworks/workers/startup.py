@@ -23,7 +23,7 @@ def set_environment(device: str) -> None:
     # Jobs are the unit of parallelism, and a process with threads cannot be forked.
     for name in ("OMP_NUM", "MKL_NUM", "OPENBLAS_NUM"):
         os.environ[f"{name}_THREADS"] = "1"
-    if device == "cpu":
+    if device in ("cpu", "ptx"):
         os.environ["CUDA_VISIBLE_DEVICES"] = ""
     resource.setrlimit(resource.RLIMIT_CORE, (0, 0))  # deaths are routine
     warnings.simplefilter("ignore")
@@ -103,7 +103,7 @@ def main(
     if hello is None:
         return
     try:
-        info = start(hello.header)
+        info = start(hello.header | {"payload": hello.payload})
     except Refusal as refusal:
         stream.send(Message({"error": str(refusal)}))
         return

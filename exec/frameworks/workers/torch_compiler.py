@@ -21,7 +21,7 @@ from .protocol import Json, Refusal
 
 Function = Callable[..., Any]
 
-OWN_KEYS = ("torch.backend", "torch.mode", "torch.dynamic", "torch.tf32")
+OWN_KEYS = ("torch.backend", "torch.mode", "torch.dynamic", "torch.tf32", "torch.emulate")
 NOT_COMPILED = (
     "torch.compile ran the function without compiling it: "
     "unset TORCHDYNAMO_DISABLE, TORCH_COMPILE_DISABLE and TORCHDYNAMO_SUPPRESS_ERRORS"

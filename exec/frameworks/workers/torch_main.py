@@ -1,6 +1,8 @@
 """Starts the torch worker: sets its environment, checks the set-up, and then serves."""
 
+import contextlib
 import ctypes
+import importlib
 import os
 import sys
 import tempfile
@@ -31,7 +33,7 @@ def set_environment(device: str) -> None:
     preload_sleef()
 
 
-def choose_folders(root: Path) -> None:
+def choose_folders(root: Path, device: str) -> None:
     """Inductor's keys leave out torch's headers, so after an upgrade it would load old kernels."""
     import torch
 
@@ -40,6 +42,8 @@ def choose_folders(root: Path) -> None:
     for folder in (kernels, headers):
         folder.mkdir(parents=True, exist_ok=True)
     os.environ["TORCHINDUCTOR_CACHE_DIR"] = str(kernels)
+    # What is compiled for the emulator has no machine code, so a real GPU must never load it.
+    os.environ["TRITON_CACHE_DIR"] = str(kernels / ("triton-ptx" if device == "ptx" else "triton"))
     os.environ["TMPDIR"] = str(kernels)  # what a killed compiler leaves is trimmed with the rest
     tempfile.tempdir = str(headers)  # where Inductor keeps its precompiled headers
 
@@ -47,32 +51,58 @@ def choose_folders(root: Path) -> None:
 def check(hello: Json, device: str) -> Json:
     from . import torch_setup
 
-    return torch_setup.check(hello["settings"], device) | {"max_programs": MAX_PROGRAMS}
+    return torch_setup.check(hello, device) | {"max_programs": MAX_PROGRAMS}
+
+
+def import_compiler() -> None:
+    """A process that has started CUDA cannot fork, so none can warm up by compiling. It does all
+    that needs no device, which would take each fork several seconds."""
+    os.environ["PYTORCH_NVML_BASED_CUDA_CHECK"] = "1"  # or asking for a GPU would start CUDA
+    for name in ("compile_fx", "codegen.triton", "fx_passes.post_grad", "runtime.triton_heuristics"):
+        importlib.import_module(f"torch._inductor.{name}")
+    importlib.import_module(f"{__package__}.torch_unit")
+    from torch._inductor import codecache
+    from torch._inductor.runtime.triton_compat import triton_key
+
+    codecache.torch_key()
+    triton_key()
+
+
+def start_on_gpu(hello: Json) -> Json | None:
+    import torch
+
+    if not startup.ask_in_fork(lambda: {"found": torch.cuda.is_available()}).get("found"):
+        return None
+    with contextlib.suppress(ImportError):  # the check names what is missing
+        import_compiler()
+    info = startup.ask_in_fork(lambda: check(hello, "cuda"))
+    if "lost" in info:
+        raise Refusal(f"torch died while starting CUDA ({info['lost']}): use torch:cpu")
+    return info
 
 
 def start(hello: Json) -> Json:
     device = hello["device"]
     root = cache.folder("torch")
     set_environment(device)
-    torch = startup.import_framework("torch", OLDEST_RELEASE)
-    choose_folders(root)
-    if device != "cpu":
-        info = startup.ask_in_fork(
-            lambda: check(hello, "cuda") if torch.cuda.is_available() else {}
-        )
-        if "lost" in info:
-            raise Refusal(f"torch died while starting CUDA ({info['lost']}): use torch:cpu")
-        if "device" in info:
-            return info
-    if device == "cuda":
+    startup.import_framework("torch", OLDEST_RELEASE)
+    choose_folders(root, device)
+    if device in ("cpu", "ptx"):
+        return check(hello, device)
+    info = start_on_gpu(hello)
+    if not info and device == "cuda":
         raise startup.no_cuda("torch", "torch")
-    return check(hello, "cpu")
+    return info or check(hello, "cpu")
 
 
 def load(request: Json, data: bytes, device: str) -> Unit:
     from . import torch_unit
 
-    return torch_unit.load(request, data, device)
+    if device == "ptx" and request["settings"].get("torch.emulate", True):
+        from .torch_emulated import EmulatedUnit
+
+        return torch_unit.load(request, data, "cpu", EmulatedUnit)
+    return torch_unit.load(request, data, device.replace("ptx", "cpu"), torch_unit.CompiledUnit)
 
 
 def main() -> None:

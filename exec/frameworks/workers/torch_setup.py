@@ -2,6 +2,7 @@
 
 import os
 import platform
+import sys
 
 import torch
 import torch._inductor.config
@@ -43,14 +44,27 @@ def warm_up(settings: Json, device: str) -> None:
     torch._dynamo.reset()
 
 
-def check(settings: Json, device: str) -> Json:
+def start_emulating(image: bytes, settings: Json) -> str:
+    """Gives Triton's version."""
+    from . import torch_emulated
+
+    torch_emulated.install(image)
+    with torch_emulated.modes():
+        warm_up(settings, "cpu")
+    return str(sys.modules["triton"].__version__)
+
+
+def check(hello: Json, device: str) -> Json:
+    settings = hello["settings"]
     info: Json = {"name": "torch", "device": device, "bands": True}
     versions = [f"torch {torch.__version__}", f"Python {platform.python_version()}"]
-    uses_cpp = device == "cpu" and torch_compiler.backend_of(settings) == "inductor"
+    uses_cpp = device != "cuda" and torch_compiler.backend_of(settings) == "inductor"
     if uses_cpp:
         check_cpp_compiler()
-    warm_up(settings, device)
-    if uses_cpp:
+    if device == "ptx" and uses_cpp:
+        versions.append(f"Triton {start_emulating(hello['payload'], settings)}")
+    warm_up(settings, "cuda" if device == "cuda" else "cpu")
+    if uses_cpp and device == "cpu":
         from torch._inductor.cpu_vec_isa import pick_vec_isa
 
         isa = pick_vec_isa()
@@ -63,8 +77,9 @@ def check(settings: Json, device: str) -> Json:
             )
     if device == "cuda":
         versions.append(f"CUDA {torch.version.cuda}")
+    name = "emulated sm_80" if device == "ptx" else processor_name()
     return info | {
-        "device_name": torch.cuda.get_device_name() if device == "cuda" else processor_name(),
+        "device_name": torch.cuda.get_device_name() if device == "cuda" else name,
         "versions": ", ".join(versions),
         "options": sorted(torch._inductor.config.get_config_copy()),
     }

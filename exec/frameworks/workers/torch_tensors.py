@@ -36,6 +36,7 @@ class Call:
     """Makes the arguments of one call from a block of memory."""
 
     def __init__(self, call: Json, device: str) -> None:
+        self.description = call
         self.device = torch.device(device)
         self.size: int = call["size"]
         self.buffers = [(b["start"], b["start"] + b["size"]) for b in call["buffers"]]
@@ -81,6 +82,7 @@ class Frame:
 
     def __init__(self, call: Call, memory: Memory, start: int) -> None:
         self.call = call
+        self.block = memory.tensor[start : start + call.size]
         self.buffers = call.cut_buffers(memory, start)
         self.addresses = {buffer.data_ptr(): i for i, buffer in enumerate(self.buffers)}
         self.renew()
@@ -95,6 +97,9 @@ class Frame:
         if self.versions != [tensor._version for tensor in self.tensors]:
             self.renew()
         return self.made
+
+    def read_back(self, outputs: Sequence[torch.Tensor]) -> list[bytes]:
+        return [to_bytes(self.block), *map(to_bytes, outputs)]
 
     def describe(self, outputs: Sequence[torch.Tensor]) -> tuple[Description, ...]:
         owners: dict[int, int] = {}

@@ -20,14 +20,16 @@ from . import (
     torch_shortcuts,
     torch_tensors,
 )
-from .protocol import Json, LoadFailure, Message, Refusal
+from .protocol import Failure, Json, LoadFailure, Message, Refusal
 from .torch_backward import Outputs
 from .torch_band import Nudger
 from .torch_compiler import Function
 from .torch_tensors import Call, Description, Frame, Memory
 
-# An exception's text, or a description of the outputs of each program that was wanted.
-Outcome = str | tuple[tuple[Description, ...], ...]
+# A failure, or a description of the outputs of each program that was wanted.
+Outcome = Failure | tuple[tuple[Description, ...], ...]
+# An outcome, and for each of those programs its block after the call and the data of its outputs.
+Run = tuple[Outcome, list[bytes]]
 
 
 def define(source: str, file: str, names: Json) -> None:
@@ -44,6 +46,7 @@ class Unit:
         self.calls = [Call(program["call"], device) for program in header["programs"]]
         self.features: list[list[str]] = []
         self.source = ""
+        self.omissions: set[str] = set()
         self.names: Json = {"torch": torch, "F": torch.nn.functional}
         self.files = [torch_errors.program_file(header["id"], i) for i in range(len(self.calls))]
         self.afters: list[Function | None] = []
@@ -57,6 +60,8 @@ class Unit:
         self.files.append(f"unfuse_unit{header['id']}.py")
         define(self.pack_source(), self.files[-1], self.names)
         self.function: Function = self.names["pack"]
+        if device == "cuda":  # before the first reply, from which the process's growth is measured
+            torch.zeros(1, device=device)
 
     def pack_source(self) -> str:
         """Its last result is true only if Dynamo traced it, which proves that no fallback ran."""
@@ -69,6 +74,9 @@ class Unit:
     def modes(self) -> Iterator[None]:
         if self.device == "cuda":
             torch.backends.cudnn.allow_tf32 = self.settings.get("torch.tf32", True)
+            # Or cuBLAS may add partial sums in 16 bits, and no envelope would hold.
+            torch.backends.cuda.matmul.allow_fp16_reduced_precision_reduction = False
+            torch.backends.cuda.matmul.allow_bf16_reduced_precision_reduction = False
         # Inductor freezes only code that runs with gradients off.
         frozen = self.settings.get("inductor.freezing") and not any(self.afters)
         with torch.set_grad_enabled(not frozen):
@@ -79,6 +87,17 @@ class Unit:
 
     def check_traced(self, traced: bool) -> None:
         """A hook for the proof that compiled code ran."""
+
+    def check_results(self, results: list[Outputs], wanted: Sequence[int]) -> None:
+        """A hook for what else can be wrong with a row's results."""
+
+    def choices(self) -> Iterator[None]:
+        """Yields once for each way in which the code can run, having set that way up."""
+        yield
+
+    def failure(self, error: Exception) -> Failure:
+        torch_errors.check_survivable(error)
+        return Failure(torch_errors.describe(error))
 
     def call(
         self, function: Function, arguments: list[list[Any]], wanted: Sequence[int]
@@ -100,45 +119,45 @@ class Unit:
             torch.cuda.synchronize()
         return outputs
 
-    def run_row(
-        self, row: int, frames: list[Frame], wanted: list[int]
-    ) -> tuple[Outcome, list[list[bytes]]]:
+    def run_once(self, row: int, frames: list[Frame], wanted: list[int]) -> Run:
         self.prepare(row, frames)
         try:
             results = self.call(self.function, [frame.arguments() for frame in frames], wanted)
-            data = [[torch_tensors.to_bytes(output) for output in outputs] for outputs in results]
-            pairs = zip(results, wanted, strict=True)
-            return tuple([frames[i].describe(outputs) for outputs, i in pairs]), data
+            self.check_results(results, wanted)
+            pairs = list(zip(results, [frames[i] for i in wanted], strict=True))
+            data = [piece for outputs, frame in pairs for piece in frame.read_back(outputs)]
+            return tuple([frame.describe(outputs) for outputs, frame in pairs]), data
         except Refusal:
             raise
         except Exception as error:
-            torch_errors.check_survivable(error)
+            failure = self.failure(error)
             for frame in frames:
                 frame.renew()
-            return torch_errors.describe(error), []
+            return failure, []
 
     def run(self, count: int, wanted: list[int], memory: bytes) -> Message:
-        *offsets, row_size = itertools.accumulate((c.size for c in self.calls), initial=0)
+        row_size = sum(call.size for call in self.calls)
         blocks, current = Memory(memory, self.device), Memory(bytes(row_size), self.device)
         frames = torch_tensors.make_frames(self.calls, current)
         outcomes: dict[Outcome, int] = {}
-        rows, outputs = [], []
+        rows: list[list[int]] = []
+        pieces: list[bytes] = []
         with self.modes():
             for row, block in enumerate(blocks.tensor.view(count, row_size)):
-                current.tensor.copy_(block)
-                outcome, data = self.run_row(row, frames, wanted)
-                block.copy_(current.tensor)
-                rows.append(outcomes.setdefault(outcome, len(outcomes)))
-                outputs.append(data)
-
-        afterwards = memoryview(torch_tensors.to_bytes(blocks.tensor))
-        pieces: list[bytes | memoryview] = []
-        for row, data in enumerate(outputs):
-            for index, tensors in zip(wanted, data, strict=False):
-                start = row * row_size + offsets[index]
-                pieces += [afterwards[start : start + self.calls[index].size], *tensors]
+                runs: list[Run] = []
+                for _ in self.choices():
+                    current.tensor.copy_(block)
+                    run = self.run_once(row, frames, wanted)
+                    runs += [] if run in runs else [run]
+                rows.append([outcomes.setdefault(outcome, len(outcomes)) for outcome, _ in runs])
+                pieces += [piece for _, data in runs for piece in data]
+                # A hang takes long to see, so the rows after it share its outcome.
+                hangs = [each for each, _ in runs if getattr(each, "kind", None) == "timeout"]
+                if hangs:
+                    rows += [[outcomes[hangs[0]]]] * (count - row - 1)
+                    break
         header = {"outcomes": [outcome_to_json(outcome) for outcome in outcomes], "rows": rows}
-        return Message(header, b"".join(pieces))
+        return Message(header | {"unchecked": "; ".join(sorted(self.omissions))}, b"".join(pieces))
 
     def release(self) -> None:
         for file in self.files:
@@ -146,8 +165,8 @@ class Unit:
 
 
 def outcome_to_json(outcome: Outcome) -> Json:
-    if isinstance(outcome, str):
-        return {"raised": outcome}
+    if isinstance(outcome, Failure):
+        return outcome.to_json()
     return {"outputs": [list(map(torch_tensors.description_to_json, each)) for each in outcome]}
 
 
@@ -184,6 +203,10 @@ class CompiledUnit(Unit):
         super().__init__(header, device)
         self.eager = self.function
         self.function = torch_compiler.compile_function(self.eager, self.settings)
+        self.on_the_cpu: Unit | None = None
+        if device == "cuda":
+            programs = [each | {"source": each["cpu_source"]} for each in header["programs"]]
+            self.on_the_cpu = Unit(header | {"programs": programs, "id": -header["id"]}, "cpu")
         CompiledUnit.live += 1
 
     def check_traced(self, traced: bool) -> None:
@@ -198,14 +221,31 @@ class CompiledUnit(Unit):
         except Refusal:
             raise
         except Exception as error:
-            torch_errors.check_survivable(error)
+            self.failure(error)
             return error
         return None
+
+    def would_assert(self, calls: list[Json], data: bytes) -> Exception | None:
+        """Values that the CPU refuses would end this process on a GPU, by a device-side assertion."""
+        if not self.on_the_cpu:
+            return None
+        frames = torch_tensors.make_frames([Call(each, "cpu") for each in calls], Memory(data, "cpu"))
+        try:
+            self.on_the_cpu.call(self.on_the_cpu.function, [each.arguments() for each in frames], [])
+        except Exception as error:
+            # The CPU lacks some ops that the GPU has.
+            return None if isinstance(error, NotImplementedError) else error
+        return None
+
+    def suspect(self, error: Exception) -> int | None:
+        return torch_errors.suspect(error)
 
     def make_earlier_calls(self, earlier: list[Json], data: bytes) -> Exception | None:
         for description in earlier:
             call = Call(description, self.device)
             block, data = data[: call.size], data[call.size :]
+            if self.would_assert([description], block):
+                continue
             with contextlib.suppress(torch_kernels.Postponed):
                 error = self.attempt(self.function, [call], block)
                 # The data is made up, so a call that eager rejects too is nobody's fault.
@@ -216,6 +256,8 @@ class CompiledUnit(Unit):
     def make_example_call(self, data: bytes) -> Exception | None:
         """This compiles what will be run."""
         packed = len(self.calls) > 1
+        if error := self.would_assert([call.description for call in self.calls], data):
+            return error if packed else None  # alone, it is compiled by its first run
         # In a pack the examples must run, since they stand in for programs that are not wanted.
         if packed and (error := self.attempt(self.eager, self.calls, data)):
             return error
@@ -261,22 +303,24 @@ class CompiledUnit(Unit):
             torch_kernels.build_waiting()
         if error:
             self.release()
-            raise LoadFailure(torch_errors.describe(error), torch_errors.suspect(error))
+            raise LoadFailure(self.failure(error), self.suspect(error))
         if report:
             self.features = [sorted(features) for features in report.features]
             self.source = "\n".join(report.sources)
 
     def release(self) -> None:
         super().release()
+        if self.on_the_cpu:
+            self.on_the_cpu.release()
         CompiledUnit.live -= 1
         if CompiledUnit.live == 0:
             torch._dynamo.reset()
 
 
-def load(header: Json, data: bytes, device: str) -> Unit:
+def load(header: Json, data: bytes, device: str, compiled: type[CompiledUnit]) -> Unit:
     if header["side"] == "eager":
         return (BandUnit if header["band"] else Unit)(header, device)
-    unit = CompiledUnit(header, device)
+    unit = compiled(header, device)
     if header["stock"]:
         unit.compile(header, data)
     else:

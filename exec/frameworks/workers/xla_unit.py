@@ -14,7 +14,7 @@ import ml_dtypes
 import numpy as np
 
 from . import band
-from .protocol import Json, LoadFailure, Message, Refusal
+from .protocol import Failure, Json, LoadFailure, Message, Refusal
 from .xla_engine import Engine
 
 MAX_LINE = 400
@@ -156,7 +156,7 @@ class CompiledUnit(Unit):
             try:
                 self.function, self.show = engine.compile(self.function, tensors)
             except Exception as error:
-                raise LoadFailure(describe(error), None) from error
+                raise LoadFailure(Failure(describe(error)), None) from error
         if engine.shows_for_free:
             self.features = [sorted({" ".join(each) for each in INSTRUCTION.findall(self.source)})]
 
