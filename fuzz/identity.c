@@ -53,6 +53,9 @@ static const char *unstable_group(const Repro *repro, const Diagnosis *diagnosis
     if (diagnosis->trial->judgement.symptom == SYMPTOM_ZERO_SIGN &&
         graph_op_count(diagnosis->trial->graph) > 1)
         return repro->symptom;
+    // Triton flushes in nearly every op.
+    if (strcmp(repro->cause, "flush_to_zero") == 0 && device_runs_gpu_code(device_of_target(repro->target)))
+        return "";
     const Op *origin = explanation->origin == NO_NODE
                            ? NULL
                            : diagnosis->trial->graph->nodes[explanation->origin].call.op;

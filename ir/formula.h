@@ -25,7 +25,6 @@ typedef struct {
     const char *name;
     int arity;
     bool predicate; // gives bool, whatever its operands are
-    bool is_instruction; // a GPU has one for it, so it is no function of a math library
 
     // The floating form, or NULL. The text is a C expression of `a` and `b` that uses K(literal)
     // and the type-generic names of <tgmath.h>.

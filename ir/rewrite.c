@@ -20,7 +20,7 @@ const char *const REWRITE_NAMES[REWRITE_COUNT] = {
     [REWRITE_XLA_FUNCTIONS] = "xla-functions",
     [REWRITE_TF32_PRODUCTS] = "tf32-products",
     [REWRITE_FLUSH_BF16_PRODUCTS] = "flush-bf16-products",
-    [REWRITE_FLUSH_FUNCTIONS] = "flush-functions",
+    [REWRITE_FLUSH_F32] = "flush-f32",
     [REWRITE_FLUSH_ATOMICS] = "flush-atomics",
 };
 

@@ -26,7 +26,7 @@ typedef enum {
     REWRITE_XLA_FUNCTIONS,          // XLA's own exp, tanh and so on, with their larger errors
     REWRITE_TF32_PRODUCTS,          // TF32 in matrix products too
     REWRITE_FLUSH_BF16_PRODUCTS,    // REWRITE_FLUSH within a bf16 convolution or matrix product
-    REWRITE_FLUSH_FUNCTIONS,        // REWRITE_FLUSH within the f32 functions of a math library
+    REWRITE_FLUSH_F32,              // REWRITE_FLUSH in all that is computed in f32
     REWRITE_FLUSH_ATOMICS,          // REWRITE_FLUSH within an f32 scatter that adds
     REWRITE_COUNT
 } Rewrite;
@@ -36,7 +36,7 @@ typedef uint32_t Rewrites;
 enum {
     DEFAULT_PASSES = REWRITE_BIT(REWRITE_ALGEBRA) - 1,
     ALL_FLUSHING = REWRITE_BIT(REWRITE_FLUSH) | REWRITE_BIT(REWRITE_FLUSH_BF16_PRODUCTS) |
-                   REWRITE_BIT(REWRITE_FLUSH_FUNCTIONS) | REWRITE_BIT(REWRITE_FLUSH_ATOMICS),
+                   REWRITE_BIT(REWRITE_FLUSH_F32) | REWRITE_BIT(REWRITE_FLUSH_ATOMICS),
 };
 
 // What each side of a target may do.

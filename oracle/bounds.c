@@ -223,17 +223,29 @@ static void admit_joined_addend(Bounds *bounds, const Step *add, Ref product,
     arena_free(scratch);
 }
 
+static void compute_scatter(const Bounds *bounds, const Step *step, const Envelope *const *operands,
+                            Arena *scratch, Envelope *result) {
+    int64_t count = bounds->graph->steps[step->operands[1]].elements;
+    if (!(bounds->profile & REWRITE_BIT(REWRITE_FLUSH_ATOMICS)) || step->fold != FOLD_SUM ||
+        step->dtype != DTYPE_F32) {
+        scatter_envelopes(step, operands[0], operands[1], operands[2], count, bounds->profile, scratch, result);
+        return;
+    }
+    scatter_envelopes(step, liberties_flushed(operands[0], step->elements, scratch), operands[1],
+                      liberties_flushed(operands[2], count, scratch), count,
+                      bounds->profile | REWRITE_BIT(REWRITE_FLUSH), scratch, result);
+    liberties_flush(step->dtype, step->elements, result);
+}
+
 // The steps that need memory of their own while they run.
 static void compute_with_scratch(const Bounds *bounds, const Step *step,
                                  const Envelope *const *operands, Envelope *result) {
-    const Step *steps = bounds->graph->steps;
-    const Step *first = &steps[step->operands[0]];
+    const Step *first = &bounds->graph->steps[step->operands[0]];
     Arena *scratch = arena_new();
     if (step->kind == STEP_DOT) {
         compute_dot(bounds, step, operands, scratch, result);
     } else if (step->kind == STEP_SCATTER) {
-        scatter_envelopes(step, operands[0], operands[1], operands[2],
-                          steps[step->operands[1]].elements, bounds->profile, scratch, result);
+        compute_scatter(bounds, step, operands, scratch, result);
     } else {
         int64_t length = step_row_length(step);
         for (int64_t start = 0; start < step->elements; start += length) {
@@ -317,27 +329,6 @@ static void compute_derived(Bounds *bounds, Ref ref, const Envelope *const *oper
     }
 }
 
-static void compute_flushed(Bounds *bounds, Ref ref, const Envelope *const *operands,
-                            Envelope *result) {
-    const Step *steps = bounds->graph->steps, *step = &steps[ref];
-    Arena *scratch = arena_new();
-    const Envelope *flushed[MAX_OPERANDS] = {NULL};
-    for (int i = 0; i < MAX_OPERANDS && operands[i]; i++) {
-        const Step *operand = &steps[step->operands[i]];
-        flushed[i] = dtype_is_float(operand->dtype)
-                         ? liberties_flushed(operands[i], operand->elements, scratch)
-                         : operands[i];
-    }
-    if (step->kind == STEP_SCATTER) {
-        scatter_envelopes(step, flushed[0], flushed[1], flushed[2], steps[step->operands[1]].elements,
-                          bounds->profile | REWRITE_BIT(REWRITE_FLUSH), scratch, result);
-    } else {
-        compute_derived(bounds, ref, flushed, result);
-    }
-    liberties_flush(step->dtype, step->elements, result);
-    arena_free(scratch);
-}
-
 static bool changes_nothing(Bounds *bounds, Ref ref) {
     const Step *step = &bounds->graph->steps[ref];
     switch (step->kind) {
@@ -374,8 +365,6 @@ static void compute(Bounds *bounds, Ref ref) {
     }
     if (step->operands[0] == NO_REF) {
         compute_source(bounds, step, state->buffer);
-    } else if (liberties_flushes_step(bounds->graph, step, bounds->profile)) {
-        compute_flushed(bounds, ref, operands, state->buffer);
     } else {
         compute_derived(bounds, ref, operands, state->buffer);
     }
@@ -383,7 +372,7 @@ static void compute(Bounds *bounds, Ref ref) {
         adds(step)) {
         liberties_unsigned_zero(step->elements, state->buffer);
     }
-    if (dtype_is_float(step->dtype) && profile_flushes(bounds->profile)) {
+    if (dtype_is_float(step->dtype) && profile_flushes(bounds->profile, step->dtype)) {
         liberties_flush(step->dtype, step->elements, state->buffer);
         liberties_flushed_ties(bounds->graph, step, operands, state->buffer);
     }

@@ -20,6 +20,7 @@ Budget budget_for(const Formula *formula, DType dtype, Rewrites profile);
 void budget_widen(const Budget *budget, double a, double b, double value, double *low,
                   double *high);
 
-static inline bool profile_flushes(Rewrites profile) {
-    return (profile & (REWRITE_BIT(REWRITE_FLUSH) | REWRITE_BIT(REWRITE_FAST_MATH))) != 0;
+static inline bool profile_flushes(Rewrites profile, DType dtype) {
+    Rewrites in_f32 = dtype == DTYPE_F64 ? 0 : REWRITE_BIT(REWRITE_FLUSH_F32);
+    return (profile & (REWRITE_BIT(REWRITE_FLUSH) | REWRITE_BIT(REWRITE_FAST_MATH) | in_f32)) != 0;
 }

@@ -206,7 +206,7 @@ static const Envelope *evaluate_text(Match *match) {
         }
         MapPlan plan = map_plan(formula_find(name, length), step->dtype, match->profile, true);
         map_envelopes(&plan, operands[0], operands[1], step->elements, result);
-        if (profile_flushes(match->profile)) {
+        if (profile_flushes(match->profile, DTYPE_F32)) {
             liberties_flush(step->dtype, step->elements, result);
         }
     } else if (isalpha((unsigned char)*name)) {

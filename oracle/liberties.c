@@ -54,18 +54,6 @@ void liberties_flushed_ties(const Graph *graph, const Step *step, const Envelope
     }
 }
 
-bool liberties_flushes_step(const Graph *graph, const Step *step, Rewrites profile) {
-    if (!dtype_is_float(step->dtype) || dtype_compute(step->dtype) != DTYPE_F32) {
-        return false;
-    }
-    if (step->kind == STEP_SCATTER) {
-        return step->fold == FOLD_SUM && (profile & REWRITE_BIT(REWRITE_FLUSH_ATOMICS));
-    }
-    return step->kind == STEP_MAP && !step->formula->is_instruction &&
-           dtype_is_float(graph->steps[step->operands[0]].dtype) &&
-           (profile & REWRITE_BIT(REWRITE_FLUSH_FUNCTIONS));
-}
-
 static double truncate_to_tf32(double value) {
     enum { FRACTION_BITS = 10, LEAST_EXPONENT = -126 };
     int exponent = value == 0 || ilogb(value) < LEAST_EXPONENT ? LEAST_EXPONENT : ilogb(value);

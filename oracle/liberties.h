@@ -11,9 +11,6 @@ void liberties_flushed_ties(const Graph *graph, const Step *step, const Envelope
                             Envelope *result);
 // REWRITE_FLUSH_BF16_PRODUCTS: the envelopes of an f32 operand, which may be flushed first.
 const Envelope *liberties_flushed(const Envelope *operand, int64_t count, Arena *arena);
-// REWRITE_FLUSH_FUNCTIONS and REWRITE_FLUSH_ATOMICS: whether this step may flush its operands and
-// its result.
-bool liberties_flushes_step(const Graph *graph, const Step *step, Rewrites profile);
 // Tensor cores ignore the low bits of an f32 factor, and Triton does not always round it first.
 void liberties_truncated(const Envelope *factor, int64_t count, Envelope *result);
 // REWRITE_TF32_PRODUCTS: the envelopes of an f32 factor, which may be rounded or truncated first.

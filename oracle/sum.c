@@ -6,7 +6,7 @@
 
 Arithmetic arithmetic_for(DType dtype, Rewrites profile) {
     const DTypeInfo *info = &DTYPES[dtype];
-    bool flushes = profile_flushes(profile);
+    bool flushes = profile_flushes(profile, dtype);
     return (Arithmetic){
         .dtype = dtype,
         // Bounds are themselves added up in doubles, which errs as much again as an f64 step.

@@ -16,7 +16,7 @@ static void launch(const PtxKernel *kernel, Error *error) {
     for (int i = 0; i < MOST_PARAMETERS; i++)
         arguments[i] = PTX_FIRST_ADDRESS + 64 * (uint64_t)i;
     int count = ptx_kernel_parameter_count(kernel);
-    PtxLaunch shape = {{2, 1, 1}, {64, 1, 1}, 1024, false, STEP_LIMIT,
+    PtxLaunch shape = {{2, 1, 1}, {64, 1, 1}, 1024, false, false, STEP_LIMIT,
                        count < MOST_PARAMETERS ? count : MOST_PARAMETERS, 1, arguments,
                        &(PtxBuffer){PTX_FIRST_ADDRESS, BUFFER_SIZE, data, marks, true}};
     if (ptx_launch(machine, kernel, &shape, error) == PTX_OK)

@@ -55,6 +55,7 @@ sources += custom_target(
     'workers/torch_compiler.py',
     'workers/torch_emulated.py',
     'workers/torch_errors.py',
+    'workers/torch_fake_autograd.py',
     'workers/torch_fake_gpu.py',
     'workers/torch_gpu_memory.py',
     'workers/torch_inductor.py',

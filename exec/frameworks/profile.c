@@ -21,9 +21,10 @@ static Rewrites library_profile(Dialect dialect, bool on_gpu) {
 Profiles framework_profiles(Dialect dialect, DeviceKind device) {
     bool on_gpu = device_runs_gpu_code(device);
     Profiles profiles = {library_profile(dialect, device == DEVICE_CUDA), library_profile(dialect, on_gpu)};
-    // Triton links libdevice with subnormals flushed (its option `enable_reflect_ftz`).
+    // Triton links libdevice with subnormals flushed (its option `enable_reflect_ftz`), and Inductor
+    // calls libdevice even for some products and sums.
     if (on_gpu && dialect == DIALECT_TORCH)
-        profiles.fused |= REWRITE_BIT(REWRITE_FLUSH_FUNCTIONS);
+        profiles.fused |= REWRITE_BIT(REWRITE_FLUSH_F32);
     // The compiled side calls the same libraries as eager, which under emulation are the CPU's.
     profiles.fused |= profiles.eager;
     return profiles;

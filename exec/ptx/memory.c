@@ -66,6 +66,11 @@ static bool locate(PtxMachine *machine, Access *access, uint64_t address, Space 
     // Shared addresses have 32 bits, and may wrap on the way.
     address = space == SPACE_SHARED ? (uint32_t)address : address;
     const Region *region = find_region(machine, access->instruction, address, access->size);
+    // An atomic on 16 bits is compiled as one on the word around them, which keeps the rest as it is.
+    if (!region && access->size == 4 && address % 4 == 0 && (access->instruction->flags & FLAG_STRONG) &&
+ access->instruction->opcode != OP_ST && access->instruction->vector == 1 &&
+        (region = find_region(machine, access->instruction, address, 2)))
+        access->size = 2;
     if (!region || (space != SPACE_GENERIC && space != region->space))
         return fail_out_of_bounds(machine, access, address, verb);
     if (address & (access->size - 1))
@@ -207,7 +212,7 @@ bool ptx_load(PtxMachine *machine, Warp *warp, const Instruction *instruction, u
         uint8_t mark = address_mark(warp, instruction, 0, lane);
         if (!locate(machine, &access, address_in(warp, instruction, 0, lane), instruction->space, false))
             return false;
-        access.size = size;
+        access.size = size < access.size ? size : access.size;
         for (int i = 0; i < instruction->vector; i++, access.offset += size) {
             Taint taint;
             uint64_t value = read_element(machine, &access, mark, &taint);

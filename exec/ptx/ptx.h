@@ -38,6 +38,9 @@ typedef struct {
     uint32_t shared_bytes; // dynamic shared memory
     // In a scatter with repeated indices, any of the stores to one place may win.
     bool stores_may_collide;
+    // Triton keeps copies of a value in several threads, which may round it differently. They store
+    // it to one place in shared memory by one instruction, and any may win.
+    bool has_replicas;
     uint64_t step_limit; // warp instructions for one block; see ptx_step_limit
     int argument_count, buffer_count;
     const uint64_t *arguments; // the bits of each parameter

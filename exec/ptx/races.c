@@ -104,11 +104,12 @@ uint8_t ptx_note_write(PtxMachine *machine, const Access *access, bool is_silent
     Order order = order_of(machine, access);
     uint64_t stamp = stamp_of(&order, access->instruction);
     int writer = instruction_index(machine, access->instruction);
-    bool may_collide = machine->launch->stores_may_collide && access->region->space == SPACE_GLOBAL;
+    bool is_shared = access->region->space == SPACE_SHARED;
+    bool may_collide = machine->launch->stores_may_collide && !is_shared;
     const Instruction *other = NULL;
     for (History *at = first_history(access), *last = last_history(access); at <= last; at++) {
         bool collides = races(at->write, stamp, &order);
-        if (is_silent) {
+        if (is_silent || (collides && is_shared && machine->launch->has_replicas && at->writer == writer)) {
             at->write = collides ? merge(at->write, stamp, &order) : at->write;
             continue;
         }

@@ -15,7 +15,7 @@ typedef struct {
     uint32_t blocks, threads, shared_bytes;
     const void *in;
     size_t in_size, out_size;
-    bool is_out_defined, stores_may_collide;
+    bool is_out_defined, stores_may_collide, has_replicas;
 } Experiment;
 
 // Gives the status of the launch, or else that of all of `out` as a result.
@@ -26,7 +26,7 @@ static inline PtxStatus emulate_kernel(const PtxKernel *kernel, const Experiment
                                  {2 * PTX_FIRST_ADDRESS, experiment->out_size, out, marks, true}};
     const uint64_t arguments[] = {buffers[0].address, buffers[1].address};
     PtxLaunch launch = {{experiment->blocks, 1, 1}, {experiment->threads, 1, 1}, experiment->shared_bytes,
-                        experiment->stores_may_collide, 1 << 20, 2, 2, arguments, buffers};
+                        experiment->stores_may_collide, experiment->has_replicas, 1 << 20, 2, 2, arguments, buffers};
     PtxMachine *machine = ptx_machine_new();
     PtxStatus status = ptx_launch(machine, kernel, &launch, error);
     status = status ? status : ptx_check_result(machine, marks, experiment->out_size, error);

@@ -10,7 +10,7 @@ typedef struct {
     const char *body; // `out` has a word for each thread of the two blocks, and `i` is this one's
     PtxStatus status;
     const char *words; // of the message
-    bool is_out_defined, stores_may_collide;
+    bool is_out_defined, stores_may_collide, has_replicas;
 } Planted;
 
 static void check(const Planted *cases, int count) {
@@ -18,7 +18,7 @@ static void check(const Planted *cases, int count) {
     for (const Planted *planted = cases; planted < cases + count; planted++) {
         uint32_t out[BLOCKS * THREADS] = {0};
         Experiment experiment = {NULL, NULL, BLOCKS, THREADS, 0, in, sizeof in, sizeof out,
-                                 planted->is_out_defined, planted->stores_may_collide};
+                                 planted->is_out_defined, planted->stores_may_collide, planted->has_replicas};
         compile_body(arena_format(arena, "const int i = blockIdx.x * 64 + t; __shared__ __align__(16) volatile u32 s[64]; u32 *plain = (u32 *)s; %s", planted->body),
                      &experiment, arena);
         Error error = {""};
@@ -41,6 +41,20 @@ static void test_overruns(void **state) {
         {"out[i] = i + 1 < 128 ? in[i + 1] : 0;", PTX_OK},
     };
     check(CASES, COUNT_OF(CASES));
+}
+
+// sm_80 adds to a bf16 value by a compare-and-swap of the word around it.
+static void test_an_atomic_word_may_reach_past_the_last_element(void **state) {
+    (void)state;
+    uint16_t out[3] = {0};
+    Experiment experiment = {.blocks = 1, .threads = 5, .out_size = sizeof out, .is_out_defined = true};
+    Error error;
+    compile_body("u32 old = *(volatile u32 *)(out + 1), seen;\n"
+                 "while ((seen = atomicCAS(out + 1, old, old + 1)) != old) old = seen;", &experiment, arena);
+    ASSERT_OK(emulate(&experiment, out, &error) == PTX_OK, error);
+    assert_int_equal(out[2], 5);
+    compile_body("out[0] = out[1];", &experiment, arena);
+    assert_int_equal(emulate(&experiment, out, &error), PTX_OUT_OF_BOUNDS);
 }
 
 static void test_unwritten_memory(void **state) {
@@ -77,6 +91,7 @@ static void test_races(void **state) {
         {"plain[t] = 0; __syncthreads(); out[i] = plain[t | 32];" FENCE "plain[t] = 1;", PTX_RACE},
         {"out[i] = out[i | 64] + 1;", PTX_RACE, NULL, true},
         {"out[t] = blockIdx.x + 1;", PTX_RACE, NULL, true},
+        {"plain[0] = t; __syncthreads(); out[i] = plain[0];", PTX_RACE},
         {"out[0] += 1;", PTX_RACE, NULL, true},
         {"atomicAdd(out, 1); if (i == 100) out[1] = out[0];", PTX_RACE, NULL, true},
 
@@ -84,6 +99,7 @@ static void test_races(void **state) {
         {"plain[t] = i; __syncwarp(); out[i] = plain[t ^ 1];", PTX_OK},
         {"out[0] = 7 + in[i];", PTX_OK, NULL, true},
         {"out[t % 3] = i;", PTX_OK, NULL, true, .stores_may_collide = true},
+        {"plain[0] = t; __syncthreads(); out[i] = plain[0];", PTX_OK, .has_replicas = true},
         // Triton lets spare threads load what another stores, and drops what they compute.
         {"const u32 x = out[blockIdx.x]; s[t] = x; if (t == 0) out[blockIdx.x] = x + 1;", PTX_OK, NULL, true},
         {"if (i == 0) { out[1] = 5; __threadfence(); atomicExch(out, 1); }\n"
@@ -151,6 +167,7 @@ static void test_limits(void **state) {
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(test_overruns),
+        cmocka_unit_test(test_an_atomic_word_may_reach_past_the_last_element),
         cmocka_unit_test(test_unwritten_memory),
         cmocka_unit_test(test_races),
         cmocka_unit_test(test_kernels_that_do_not_end),

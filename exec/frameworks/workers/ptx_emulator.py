@@ -45,6 +45,7 @@ class Launch(ctypes.Structure):
         ("block", c_uint32 * 3),
         ("shared_bytes", c_uint32),
         ("stores_may_collide", c_bool),
+        ("has_replicas", c_bool),
         ("step_limit", c_uint64),
         ("argument_count", c_int),
         ("buffer_count", c_int),
@@ -101,7 +102,7 @@ class Kernel:
         self.parameter_count: int = library.ptx_kernel_parameter_count(self.handle)
 
     def launch(self, shape: Launch, arguments: Sequence[int], buffers: Sequence[Buffer]) -> None:
-        """`shape` has the fields up to `stores_may_collide`. Missing arguments are zero."""
+        """`shape` has the fields before `step_limit`. Missing arguments are zero."""
         emulator = self.emulator
         shape.step_limit = emulator.library.ptx_step_limit(sum(each.size for each in buffers))
         shape.argument_count, shape.buffer_count = self.parameter_count, len(buffers)

@@ -17,9 +17,11 @@ from .torch_unit import CompiledUnit
 # How torch says that it wanted the real device.
 NEEDS_A_GPU = re.compile(
     "no NVIDIA driver|No CUDA GPUs|not compiled with CUDA|CUDA error|CUDA driver|libcuda|"
-    "'CUDA' backend|valid device index|[Ii]nvalid device"
+    "'CUDA' backend|valid device index|[Ii]nvalid device|"
+    # The graph has one device, so a second is there because a label was missed.
+    "same device|[Mm]ismatching .* device|different devices|tensor with cpu Device"
 )
-PATCH_FILES = re.compile(r"unfuse_worker/(torch_(fake_gpu|gpu_memory|triton)|ptx_emulator)")
+PATCH_FILES = re.compile(r"unfuse_worker/(torch_(fake_\w+|gpu_memory|triton)|ptx_emulator)")
 
 runtime: torch_triton.Runtime
 

@@ -18,8 +18,12 @@ import torch.utils._triton
 from torch._dynamo import device_interface
 from torch._inductor import compile_fx, constant_folding, scheduler, select_algorithm
 from torch._inductor.runtime import triton_helpers, triton_heuristics
-from torch._subclasses.fake_tensor import FakeTensor
+from torch._subclasses.meta_utils import MetaTensorDesc
 from torch.utils._python_dispatch import TorchDispatchMode
+from torch.utils._pytree import tree_leaves
+
+from .ptx_emulator import Unchecked
+from .torch_fake_autograd import run_backward
 
 CPU, CUDA = torch.device("cpu"), torch.device("cuda", 0)
 A100 = types.SimpleNamespace(
@@ -92,16 +96,6 @@ def describe_device() -> None:
     assert scheduler.has_triton()
 
 
-def free_autograd_from_the_driver() -> None:
-    """The autograd engine asks the driver about the streams of *the* accelerator, and no other
-    device's. A private backend takes that title from CUDA."""
-    backend = types.ModuleType("absent")
-    vars(backend).update(is_available=constant(False), device_count=constant(0))
-    torch.utils.rename_privateuse1_backend(backend.__name__)
-    torch._register_device_module(backend.__name__, backend)
-    torch.autograd.set_multithreading_enabled(False)
-
-
 def set_up_triton() -> None:
     import triton
     from triton.backends.compiler import GPUTarget
@@ -129,7 +123,6 @@ def choose_template(_: Any, name: str, choices: Sequence[Any], nodes: Sequence[A
 
 def install() -> None:
     describe_device()
-    free_autograd_from_the_driver()
     set_up_triton()
     fold = constant_folding.ConstantFolder.run
 
@@ -150,21 +143,28 @@ def name_the_gpu(module: torch.fx.GraphModule) -> None:
     module.recompile()
 
 
-def labelling_inputs(module: torch.fx.GraphModule) -> contextlib.AbstractContextManager[Any]:
+def is_number(argument: Any) -> bool:
     """Dynamo passes a Python float as a tensor, which stays on the CPU beside a real GPU too."""
-    arguments = [node.meta.get("grapharg") for node in module.graph.find_nodes(op="placeholder")]
-    process_inputs, new = torch._functorch.aot_autograd.process_inputs, FakeTensor.__new__
+    return bool(getattr(argument, "pass_arg_as_tensor", False))
 
-    def new_on_gpu(kind: Any, *args: Any, **kwargs: Any) -> Any:
-        return new(kind, *with_device(args, CPU, CUDA), **with_device(kwargs, CPU, CUDA))
+
+def labelling_inputs(module: torch.fx.GraphModule) -> contextlib.AbstractContextManager[Any]:
+    arguments = [node.meta.get("grapharg") for node in module.graph.find_nodes(op="placeholder")]
+    process_inputs, describe = torch._functorch.aot_autograd.process_inputs, MetaTensorDesc.__init__
+
+    def describe_on_gpu(description: Any, **fields: Any) -> None:
+        describe(description, **fields | {"device": CUDA})
 
     def process_as_cuda(inputs: list[Any], options: Any, mode: Any, *args: Any, **kwargs: Any) -> Any:
-        inputs = list(inputs)
-        for index, (value, argument) in enumerate(zip(inputs, arguments, strict=True)):
-            if getattr(argument, "pass_arg_as_tensor", False):
-                arguments[index] = mode.from_tensor(value)  # the mode remembers it while it lives
-        with mock.patch.object(FakeTensor, "__new__", staticmethod(new_on_gpu)):
-            return process_inputs(inputs, options, mode, *args, **kwargs)
+        pairs = list(zip(inputs, arguments, strict=True))
+        # The mode remembers each fake tensor while it lives.
+        numbers = [mode.from_tensor(value) for value, argument in pairs if is_number(argument)]
+        with mock.patch.object(MetaTensorDesc, "__init__", describe_on_gpu):
+            result = process_inputs(inputs, options, mode, *args, **kwargs)
+        fakes = [each for each in tree_leaves(list(result)) if isinstance(each, torch.Tensor)]
+        if sum(not each.is_cuda for each in fakes) != len(numbers):
+            raise Unchecked("emulating a GPU failed: an input has stayed on the CPU")
+        return result
 
     return mock.patch.object(torch._functorch.aot_autograd, "process_inputs", process_as_cuda)
 
@@ -178,6 +178,7 @@ def compiling_for_it() -> Iterator[None]:
         patches = (kwargs.pop("config_patches", None) or {}) | WITHOUT_BENCHMARKS
         with (
             mock.patch.object(compile_fx, "compile_fx", compile_graph),  # it calls itself
+            mock.patch.object(torch.autograd, "_engine_run_backward", run_backward),
             labelling_inputs(module),
         ):
             return compile_graph(module, *args, config_patches=patches, **kwargs)

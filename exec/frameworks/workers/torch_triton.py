@@ -112,7 +112,7 @@ class Configuration:
         if sizes not in self.shapes:
             grid = self.tuner._interpret_args_grid(args, self.config)[1]
             block = (A100.warp_size * self.metadata.num_warps, 1, 1)
-            self.shapes[sizes] = Launch(tuple(grid), block, self.metadata.shared)
+            self.shapes[sizes] = Launch(tuple(grid), block, self.metadata.shared, has_replicas=True)
         return self.shapes[sizes]
 
 
