@@ -10,6 +10,8 @@
 double speed_measure(const char *label, CampaignOptions options);
 // The same for a framework, beside the plain loop. Gives the plain loop's cases.
 double speed_beside_plain_loop(CampaignOptions options);
+// The same campaign on two targets.
+void speed_compare(CampaignOptions options, const char *other_target);
 // With 1, 2, 4, ... jobs, up to options.jobs.
 void speed_scaling(CampaignOptions options);
 // At ten times the ops, and at ten times the elements.

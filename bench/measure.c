@@ -58,6 +58,12 @@ static void measure_framework(Session *session) {
                session->native_cases / session->plain_cases);
 }
 
+// Each emulated target beside its CPU twin, on the same seed.
+static void measure_emulator(Session *session) {
+    speed_compare(options_for(session, "native:cpu", NATIVE_SECONDS), "native:ptx");
+    speed_compare(options_for(session, "torch:cpu", FRAMEWORK_SECONDS), "torch:ptx");
+}
+
 static void measure_growth(Session *session) {
     speed_growth(options_for(session, "native:cpu", NATIVE_SECONDS));
 }
@@ -94,7 +100,7 @@ static const struct {
 } PARTS[] = {
     {"native", measure_native},   {"framework", measure_framework}, {"growth", measure_growth},
     {"scaling", measure_scaling}, {"guidance", measure_guidance},   {"yield", measure_yield},
-    {"plain", measure_plain},
+    {"plain", measure_plain}, {"emulator", measure_emulator},
 };
 
 static const struct argp_option OPTIONS[] = {
@@ -151,6 +157,7 @@ static const struct argp ARGP = {
     "Parts, and their minutes at a scale of 1:\n"
     "  native      2   cases a second, and where the time goes\n"
     "  framework  15   the same on a framework, beside the plain loop\n"
+    "  emulator   12   the :ptx targets beside the :cpu ones\n"
     "  growth      3   cost at ten times the ops, and the elements\n"
     "  scaling     2+  cases a second against jobs; needs an idle machine\n"
     "  guidance   10   graphs to find each planted fault, guided and not\n"

@@ -42,9 +42,18 @@ static const Fault FAULTS[] = {
     // Two faults in one op.
     {"tanh-of-huge", "= tanhf\\(" V "\\)", "= fabsf($1) > 1e30f ? 0 : tanhf($1)"},
     {"tanh-of-tiny", "(tanhf\\(" V "\\)); // tanh", "fabsf($2) < 1e-25f ? $2 * 3 : $1;"},
+    // Only the emulator sees these, since they change no value. The last is no fault: it lacks that
+    // instruction.
+    {"load-past-the-end", "= (BUFFER\\(f32, [0-9]+\\))\\[i\\]; // load",
+     "= $1[i]; (void)((volatile f32 *)$1)[i + 1];"},
+    {"missing-barrier", "BARRIER;", "asm volatile(\"\" ::: \"memory\");"},
+    {"unwritten-read", "= fabsf\\(" V "\\); // abs",
+     "= [&] { SHARED volatile u32 stale; return FROM_BITS(TO_BITS(fabsf($1)) + stale * (u32)(frame_size >> 60)); }();"},
+    {"unknown-instruction", "// tanh", "asm volatile(\"pmevent 1;\");"},
 };
 
-const int PLANTED_COUNT = COUNT_OF(FAULTS);
+enum { FOR_THE_EMULATOR = 4 };
+const int PLANTED_COUNT = COUNT_OF(FAULTS) - FOR_THE_EMULATOR, PLANTED_TOTAL = COUNT_OF(FAULTS);
 
 const char *planted_name(int fault) { return FAULTS[fault].name; }
 

@@ -6,7 +6,8 @@
 
 #include <stdbool.h>
 
-extern const int PLANTED_COUNT;
+// Those from PLANTED_COUNT up to PLANTED_TOTAL need native:ptx.
+extern const int PLANTED_COUNT, PLANTED_TOTAL;
 
 const char *planted_name(int fault);
 // Whether the source has a place for it.

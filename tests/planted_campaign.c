@@ -1,6 +1,6 @@
 // Runs a campaign on a built-in compiler with faults planted in its kernel source.
 //
-//     planted_campaign DATABASE SEED CASES OPS|all stop|go-on FAULT...
+//     planted_campaign DATABASE TARGET SEED CASES OPS|all stop|go-on FAULT...
 #include "exec/native.h"
 #include "fuzz/campaign.h"
 #include "tests/planted.h"
@@ -35,15 +35,14 @@ static bool run_and_die(Executor *self, Pack *pack, int index, const void *sets,
 
 static const char *plant(const char *source, const Graph *graph, Arena *arena, void *context) {
     (void)graph, (void)context;
-    for (int i = 0; i < PLANTED_COUNT; i++)
+    for (int i = 0; i < PLANTED_TOTAL; i++)
         if (chosen >> i & 1)
             source = planted_apply(i, source, arena);
     return source;
 }
 
 static Target *open_planted(const TargetOptions *options, Error *error) {
-    (void)options;
-    Target *target = native_target_open(&(NativeOptions){DEVICE_CPU, NULL, {plant}}, error);
+    Target *target = native_target_open(&(NativeOptions){device_of_target(options->target), NULL, {plant}}, error);
     if (!target)
         return NULL;
     if (device_fault.is_lasting || device_fault.is_flaky) {
@@ -60,7 +59,7 @@ static bool choose_fault(const char *name) {
         return device_fault.is_lasting = true;
     if (strcmp(name, "flaky-fault") == 0)
         return device_fault.is_flaky = true;
-    for (int i = 0; i < PLANTED_COUNT; i++) {
+    for (int i = 0; i < PLANTED_TOTAL; i++) {
         if (strcmp(name, planted_name(i)) == 0) {
             chosen |= UINT64_C(1) << i;
             return true;
@@ -70,23 +69,24 @@ static bool choose_fault(const char *name) {
 }
 
 int main(int argc, char **argv) {
-    if (argc < 7)
+    if (argc < 8)
         return 2;
     static bool ops[MAX_OPS];
     CampaignOptions options = {
         .database = argv[1],
-        .seed = strtoull(argv[2], NULL, 10),
-        .cases = strtoll(argv[3], NULL, 10),
-        .gen = {strcmp(argv[4], "all") == 0 ? NULL : ops, ALL_DTYPES},
-        .stop_at_fault = strcmp(argv[5], "stop") == 0,
+        .target.target = argv[2],
+        .seed = strtoull(argv[3], NULL, 10),
+        .cases = strtoll(argv[4], NULL, 10),
+        .gen = {strcmp(argv[5], "all") == 0 ? NULL : ops, ALL_DTYPES},
+        .stop_at_fault = strcmp(argv[6], "stop") == 0,
         .jobs = 1,
         .no_corpus = true,
         .progress = stderr,
         .open_target = open_planted,
     };
-    for (const char *name; options.gen.ops && (name = strsep(&argv[4], ","));)
+    for (const char *name; options.gen.ops && (name = strsep(&argv[5], ","));)
         ops[op_find(name)->index] = true;
-    for (int i = 6; i < argc; i++)
+    for (int i = 7; i < argc; i++)
         if (!choose_fault(argv[i]))
             return 2;
     Error error;

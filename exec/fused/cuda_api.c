@@ -4,6 +4,7 @@
 
 #include <dlfcn.h>
 #include <errno.h>
+#include <glob.h>
 #include <limits.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -64,18 +65,22 @@ int cuda_device_count(void) {
     return answered && WIFEXITED(status) ? WEXITSTATUS(status) : 0;
 }
 
-// Looks where the loader does, and then in the toolkit.
+// Looks where the loader does, and then in each toolkit. /usr/local/cuda is only the newest of them.
 static void *open_toolkit_library(const char *name) {
     void *library = dlopen(name, RTLD_NOW | RTLD_LOCAL);
-    const char *roots[] = {getenv("CUDA_HOME"), getenv("CUDA_PATH"), "/usr/local/cuda"};
+    glob_t installed = {0};
+    glob("/usr/local/cuda*", 0, NULL, &installed);
+    const char *named[] = {getenv("CUDA_HOME"), getenv("CUDA_PATH"), getenv("UNFUSE_NVRTC")};
     const char *folders[] = {"lib64", "lib"};
-    for (int root = 0; root < COUNT_OF(roots); root++) {
-        for (int folder = 0; folder < COUNT_OF(folders) && roots[root] && !library; folder++) {
+    for (int i = 0; i < COUNT_OF(named) + (int)installed.gl_pathc && !library; i++) {
+        const char *root = i < COUNT_OF(named) ? named[i] : installed.gl_pathv[i - COUNT_OF(named)];
+        for (int folder = 0; folder < COUNT_OF(folders) && root && !library; folder++) {
             char path[PATH_MAX];
-            snprintf(path, sizeof path, "%s/%s/%s", roots[root], folders[folder], name);
+            snprintf(path, sizeof path, "%s/%s/%s", root, folders[folder], name);
             library = dlopen(path, RTLD_NOW | RTLD_LOCAL);
         }
     }
+    globfree(&installed);
     return library;
 }
 

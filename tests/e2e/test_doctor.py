@@ -1,5 +1,7 @@
 """`unfuse doctor` says what works on this machine, and how to get the rest."""
 
+import subprocess
+
 from conftest import Unfuse
 
 NO_GPU = {"CUDA_VISIBLE_DEVICES": ""}
@@ -13,13 +15,31 @@ def statuses(output: str) -> dict[str, str]:
 def test_what_is_optional_may_be_missing(unfuse: Unfuse) -> None:
     output = unfuse("doctor", "--python", "./no-such-python", env=NO_GPU).stdout
     found = statuses(output)
-    assert found["native:cpu"] == "ok"
+    assert found["native:cpu"] == found["native:ptx"] == found["NVRTC"] == "ok"
     assert found["GPU driver"] == found["native:cuda"] == found["torch"] == "missing"
-    assert "NVRTC" in found
+
+
+def without_nvrtc(unfuse: Unfuse) -> dict[str, str]:
+    """The loader's path is searched first, so a library there with none of its functions hides it."""
+    folder = unfuse.folder / "libraries"
+    folder.mkdir()
+    command = ["cc", "-shared", "-x", "c", "/dev/null", "-o", folder / "libnvrtc.so.13"]
+    subprocess.run(command, check=True)
+    return NO_GPU | {"LD_LIBRARY_PATH": str(folder)}
+
+
+def test_native_is_the_emulator_or_else_the_cpu_and_says_so(unfuse: Unfuse) -> None:
+    graph = unfuse.write("case.graph", "unfuse 1\nx = f32[2] {1}\ny = neg(x)\nreturn y\n")
+    result = unfuse("check", graph, env=NO_GPU)
+    assert result.stdout.endswith("agree on native:ptx\n")
+    assert not result.stderr
+    result = unfuse("check", graph, env=without_nvrtc(unfuse))
+    assert result.stdout.endswith("agree on native:cpu\n")
+    assert "running native:cpu, because native:ptx cannot be used" in result.stderr
 
 
 def test_no_compiler_fails_and_names_the_fix(unfuse: Unfuse) -> None:
-    env = NO_GPU | {"CC": "./no-such-compiler"}
+    env = without_nvrtc(unfuse) | {"CC": "./no-such-compiler"}
     output = unfuse("doctor", "--python", "./no-such-python", env=env, status=2).stdout
     assert statuses(output)["native:cpu"] == "missing"
     assert "install gcc" in output

@@ -114,7 +114,7 @@ def endure(unfuse, commands, fruitful, kinds, env):
 
 @pytest.mark.parametrize("campaigns", [2, pytest.param(20, marks=pytest.mark.long)])
 def test_four_kills_in_each_native_campaign(unfuse, build, campaigns):
-    program = [build / "tests" / "planted_campaign", "unfuse.db"]
+    program = [build / "tests" / "planted_campaign", "unfuse.db", "native:cpu"]
     commands = [
         [*program, seed, 0, COMMON_OPS, "go-on", *SINGLE[seed % 6 :: 6]]
         for seed in range(1, campaigns + 1)
