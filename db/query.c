@@ -22,7 +22,11 @@ static const char MATCHING[] =
     WANTED(":verdicts", "wanted.value = verdict")
     WANTED(":symptoms", "wanted.value = symptom")
     WANTED(":statuses", "wanted.value = status")
-    WANTED(":targets", "instr(target || ':', wanted.value || ':') = 1")
+    // An emulated finding that has shown on a GPU is one of that target too.
+    WANTED(":targets", "instr(target || ':', wanted.value || ':') = 1 OR EXISTS (SELECT 1 FROM"
+        " (SELECT target AS seen FROM repros WHERE finding = findings.id UNION ALL SELECT target"
+        " FROM rechecks WHERE finding = findings.id AND outcome = 'shows') WHERE seen = wanted.value"
+        " AND replace(seen, ':ptx', ':cuda') = replace(findings.target, ':ptx', ':cuda'))")
     WANTED(":dtypes", "wanted.value IN (SELECT value FROM json_each(dtypes))")
     WANTED(":ops", "wanted.value IN (SELECT value FROM json_each(ops))")
     " AND (:campaign IS NULL OR EXISTS"

@@ -1,6 +1,7 @@
 #include "report/advice.h"
 
 #include "db/json.h"
+#include "ir/device_kind.h"
 
 #include <string.h>
 
@@ -45,6 +46,9 @@ static const char *advice_for_miscompile(const Repro *repro) {
 static const char *advice_from_verdict(const Repro *repro) {
     if (is(repro->verdict, "miscompile"))
         return advice_for_miscompile(repro);
+    if (is(repro->symptom, "out-of-bounds") || is(repro->symptom, "unwritten") || is(repro->symptom, "race"))
+        return "Worth filing: a kernel misuses memory at the line named above. Its values may come out "
+               "right on a GPU, where compute-sanitizer can show it.";
     if (is(repro->verdict, "crash"))
         return is(repro->symptom, "timeout")
                    ? "Worth filing if it also hangs on an idle machine: eager runs this program, "
@@ -79,13 +83,30 @@ static json_t *advice_for_native(const json_t *finding) {
                         field_text(finding, "id"));
 }
 
+static const char *advice_on_emulation(const json_t *finding, const Repro *repro) {
+    if (device_of_target(repro->target) != DEVICE_PTX)
+        return "";
+    const char *advice = " It was emulated, so run its script on a GPU first.";
+    size_t i;
+    json_t *recheck;
+    json_array_foreach (json_object_get(finding, "rechecks"), i, recheck) {
+        if (!field_is(recheck, "target", target_on_hardware(repro->target).text))
+            continue;
+        if (field_is(recheck, "outcome", "shows"))
+            return " A GPU has confirmed it.";
+        if (field_is(recheck, "outcome", "gone"))
+            advice = " But a GPU did not show it.";
+    }
+    return advice;
+}
+
 json_t *advice_on(const json_t *finding, const Repro *repro) {
     json_t *marked = advice_from_marks(finding);
     if (marked)
         return marked;
     if (is_on(repro->target, "native") && !is(repro->verdict, "unstable"))
         return advice_for_native(finding);
-    return json_sprintf("%s%s%s", advice_from_verdict(repro),
+    return json_sprintf("%s%s%s%s", advice_from_verdict(repro), advice_on_emulation(finding, repro),
                         repro->failures < repro->runs ? " It does not show on every run." : "",
                         field_flag(finding, "reopened") ? " It came back after being marked fixed."
                                                         : "");

@@ -185,7 +185,7 @@ static void print_helpers(const Script *script) {
               "            if t.numel() and u.numel() and u.untyped_storage().data_ptr() == "
               "address]\n",
               script->file);
-    if (script->symptom == SYMPTOM_VALUE)
+    if (script->symptom == SYMPTOM_VALUE || script->symptom == SYMPTOM_RACE)
         print_value_test(script);
     if (script->symptom == SYMPTOM_SIGNAL && writes_inputs(script->graph))
         fputs("\nblocks = []\n"
@@ -205,6 +205,11 @@ static void print_verdict(const Script *script) {
         fprintf(file,
                 "exact = lambda tensors: repr([t.tolist() for t in tensors])\n"
                 "sys.exit(int(any(exact(run(optimized)) != exact(compiled) for _ in range(%d))))\n",
+                SCRIPT_REPEATS);
+    } else if (script->symptom == SYMPTOM_RACE) {
+        fprintf(file,
+                "runs = [run(optimized) for _ in range(%d)]  # racecheck sees only shared memory\n"
+                "sys.exit(int(any(differs(e, c) for each in runs for e, c in zip(eager, each))))\n",
                 SCRIPT_REPEATS);
     } else if (script->symptom == SYMPTOM_SIGNAL) {
         bool guarded = writes_inputs(script->graph);

@@ -15,11 +15,26 @@ bool script_crosses_devices(const Script *script) {
     return strcmp(script->device, script->eager_device) != 0;
 }
 
+// Hardware hides these faults, and PyTorch's allocator would hide them from the sanitizer.
+static void print_sanitizer(const Script *script, const char *tool) {
+    fprintf(script->file,
+            "\nif sys.argv[1:] != [\"child\"]:  # the fault need not change a value\n"
+            "    os.environ[\"PYTORCH_NO_CUDA_MEMORY_CACHING\"] = \"1\"\n"
+            "    command = [\"compute-sanitizer\", \"--tool=%s\", \"--error-exitcode=1\"]\n"
+            "    sys.exit(subprocess.run([*command, sys.executable, __file__, \"child\"]).returncode != 0)\n\n",
+            tool);
+}
+
 void script_print_start(const Script *script) {
+    static const char *const SANITIZERS[SYMPTOM_COUNT] = {
+        [SYMPTOM_OUT_OF_BOUNDS] = "memcheck", [SYMPTOM_UNWRITTEN] = "initcheck", [SYMPTOM_RACE] = "racecheck"};
+    const char *tool = SANITIZERS[script->symptom];
     bool runs_in_child = script->symptom == SYMPTOM_SIGNAL || script->symptom == SYMPTOM_TIMEOUT;
-    fprintf(script->file, "import %ssys\n", runs_in_child ? "subprocess, " : "");
+    fprintf(script->file, "import %ssys\n", tool ? "os, subprocess, " : runs_in_child ? "subprocess, " : "");
     if (export_py_has_nonfinite(script->graph))
         fputs("from math import inf, nan\n", script->file);
+    if (tool)
+        print_sanitizer(script, tool);
     if (runs_in_child)
         fprintf(script->file,
                 "\nif sys.argv[1:] != [\"child\"]:  # the fault ends or hangs its process\n"
