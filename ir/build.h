@@ -104,7 +104,7 @@ Ref build_unrows(Builder *builder, Ref rows, Shape shape, unsigned mask);
 Ref build_reduce(Builder *builder, Ref rows, Fold fold);
 Ref build_scan(Builder *builder, Ref rows, Fold fold);
 Ref build_sort(Builder *builder, Ref rows, bool descending, bool stable, bool indices);
-Ref build_dot(Builder *builder, Ref a, Ref b, Ref addend, double scale, bool padded);
+Ref build_dot(Builder *builder, Ref a, Ref b, Ref addend, double scale, bool padded, bool slides);
 Ref build_either(Builder *builder, Rewrite rewrite, Ref plain, Ref rewritten);
 // Use the result in place of `value`. If that is an input, seen through views and casts, the
 // generator keeps its values in the domain; if not, and nothing proves it, the node is doubtful.

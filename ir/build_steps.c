@@ -262,7 +262,7 @@ Ref build_sort(Builder *builder, Ref rows, bool descending, bool stable, bool in
     return emit_unary(builder, step, rows);
 }
 
-Ref build_dot(Builder *builder, Ref a, Ref b, Ref addend, double scale, bool padded) {
+Ref build_dot(Builder *builder, Ref a, Ref b, Ref addend, double scale, bool padded, bool slides) {
     DType dtype = common_dtype(builder, a, b);
     Shape left = build_shape(builder, a), right = build_shape(builder, b);
     BUILD_CHECK(builder,
@@ -276,7 +276,7 @@ Ref build_dot(Builder *builder, Ref a, Ref b, Ref addend, double scale, bool pad
         addend = build_expand(builder, addend, shape);
     }
     return emit_step(
-        builder, (Step){STEP_DOT, dtype, shape, OPERANDS(a, b, addend), .dot = {scale, padded}});
+        builder, (Step){STEP_DOT, dtype, shape, OPERANDS(a, b, addend), .dot = {scale, padded, slides}});
 }
 
 Ref build_either(Builder *builder, Rewrite rewrite, Ref plain, Ref rewritten) {

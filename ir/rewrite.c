@@ -22,6 +22,7 @@ const char *const REWRITE_NAMES[REWRITE_COUNT] = {
     [REWRITE_FLUSH_BF16_PRODUCTS] = "flush-bf16-products",
     [REWRITE_FLUSH_F32] = "flush-f32",
     [REWRITE_FLUSH_ATOMICS] = "flush-atomics",
+    [REWRITE_FAST_CONVOLUTIONS] = "fast-convolutions",
 };
 
 bool rewrite_find(const char *name, Rewrite *rewrite) {

@@ -28,6 +28,7 @@ typedef enum {
     REWRITE_FLUSH_BF16_PRODUCTS,    // REWRITE_FLUSH within a bf16 convolution or matrix product
     REWRITE_FLUSH_F32,              // REWRITE_FLUSH in all that is computed in f32
     REWRITE_FLUSH_ATOMICS,          // REWRITE_FLUSH within an f32 scatter that adds
+    REWRITE_FAST_CONVOLUTIONS,      // by Winograd's method or by FFT
     REWRITE_COUNT
 } Rewrite;
 

@@ -91,6 +91,7 @@ typedef struct {
             double scale; // a library may apply it to a, to b, or to partial sums; 1 for integers
             // Zeros in `a` may be padding, which a library may skip rather than multiply.
             bool padded;
+            bool slides; // a convolution with several taps, and strides and dilations of 1
         } dot;
     };
 } Step;

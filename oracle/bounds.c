@@ -176,6 +176,9 @@ static void compute_dot(const Bounds *bounds, const Step *step, const Envelope *
     }
     dot_envelopes(step, terms[0], terms[1], terms[2], depth,
                   profile | (flushes ? REWRITE_BIT(REWRITE_FLUSH) : 0), scratch, result);
+    if (step->dot.slides && dtype_is_float(step->dtype) && (profile & REWRITE_BIT(REWRITE_FAST_CONVOLUTIONS))) {
+        liberties_fast_convolution(step, bounds->graph->nodes[step->node].dtype, terms[0], terms[1], depth, result);
+    }
     if (flushes) {
         liberties_flush(step->dtype, step->elements, result);
     }
@@ -284,6 +287,7 @@ static void compute_derived(Bounds *bounds, Ref ref, const Envelope *const *oper
     case STEP_MAP:
         map_envelopes(plan_of(bounds, ref), x, operands[1], step->elements, result);
         if (dtype_is_float(step->dtype) && (bounds->profile & REWRITE_BIT(REWRITE_IDENTITIES))) {
+            liberties_regrouping(bounds, bounds->graph, bounds->profile, ref, result);
             liberties_identities(bounds, bounds->graph, bounds->profile, ref, result);
         }
         if ((bounds->profile & REWRITE_BIT(REWRITE_FRAMEWORK)) &&

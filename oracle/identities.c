@@ -1,75 +1,33 @@
-// The part of liberties.h that comes from the laws of real numbers.
+// The part of liberties.h in which a compiler puts another formula in the place of a chain of ops.
+// Those that only regroup the chain are in regrouping.c.
 #include "oracle/liberties.h"
 
+#include "oracle/source.h"
 #include "oracle/map.h"
 #include "oracle/sum.h"
 
 #include <ctype.h>
 #include <string.h>
 
-// The rewrites of floats in XLA's algebraic simplifier and in Grappler's arithmetic optimizer and
-// constant folding. JAX's FAQ documents such changes under "jit changes the exact numerics of
-// outputs". A letter is any value, a digit that constant, and add and mul match either way round.
+// From XLA's algebraic simplifier, and Grappler's arithmetic optimizer and constant folding. A letter
+// is any value, a digit that constant, and add and mul match either way round.
 static const struct {
     const char *from, *to;
     double ulps; // of error, if the whole becomes a function with a budget of its own
 } IDENTITIES[] = {
-    {"add(add(a,b),c)", "add(a,add(b,c))"},
-    {"add(sub(a,b),c)", "add(a,sub(c,b))"},
-    {"add(sub(a,b),c)", "sub(add(a,c),b)"},
-    {"sub(add(a,b),c)", "add(a,sub(b,c))"},
-    {"sub(sub(a,b),c)", "sub(a,add(b,c))"},
-    {"sub(sub(a,b),c)", "sub(sub(a,c),b)"},
-    {"sub(a,add(b,c))", "sub(sub(a,b),c)"},
-    {"sub(a,sub(b,c))", "add(sub(a,b),c)"},
-    {"sub(a,sub(b,c))", "sub(add(a,c),b)"},
     {"sub(a,0)", "a"},
     {"sub(0,a)", "neg(a)"},
+    {"div(0,a)", "0"},
     {"add(mul(a,c),mul(b,c))", "mul(add(a,b),c)"},
     {"add(div(a,c),div(b,c))", "div(add(a,b),c)"},
-
-    {"mul(mul(a,b),c)", "mul(a,mul(b,c))"},
-    {"mul(mul(a,b),mul(c,d))", "mul(mul(a,c),mul(b,d))"},
-    {"mul(div(a,b),c)", "mul(a,div(c,b))"},
-    {"mul(div(a,b),c)", "div(mul(a,c),b)"},
-    {"div(mul(a,b),c)", "mul(a,div(b,c))"},
-    {"div(div(a,b),c)", "div(a,mul(b,c))"},
-    {"div(a,div(b,c))", "div(mul(a,c),b)"},
-    {"div(div(a,b),div(c,d))", "div(mul(a,d),mul(b,c))"},
-    {"div(0,a)", "0"},
-
-    {"div(a,sqrt(b))", "mul(a,rsqrt(b))"},
-    {"div(a,rsqrt(b))", "mul(a,sqrt(b))"},
-    {"div(a,pow(b,c))", "mul(a,pow(b,neg(c)))"},
-    {"sqrt(square(a))", "abs(a)"},
-    {"sqrt(mul(a,a))", "abs(a)"},
-
-    {"mul(exp(a),exp(b))", "exp(add(a,b))"},
-    {"square(exp(a))", "exp(add(a,a))"},
-    {"div(exp(a),exp(b))", "exp(sub(a,b))"},
-    {"div(a,exp(b))", "mul(a,exp(neg(b)))"},
     {"pow(exp(a),b)", "exp(mul(a,b))"},
     {"sub(exp(a),1)", "expm1(a)"},
-    {"log(exp(a))", "a"},
-    {"log2(exp(a))", "div(a,log(2))"},
-    {"log10(exp(a))", "div(a,log(mul(2,5)))"},
     {"log(add(1,a))", "log1p(a)"},
-    {"log(sqrt(a))", "div(log(a),2)"},
-    {"log(rsqrt(a))", "div(log(a),neg(2))"},
-    {"log(pow(a,b))", "mul(log(abs(a)),b)"},
-    {"log(div(exp(a),b))", "sub(a,log(b))"},
     // The logistic function, by the figure of JAX's page "Numerical accuracy".
     {"div(1,add(1,exp(a)))", "div(1,add(1,exp(a)))", 4.5},
 };
 
-enum { MAX_LETTERS = 4, MAX_VIEWS = 8, MAX_SWAPS = 3 };
-
-// A step, as the views between it and the matched step show it.
-typedef struct {
-    Ref ref;
-    int view_count;
-    Ref views[MAX_VIEWS]; // from the matched step's end
-} Source;
+enum { MAX_LETTERS = 3, MAX_SWAPS = 3 };
 
 typedef struct {
     Bounds *bounds;
@@ -83,25 +41,10 @@ typedef struct {
     Source letters[MAX_LETTERS];
 } Match;
 
-// Past what a compiler sees through: views, and casts that excess precision lets it drop.
-static Source look_through(const Graph *graph, Source source) {
-    for (;;) {
-        const Step *step = &graph->steps[source.ref];
-        if (step->kind == STEP_VIEW && source.view_count < MAX_VIEWS) {
-            source.views[source.view_count++] = source.ref;
-        } else if (step->kind != STEP_EITHER &&
-                   !(step->kind == STEP_CAST &&
-                     dtype_is_float(graph->steps[step->operands[0]].dtype))) {
-            return source;
-        }
-        source.ref = step->operands[0];
-    }
-}
-
 // Each op lowers its own copy of a constant, and a compiler merges equal ones.
 static bool is_same_value(const Graph *graph, Source first, Source second) {
-    const Step *a = &graph->steps[look_through(graph, first).ref];
-    const Step *b = &graph->steps[look_through(graph, second).ref];
+    const Step *a = &graph->steps[source_look_through(graph, first).ref];
+    const Step *b = &graph->steps[source_look_through(graph, second).ref];
     return a == b ||
            (a->kind == STEP_CONSTANT && b->kind == STEP_CONSTANT && a->constant.i == b->constant.i);
 }
@@ -122,7 +65,7 @@ static bool matches(Match *match, Source source) {
     if (length == 1 && isalpha((unsigned char)*name)) {
         return matches_letter(match, *name - 'a', source);
     }
-    source = look_through(match->graph, source);
+    source = source_look_through(match->graph, source);
     const Step *step = &match->graph->steps[source.ref];
     if (length == 1) {
         return step->kind == STEP_CONSTANT && step->constant.f == *name - '0';
@@ -145,40 +88,10 @@ static bool matches(Match *match, Source source) {
     return true;
 }
 
-static void read_letter(const Match *match, const Source *source, Envelope *result) {
-    const Envelope *envelopes = bounds_of(match->bounds, source->ref);
-    const int32_t *positions[MAX_VIEWS];
-    for (int k = 0; k < source->view_count; k++) {
-        positions[k] = bounds_view_positions(match->bounds, source->views[k]);
-    }
-    for (int64_t i = 0; i < match->step->elements; i++) {
-        int64_t place = i;
-        for (int k = 0; k < source->view_count; k++) {
-            place = positions[k] ? positions[k][place] : place;
-        }
-        result[i] = envelopes[place];
-    }
+static const Envelope *read_letter(const Match *match, int letter) {
+    return source_read(match->bounds, &match->letters[letter], match->step->elements, match->arena);
 }
 
-// The 16-bit dtype that all of a step's tensor operands were widened from, or else its own.
-static DType written_dtype(const Graph *graph, const Step *step) {
-    DType result = step->dtype;
-    for (int i = 0; i < MAX_OPERANDS && step->operands[i] != NO_REF; i++) {
-        const Step *operand = &graph->steps[step->operands[i]];
-        while (operand->kind == STEP_VIEW || operand->kind == STEP_EITHER ||
-               (operand->kind == STEP_CAST && !dtype_is_half(operand->dtype))) {
-            operand = &graph->steps[operand->operands[0]];
-        }
-        if (dtype_is_half(operand->dtype)) {
-            result = operand->dtype;
-        } else if (operand->kind != STEP_CONSTANT) {
-            return step->dtype;
-        }
-    }
-    return result;
-}
-
-// A rewrite of 16-bit ops makes new 16-bit ops, which may round or overflow in their turn.
 static const Envelope *as_intermediate(const Match *match, const Envelope *x) {
     const Step *step = match->step;
     DType written = written_dtype(match->graph, step);
@@ -210,7 +123,7 @@ static const Envelope *evaluate_text(Match *match) {
             liberties_flush(step->dtype, step->elements, result);
         }
     } else if (isalpha((unsigned char)*name)) {
-        read_letter(match, &match->letters[*name - 'a'], result);
+        return read_letter(match, *name - 'a');
     } else {
         for (int64_t i = 0; i < step->elements; i++) {
             result[i] = envelope_of_real(*name - '0');
@@ -219,8 +132,7 @@ static const Envelope *evaluate_text(Match *match) {
     return result;
 }
 
-// A longer chain may be regrouped as a whole, which moves its roundings about. One more rounding at
-// each link covers that. Where every grouping gives the same short number, none rounds.
+// The new formula may be rounded once more as a whole, unless it gives a short number.
 static void admit_rounding(DType dtype, double ulps, Envelope *x) {
     if (!envelope_has_interval(x) || (x->low == x->high && (double)(float)x->low == x->low)) {
         return;
@@ -302,11 +214,7 @@ void liberties_merged_product(Bounds *bounds, const Graph *graph, Rewrites profi
         return;
     }
     match.arena = arena_new();
-    Envelope *factors[2];
-    for (int i = 0; i < COUNT_OF(factors); i++) {
-        factors[i] = ARENA_ARRAY(match.arena, Envelope, rows->elements);
-        read_letter(&match, &match.letters[i], factors[i]);
-    }
+    const Envelope *factors[] = {read_letter(&match, 0), read_letter(&match, 1)};
     Arithmetic arithmetic = arithmetic_for(step->dtype, profile);
     int64_t length = step_row_length(rows);
     for (int64_t row = 0; row < step->elements; row++) {

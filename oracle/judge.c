@@ -166,11 +166,10 @@ static void judge_by_band(Comparison *comparison, bool has_band, const InputRang
             Verdict verdict =
                 band_verdict(test->band, test->band_count, comparison->index, difference.element,
                              &comparison->yardstick, inputs->largest, eager, fused);
-            // The f64 run has eager's formula, and may overflow where a better one does not.
-            bool is_mended = verdict == VERDICT_MISCOMPILE && !inputs->has_nonfinite &&
-                             dtype_is_float(comparison->yardstick.dtype) && !isfinite(eager.f) &&
-                             isfinite(fused.f);
-            bool is_excused = is_mended || (comparison->may_add_nan && isnan(fused.f));
+            // The f64 run has eager's formula, so it cannot vouch for where that overflows.
+            bool has_overflowed = verdict == VERDICT_MISCOMPILE && !inputs->has_nonfinite &&
+                             dtype_is_float(comparison->yardstick.dtype) && !isfinite(eager.f);
+            bool is_excused = has_overflowed || (comparison->may_add_nan && isnan(fused.f));
             difference.verdict = (convicts && !is_excused) || verdict == VERDICT_UNSTABLE
                                      ? verdict
                                      : VERDICT_UNEXPLAINED;
@@ -197,7 +196,9 @@ static bool is_open_in_class(const Judge *judge, Ref ref) {
     double normal = DTYPES[dtype_compute(step->dtype)].smallest_normal;
     for (int64_t i = 0; i < step->elements; i++) {
         bool may_be_residue = (x[i].flags & MAY_ZERO) && greater(-x[i].low, x[i].high) > normal;
-        if (may_be_residue || ((x[i].flags & MAY_NONFINITE) && envelope_has_finite(&x[i]))) {
+        double size = envelope_has_interval(&x[i]) ? greater(-x[i].low, x[i].high) : 0;
+        bool is_huge = size * size > DTYPES[dtype_compute(step->dtype)].largest;
+        if (may_be_residue || is_huge || ((x[i].flags & MAY_NONFINITE) && envelope_has_finite(&x[i]))) {
             return true;
         }
     }

@@ -15,8 +15,15 @@ const Envelope *liberties_flushed(const Envelope *operand, int64_t count, Arena 
 void liberties_truncated(const Envelope *factor, int64_t count, Envelope *result);
 // REWRITE_TF32_PRODUCTS: the envelopes of an f32 factor, which may be rounded or truncated first.
 const Envelope *liberties_tf32(const Envelope *factor, int64_t count, Arena *arena);
+// REWRITE_FAST_CONVOLUTIONS, for a STEP_DOT of tensors of `dtype`. Such an algorithm mixes the
+// windows, so each result errs by a share of the largest, and a NaN or an overflow in one reaches
+// others.
+void liberties_fast_convolution(const Step *step, DType dtype, const Envelope *windows,
+                                const Envelope *filters, int64_t depth, Envelope *result);
 // REWRITE_IDENTITIES, for a floating STEP_MAP whose operands have been bounded: what it gives once
 // it is merged with the steps before it, by a law of real numbers.
+void liberties_regrouping(Bounds *bounds, const Graph *graph, Rewrites profile, Ref ref,
+                          Envelope *result);
 void liberties_identities(Bounds *bounds, const Graph *graph, Rewrites profile, Ref ref,
                           Envelope *result);
 // REWRITE_IDENTITIES, for a floating STEP_REDUCE by FOLD_PROD. If its elements are products

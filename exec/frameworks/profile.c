@@ -9,9 +9,10 @@ static Rewrites library_profile(Dialect dialect, bool on_gpu) {
     // TensorFlow's CPU kernels come from Eigen, which approximates reciprocals and square roots.
     if (on_gpu || dialect == DIALECT_TF)
         profile |= REWRITE_BIT(REWRITE_APPROXIMATE);
-    // By the PTX ISA, an atomic addition of f32 values flushes subnormals.
+    // By the PTX ISA, an atomic addition of f32 values flushes subnormals. cuDNN picks its
+    // algorithm by the sizes and the layout.
     if (on_gpu)
-        return profile | REWRITE_BIT(REWRITE_FLUSH_ATOMICS);
+        return profile | REWRITE_BIT(REWRITE_FLUSH_ATOMICS) | REWRITE_BIT(REWRITE_FAST_CONVOLUTIONS);
     // The bf16 instructions of AVX-512 and AMX, which oneDNN uses, take subnormals for zero. Not
     // asking which processor this is lets the machines of a cluster agree on a verdict.
     profile |= REWRITE_BIT(REWRITE_FLUSH_BF16_PRODUCTS);
@@ -26,6 +27,8 @@ Profiles framework_profiles(Dialect dialect, DeviceKind device) {
     if (on_gpu && dialect == DIALECT_TORCH)
         profiles.fused |= REWRITE_BIT(REWRITE_FLUSH_F32);
     // The compiled side calls the same libraries as eager, which under emulation are the CPU's.
+    if (device == DEVICE_PTX)
+        profiles.fused &= ~REWRITE_BIT(REWRITE_FAST_CONVOLUTIONS);
     profiles.fused |= profiles.eager;
     return profiles;
 }

@@ -55,8 +55,11 @@ static Ref convolve(Builder *builder, const Window *window, Ref padded, Ref filt
         // The transposed kernels add each tap's product into the result.
         .rounds_sums = transposed,
     };
-    for (int i = 0; i < window->rank; i++)
+    product.slides = window_taps(builder, window) > 1;
+    for (int i = 0; i < window->rank; i++) {
         product.padded = product.padded || window->axes[i].padding > 0;
+        product.slides = product.slides && window->axes[i].stride == 1 && window->axes[i].dilation == 1;
+    }
     Ref bias = NO_REF;
     if (build_has(builder, "bias")) {
         move_check_shape(builder, "bias", SHAPE(groups * width));
