@@ -100,7 +100,7 @@ static const struct {
 } PARTS[] = {
     {"native", measure_native},   {"framework", measure_framework}, {"growth", measure_growth},
     {"scaling", measure_scaling}, {"guidance", measure_guidance},   {"yield", measure_yield},
-    {"plain", measure_plain}, {"emulator", measure_emulator},
+    {"plain", measure_plain},     {"emulator", measure_emulator},
 };
 
 static const struct argp_option OPTIONS[] = {

@@ -70,9 +70,9 @@ void speed_compare(CampaignOptions options, const char *other_target) {
     bench_warm_up(options);
     bench_warm_up(other);
     json_auto_t *base = run("unfuse", options), *ours = run("unfuse", other);
-    printf("for each CPU-second, %s has %.2f times the graphs of %s and %.2f times its cases\n", other_target,
-           per_cpu_second(ours, "graphs") / per_cpu_second(base, "graphs"), options.target.target,
-           per_cpu_second(ours, "cases") / per_cpu_second(base, "cases"));
+    printf("for each CPU-second, %s has %.2f times the graphs of %s and %.2f times its cases\n",
+           other_target, per_cpu_second(ours, "graphs") / per_cpu_second(base, "graphs"),
+           options.target.target, per_cpu_second(ours, "cases") / per_cpu_second(base, "cases"));
 }
 
 void speed_scaling(CampaignOptions options) {

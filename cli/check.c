@@ -117,7 +117,9 @@ static void print_showings(const Lineup *lineup, const char *path, const Showing
         fflush(stdout);
     }
     for (const Showing *each = showings; each < showings + lineup->count; each++)
-        if (each->diverges || (each->trial && (lineup->count == 1 || each->trial->judgement.verdict == VERDICT_INCOMPLETE)))
+        if (each->diverges ||
+            (each->trial &&
+             (lineup->count == 1 || each->trial->judgement.verdict == VERDICT_INCOMPLETE)))
             print_verdict(path, each);
 }
 
@@ -134,7 +136,9 @@ static int check_graph(const Lineup *lineup, const char *path, const Graph *grap
             continue;
         }
         bool is_incomplete = showings[i].trial->judgement.verdict == VERDICT_INCOMPLETE;
-        status = status_worse(status, showings[i].diverges ? STATUS_DIVERGED : is_incomplete ? STATUS_INCOMPLETE : STATUS_DONE);
+        status = status_worse(status, showings[i].diverges ? STATUS_DIVERGED
+                                      : is_incomplete      ? STATUS_INCOMPLETE
+                                                           : STATUS_DONE);
         if (objects)
             json_array_append_new(objects, verdict_json(path, &showings[i]));
     }

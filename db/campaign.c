@@ -112,10 +112,11 @@ bool db_add_hits(Db *db, int64_t campaign, json_t *hits, Error *error) {
 
 // What was found under emulation is known on the hardware too, and the other way round.
 json_t *db_triggers(Db *db, const char *target, Error *error) {
-    return sql_rows(db,
-                    "SELECT finding, \"trigger\" FROM findings JOIN repros ON finding = findings.id"
-                    " WHERE replace(findings.target, ':ptx', ':cuda') = replace(:target, ':ptx', ':cuda')"
-                    " AND status <> 'fixed'"
-                    " ORDER BY time, repros.id",
-                    json_pack("{ss}", "target", target), error);
+    return sql_rows(
+        db,
+        "SELECT finding, \"trigger\" FROM findings JOIN repros ON finding = findings.id"
+        " WHERE replace(findings.target, ':ptx', ':cuda') = replace(:target, ':ptx', ':cuda')"
+        " AND status <> 'fixed'"
+        " ORDER BY time, repros.id",
+        json_pack("{ss}", "target", target), error);
 }

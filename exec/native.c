@@ -51,8 +51,8 @@ static Device *open_any_device(Native *native, Error *error) {
     device = emulated_device_open(has_gpu ? &other : &reason);
     if (has_gpu || !device)
         native->target.warning = arena_format(
-            native->arena, "running native:%s, because %s cannot be used: %s", device ? "ptx" : "cpu",
-            has_gpu ? "the GPU" : "native:ptx", reason.message);
+            native->arena, "running native:%s, because %s cannot be used: %s",
+            device ? "ptx" : "cpu", has_gpu ? "the GPU" : "native:ptx", reason.message);
     return device ? device : host_device_open(error);
 }
 

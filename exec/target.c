@@ -15,11 +15,12 @@ static bool is_named(const char *text, size_t length, const char *name) {
 static bool check_device(const char *target, DeviceKind device, Error *error) {
     size_t length = strcspn(target, ":");
     if (device == DEVICE_KIND_COUNT)
-        return error_set(error, "unknown device in target '%s': use :cuda, :ptx, :cpu, or no suffix",
-                         target);
+        return error_set(
+            error, "unknown device in target '%s': use :cuda, :ptx, :cpu, or no suffix", target);
     return device != DEVICE_PTX || is_named(target, length, "native") ||
            is_named(target, length, "torch") ||
-           error_set(error, "only native and torch have a :ptx target: use %.*s:cpu or :cuda", (int)length, target);
+           error_set(error, "only native and torch have a :ptx target: use %.*s:cpu or :cuda",
+                     (int)length, target);
 }
 
 // Without a suffix, --eager-device asks for the GPU: on the CPU alone it would compare nothing new.
@@ -78,10 +79,11 @@ Target *target_open(const TargetOptions *options, Error *error) {
         return NULL;
     }
     if (!is_native && !dialect_find(target, &dialect) && !options->worker) {
-        error_set(error,
-                  "unknown target '%s': use native, torch, jax or tf, with :cuda, :ptx or :cpu to choose "
-                  "the device",
-                  target);
+        error_set(
+            error,
+            "unknown target '%s': use native, torch, jax or tf, with :cuda, :ptx or :cpu to choose "
+            "the device",
+            target);
         return NULL;
     }
     DeviceKind device = device_of_target(target);

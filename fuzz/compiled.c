@@ -23,8 +23,8 @@ void compiled_close(Compiled *compiled) {
 
 // Nothing is compared where eager rejects a set, and on a GPU its assertion would end the compiled
 // side's process. So that side gets an accepted set in its place. NULL if there is none.
-static const void *accepted_sets(const Graph *graph, const char *sets, const Result *eager, int count,
-                                 Arena *arena) {
+static const void *accepted_sets(const Graph *graph, const char *sets, const Result *eager,
+                                 int count, Arena *arena) {
     int accepted = 0;
     while (accepted < count && eager[accepted].status == RUN_RAISED)
         accepted++;

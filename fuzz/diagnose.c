@@ -203,12 +203,14 @@ static bool explain(Lab *lab, Arena *arena, Diagnosis *diagnosis, const Probe **
 }
 
 static bool goes_wrong_alike(const Trial *trial, const Trial *other, const Judgement *judgement) {
-    Failure was = failure_of(&trial->test, &trial->judgement), is = failure_of(&other->test, judgement);
+    Failure was = failure_of(&trial->test, &trial->judgement),
+            is = failure_of(&other->test, judgement);
     if (!failure_alike(&was, &is) || !symptom_has_element(was.symptom))
         return failure_alike(&was, &is);
     const Observed *first = &trial->fused.observed[was.observation];
     const Observed *second = &other->fused.observed[was.observation];
-    return first->dtype == second->dtype && shape_equal(&first->layout.shape, &second->layout.shape) &&
+    return first->dtype == second->dtype &&
+           shape_equal(&first->layout.shape, &second->layout.shape) &&
            difference_symptom(first->dtype, dtype_load(first->dtype, first->data, was.element),
                               dtype_load(first->dtype, second->data, was.element)) == SYMPTOM_NONE;
 }
@@ -226,7 +228,8 @@ static bool try_on_the_cpu(Lab *lab, Diagnosis *diagnosis, Arena *arena, Error *
         return false;
     Judgement judgement = judge_case(judge_new(graph, target->profiles.eager, arena), &trial->test);
     if (verdict_is_fault(judgement.verdict))
-        diagnosis->on_the_cpu = goes_wrong_alike(emulated, trial, &judgement) ? CPU_HAS_IT : CPU_FAILS_OTHERWISE;
+        diagnosis->on_the_cpu =
+            goes_wrong_alike(emulated, trial, &judgement) ? CPU_HAS_IT : CPU_FAILS_OTHERWISE;
     else if (judgement.verdict < VERDICT_INCOMPLETE)
         diagnosis->on_the_cpu = CPU_LACKS_IT;
     return true;

@@ -13,7 +13,12 @@ typedef struct {
     bool cause_is_one_fault; // see Suspect
     bool is_flaky;
     bool is_wrong_zero; // where the sides part, only signs of zero differ
-    enum { CPU_NOT_ASKED, CPU_HAS_IT, CPU_FAILS_OTHERWISE, CPU_LACKS_IT } on_the_cpu; // of an emulated case
+    enum {
+        CPU_NOT_ASKED,
+        CPU_HAS_IT,
+        CPU_FAILS_OTHERWISE,
+        CPU_LACKS_IT
+    } on_the_cpu; // of an emulated case
 } Diagnosis;
 
 // For a trial whose verdict is a divergence. It costs a few compiles.

@@ -36,7 +36,8 @@ void figures_count_graph(Figures *figures, const Graph *graph) {
 }
 
 void figures_count_omission(Figures *figures, const char *message, int64_t graphs) {
-    Omission omission = {.graphs = graphs}, *at = figures->omissions, *last = at + MAX_OMISSIONS - 1;
+    Omission omission = {.graphs = graphs}, *at = figures->omissions,
+             *last = at + MAX_OMISSIONS - 1;
     snprintf(omission.reason, sizeof omission.reason, "%.*s", (int)strcspn(message, "\n"), message);
     while (at < last && at->graphs > 0 && strcmp(at->reason, omission.reason) != 0)
         at++;
@@ -91,8 +92,10 @@ json_t *figures_json(const Figures *figures) {
     json_object_set_new(object, "cases_by_verdict", verdicts);
     put_count(object, "rejected_graphs", figures->rejected_graphs);
     json_t *unchecked = json_array();
-    for (const Omission *at = figures->omissions; at < figures->omissions + MAX_OMISSIONS && at->graphs; at++)
-        json_array_append_new(unchecked, json_pack("{so sI}", "reason", json_text(at->reason), "graphs", (json_int_t)at->graphs));
+    for (const Omission *at = figures->omissions;
+         at < figures->omissions + MAX_OMISSIONS && at->graphs; at++)
+        json_array_append_new(unchecked, json_pack("{so sI}", "reason", json_text(at->reason),
+                                                   "graphs", (json_int_t)at->graphs));
     json_object_set_new(object, "unchecked", unchecked);
     put_count(object, "undecided", figures->undecided);
     put_count(object, "eager_outside", figures->eager_outside);

@@ -54,7 +54,8 @@ static const char *unstable_group(const Repro *repro, const Diagnosis *diagnosis
         graph_op_count(diagnosis->trial->graph) > 1)
         return repro->symptom;
     // Triton flushes in nearly every op.
-    if (strcmp(repro->cause, "flush_to_zero") == 0 && device_runs_gpu_code(device_of_target(repro->target)))
+    if (strcmp(repro->cause, "flush_to_zero") == 0 &&
+        device_runs_gpu_code(device_of_target(repro->target)))
         return "";
     const Op *origin = explanation->origin == NO_NODE
                            ? NULL
@@ -115,9 +116,9 @@ void identity_assign(Repro *repro, const Diagnosis *diagnosis, const bool *wild,
     repro->id = hash_text(
         arena_format(arena, "%s %016" PRIx64, repro->target, graph_hash(trial->graph)), arena);
     Symptom kind = symptom_has_element(failure.symptom) ? SYMPTOM_VALUE : failure.symptom;
-    repro->finding =
-        hash_text(arena_format(arena, "%s|%s|%s|%s|%s", target_on_hardware(repro->target).text, repro->verdict,
-                               SYMPTOM_NAMES[kind], is_overrun(diagnosis) ? "" : repro->cause,
-                               group_of(repro, diagnosis, &failure, wild, arena)),
-                  arena);
+    repro->finding = hash_text(
+        arena_format(arena, "%s|%s|%s|%s|%s", target_on_hardware(repro->target).text,
+                     repro->verdict, SYMPTOM_NAMES[kind], is_overrun(diagnosis) ? "" : repro->cause,
+                     group_of(repro, diagnosis, &failure, wild, arena)),
+        arena);
 }

@@ -275,8 +275,8 @@ Ref build_dot(Builder *builder, Ref a, Ref b, Ref addend, double scale, bool pad
         common_dtype(builder, a, addend);
         addend = build_expand(builder, addend, shape);
     }
-    return emit_step(
-        builder, (Step){STEP_DOT, dtype, shape, OPERANDS(a, b, addend), .dot = {scale, padded, slides}});
+    return emit_step(builder, (Step){STEP_DOT, dtype, shape, OPERANDS(a, b, addend),
+                                     .dot = {scale, padded, slides}});
 }
 
 Ref build_either(Builder *builder, Rewrite rewrite, Ref plain, Ref rewritten) {

@@ -7,7 +7,8 @@ typedef enum { DEVICE_ANY, DEVICE_CUDA, DEVICE_CPU, DEVICE_PTX, DEVICE_KIND_COUN
 
 extern const char *const DEVICE_NAMES[DEVICE_KIND_COUNT]; // "any", "cuda", ...
 
-// Of a name such as "torch:ptx". DEVICE_ANY without a suffix, and DEVICE_KIND_COUNT for an unknown one.
+// Of a name such as "torch:ptx". DEVICE_ANY without a suffix, and DEVICE_KIND_COUNT for an unknown
+// one.
 DeviceKind device_of_target(const char *target);
 // The emulator runs the same kernels as a GPU.
 static inline bool device_runs_gpu_code(DeviceKind device) {
@@ -18,5 +19,6 @@ typedef struct {
     char text[128];
 } TargetName;
 
-// The target that an emulated one stands for, whose findings are its own too. Any other name is kept.
+// The target that an emulated one stands for, whose findings are its own too. Any other name is
+// kept.
 TargetName target_on_hardware(const char *target);

@@ -12,7 +12,8 @@ typedef enum {
     RUN_OUT_OF_BOUNDS,
     RUN_READ_UNWRITTEN,
     RUN_RACED,
-    RUN_UNCHECKED, // it could not be run for a reason of ours, which says nothing about the compiler
+    RUN_UNCHECKED, // it could not be run for a reason of ours, which says nothing about the
+                   // compiler
 } RunStatus;
 
 // One of the graph's observations, as it really came out.

@@ -176,8 +176,10 @@ static void compute_dot(const Bounds *bounds, const Step *step, const Envelope *
     }
     dot_envelopes(step, terms[0], terms[1], terms[2], depth,
                   profile | (flushes ? REWRITE_BIT(REWRITE_FLUSH) : 0), scratch, result);
-    if (step->dot.slides && dtype_is_float(step->dtype) && (profile & REWRITE_BIT(REWRITE_FAST_CONVOLUTIONS))) {
-        liberties_fast_convolution(step, bounds->graph->nodes[step->node].dtype, terms[0], terms[1], depth, result);
+    if (step->dot.slides && dtype_is_float(step->dtype) &&
+        (profile & REWRITE_BIT(REWRITE_FAST_CONVOLUTIONS))) {
+        liberties_fast_convolution(step, bounds->graph->nodes[step->node].dtype, terms[0], terms[1],
+                                   depth, result);
     }
     if (flushes) {
         liberties_flush(step->dtype, step->elements, result);
@@ -231,7 +233,8 @@ static void compute_scatter(const Bounds *bounds, const Step *step, const Envelo
     int64_t count = bounds->graph->steps[step->operands[1]].elements;
     if (!(bounds->profile & REWRITE_BIT(REWRITE_FLUSH_ATOMICS)) || step->fold != FOLD_SUM ||
         step->dtype != DTYPE_F32) {
-        scatter_envelopes(step, operands[0], operands[1], operands[2], count, bounds->profile, scratch, result);
+        scatter_envelopes(step, operands[0], operands[1], operands[2], count, bounds->profile,
+                          scratch, result);
         return;
     }
     scatter_envelopes(step, liberties_flushed(operands[0], step->elements, scratch), operands[1],

@@ -8,10 +8,13 @@
 // Runs that failed.
 
 static void explain_failure(const Case *test, Arena *arena, Explanation *explanation) {
-    static const char *const ENDINGS[] = {
-        [RUN_RAISED] = "raises", [RUN_DIED] = "dies", [RUN_TIMED_OUT] = "times out",
-        [RUN_OUT_OF_BOUNDS] = "is unsafe", [RUN_READ_UNWRITTEN] = "is unsafe", [RUN_RACED] = "is unsafe",
-        [RUN_UNCHECKED] = "was not run"};
+    static const char *const ENDINGS[] = {[RUN_RAISED] = "raises",
+                                          [RUN_DIED] = "dies",
+                                          [RUN_TIMED_OUT] = "times out",
+                                          [RUN_OUT_OF_BOUNDS] = "is unsafe",
+                                          [RUN_READ_UNWRITTEN] = "is unsafe",
+                                          [RUN_RACED] = "is unsafe",
+                                          [RUN_UNCHECKED] = "was not run"};
     enum { LONGEST_LINE = 200 };
     bool is_eager = test->eager->status != RUN_OK;
     const Result *failed = is_eager ? test->eager : test->fused;

@@ -2,15 +2,15 @@
 // Those that only regroup the chain are in regrouping.c.
 #include "oracle/liberties.h"
 
-#include "oracle/source.h"
 #include "oracle/map.h"
+#include "oracle/source.h"
 #include "oracle/sum.h"
 
 #include <ctype.h>
 #include <string.h>
 
-// From XLA's algebraic simplifier, and Grappler's arithmetic optimizer and constant folding. A letter
-// is any value, a digit that constant, and add and mul match either way round.
+// From XLA's algebraic simplifier, and Grappler's arithmetic optimizer and constant folding. A
+// letter is any value, a digit that constant, and add and mul match either way round.
 static const struct {
     const char *from, *to;
     double ulps; // of error, if the whole becomes a function with a budget of its own

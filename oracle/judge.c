@@ -168,7 +168,7 @@ static void judge_by_band(Comparison *comparison, bool has_band, const InputRang
                              &comparison->yardstick, inputs->largest, eager, fused);
             // The f64 run has eager's formula, so it cannot vouch for where that overflows.
             bool has_overflowed = verdict == VERDICT_MISCOMPILE && !inputs->has_nonfinite &&
-                             dtype_is_float(comparison->yardstick.dtype) && !isfinite(eager.f);
+                                  dtype_is_float(comparison->yardstick.dtype) && !isfinite(eager.f);
             bool is_excused = has_overflowed || (comparison->may_add_nan && isnan(fused.f));
             difference.verdict = (convicts && !is_excused) || verdict == VERDICT_UNSTABLE
                                      ? verdict
@@ -198,7 +198,8 @@ static bool is_open_in_class(const Judge *judge, Ref ref) {
         bool may_be_residue = (x[i].flags & MAY_ZERO) && greater(-x[i].low, x[i].high) > normal;
         double size = envelope_has_interval(&x[i]) ? greater(-x[i].low, x[i].high) : 0;
         bool is_huge = size * size > DTYPES[dtype_compute(step->dtype)].largest;
-        if (may_be_residue || is_huge || ((x[i].flags & MAY_NONFINITE) && envelope_has_finite(&x[i]))) {
+        if (may_be_residue || is_huge ||
+            ((x[i].flags & MAY_NONFINITE) && envelope_has_finite(&x[i]))) {
             return true;
         }
     }
@@ -287,12 +288,10 @@ static Judgement judgement_of(Verdict verdict, Symptom symptom) {
 }
 
 static Judgement judge_runs(Judge *judge, const Case *test) {
-    static const Symptom FAILURES[] = {[RUN_RAISED] = SYMPTOM_EXCEPTION,
-                                       [RUN_DIED] = SYMPTOM_SIGNAL,
-                                       [RUN_TIMED_OUT] = SYMPTOM_TIMEOUT,
-[RUN_OUT_OF_BOUNDS] = SYMPTOM_OUT_OF_BOUNDS,
-[RUN_READ_UNWRITTEN] = SYMPTOM_UNWRITTEN,
-[RUN_RACED] = SYMPTOM_RACE};
+    static const Symptom FAILURES[] = {
+        [RUN_RAISED] = SYMPTOM_EXCEPTION,         [RUN_DIED] = SYMPTOM_SIGNAL,
+        [RUN_TIMED_OUT] = SYMPTOM_TIMEOUT,        [RUN_OUT_OF_BOUNDS] = SYMPTOM_OUT_OF_BOUNDS,
+        [RUN_READ_UNWRITTEN] = SYMPTOM_UNWRITTEN, [RUN_RACED] = SYMPTOM_RACE};
     int count = judge->graph->observation_count;
     if (test->eager->status == RUN_DIED) {
         return judgement_of(VERDICT_EAGER_FAULT, SYMPTOM_SIGNAL);

@@ -63,8 +63,10 @@ static double truncate_to_tf32(double value) {
 void liberties_truncated(const Envelope *factor, int64_t count, Envelope *result) {
     for (int64_t i = 0; i < count; i++) {
         if (envelope_has_interval(&factor[i])) {
-            Envelope low = envelope_of(DTYPE_F32, (Cell){truncate_to_tf32(envelope_finite_low(&factor[i]))});
-            Envelope high = envelope_of(DTYPE_F32, (Cell){truncate_to_tf32(envelope_finite_high(&factor[i]))});
+            Envelope low =
+                envelope_of(DTYPE_F32, (Cell){truncate_to_tf32(envelope_finite_low(&factor[i]))});
+            Envelope high =
+                envelope_of(DTYPE_F32, (Cell){truncate_to_tf32(envelope_finite_high(&factor[i]))});
             envelope_join(DTYPE_F32, &result[i], &low);
             envelope_join(DTYPE_F32, &result[i], &high);
         }
@@ -88,7 +90,9 @@ static double greatest_norm(const Envelope *rows, int64_t count, int64_t depth) 
     for (int64_t row = 0; row < count; row++) {
         long double squares = 0;
         for (const Envelope *x = rows + row * depth; x < rows + (row + 1) * depth; x++) {
-            long double size = (long double)(x->flags & MAY_NONFINITE ? HUGE_VAL : envelope_has_interval(x) ? greater(-x->low, x->high) : 0);
+            long double size = (long double)(x->flags & MAY_NONFINITE   ? HUGE_VAL
+                                             : envelope_has_interval(x) ? greater(-x->low, x->high)
+                                                                        : 0);
             squares += size * size;
         }
         greatest = fmaxl(greatest, squares);
@@ -98,15 +102,18 @@ static double greatest_norm(const Envelope *rows, int64_t count, int64_t depth) 
 
 void liberties_fast_convolution(const Step *step, DType dtype, const Envelope *windows,
                                 const Envelope *filters, int64_t depth, Envelope *result) {
-    // The transforms multiply by up to 8 on the way out, and by up to 5 for each axis on the way in.
+    // The transforms multiply by up to 8 on the way out, and by up to 5 for each axis on the way
+    // in.
     enum { ERROR_GROWTH = 8, RANGE_GROWTH = 256 };
     int64_t height = step->shape.dims[1], width = step->shape.dims[2];
-    int precision = DTYPES[dtype == DTYPE_F32 ? DTYPE_F16 : dtype].precision; // TF32 has that of f16
+    int precision =
+        DTYPES[dtype == DTYPE_F32 ? DTYPE_F16 : dtype].precision; // TF32 has that of f16
     for (int64_t group = 0; group < step->shape.dims[0]; group++) {
         double input = greatest_norm(windows + group * height * depth, height, depth);
         for (int64_t j = 0; j < width; j++) {
             double filter = greatest_norm(filters + (group * width + j) * depth, 1, depth);
-            double error = ldexp(ERROR_GROWTH * input * filter, -precision) + DTYPES[dtype].smallest_normal;
+            double error =
+                ldexp(ERROR_GROWTH * input * filter, -precision) + DTYPES[dtype].smallest_normal;
             bool may_overflow = !(RANGE_GROWTH * greater(input, filter) < DTYPES[dtype].largest &&
                                   RANGE_GROWTH * input * filter < DTYPES[step->dtype].largest);
             for (int64_t i = 0; i < height; i++) {
@@ -114,7 +121,8 @@ void liberties_fast_convolution(const Step *step, DType dtype, const Envelope *w
                 if (may_overflow) {
                     *x = envelope_anything(step->dtype);
                 } else if (envelope_has_finite(x)) {
-                    envelope_add_range(x, envelope_finite_low(x) - error, envelope_finite_high(x) + error);
+                    envelope_add_range(x, envelope_finite_low(x) - error,
+                                       envelope_finite_high(x) + error);
                 }
             }
         }

@@ -38,8 +38,8 @@ static bool is_inside(DType dtype, const Envelope *envelope, Cell value, Symptom
            envelope->flags & MAY_ZERO;
 }
 
-static void record_against(const Envelope *eager, const Envelope *fused, const Comparison *comparison,
-                           Difference difference, Tally *tally) {
+static void record_against(const Envelope *eager, const Envelope *fused,
+                           const Comparison *comparison, Difference difference, Tally *tally) {
     DType dtype = comparison->eager->dtype;
     bool eager_inside = is_inside(dtype, eager, difference.eager, difference.symptom);
     bool fused_inside = is_inside(dtype, fused, difference.fused, difference.symptom);
@@ -82,8 +82,9 @@ static void tally_by_sample(Judge *judge, Comparison *comparison, Ref step, Tall
     Arena *scratch = arena_new();
     const Cone *cone = cone_of_first(judge, step, elements, &count, NULL, scratch);
     for (int i = 0; i < count; i++) {
-        const Envelope *eager =
-            cone ? bounds_of(judge_eager_bounds(cone->judge), cone->step) + cone_place(cone, elements[i]) : NULL;
+        const Envelope *eager = cone ? bounds_of(judge_eager_bounds(cone->judge), cone->step) +
+                                           cone_place(cone, elements[i])
+                                     : NULL;
         record_against(eager, cone ? cone_envelope(cone, elements[i]) : NULL, comparison, sample[i],
                        tally);
     }
@@ -100,6 +101,7 @@ void tally_by_envelopes(Judge *judge, Comparison *comparison, Ref step, Tally *t
          comparison_next(comparison, &difference);) {
         fused = fused ? fused : bounds_of(judge->bounds, step);
         eager = eager ? eager : bounds_of(judge_eager_bounds(judge), step);
-        record_against(&eager[difference.element], &fused[difference.element], comparison, difference, tally);
+        record_against(&eager[difference.element], &fused[difference.element], comparison,
+                       difference, tally);
     }
 }

@@ -14,7 +14,7 @@ typedef enum {
     VERDICT_NOISE,
     VERDICT_AGREE,
     VERDICT_INCOMPLETE, // something was left unchecked, so the case is not cleared
-    VERDICT_REJECTED, // eager refused the case, so nothing was compared
+    VERDICT_REJECTED,   // eager refused the case, so nothing was compared
     VERDICT_COUNT
 } Verdict;
 

@@ -46,8 +46,10 @@ static const char *advice_for_miscompile(const Repro *repro) {
 static const char *advice_from_verdict(const Repro *repro) {
     if (is(repro->verdict, "miscompile"))
         return advice_for_miscompile(repro);
-    if (is(repro->symptom, "out-of-bounds") || is(repro->symptom, "unwritten") || is(repro->symptom, "race"))
-        return "Worth filing: a kernel misuses memory at the line named above. Its values may come out "
+    if (is(repro->symptom, "out-of-bounds") || is(repro->symptom, "unwritten") ||
+        is(repro->symptom, "race"))
+        return "Worth filing: a kernel misuses memory at the line named above. Its values may come "
+               "out "
                "right on a GPU, where compute-sanitizer can show it.";
     if (is(repro->verdict, "crash"))
         return is(repro->symptom, "timeout")

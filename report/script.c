@@ -21,16 +21,21 @@ static void print_sanitizer(const Script *script, const char *tool) {
             "\nif sys.argv[1:] != [\"child\"]:  # the fault need not change a value\n"
             "    os.environ[\"PYTORCH_NO_CUDA_MEMORY_CACHING\"] = \"1\"\n"
             "    command = [\"compute-sanitizer\", \"--tool=%s\", \"--error-exitcode=1\"]\n"
-            "    sys.exit(subprocess.run([*command, sys.executable, __file__, \"child\"]).returncode != 0)\n\n",
+            "    sys.exit(subprocess.run([*command, sys.executable, __file__, "
+            "\"child\"]).returncode != 0)\n\n",
             tool);
 }
 
 void script_print_start(const Script *script) {
-    static const char *const SANITIZERS[SYMPTOM_COUNT] = {
-        [SYMPTOM_OUT_OF_BOUNDS] = "memcheck", [SYMPTOM_UNWRITTEN] = "initcheck", [SYMPTOM_RACE] = "racecheck"};
+    static const char *const SANITIZERS[SYMPTOM_COUNT] = {[SYMPTOM_OUT_OF_BOUNDS] = "memcheck",
+                                                          [SYMPTOM_UNWRITTEN] = "initcheck",
+                                                          [SYMPTOM_RACE] = "racecheck"};
     const char *tool = SANITIZERS[script->symptom];
     bool runs_in_child = script->symptom == SYMPTOM_SIGNAL || script->symptom == SYMPTOM_TIMEOUT;
-    fprintf(script->file, "import %ssys\n", tool ? "os, subprocess, " : runs_in_child ? "subprocess, " : "");
+    fprintf(script->file, "import %ssys\n",
+            tool            ? "os, subprocess, "
+            : runs_in_child ? "subprocess, "
+                            : "");
     if (export_py_has_nonfinite(script->graph))
         fputs("from math import inf, nan\n", script->file);
     if (tool)
@@ -81,7 +86,10 @@ static double rounding_tolerance(const Script *script) {
     double gross = difference_share(script_has_halves(script));
     if (graph_is_opaque(graph))
         return gross;
-    Rewrites profile = framework_profiles(script->dialect, strcmp(script->device, "cuda") == 0 ? DEVICE_CUDA : DEVICE_CPU).fused;
+    Rewrites profile =
+        framework_profiles(script->dialect,
+                           strcmp(script->device, "cuda") == 0 ? DEVICE_CUDA : DEVICE_CPU)
+            .fused;
     Bounds *bounds = bounds_new(graph, profile, script->arena);
     double widest = 0;
     for (int i = 0; i < graph->observation_count; i++) {

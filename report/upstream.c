@@ -1,8 +1,8 @@
 #include "report/upstream.h"
 
 #include "db/json.h"
-#include "ir/device_kind.h"
 #include "ir/arena.h"
+#include "ir/device_kind.h"
 
 #include <ctype.h>
 #include <errno.h>

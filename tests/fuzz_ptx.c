@@ -1,5 +1,5 @@
-// A libFuzzer harness for the emulator. Any text must give a message or kernels, and any kernel must
-// end within its buffers.
+// A libFuzzer harness for the emulator. Any text must give a message or kernels, and any kernel
+// must end within its buffers.
 #include "exec/ptx/ptx.h"
 
 #include <stdlib.h>
@@ -16,8 +16,15 @@ static void launch(const PtxKernel *kernel, Error *error) {
     for (int i = 0; i < MOST_PARAMETERS; i++)
         arguments[i] = PTX_FIRST_ADDRESS + 64 * (uint64_t)i;
     int count = ptx_kernel_parameter_count(kernel);
-    PtxLaunch shape = {{2, 1, 1}, {64, 1, 1}, 1024, false, false, STEP_LIMIT,
-                       count < MOST_PARAMETERS ? count : MOST_PARAMETERS, 1, arguments,
+    PtxLaunch shape = {{2, 1, 1},
+                       {64, 1, 1},
+                       1024,
+                       false,
+                       false,
+                       STEP_LIMIT,
+                       count < MOST_PARAMETERS ? count : MOST_PARAMETERS,
+                       1,
+                       arguments,
                        &(PtxBuffer){PTX_FIRST_ADDRESS, BUFFER_SIZE, data, marks, true}};
     if (ptx_launch(machine, kernel, &shape, error) == PTX_OK)
         ptx_check_result(machine, marks, BUFFER_SIZE, error);

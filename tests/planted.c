@@ -48,7 +48,8 @@ static const Fault FAULTS[] = {
      "= $1[i]; (void)((volatile f32 *)$1)[i + 1];"},
     {"missing-barrier", "BARRIER;", "asm volatile(\"\" ::: \"memory\");"},
     {"unwritten-read", "= fabsf\\(" V "\\); // abs",
-     "= [&] { SHARED volatile u32 stale; return FROM_BITS(TO_BITS(fabsf($1)) + stale * (u32)(frame_size >> 60)); }();"},
+     "= [&] { SHARED volatile u32 stale; return FROM_BITS(TO_BITS(fabsf($1)) + stale * "
+     "(u32)(frame_size >> 60)); }();"},
     {"unknown-instruction", "// tanh", "asm volatile(\"pmevent 1;\");"},
 };
 

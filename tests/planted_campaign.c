@@ -42,7 +42,8 @@ static const char *plant(const char *source, const Graph *graph, Arena *arena, v
 }
 
 static Target *open_planted(const TargetOptions *options, Error *error) {
-    Target *target = native_target_open(&(NativeOptions){device_of_target(options->target), NULL, {plant}}, error);
+    Target *target = native_target_open(
+        &(NativeOptions){device_of_target(options->target), NULL, {plant}}, error);
     if (!target)
         return NULL;
     if (device_fault.is_lasting || device_fault.is_flaky) {

@@ -15,7 +15,7 @@ from ctypes import byref, c_size_t, c_uint64, c_void_p
 from pathlib import Path
 
 OPEN_BITS = re.compile(r"\.approx|div\.full|\bmma\.|\b(atom|red)\.")
-# Without a rounding mode, the assembler may fuse these. With one, it computes what the emulator does.
+# Without a rounding mode, the assembler may fuse these. With one, it does as the emulator.
 FUSABLE = re.compile(r"\b(add|sub|mul)((\.ftz)?\.b?f(16|32|64)(x2)?)\b")
 # The size of each float, and its bits for infinity.
 INFINITIES = ((2, 0x7C00), (4, 0x7F80_0000), (8, 0x7FF0 << 48))
@@ -71,10 +71,11 @@ def is_nan(data, index, size, infinity):
 def first_difference(real, emulated, marks):
     """The ISA does not fix the bits of a NaN."""
     for i in range(len(real) if real != emulated else 0):
-        if real[i] != emulated[i] and not marks[i]:
-            if not any(is_nan(real, i, *each) and is_nan(emulated, i, *each) for each in INFINITIES):
-                start = i - i % 8
-                return f"byte {i}: {real[start:][:8].hex()}, emulated {emulated[start:][:8].hex()}"
+        if real[i] == emulated[i] or marks[i]:
+            continue
+        if not any(is_nan(real, i, *each) and is_nan(emulated, i, *each) for each in INFINITIES):
+            start = i - i % 8
+            return f"byte {i}: {real[start:][:8].hex()}, emulated {emulated[start:][:8].hex()}"
     return None
 
 
@@ -86,7 +87,11 @@ def main():
     counts = collections.Counter()
     for path in sorted(Path(sys.argv[1]).glob("*.launch")):
         launch = pickle.loads(path.read_bytes())
-        if 0 in launch["sizes"][:3] or OPEN_BITS.search(launch["ptx"]) or launch["stores_may_collide"]:
+        if (
+            0 in launch["sizes"][:3]
+            or OPEN_BITS.search(launch["ptx"])
+            or launch["stores_may_collide"]
+        ):
             counts["left out, as the ISA leaves their bits open"] += 1
             continue
         pairs = zip(run(launch), launch["after"], strict=True)

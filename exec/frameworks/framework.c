@@ -131,7 +131,8 @@ static json_t *make_hello(const Target *target, const char *device) {
 static bool describe_target(Framework *framework, const char *asked, Error *error) {
     const char *device = info_text(framework, "device", "");
     DeviceKind kind = device_of_target(arena_format(framework->arena, ":%s", device));
-    if (kind != DEVICE_CUDA && kind != DEVICE_CPU && !(kind == DEVICE_PTX && framework->worker.modules))
+    if (kind != DEVICE_CUDA && kind != DEVICE_CPU &&
+        !(kind == DEVICE_PTX && framework->worker.modules))
         return worker_misspoke(error, "its \"device\" is neither \"cpu\" nor \"cuda\"");
     if (strcmp(asked, "any") != 0 && strcmp(asked, device) != 0)
         return error_set(error, "the worker runs on %s: ask for :%s, not :%s", device, device,
@@ -174,8 +175,10 @@ static bool start(Framework *framework, const TargetOptions *options, Error *err
     }
     if (!worker_start(worker, error) || !describe_target(framework, device, error))
         return false;
-    if (device_of_target(target->name) == DEVICE_PTX && !options_use_inductor(options, target->dialect))
-        return error_set(error, "torch:ptx runs Inductor's kernels: drop --backend, or use torch:cpu");
+    if (device_of_target(target->name) == DEVICE_PTX &&
+        !options_use_inductor(options, target->dialect))
+        return error_set(error,
+                         "torch:ptx runs Inductor's kernels: drop --backend, or use torch:cpu");
     if (options_cross_devices(options) &&
         !json_is_true(json_object_get(worker->info, "crosses_devices")))
         return error_set(error, "this worker runs both sides on one device: drop --eager-device");

@@ -49,7 +49,8 @@ bool options_use_inductor(const TargetOptions *options, Dialect dialect) {
 
 bool options_cross_devices(const TargetOptions *options) {
     return options->eager_device && strcmp(options->eager_device, "cpu") == 0 &&
-           (device_of_target(options->target) == DEVICE_ANY || device_of_target(options->target) == DEVICE_CUDA);
+           (device_of_target(options->target) == DEVICE_ANY ||
+            device_of_target(options->target) == DEVICE_CUDA);
 }
 
 // Graph text has no commas in a value, so `+` stands for them.

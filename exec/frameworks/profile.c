@@ -12,7 +12,8 @@ static Rewrites library_profile(Dialect dialect, bool on_gpu) {
     // By the PTX ISA, an atomic addition of f32 values flushes subnormals. cuDNN picks its
     // algorithm by the sizes and the layout.
     if (on_gpu)
-        return profile | REWRITE_BIT(REWRITE_FLUSH_ATOMICS) | REWRITE_BIT(REWRITE_FAST_CONVOLUTIONS);
+        return profile | REWRITE_BIT(REWRITE_FLUSH_ATOMICS) |
+               REWRITE_BIT(REWRITE_FAST_CONVOLUTIONS);
     // The bf16 instructions of AVX-512 and AMX, which oneDNN uses, take subnormals for zero. Not
     // asking which processor this is lets the machines of a cluster agree on a verdict.
     profile |= REWRITE_BIT(REWRITE_FLUSH_BF16_PRODUCTS);
@@ -21,9 +22,10 @@ static Rewrites library_profile(Dialect dialect, bool on_gpu) {
 
 Profiles framework_profiles(Dialect dialect, DeviceKind device) {
     bool on_gpu = device_runs_gpu_code(device);
-    Profiles profiles = {library_profile(dialect, device == DEVICE_CUDA), library_profile(dialect, on_gpu)};
-    // Triton links libdevice with subnormals flushed (its option `enable_reflect_ftz`), and Inductor
-    // calls libdevice even for some products and sums.
+    Profiles profiles = {library_profile(dialect, device == DEVICE_CUDA),
+                         library_profile(dialect, on_gpu)};
+    // Triton links libdevice with subnormals flushed (its option `enable_reflect_ftz`), and
+    // Inductor calls libdevice even for some products and sums.
     if (on_gpu && dialect == DIALECT_TORCH)
         profiles.fused |= REWRITE_BIT(REWRITE_FLUSH_F32);
     // The compiled side calls the same libraries as eager, which under emulation are the CPU's.

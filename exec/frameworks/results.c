@@ -11,7 +11,7 @@ typedef struct {
 
 // What rows with the same outcome have in common, which is all but the data.
 typedef struct {
-    Result failure; // unless its status is RUN_OK
+    Result failure;      // unless its status is RUN_OK
     Observed **observed; // for each job
     const char *unchecked;
 } Outcome;
@@ -58,7 +58,8 @@ static Observed *read_observations(const json_t *outputs, const Member *member, 
             return NULL;
     // Each device lays its results out in its own way.
     bool is_emulated = device_of_target(member->unit->worker->target->name) == DEVICE_PTX;
-    for (int i = 0; (is_emulated || settings_cross_devices(graph)) && i < graph->output_count; i++) {
+    for (int i = 0; (is_emulated || settings_cross_devices(graph)) && i < graph->output_count;
+         i++) {
         observed[i].layout = layout_contiguous(&observed[i].layout.shape);
         observed[i].storage = is_emulated ? observed[i].storage : i;
     }
@@ -70,10 +71,11 @@ static Observed *read_observations(const json_t *outputs, const Member *member, 
 }
 
 Result results_failure(const json_t *description, Arena *arena) {
-    static const char *const KINDS[] = {
-        [RUN_TIMED_OUT] = "timeout",        [RUN_OUT_OF_BOUNDS] = "out-of-bounds",
-        [RUN_READ_UNWRITTEN] = "unwritten", [RUN_RACED] = "race",
-        [RUN_UNCHECKED] = "unchecked"};
+    static const char *const KINDS[] = {[RUN_TIMED_OUT] = "timeout",
+                                        [RUN_OUT_OF_BOUNDS] = "out-of-bounds",
+                                        [RUN_READ_UNWRITTEN] = "unwritten",
+                                        [RUN_RACED] = "race",
+                                        [RUN_UNCHECKED] = "unchecked"};
     const char *raised = json_string_value(json_object_get(description, "raised"));
     const char *kind = json_string_value(json_object_get(description, "kind"));
     if (!raised)
@@ -127,12 +129,13 @@ static bool read_result(Bytes *bytes, const Member *member, const Observed *patt
     return true;
 }
 
-static bool read_row(Bytes *bytes, const Batch *batch, int row, const Outcome *outcome, bool is_alternative,
-                     Arena *arena) {
+static bool read_row(Bytes *bytes, const Batch *batch, int row, const Outcome *outcome,
+                     bool is_alternative, Arena *arena) {
     for (int i = 0; i < batch->job_count; i++) {
         const Job *job = &batch->jobs[i];
         Result result = outcome->failure;
-        if (result.status == RUN_OK && !read_result(bytes, job->member, outcome->observed[i], arena, &result))
+        if (result.status == RUN_OK &&
+            !read_result(bytes, job->member, outcome->observed[i], arena, &result))
             return false;
         result.unchecked = outcome->unchecked;
         if (is_alternative && result.status == RUN_OK && job->results[row].status == RUN_OK)
@@ -161,8 +164,10 @@ bool results_read(const Message *reply, const Batch *batch, Arena *arena, Error 
         for (size_t k = 0; k == 0 || k < json_array_size(row); k++) {
             const json_t *index = json_is_array(row) ? json_array_get(row, k) : row;
             if (!json_is_integer(index) || (size_t)json_integer_value(index) >= count)
-                return worker_misspoke(error, "\"rows\" does not name an outcome for each input set");
-            if (!read_row(&bytes, batch, batch->rows[i], &outcomes[json_integer_value(index)], k > 0, arena))
+                return worker_misspoke(error,
+                                       "\"rows\" does not name an outcome for each input set");
+            if (!read_row(&bytes, batch, batch->rows[i], &outcomes[json_integer_value(index)],
+                          k > 0, arena))
                 return worker_misspoke(error, "the reply has fewer bytes than its outcomes need");
         }
     }

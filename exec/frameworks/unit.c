@@ -55,7 +55,8 @@ static const char *member_source(const Unit *unit, const Member *member, Arena *
     if (dialect != DIALECT_TORCH)
         return arena_format(arena, XLA_PYTHON_FIRST_IMPORT "%s\n%s", xla_python_imports(dialect),
                             xla_python_functions(member->graph, dialect, widened, arena));
-    return python_functions(member->graph, (PythonStyle){is_on_gpu(unit, member) ? "cuda" : "cpu", widened}, arena);
+    return python_functions(
+        member->graph, (PythonStyle){is_on_gpu(unit, member) ? "cuda" : "cpu", widened}, arena);
 }
 
 static json_t *describe_member(const Unit *unit, const Member *member, Arena *arena, FILE *bytes) {
@@ -69,9 +70,11 @@ static json_t *describe_member(const Unit *unit, const Member *member, Arena *ar
     json_t *program = json_pack("{ss so so}", "source", member_source(unit, member, arena), "call",
                                 arguments_describe(&member->arguments, arena), "earlier", earlier);
     json_object_set_new(program, "aten", list_aten_ops(member->graph));
-    if (unit->worker->target->dialect == DIALECT_TORCH && unit->side == SIDE_COMPILED && is_on_gpu(unit, member))
-        json_object_set_new(program, "cpu_source",
-                            json_string(python_functions(member->graph, (PythonStyle){"cpu"}, arena)));
+    if (unit->worker->target->dialect == DIALECT_TORCH && unit->side == SIDE_COMPILED &&
+        is_on_gpu(unit, member))
+        json_object_set_new(
+            program, "cpu_source",
+            json_string(python_functions(member->graph, (PythonStyle){"cpu"}, arena)));
     if (!unit->worker->modules)
         json_object_set_new(program, "graph", json_string(graph_to_text(member->graph, arena)));
     return program;

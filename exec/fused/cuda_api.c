@@ -65,7 +65,8 @@ int cuda_device_count(void) {
     return answered && WIFEXITED(status) ? WEXITSTATUS(status) : 0;
 }
 
-// Looks where the loader does, and then in each toolkit. /usr/local/cuda is only the newest of them.
+// Looks where the loader does, and then in each toolkit. /usr/local/cuda is only the newest of
+// them.
 static void *open_toolkit_library(const char *name) {
     void *library = dlopen(name, RTLD_NOW | RTLD_LOCAL);
     glob_t installed = {0};
@@ -143,7 +144,8 @@ static char *compile_program(const Nvrtc *nvrtc, NvrtcProgram program, int archi
              architecture);
     // Contraction is the fuser's decision. No source comes twice, so NVRTC's cache on disk, which
     // came with 12.9, would only grow.
-    const char *options[] = {target, "--fmad=false", "--disable-warnings", "--generate-line-info", "--no-cache"};
+    const char *options[] = {target, "--fmad=false", "--disable-warnings", "--generate-line-info",
+                             "--no-cache"};
     bool has_cache = nvrtc->major * 100 + nvrtc->minor >= 1209;
     CudaCode code = nvrtc->compile(program, COUNT_OF(options) - !has_cache, options);
     char *image = NULL;
@@ -158,7 +160,8 @@ static char *compile_program(const Nvrtc *nvrtc, NvrtcProgram program, int archi
     return image;
 }
 
-static char *compile(const Nvrtc *nvrtc, const char *source, int capability, bool wants_ptx, Error *error) {
+static char *compile(const Nvrtc *nvrtc, const char *source, int capability, bool wants_ptx,
+                     Error *error) {
     int architecture = nearest_architecture(nvrtc, capability);
     if (architecture == 0) {
         error_set(error,
@@ -174,7 +177,8 @@ static char *compile(const Nvrtc *nvrtc, const char *source, int capability, boo
     char *image = NULL;
     if (code == 0) {
         // For a GPU that is newer than NVRTC, the driver translates PTX.
-        image = compile_program(nvrtc, program, architecture, architecture == capability && !wants_ptx, error);
+        image = compile_program(nvrtc, program, architecture,
+                                architecture == capability && !wants_ptx, error);
         nvrtc->destroy(&program);
     } else {
         error_set(error, "NVRTC cannot create a program (%u)", code);

@@ -28,9 +28,12 @@ typedef struct {
 } Memory;
 
 static const RunStatus STATUSES[] = {
-    [PTX_OK] = RUN_OK,       [PTX_OUT_OF_BOUNDS] = RUN_OUT_OF_BOUNDS,
-    [PTX_RACE] = RUN_RACED,  [PTX_UNWRITTEN] = RUN_READ_UNWRITTEN,
-    [PTX_TRAP] = RUN_DIED,   [PTX_HANG] = RUN_TIMED_OUT,
+    [PTX_OK] = RUN_OK,
+    [PTX_OUT_OF_BOUNDS] = RUN_OUT_OF_BOUNDS,
+    [PTX_RACE] = RUN_RACED,
+    [PTX_UNWRITTEN] = RUN_READ_UNWRITTEN,
+    [PTX_TRAP] = RUN_DIED,
+    [PTX_HANG] = RUN_TIMED_OUT,
     [PTX_UNCHECKED] = RUN_UNCHECKED,
 };
 
@@ -58,7 +61,8 @@ static Memory map_frames(const Plan *plan, char *frames, int count, Arena *arena
         }
         for (Ref ref = 0; ref < plan->graph->step_count; ref++)
             if (plan->graph->steps[ref].kind == STEP_INPUT && plan->steps[ref].stored)
-                memset(memory.marks + start + plan_buffer(plan, ref).offset, 0, plan_buffer(plan, ref).size);
+                memset(memory.marks + start + plan_buffer(plan, ref).offset, 0,
+                       plan_buffer(plan, ref).size);
     }
     return memory;
 }
@@ -68,7 +72,8 @@ static void allow_stores(const Memory *memory, const Kernel *kernel) {
     const Plan *plan = memory->plan;
     const Placement *root = &plan->steps[kernel->root];
     for (int i = 0; i < plan->buffer_count; i++) {
-        bool is_own = plan->buffers[i].offset == root->offset || plan->buffers[i].offset == root->order;
+        bool is_own =
+            plan->buffers[i].offset == root->offset || plan->buffers[i].offset == root->order;
         for (int set = 0; set < memory->set_count; set++)
             memory->buffers[set * plan->buffer_count + i].is_writable = is_own;
     }
@@ -100,8 +105,9 @@ static PtxStatus check_results(const PtxMachine *machine, const Memory *memory, 
     for (int i = 0; i < plan->graph->observation_count; i++) {
         Buffer buffer = plan_buffer(plan, plan->graph->observations[i].step);
         for (size_t set = 0; set < (size_t)memory->set_count && status == PTX_OK; set++)
-            status = ptx_check_result(machine, memory->marks + plan->frame_size * set + buffer.offset,
-                                      buffer.size, error);
+            status =
+                ptx_check_result(machine, memory->marks + plan->frame_size * set + buffer.offset,
+                                 buffer.size, error);
     }
     return status;
 }
@@ -150,8 +156,8 @@ Device *emulated_device_open(Error *error) {
         .close = emulator_close,
     };
     if (nvrtc_open(&emulator->nvrtc, 0, error) && device_can_compile(&emulator->device, error)) {
-        snprintf(emulator->versions, sizeof emulator->versions, "NVRTC %d.%d", emulator->nvrtc.major,
-                 emulator->nvrtc.minor);
+        snprintf(emulator->versions, sizeof emulator->versions, "NVRTC %d.%d",
+                 emulator->nvrtc.major, emulator->nvrtc.minor);
         return &emulator->device;
     }
     emulator_close(&emulator->device);

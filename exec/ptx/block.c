@@ -17,7 +17,8 @@ static void make_file(PtxMachine *machine, Warp *warp) {
     warp->file = (RegisterFile){(Slot *)(memory + sizeof(Slot) - memory % sizeof(Slot)),
                                 ARENA_ARRAY(machine->arena, uint32_t, slots),
                                 arena_alloc_raw(machine->arena, sizeof(Taint) * WARP_SIZE * slots)};
-    for (const Preset *preset = kernel->presets; preset < kernel->presets + kernel->first_warp_preset; preset++)
+    for (const Preset *preset = kernel->presets;
+         preset < kernel->presets + kernel->first_warp_preset; preset++)
         fill_register(warp, preset->target,
                       preset->kind == PRESET_PARAMETER ? launch->arguments[preset->value]
                       : preset->kind == PRESET_NTID    ? launch->block[preset->value]
@@ -118,7 +119,8 @@ static bool open_barriers(PtxMachine *machine, int warp_count) {
 }
 
 static void clear_variables(PtxMachine *machine) {
-    for (Region *region = machine->regions; region < machine->regions + machine->kernel->variable_count; region++)
+    for (Region *region = machine->regions;
+         region < machine->regions + machine->kernel->variable_count; region++)
         if (region->is_writable)
             memset(region->marks, PTX_MARK_UNWRITTEN,
                    region->size * (region->space == SPACE_LOCAL ? machine->block_size : 1));
@@ -143,7 +145,8 @@ bool ptx_run_block(PtxMachine *machine) {
         if (!waiting)
             return true;
         if (!open_barriers(machine, count))
-            return ptx_fail(machine, PTX_HANG, &machine->kernel->instructions[waiting->groups[0].pc],
+            return ptx_fail(machine, PTX_HANG,
+                            &machine->kernel->instructions[waiting->groups[0].pc],
                             "a kernel is deadlocked: threads wait for others that never come");
     }
 }

@@ -28,7 +28,8 @@ static Exchanged shuffle(const Warp *warp, const Instruction *instruction, uint3
 }
 
 // A vote or a reduction, over the lanes that this one names.
-static Exchanged gather(const Warp *warp, const Instruction *instruction, uint32_t lane, uint32_t mask) {
+static Exchanged gather(const Warp *warp, const Instruction *instruction, uint32_t lane,
+                        uint32_t mask) {
     const Register *sources = instruction_sources(instruction);
     uint32_t members = ((uint32_t)register_get(warp, sources[1], lane) & mask) | 1U << lane;
     uint64_t ballot = 0, total = 0;
@@ -57,8 +58,9 @@ void ptx_exchange(Warp *warp, const Instruction *instruction, uint32_t mask) {
     FOR_LANES (lane, mask) {
         register_set(warp, instruction->operands[0], lane, results[lane].value);
         if (warp->has_taint)
-            ptx_taint_set(warp, instruction->operands[0], lane,
-                          taint_join(results[lane].taint, ptx_control_taint(warp, instruction, lane)));
+            ptx_taint_set(
+                warp, instruction->operands[0], lane,
+                taint_join(results[lane].taint, ptx_control_taint(warp, instruction, lane)));
         if (instruction->result_count == 2) {
             register_set(warp, instruction->operands[1], lane, results[lane].is_in_range);
             ptx_taint_set(warp, instruction->operands[1], lane, (Taint){0});

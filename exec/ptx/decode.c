@@ -137,8 +137,8 @@ static const Form FORMS[] = {
     {"bar.warp.sync", OP_WARP_BARRIER, "=u", UNTYPED},
     {"ldmatrix.sync.aligned.m8n8", OP_LDMATRIX, "F=a", TYPE_SET(B16),
      HAS_SPACE | HAS_VECTOR | FLAG_TRANS},
-    {"mma.sync.aligned", OP_MMA, "F=FFF",
-     TYPE_SET(F16) | IEEE | TYPE_SET(S32), HINTED, MODE_M8N8K4, MODE_M16N8K32,
+    {"mma.sync.aligned", OP_MMA, "F=FFF", TYPE_SET(F16) | IEEE | TYPE_SET(S32), HINTED, MODE_M8N8K4,
+     MODE_M16N8K32,
      TYPE_SET(F16) | TYPE_SET(BF16) | TYPE_SET(TF32) | TYPE_SET(F64) | TYPE_SET(S8) | TYPE_SET(U8)},
 
     {"activemask", OP_ACTIVEMASK, "T=", TYPE_SET(B32)},

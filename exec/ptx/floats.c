@@ -24,12 +24,15 @@ void ptx_set_rounding(Rounding rounding) {
 
 static int greatest_exponent(Type type) { return (1 << (PTX_TYPES[type].exponent_bits - 1)) - 1; }
 
-static double power_of_two(int exponent) { return (Double){.bits = (uint64_t)(exponent + 1023) << 52}.value; }
+static double power_of_two(int exponent) {
+    return (Double){.bits = (uint64_t)(exponent + 1023) << 52}.value;
+}
 
 static double least_normal(Type type) { return power_of_two(1 - greatest_exponent(type)); }
 
 static double largest_finite(Type type) {
-    return power_of_two(greatest_exponent(type)) * (2 - power_of_two(1 - PTX_TYPES[type].precision));
+    return power_of_two(greatest_exponent(type)) *
+           (2 - power_of_two(1 - PTX_TYPES[type].precision));
 }
 
 double ptx_float_value(Type type, uint64_t bits) {
@@ -54,7 +57,8 @@ static double round_to_narrow(Type type, double value, Rounding rounding) {
     int exponent = ilogb(fmax(fabs(value), least_normal(type)));
     double unit = power_of_two(exponent + 1 - PTX_TYPES[type].precision);
     // The quotient is exact unless it underflows, and then it keeps its side of zero as it must.
-    double rounded = (rounding == ROUND_AWAY ? round(value / unit) : nearbyint(value / unit)) * unit;
+    double rounded =
+        (rounding == ROUND_AWAY ? round(value / unit) : nearbyint(value / unit)) * unit;
     if (fabs(rounded) <= largest_finite(type))
         return rounded;
     bool stops = rounding == ROUND_ZERO || rounding == (value < 0 ? ROUND_UP : ROUND_DOWN);
@@ -124,7 +128,9 @@ static double reciprocal_f32(double value) { return (double)(float)(1 / value); 
 static double divide(unsigned flags, double a, double b) {
     if (!(flags & (FLAG_APPROX | FLAG_FULL)))
         return a / b;
-    double scale = fabs(b) < 0x1p-126 ? 0x1p24 : (flags & FLAG_FULL) && fabs(b) > 0x1p126 ? 0.25 : 1;
+    double scale = fabs(b) < 0x1p-126                         ? 0x1p24
+                   : (flags & FLAG_FULL) && fabs(b) > 0x1p126 ? 0.25
+                                                              : 1;
     return (double)(float)(a * scale) * flush(TYPE_F32, reciprocal_f32(b * scale));
 }
 
@@ -177,9 +183,14 @@ static bool test(Mode mode, Type type, double a, double b) {
     bool is_unordered = isnan(a) || isnan(b);
     bool is_subnormal = a != 0 && fabs(a) < least_normal(type);
     const bool ordered[] = {a == b, a < b || a > b, (a < b), a <= b, (a > b), a >= b};
-    const bool classes[] = {!is_unordered, is_unordered, isfinite(a),
-                            isinf(a),      !isnan(a),    isnan(a),
-                            isfinite(a) && !is_subnormal, is_subnormal};
+    const bool classes[] = {!is_unordered,
+                            is_unordered,
+                            isfinite(a),
+                            isinf(a),
+                            !isnan(a),
+                            isnan(a),
+                            isfinite(a) && !is_subnormal,
+                            is_subnormal};
     if (mode >= MODE_NUM)
         return classes[mode - MODE_NUM];
     return mode >= MODE_EQU ? is_unordered || ordered[mode - MODE_EQU] : ordered[mode - MODE_EQ];
@@ -201,7 +212,8 @@ static uint64_t evaluate_part(const Instruction *instruction, Type type, const u
     return write_result(type, value, flags, instruction->rounding) & kept;
 }
 
-void ptx_evaluate_float(const Instruction *instruction, const uint64_t *sources, uint64_t *results) {
+void ptx_evaluate_float(const Instruction *instruction, const uint64_t *sources,
+                        uint64_t *results) {
     Type type = instruction->type, half = PTX_TYPES[type].half;
     if (instruction->opcode == OP_COPYSIGN) {
         uint64_t size = low_bits(PTX_TYPES[type].bits - 1);
@@ -268,5 +280,6 @@ uint64_t ptx_convert(const Instruction *instruction, const uint64_t *sources) {
     Type half = PTX_TYPES[instruction->type].half;
     if (!half)
         return convert_one(instruction, instruction->type, sources[0]);
-    return convert_one(instruction, half, sources[0]) << 16 | convert_one(instruction, half, sources[1]);
+    return convert_one(instruction, half, sources[0]) << 16 |
+           convert_one(instruction, half, sources[1]);
 }

@@ -117,14 +117,16 @@ static uint64_t move_bits(const Instruction *instruction, const uint64_t *source
 
 static uint64_t multiply(const Instruction *instruction, Wide a, Wide b) {
     unsigned __int128 product = (unsigned __int128)a * (unsigned __int128)b;
-    return (uint64_t)(product >> (instruction->mode == MODE_HI ? PTX_TYPES[instruction->type].bits : 0));
+    return (uint64_t)(product >>
+                      (instruction->mode == MODE_HI ? PTX_TYPES[instruction->type].bits : 0));
 }
 
 // The carry of a subtraction is its borrow.
 static void add_with_carry(const Instruction *instruction, uint64_t a, uint64_t b,
                            const uint64_t *sources, uint64_t *results) {
     int bits = PTX_TYPES[instruction->type].bits << (instruction->mode == MODE_WIDE);
-    Wide carry = instruction->flags & FLAG_CARRY_IN ? sources[instruction->source_count - 1] & 1 : 0;
+    Wide carry =
+        instruction->flags & FLAG_CARRY_IN ? sources[instruction->source_count - 1] & 1 : 0;
     Wide addend = (Wide)(b & low_bits(bits)) + carry;
     Wide sum = (Wide)(a & low_bits(bits)) + (instruction->opcode == OP_SUB ? -addend : addend);
     results[0] = (uint64_t)sum;
@@ -183,13 +185,15 @@ static void evaluate_integer(const Instruction *instruction, const uint64_t *sou
     Opcode opcode = instruction->opcode;
     Type type = instruction->type;
     if (opcode == OP_MAD)
-        add_with_carry(instruction,
-                       multiply(instruction, as_number(type, sources[0]), as_number(type, sources[1])),
-                       sources[2], sources, results);
+        add_with_carry(
+            instruction,
+            multiply(instruction, as_number(type, sources[0]), as_number(type, sources[1])),
+            sources[2], sources, results);
     else if ((opcode == OP_ADD || opcode == OP_SUB) && !(instruction->flags & FLAG_SAT))
         add_with_carry(instruction, sources[0], sources[1], sources, results);
     else
-        results[0] = opcode < OP_ADD ? move_bits(instruction, sources) : calculate(instruction, sources);
+        results[0] =
+            opcode < OP_ADD ? move_bits(instruction, sources) : calculate(instruction, sources);
     results[0] = type_extend(type + (instruction->mode == MODE_WIDE), results[0]);
 }
 
@@ -230,7 +234,8 @@ uint64_t ptx_combine(const Instruction *instruction, Space space, uint64_t old, 
         break;
     }
     // By the ISA, adding f32 values in global memory flushes subnormals.
-    Instruction step = {.opcode = type_is_float(type) ? OP_FADD : OPCODES[instruction->mode - MODE_ADD],
+    Instruction step = {.opcode =
+                            type_is_float(type) ? OP_FADD : OPCODES[instruction->mode - MODE_ADD],
                         .type = type,
                         .flags = type == TYPE_F32 && space == SPACE_GLOBAL ? FLAG_FTZ : 0};
     uint64_t results[2];

@@ -9,9 +9,9 @@ enum {
     MAX_SHARED_BYTES = 163 << 10, // of an sm_80 block
     MAX_LOCAL_BYTES = 64 << 10,   // for each thread
     MAX_THREADS = 1 << 28,
-    MAX_GRANULES = 1 << 25,      // each has a History
+    MAX_GRANULES = 1 << 25,       // each has a History
     MAX_REGISTER_SLOTS = 1 << 20, // of all warps of a block
-    MAX_STEPS = 2000000000, // which take about half a minute
+    MAX_STEPS = 2000000000,       // which take about half a minute
     UNWRITTEN_BYTE = 0xcd,
 };
 
@@ -61,12 +61,15 @@ static bool check_limits(PtxMachine *machine) {
         threads *= launch->block[axis];
         blocks *= launch->grid[axis];
     }
-    for (const Variable *variable = kernel->variables; variable < kernel->variables + kernel->variable_count; variable++)
+    for (const Variable *variable = kernel->variables;
+         variable < kernel->variables + kernel->variable_count; variable++)
         bytes[variable->space] += variable_size(machine, variable);
-    for (const PtxBuffer *buffer = launch->buffers; buffer < launch->buffers + launch->buffer_count; buffer++)
+    for (const PtxBuffer *buffer = launch->buffers; buffer < launch->buffers + launch->buffer_count;
+         buffer++)
         granules += buffer->is_writable ? (double)buffer->size / kernel->global_granule : 0;
     if (launch->argument_count != kernel->parameter_count || threads == 0)
-        return ptx_fail(machine, PTX_UNCHECKED, NULL, "a launch has %d arguments for %d parameters, and %g threads in a block",
+        return ptx_fail(machine, PTX_UNCHECKED, NULL,
+                        "a launch has %d arguments for %d parameters, and %g threads in a block",
                         launch->argument_count, kernel->parameter_count, threads);
     return check_limit(machine, threads, MAX_BLOCK_SIZE, "threads in a block") &&
            check_limit(machine, threads * blocks, MAX_THREADS, "threads") &&
@@ -77,7 +80,9 @@ static bool check_limits(PtxMachine *machine) {
                        "registers times warps");
 }
 
-static size_t history_count(const Region *region) { return (region->size >> region->granule_bits) + 1; }
+static size_t history_count(const Region *region) {
+    return (region->size >> region->granule_bits) + 1;
+}
 
 static void add_histories(PtxMachine *machine, Region *region, int granule) {
     region->granule_bits = __builtin_ctz((unsigned)granule);
@@ -86,8 +91,9 @@ static void add_histories(PtxMachine *machine, Region *region, int granule) {
 
 static Region variable_region(PtxMachine *machine, int index) {
     const Variable *variable = &machine->kernel->variables[index];
-    Region region = {(uint64_t)(index + 1) << WINDOW_BITS, variable_size(machine, variable), variable->data,
-                     .space = variable->space, .is_writable = variable->space != SPACE_GLOBAL};
+    Region region = {(uint64_t)(index + 1) << WINDOW_BITS, variable_size(machine, variable),
+                     variable->data, .space = variable->space,
+                     .is_writable = variable->space != SPACE_GLOBAL};
     if (!region.is_writable)
         return region;
     size_t size = region.size * (region.space == SPACE_LOCAL ? machine->block_size : 1);
@@ -104,16 +110,20 @@ static void lay_out(PtxMachine *machine) {
     Arena *arena = machine->arena;
     machine->block_size = launch->block[0] * launch->block[1] * launch->block[2];
     machine->region_count = kernel->variable_count + launch->buffer_count;
-    Region *region = machine->regions = arena_alloc_raw(arena, sizeof(Region) * (size_t)machine->region_count);
+    Region *region = machine->regions =
+        arena_alloc_raw(arena, sizeof(Region) * (size_t)machine->region_count);
     for (int i = 0; i < kernel->variable_count; i++)
         *region++ = variable_region(machine, i);
-    for (const PtxBuffer *buffer = launch->buffers; buffer < launch->buffers + launch->buffer_count; buffer++, region++) {
-        *region = (Region){buffer->address, buffer->size, buffer->data, buffer->marks,
-                           .space = SPACE_GLOBAL, .is_writable = buffer->is_writable};
+    for (const PtxBuffer *buffer = launch->buffers; buffer < launch->buffers + launch->buffer_count;
+         buffer++, region++) {
+        *region =
+            (Region){buffer->address, buffer->size,          buffer->data,
+                     buffer->marks,   .space = SPACE_GLOBAL, .is_writable = buffer->is_writable};
         if (buffer->is_writable)
             add_histories(machine, region, kernel->global_granule);
     }
-    machine->last_regions = arena_alloc(arena, sizeof(Region *) * (size_t)kernel->instruction_count);
+    machine->last_regions =
+        arena_alloc(arena, sizeof(Region *) * (size_t)kernel->instruction_count);
     machine->post_dominators = ARENA_ARRAY(arena, int, kernel->instruction_count);
     for (int i = 0; i < MAX_WARPS; i++)
         machine->warps[i].copies = NULL;
@@ -133,14 +143,16 @@ static bool run_grid(PtxMachine *machine, bool is_replaying) {
     for (block[2] = 0; block[2] < grid[2]; block[2]++)
         for (block[1] = 0; block[1] < grid[1]; block[1]++)
             for (block[0] = 0; block[0] < grid[0]; block[0]++)
-                if (!ptx_run_block(machine) || !check_limit(machine, (double)machine->steps, MAX_STEPS, "steps"))
+                if (!ptx_run_block(machine) ||
+                    !check_limit(machine, (double)machine->steps, MAX_STEPS, "steps"))
                     return false;
     return true;
 }
 
 // The data and then the marks of each writable buffer.
 static uint8_t *save_buffers(PtxMachine *machine) {
-    const PtxBuffer *buffers = machine->launch->buffers, *end = buffers + machine->launch->buffer_count;
+    const PtxBuffer *buffers = machine->launch->buffers,
+                    *end = buffers + machine->launch->buffer_count;
     size_t size = 0;
     for (const PtxBuffer *buffer = buffers; buffer < end; buffer++)
         size += buffer->is_writable ? 2 * buffer->size : 0;
@@ -153,7 +165,8 @@ static uint8_t *save_buffers(PtxMachine *machine) {
 
 // Puts all back as it was, but for the conflicts.
 static void rewind_launch(PtxMachine *machine, const uint8_t *saved) {
-    for (Region *region = machine->regions; region < machine->regions + machine->region_count; region++) {
+    for (Region *region = machine->regions; region < machine->regions + machine->region_count;
+         region++) {
         for (size_t i = 0; region->histories && i < history_count(region); i++)
             region->histories[i].write = region->histories[i].read = 0;
         if (region->is_writable && region->space == SPACE_GLOBAL && region->size) {

@@ -125,12 +125,13 @@ static const char *parse_literal(const Token *token, Literal *literal) {
     int prefix = text[0] == '0' && token->length > 2 ? tolower(text[1]) : 0;
     char *end = NULL;
     if (prefix == 'f' || prefix == 'd') {
-        *literal = (Literal){prefix == 'f' ? LITERAL_F32 : LITERAL_F64, strtoull(text + 2, &end, 16)};
+        *literal =
+            (Literal){prefix == 'f' ? LITERAL_F32 : LITERAL_F64, strtoull(text + 2, &end, 16)};
         return token->length == (prefix == 'f' ? 10 : 18) ? end : NULL;
     }
     errno = 0;
-    *literal = (Literal){LITERAL_INTEGER, prefix == 'b' ? strtoull(text + 2, &end, 2)
-                                                        : strtoull(text, &end, 0)};
+    *literal = (Literal){LITERAL_INTEGER,
+                         prefix == 'b' ? strtoull(text + 2, &end, 2) : strtoull(text, &end, 0)};
     if (*end != '.' && tolower(*end) != 'e')
         return errno ? NULL : end + (*end == 'U');
     double value = strtod(text, &end);
@@ -158,8 +159,8 @@ bool ptx_read_count(Cursor *cursor, uint32_t most, uint32_t *count) {
         return false;
     *count = (uint32_t)literal.bits;
     return (literal.kind == LITERAL_INTEGER && literal.bits <= most) ||
-           error_set(cursor->error, "the emulator takes a count of at most %u\nat PTX line %d", most,
-                     cursor->at[-1].line);
+           error_set(cursor->error, "the emulator takes a count of at most %u\nat PTX line %d",
+                     most, cursor->at[-1].line);
 }
 
 void ptx_skip_line(Cursor *cursor) {

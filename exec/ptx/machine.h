@@ -146,7 +146,8 @@ static inline void register_set(Warp *warp, Register reg, uint32_t lane, uint64_
     if (reg.bits == 64)
         memcpy((char *)register_lanes(warp, reg) + sizeof value * lane, &value, sizeof value);
     else
-        warp->file.registers[reg.slot].lanes[lane] = (uint32_t)value & UINT32_MAX >> (32 - reg.bits);
+        warp->file.registers[reg.slot].lanes[lane] =
+            (uint32_t)value & UINT32_MAX >> (32 - reg.bits);
 }
 
 static inline int instruction_index(const PtxMachine *machine, const Instruction *instruction) {
@@ -168,8 +169,10 @@ bool ptx_load(PtxMachine *machine, Warp *warp, const Instruction *instruction, u
 bool ptx_store(PtxMachine *machine, Warp *warp, const Instruction *instruction, uint32_t mask);
 bool ptx_atomic(PtxMachine *machine, Warp *warp, const Instruction *instruction, uint32_t mask);
 bool ptx_start_copy(PtxMachine *machine, Warp *warp, const Instruction *instruction, uint32_t mask);
-bool ptx_finish_copies(PtxMachine *machine, Warp *warp, const Instruction *instruction, uint32_t mask);
-bool ptx_fail_assertion(PtxMachine *machine, Warp *warp, const Instruction *instruction, uint32_t mask);
+bool ptx_finish_copies(PtxMachine *machine, Warp *warp, const Instruction *instruction,
+                       uint32_t mask);
+bool ptx_fail_assertion(PtxMachine *machine, Warp *warp, const Instruction *instruction,
+                        uint32_t mask);
 // Reads up to 16 bytes from the address that is a lane's first source, with their marks.
 bool ptx_read_bytes(PtxMachine *machine, Warp *warp, const Instruction *instruction, uint32_t lane,
                     uint32_t size, uint8_t *data, uint8_t *marks);

@@ -62,14 +62,16 @@ bool ptx_load_matrices(PtxMachine *machine, Warp *warp, const Instruction *instr
                 word_marks[byte] = marks[row][place];
             }
             register_set(warp, instruction->operands[matrix], lane, word);
-            ptx_taint_set(warp, instruction->operands[matrix], lane, ptx_taint_of_marks(word_marks, 4));
+            ptx_taint_set(warp, instruction->operands[matrix], lane,
+                          ptx_taint_of_marks(word_marks, 4));
         }
     }
     return true;
 }
 
 // Element `index` of a lane's fragment, which starts at `registers`.
-static Element read_element(const Warp *warp, const Register *registers, Type type, uint32_t lane, int index) {
+static Element read_element(const Warp *warp, const Register *registers, Type type, uint32_t lane,
+                            int index) {
     Register reg = registers[index / per_register(type)];
     int bits = PTX_TYPES[type].bits, shift = index % per_register(type) * bits;
     uint64_t value = register_get(warp, reg, lane) >> shift;
@@ -82,13 +84,14 @@ static Element read_element(const Warp *warp, const Register *registers, Type ty
 
 // A factor as lines along the depth: the rows of A, or the columns of B. Its registers go first
 // through the groups of eight lines, and then along the depth.
-static void read_factor(const Warp *warp, const Register *registers, Type type, int count, int lines,
-                        Element (*factor)[MAX_DEPTH]) {
+static void read_factor(const Warp *warp, const Register *registers, Type type, int count,
+                        int lines, Element (*factor)[MAX_DEPTH]) {
     int packed = per_register(type), groups = lines / 8;
     for (uint32_t lane = 0; lane < WARP_SIZE; lane++) {
         for (int i = 0; i < count * packed; i++) {
             int reg = i / packed, depth = (reg / groups * 4 + (int)lane % 4) * packed + i % packed;
-            factor[reg % groups * 8 + (int)lane / 4][depth] = read_element(warp, registers, type, lane, i);
+            factor[reg % groups * 8 + (int)lane / 4][depth] =
+                read_element(warp, registers, type, lane, i);
         }
     }
 }
@@ -103,7 +106,8 @@ static Element accumulate(Element sum, const Element *row, const Element *column
     return sum;
 }
 
-static void write_fragment(Warp *warp, const Instruction *instruction, uint32_t lane, const Element *sums) {
+static void write_fragment(Warp *warp, const Instruction *instruction, uint32_t lane,
+                           const Element *sums) {
     Type type = instruction->type;
     int packed = per_register(type), bits = PTX_TYPES[type].bits;
     for (int reg = 0; reg < instruction->result_count; reg++) {
@@ -114,7 +118,8 @@ static void write_fragment(Warp *warp, const Instruction *instruction, uint32_t 
             word |= (type_is_float(type) ? ptx_float_bits(type, sum->value, ROUND_NEAREST)
                                          : (uint64_t)(int64_t)sum->value)
                     << i * bits;
-            taint = taint_join(taint, (Taint){(sum->taint.bits & low_bits(bits)) << i * bits, sum->taint.mark});
+            taint = taint_join(
+                taint, (Taint){(sum->taint.bits & low_bits(bits)) << i * bits, sum->taint.mark});
         }
         register_set(warp, instruction->operands[reg], lane, word);
         ptx_taint_set(warp, instruction->operands[reg], lane, taint);
@@ -133,8 +138,8 @@ void ptx_multiply_matrices(Warp *warp, const Instruction *instruction) {
         Element sums[4] = {0};
         for (int i = 0; i < shape.rows * COLUMNS / WARP_SIZE; i++)
             sums[i] = accumulate(read_element(warp, addend, instruction->type, lane, i),
-                                 rows[(int)lane / 4 + i / 2 * 8], columns[(int)lane % 4 * 2 + i % 2],
-                                 shape.depth);
+                                 rows[(int)lane / 4 + i / 2 * 8],
+                                 columns[(int)lane % 4 * 2 + i % 2], shape.depth);
         write_fragment(warp, instruction, lane, sums);
     }
 }

@@ -24,18 +24,23 @@ static bool holds(const Region *region, uint64_t address, uint32_t size) {
     return region && size <= region->size && address - region->address <= region->size - size;
 }
 
-static bool fail_out_of_bounds(PtxMachine *machine, const Access *access, uint64_t address, const char *verb) {
-    static const char *const KINDS[] = {
-        [SPACE_GLOBAL] = "a tensor", [SPACE_SHARED] = "a shared array", [SPACE_LOCAL] = "a local array"};
-    const Region *near = region_before(machine, address), *end = machine->regions + machine->region_count;
+static bool fail_out_of_bounds(PtxMachine *machine, const Access *access, uint64_t address,
+                               const char *verb) {
+    static const char *const KINDS[] = {[SPACE_GLOBAL] = "a tensor",
+                                        [SPACE_SHARED] = "a shared array",
+                                        [SPACE_LOCAL] = "a local array"};
+    const Region *near = region_before(machine, address),
+                 *end = machine->regions + machine->region_count;
     const Region *next = near ? near + 1 : machine->regions;
     if (next < end && (!near || next->address - address < address - near->address - near->size))
         near = holds(near, address, 1) ? near : next;
     if (!near)
-        return ptx_fail(machine, PTX_OUT_OF_BOUNDS, access->instruction, "a %s is out of bounds", verb);
-    return ptx_fail(machine, PTX_OUT_OF_BOUNDS, access->instruction,
-                    "a %s is out of bounds: %u bytes at offset %" PRId64 " of %s of %" PRIu64 " bytes", verb,
-                    access->size, (int64_t)(address - near->address), KINDS[near->space], near->size);
+        return ptx_fail(machine, PTX_OUT_OF_BOUNDS, access->instruction, "a %s is out of bounds",
+                        verb);
+    return ptx_fail(
+        machine, PTX_OUT_OF_BOUNDS, access->instruction,
+        "a %s is out of bounds: %u bytes at offset %" PRId64 " of %s of %" PRIu64 " bytes", verb,
+        access->size, (int64_t)(address - near->address), KINDS[near->space], near->size);
 }
 
 // Most loads are from tensors that are wholly defined, and need not look at marks one by one.
@@ -61,14 +66,17 @@ static Region *find_region(PtxMachine *machine, const Instruction *instruction, 
 }
 
 // Gives `access` its region and offset. Each thread has its own copy of a local variable.
-static bool locate(PtxMachine *machine, Access *access, uint64_t address, Space space, bool writes) {
+static bool locate(PtxMachine *machine, Access *access, uint64_t address, Space space,
+                   bool writes) {
     const char *verb = writes ? "store" : "load";
     // Shared addresses have 32 bits, and may wrap on the way.
     address = space == SPACE_SHARED ? (uint32_t)address : address;
     const Region *region = find_region(machine, access->instruction, address, access->size);
-    // An atomic on 16 bits is compiled as one on the word around them, which keeps the rest as it is.
-    if (!region && access->size == 4 && address % 4 == 0 && (access->instruction->flags & FLAG_STRONG) &&
- access->instruction->opcode != OP_ST && access->instruction->vector == 1 &&
+    // An atomic on 16 bits is compiled as one on the word around them, which keeps the rest as it
+    // is.
+    if (!region && access->size == 4 && address % 4 == 0 &&
+        (access->instruction->flags & FLAG_STRONG) && access->instruction->opcode != OP_ST &&
+        access->instruction->vector == 1 &&
         (region = find_region(machine, access->instruction, address, 2)))
         access->size = 2;
     if (!region || (space != SPACE_GENERIC && space != region->space))
@@ -80,8 +88,9 @@ static bool locate(PtxMachine *machine, Access *access, uint64_t address, Space 
         return ptx_fail(machine, PTX_UNCHECKED, access->instruction,
                         "the emulator lacks stores to a module's variables");
     if (writes && !region->is_writable)
-        return ptx_fail(machine, PTX_OUT_OF_BOUNDS, access->instruction,
-                        "a store is out of bounds: it lands in a tensor that is not this kernel's to write");
+        return ptx_fail(
+            machine, PTX_OUT_OF_BOUNDS, access->instruction,
+            "a store is out of bounds: it lands in a tensor that is not this kernel's to write");
     access->region = region;
     access->offset = address - region->address;
     if (region->space == SPACE_LOCAL)
@@ -89,17 +98,20 @@ static bool locate(PtxMachine *machine, Access *access, uint64_t address, Space 
     return true;
 }
 
-static uint64_t address_in(const Warp *warp, const Instruction *instruction, int index, uint32_t lane) {
+static uint64_t address_in(const Warp *warp, const Instruction *instruction, int index,
+                           uint32_t lane) {
     return register_get(warp, instruction_sources(instruction)[index], lane) +
            (uint64_t)instruction->offsets[index];
 }
 
 // Set if it is undefined where, or whether, the lane accesses.
-static uint8_t address_mark(const Warp *warp, const Instruction *instruction, int index, uint32_t lane) {
+static uint8_t address_mark(const Warp *warp, const Instruction *instruction, int index,
+                            uint32_t lane) {
     if (!warp->has_taint)
         return 0;
     return taint_join(ptx_control_taint(warp, instruction, lane),
-                      taint_get(warp, instruction_sources(instruction)[index], lane)).mark;
+                      taint_get(warp, instruction_sources(instruction)[index], lane))
+        .mark;
 }
 
 // These copy with a size that the compiler knows, where a call of memcpy would cost more than all
@@ -129,7 +141,8 @@ static void write_word(uint8_t *bytes, uint32_t size, uint64_t value) {
 }
 
 // Reads up to 8 bytes. `mark`, if set, makes all of them undefined.
-static uint64_t read_element(PtxMachine *machine, const Access *access, uint8_t mark, Taint *taint) {
+static uint64_t read_element(PtxMachine *machine, const Access *access, uint8_t mark,
+                             Taint *taint) {
     const Region *region = access->region;
     uint8_t raced = region->histories ? ptx_note_read(machine, access) : 0;
     mark = mark ? mark : raced;
@@ -147,8 +160,9 @@ static void write_element(PtxMachine *machine, const Access *access, uint64_t va
     uint8_t *data = region->data + access->offset, *marks = region->marks + access->offset;
     if (region->histories) {
         bool is_defined = read_word(marks, access->size) == 0;
-        bool is_silent = read_word(data, access->size) == (value & low_bits(8 * (int)access->size)) &&
-                         is_defined && !taint.bits;
+        bool is_silent =
+            read_word(data, access->size) == (value & low_bits(8 * (int)access->size)) &&
+            is_defined && !taint.bits;
         uint8_t raced = ptx_note_write(machine, access, is_silent);
         if (raced && !taint.bits)
             taint = (Taint){UINT64_MAX, raced};
@@ -185,15 +199,17 @@ DEFINE_QUICK_LOAD(load_16, uint16_t, uint32_t)
 DEFINE_QUICK_LOAD(load_32, uint32_t, uint32_t)
 DEFINE_QUICK_LOAD(load_64, uint64_t, uint64_t)
 
-static uint32_t load_quickly(PtxMachine *machine, Warp *warp, const Instruction *instruction, uint32_t mask) {
+static uint32_t load_quickly(PtxMachine *machine, Warp *warp, const Instruction *instruction,
+                             uint32_t mask) {
     Register result = instruction->operands[0], address = instruction->operands[1];
     uint32_t size = element_size(instruction);
     bool needs_sign = type_is_signed(instruction->type) && result.bits > 8 * size;
     if (instruction->vector > 1 || instruction->space > SPACE_GLOBAL || address.bits != 64 ||
         (result.bits == 64) != (size == 8) || needs_sign || warp->has_taint)
         return mask;
-    const Region *region = find_region(
-        machine, instruction, address_in(warp, instruction, 0, (uint32_t)__builtin_ctz(mask)), size);
+    const Region *region =
+        find_region(machine, instruction,
+                    address_in(warp, instruction, 0, (uint32_t)__builtin_ctz(mask)), size);
     if (!region || region->marks || region->address % size)
         return mask;
     const uint64_t *addresses = register_lanes(warp, address);
@@ -210,13 +226,15 @@ bool ptx_load(PtxMachine *machine, Warp *warp, const Instruction *instruction, u
     FOR_LANES (lane, load_quickly(machine, warp, instruction, mask)) {
         Access access = {instruction, warp, lane, size * instruction->vector};
         uint8_t mark = address_mark(warp, instruction, 0, lane);
-        if (!locate(machine, &access, address_in(warp, instruction, 0, lane), instruction->space, false))
+        if (!locate(machine, &access, address_in(warp, instruction, 0, lane), instruction->space,
+                    false))
             return false;
         access.size = size < access.size ? size : access.size;
         for (int i = 0; i < instruction->vector; i++, access.offset += size) {
             Taint taint;
             uint64_t value = read_element(machine, &access, mark, &taint);
-            register_set(warp, instruction->operands[i], lane, type_extend(instruction->type, value));
+            register_set(warp, instruction->operands[i], lane,
+                         type_extend(instruction->type, value));
             if (taint.bits || warp->has_taint)
                 ptx_taint_set(warp, instruction->operands[i], lane,
                               (Taint){type_extend(instruction->type, taint.bits), taint.mark});
@@ -230,13 +248,16 @@ bool ptx_store(PtxMachine *machine, Warp *warp, const Instruction *instruction, 
     FOR_LANES (lane, mask) {
         Access access = {instruction, warp, lane, size * instruction->vector};
         uint8_t mark = address_mark(warp, instruction, 0, lane);
-        if (!locate(machine, &access, address_in(warp, instruction, 0, lane), instruction->space, true))
+        if (!locate(machine, &access, address_in(warp, instruction, 0, lane), instruction->space,
+                    true))
             return false;
         access.size = size;
         for (int i = 1; i <= instruction->vector; i++, access.offset += size) {
-            Taint taint = mark ? (Taint){UINT64_MAX, mark} : taint_get(warp, instruction->operands[i], lane);
+            Taint taint =
+                mark ? (Taint){UINT64_MAX, mark} : taint_get(warp, instruction->operands[i], lane);
             taint.bits &= low_bits(8 * (int)size);
-            write_element(machine, &access, register_get(warp, instruction->operands[i], lane), taint);
+            write_element(machine, &access, register_get(warp, instruction->operands[i], lane),
+                          taint);
         }
     }
     return machine->status == PTX_OK;
@@ -248,14 +269,17 @@ bool ptx_atomic(PtxMachine *machine, Warp *warp, const Instruction *instruction,
     Register last = sources[instruction->source_count - 1];
     FOR_LANES (lane, mask) {
         Access access = {instruction, warp, lane, element_size(instruction)};
-        if (!locate(machine, &access, address_in(warp, instruction, 0, lane), instruction->space, true))
+        if (!locate(machine, &access, address_in(warp, instruction, 0, lane), instruction->space,
+                    true))
             return false;
         Taint old_taint;
-        uint64_t old = read_element(machine, &access, address_mark(warp, instruction, 0, lane), &old_taint);
+        uint64_t old =
+            read_element(machine, &access, address_mark(warp, instruction, 0, lane), &old_taint);
         Taint taint = taint_join(taint_get(warp, sources[1], lane), taint_get(warp, last, lane));
         taint = instruction->mode == MODE_EXCH ? taint : taint_spread(taint_join(taint, old_taint));
-        uint64_t value = ptx_combine(instruction, access.region->space, old,
-                                     register_get(warp, sources[1], lane), register_get(warp, last, lane));
+        uint64_t value =
+            ptx_combine(instruction, access.region->space, old,
+                        register_get(warp, sources[1], lane), register_get(warp, last, lane));
         write_element(machine, &access, value, taint);
         if (instruction->result_count) {
             register_set(warp, instruction->operands[0], lane, old);
@@ -266,8 +290,10 @@ bool ptx_atomic(PtxMachine *machine, Warp *warp, const Instruction *instruction,
 }
 
 // The bytes of a located access, in words of up to 4.
-static void read_span(PtxMachine *machine, Access access, uint8_t mark, uint8_t *data, uint8_t *marks) {
-    for (uint32_t done = 0, size = access.size; done < size; done += access.size, access.offset += access.size) {
+static void read_span(PtxMachine *machine, Access access, uint8_t mark, uint8_t *data,
+                      uint8_t *marks) {
+    for (uint32_t done = 0, size = access.size; done < size;
+         done += access.size, access.offset += access.size) {
         Taint taint;
         access.size = size - done >= 4 ? 4 : 1;
         write_word(data + done, access.size, read_element(machine, &access, mark, &taint));
@@ -278,7 +304,8 @@ static void read_span(PtxMachine *machine, Access access, uint8_t mark, uint8_t 
 bool ptx_read_bytes(PtxMachine *machine, Warp *warp, const Instruction *instruction, uint32_t lane,
                     uint32_t size, uint8_t *data, uint8_t *marks) {
     Access access = {instruction, warp, lane, size};
-    if (!locate(machine, &access, address_in(warp, instruction, 0, lane), instruction->space, false))
+    if (!locate(machine, &access, address_in(warp, instruction, 0, lane), instruction->space,
+                false))
         return false;
     read_span(machine, access, address_mark(warp, instruction, 0, lane), data, marks);
     return true;
@@ -303,32 +330,40 @@ static bool read_copy(PtxMachine *machine, Warp *warp, PendingCopy *copy, uint32
     if (taken == 0)
         return true;
     if (address & (copy->size - 1))
-        return ptx_fail(machine, PTX_OUT_OF_BOUNDS, instruction, "a copy of %u bytes is misaligned", copy->size);
+        return ptx_fail(machine, PTX_OUT_OF_BOUNDS, instruction, "a copy of %u bytes is misaligned",
+                        copy->size);
     access.size = 1;
     if (!locate(machine, &access, address + taken - 1, SPACE_GLOBAL, false) ||
         !locate(machine, &access, address, SPACE_GLOBAL, false))
         return false;
     access.size = taken;
-    read_span(machine, access, address_mark(warp, instruction, 1, copy->lane), copy->data, copy->marks);
+    read_span(machine, access, address_mark(warp, instruction, 1, copy->lane), copy->data,
+              copy->marks);
     return true;
 }
 
 // The copy may land at any time until it is waited for. So it writes twice: now, bytes that count
 // as unwritten, and then its data.
-bool ptx_start_copy(PtxMachine *machine, Warp *warp, const Instruction *instruction, uint32_t mask) {
+bool ptx_start_copy(PtxMachine *machine, Warp *warp, const Instruction *instruction,
+                    uint32_t mask) {
     const Register *sources = instruction_sources(instruction);
     Register extent = sources[instruction->source_count - 1];
     FOR_LANES (lane, mask) {
-        uint64_t size = register_get(warp, sources[2], lane), taken = register_get(warp, extent, lane);
-        taken = extent.bits != 1 ? taken : taken ? 0 : size; // a predicate says to ignore the source
-        if ((size != 4 && size != 8 && size != 16) || taken > size || warp->copy_count == MAX_PENDING_COPIES)
+        uint64_t size = register_get(warp, sources[2], lane),
+                 taken = register_get(warp, extent, lane);
+        taken = extent.bits != 1 ? taken
+                : taken          ? 0
+                                 : size; // a predicate says to ignore the source
+        if ((size != 4 && size != 8 && size != 16) || taken > size ||
+            warp->copy_count == MAX_PENDING_COPIES)
             return ptx_fail(machine, PTX_UNCHECKED, instruction,
                             "the emulator lacks copies of this size, or so many at once");
-        PendingCopy copy = {instruction, address_in(warp, instruction, 0, lane), warp->copy_group, lane,
-                            (uint32_t)size};
+        PendingCopy copy = {instruction, address_in(warp, instruction, 0, lane), warp->copy_group,
+                            lane, (uint32_t)size};
         PendingCopy placeholder = copy;
         memset(placeholder.marks, PTX_MARK_UNWRITTEN, sizeof placeholder.marks);
-        if (!read_copy(machine, warp, &copy, (uint32_t)taken) || !write_copy(machine, warp, &placeholder))
+        if (!read_copy(machine, warp, &copy, (uint32_t)taken) ||
+            !write_copy(machine, warp, &placeholder))
             return false;
         if (!warp->copies)
             warp->copies = arena_alloc_raw(machine->arena, sizeof copy * MAX_PENDING_COPIES);
@@ -337,12 +372,14 @@ bool ptx_start_copy(PtxMachine *machine, Warp *warp, const Instruction *instruct
     return true;
 }
 
-bool ptx_finish_copies(PtxMachine *machine, Warp *warp, const Instruction *instruction, uint32_t mask) {
+bool ptx_finish_copies(PtxMachine *machine, Warp *warp, const Instruction *instruction,
+                       uint32_t mask) {
     bool waits_for_all = instruction->source_count == 0;
     warp->copy_group += waits_for_all;
     uint64_t spared = waits_for_all ? 0 : register_get(warp, instruction->operands[0], 0);
     int kept = 0;
-    for (const PendingCopy *copy = warp->copies; copy && copy < warp->copies + warp->copy_count; copy++) {
+    for (const PendingCopy *copy = warp->copies; copy && copy < warp->copies + warp->copy_count;
+         copy++) {
         if (!(mask >> copy->lane & 1) || copy->group + spared >= warp->copy_group)
             warp->copies[kept++] = *copy;
         else if (!write_copy(machine, warp, copy))
@@ -353,10 +390,12 @@ bool ptx_finish_copies(PtxMachine *machine, Warp *warp, const Instruction *instr
 }
 
 // The operand is the address of the parameter that points to the assertion's text.
-bool ptx_fail_assertion(PtxMachine *machine, Warp *warp, const Instruction *instruction, uint32_t mask) {
+bool ptx_fail_assertion(PtxMachine *machine, Warp *warp, const Instruction *instruction,
+                        uint32_t mask) {
     enum { LONGEST = 200 };
     uint8_t pointer[8], marks[8];
-    if (!ptx_read_bytes(machine, warp, instruction, (uint32_t)__builtin_ctz(mask), 8, pointer, marks))
+    if (!ptx_read_bytes(machine, warp, instruction, (uint32_t)__builtin_ctz(mask), 8, pointer,
+                        marks))
         return false;
     uint64_t address = read_word(pointer, 8);
     const Region *region = find_region(machine, instruction, address, 1);

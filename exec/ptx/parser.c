@@ -84,7 +84,8 @@ static bool declare_registers(Parser *parser) {
         if (!symbol)
             return false;
         int bits = PTX_TYPES[declaration.type].bits;
-        symbol->reg = declaration.range ? (Register){0, (unsigned)bits} : ptx_new_register(parser, bits);
+        symbol->reg =
+            declaration.range ? (Register){0, (unsigned)bits} : ptx_new_register(parser, bits);
         symbol->value = declaration.range;
         if (!ptx_accept(cursor, ","))
             return ptx_expect(cursor, ";");
@@ -97,7 +98,8 @@ static bool declare_variable(Parser *parser, Space space) {
     if (!ptx_read_declaration(&parser->cursor, &declaration))
         return false;
     Symbol *symbol = ptx_declare(parser, declaration.name, SYMBOL_VARIABLE);
-    return symbol && (symbol->value = ptx_add_variable(parser, (Variable){space, declaration.size})) &&
+    return symbol &&
+           (symbol->value = ptx_add_variable(parser, (Variable){space, declaration.size})) &&
            ptx_expect(&parser->cursor, ";");
 }
 
@@ -218,7 +220,8 @@ static bool read_call(Parser *parser, const Instruction *model) {
         !(read_arguments(parser, &results) && ptx_expect(cursor, ",")))
         return false;
     const Token *name = ptx_next(cursor);
-    if ((ptx_accept(cursor, ",") && !read_arguments(parser, &arguments)) || !ptx_expect(cursor, ";"))
+    if ((ptx_accept(cursor, ",") && !read_arguments(parser, &arguments)) ||
+        !ptx_expect(cursor, ";"))
         return false;
     if (ptx_token_is(name, "__assertfail") && arguments.count > 0) {
         Register message = ptx_constant(parser, 64, arguments.addresses[0]);
@@ -317,7 +320,8 @@ static PtxKernel *keep_kernel(PtxKernel kernel, Arena *arena) {
                                      sizeof(Instruction) * (size_t)kernel.instruction_count);
     kernel.variables =
         arena_copy(arena, kernel.variables, sizeof(Variable) * (size_t)kernel.variable_count);
-    kernel.presets = arena_copy(arena, kernel.presets, sizeof(Preset) * (size_t)kernel.preset_count);
+    kernel.presets =
+        arena_copy(arena, kernel.presets, sizeof(Preset) * (size_t)kernel.preset_count);
     qsort(kernel.presets, (size_t)kernel.preset_count, sizeof(Preset), compare_presets);
     while (kernel.first_warp_preset < kernel.preset_count &&
            kernel.presets[kernel.first_warp_preset].kind < PRESET_CTAID)

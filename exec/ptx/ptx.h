@@ -1,9 +1,9 @@
 // Executes PTX, NVIDIA's virtual instruction set, as an sm_80 GPU would (docs/emulator.md).
 //
 // Open a module, ask it for a kernel, and launch that on a machine. Besides the values, a launch
-// keeps a *mark* for each byte of its buffers, which is nonzero while the byte is undefined: nothing
-// wrote it, or it was computed from such a byte or from a race. That is a fault only if it reaches a
-// result, and the caller knows what the results are: see ptx_check_result.
+// keeps a *mark* for each byte of its buffers, which is nonzero while the byte is undefined:
+// nothing wrote it, or it was computed from such a byte or from a race. That is a fault only if it
+// reaches a result, and the caller knows what the results are: see ptx_check_result.
 #pragma once
 
 #include "ir/error.h"
@@ -66,8 +66,8 @@ void ptx_machine_free(PtxMachine *machine);
 
 // A limit that no block of a kernel which ends comes near, for so many bytes of tensors.
 uint64_t ptx_step_limit(uint64_t bytes);
-// Unless it gives PTX_OK, the buffers are left partly written. The first line of a message says what
-// happened, and the others where.
+// Unless it gives PTX_OK, the buffers are left partly written. The first line of a message says
+// what happened, and the others where.
 PtxStatus ptx_launch(PtxMachine *machine, const PtxKernel *kernel, const PtxLaunch *launch,
                      Error *error);
 // Gives PTX_UNWRITTEN or PTX_RACE if any of a result's marks is set, and says where that began.

@@ -23,7 +23,8 @@ static Order order_of(const PtxMachine *machine, const Access *access) {
 }
 
 static uint64_t stamp_of(const Order *order, const Instruction *instruction) {
-    return order->now << TIME_SHIFT | (instruction->flags & FLAG_STRONG ? STRONG : 0) | order->thread;
+    return order->now << TIME_SHIFT | (instruction->flags & FLAG_STRONG ? STRONG : 0) |
+           order->thread;
 }
 
 static bool is_ordered(uint64_t stamp, const Order *order) {
@@ -94,7 +95,8 @@ static void add_conflict(PtxMachine *machine, History *history, const Order *ord
     if (machine->conflict_count == 0)
         *ARENA_PUSH(machine->arena, machine->conflicts, machine->conflict_count) = (Conflict){0};
     int number = machine->conflict_count;
-    *ARENA_PUSH(machine->arena, machine->conflicts, machine->conflict_count) = (Conflict){*order, writer};
+    *ARENA_PUSH(machine->arena, machine->conflicts, machine->conflict_count) =
+        (Conflict){*order, writer};
     *(history->last_conflict ? &machine->conflicts[history->last_conflict].next
                              : &history->first_conflict) = number;
     history->last_conflict = number;
@@ -109,7 +111,8 @@ uint8_t ptx_note_write(PtxMachine *machine, const Access *access, bool is_silent
     const Instruction *other = NULL;
     for (History *at = first_history(access), *last = last_history(access); at <= last; at++) {
         bool collides = races(at->write, stamp, &order);
-        if (is_silent || (collides && is_shared && machine->launch->has_replicas && at->writer == writer)) {
+        if (is_silent ||
+            (collides && is_shared && machine->launch->has_replicas && at->writer == writer)) {
             at->write = collides ? merge(at->write, stamp, &order) : at->write;
             continue;
         }

@@ -51,7 +51,8 @@ Register ptx_new_register(Parser *parser, int bits) {
 Register ptx_new_preset(Parser *parser, int bits, PresetKind kind, uint64_t value) {
     PtxKernel *kernel = parser->kernel;
     Register reg = ptx_new_register(parser, bits);
-    *ARENA_PUSH(parser->scratch, kernel->presets, kernel->preset_count) = (Preset){reg, kind, value};
+    *ARENA_PUSH(parser->scratch, kernel->presets, kernel->preset_count) =
+        (Preset){reg, kind, value};
     return reg;
 }
 
@@ -73,8 +74,8 @@ uint32_t ptx_add_variable(Parser *parser, Variable variable) {
         if (kernel->variables[i].is_dynamic)
             return (uint32_t)(i + 1) << WINDOW_BITS;
     if (kernel->variable_count == MAX_VARIABLES)
-        return error_set(parser->cursor.error, "the emulator takes at most %d variables in a kernel",
-                         MAX_VARIABLES);
+        return error_set(parser->cursor.error,
+                         "the emulator takes at most %d variables in a kernel", MAX_VARIABLES);
     *ARENA_PUSH(parser->scratch, kernel->variables, kernel->variable_count) = variable;
     return (uint32_t)kernel->variable_count << WINDOW_BITS;
 }
@@ -83,8 +84,9 @@ static const Symbol *find_in_range(Parser *parser, Symbol key) {
     int length = key.length;
     while (length > 0 && isdigit((unsigned char)key.name[length - 1]))
         length--;
-    const Symbol *range =
-        length < key.length ? find(parser, (Symbol){key.scope, key.name, length, SYMBOL_RANGE}) : NULL;
+    const Symbol *range = length < key.length
+                              ? find(parser, (Symbol){key.scope, key.name, length, SYMBOL_RANGE})
+                              : NULL;
     if (!range || strtoull(key.name + length, NULL, 10) >= range->value)
         return NULL;
     key.reg = ptx_new_register(parser, range->reg.bits);
@@ -97,13 +99,20 @@ static const Symbol *add_special_register(Parser *parser, const Token *name, Sym
         PresetKind kind;
         int axis;
     } SPECIALS[] = {
-        {"%tid.x", PRESET_TID, 0},       {"%tid.y", PRESET_TID, 1},
-        {"%tid.z", PRESET_TID, 2},       {"%ntid.x", PRESET_NTID, 0},
-        {"%ntid.y", PRESET_NTID, 1},     {"%ntid.z", PRESET_NTID, 2},
-        {"%ctaid.x", PRESET_CTAID, 0},   {"%ctaid.y", PRESET_CTAID, 1},
-        {"%ctaid.z", PRESET_CTAID, 2},   {"%nctaid.x", PRESET_NCTAID, 0},
-        {"%nctaid.y", PRESET_NCTAID, 1}, {"%nctaid.z", PRESET_NCTAID, 2},
-        {"%laneid", PRESET_LANEID},      {"%warpid", PRESET_WARPID},
+        {"%tid.x", PRESET_TID, 0},
+        {"%tid.y", PRESET_TID, 1},
+        {"%tid.z", PRESET_TID, 2},
+        {"%ntid.x", PRESET_NTID, 0},
+        {"%ntid.y", PRESET_NTID, 1},
+        {"%ntid.z", PRESET_NTID, 2},
+        {"%ctaid.x", PRESET_CTAID, 0},
+        {"%ctaid.y", PRESET_CTAID, 1},
+        {"%ctaid.z", PRESET_CTAID, 2},
+        {"%nctaid.x", PRESET_NCTAID, 0},
+        {"%nctaid.y", PRESET_NCTAID, 1},
+        {"%nctaid.z", PRESET_NCTAID, 2},
+        {"%laneid", PRESET_LANEID},
+        {"%warpid", PRESET_WARPID},
         {"WARP_SZ", PRESET_CONSTANT, WARP_SIZE},
     };
     for (int i = 0; i < COUNT_OF(SPECIALS); i++) {

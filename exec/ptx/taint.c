@@ -31,7 +31,8 @@ void ptx_marks_of_taint(Taint taint, uint8_t *marks, uint32_t size) {
 Taint ptx_control_taint(const Warp *warp, const Instruction *instruction, uint32_t lane) {
     if (warp->misled >> lane & 1)
         return (Taint){UINT64_MAX, warp->misled_mark[lane]};
-    return instruction->guard.bits ? taint_spread(taint_get(warp, instruction->guard, lane)) : (Taint){0};
+    return instruction->guard.bits ? taint_spread(taint_get(warp, instruction->guard, lane))
+                                   : (Taint){0};
 }
 
 // How many of the first sources an instruction only moves the bits of. Any further ones say where.
@@ -62,7 +63,8 @@ static int moved_sources(const Instruction *instruction) {
 
 // The undefined bits of each result, given the sources' values and theirs. Triton packs defined and
 // undefined elements into one register, so this has to keep them apart.
-static void flow(const Instruction *instruction, uint64_t *values, const uint64_t *bits, uint64_t *results) {
+static void flow(const Instruction *instruction, uint64_t *values, const uint64_t *bits,
+                 uint64_t *results) {
     int moved = moved_sources(instruction);
     uint64_t steering = 0;
     for (int i = moved; i < instruction->source_count; i++)
@@ -99,7 +101,8 @@ static void track_lane(Warp *warp, const Instruction *instruction, uint32_t lane
     }
     flow(instruction, values, bits, results);
     for (int i = 0; i < instruction->result_count; i++)
-        ptx_taint_set(warp, instruction->operands[i], lane, (Taint){results[i] | control.bits, any.mark});
+        ptx_taint_set(warp, instruction->operands[i], lane,
+                      (Taint){results[i] | control.bits, any.mark});
 }
 
 static void mislead(PtxMachine *machine, Warp *warp, const Instruction *branch, uint32_t lanes) {
@@ -125,7 +128,8 @@ void ptx_track(PtxMachine *machine, Warp *warp, const Instruction *instruction, 
     // That a register keeps its old value can be undefined too.
     FOR_LANES (lane, unsure & ~mask)
         for (int i = 0; i < instruction->result_count; i++)
-            ptx_taint_set(warp, instruction->operands[i], lane, ptx_control_taint(warp, instruction, lane));
+            ptx_taint_set(warp, instruction->operands[i], lane,
+                          ptx_control_taint(warp, instruction, lane));
     if (instruction->opcode > OP_FSET)
         return;
     uint32_t lanes = unsure | warp->misled;
@@ -143,9 +147,10 @@ static void describe(Origin *origin, const PtxKernel *kernel) {
         snprintf(origin->text, sizeof origin->text,
                  "a read of memory that nothing wrote reaches a result\n%s", place.text);
     else
-        snprintf(origin->text, sizeof origin->text,
-                 "a race between threads reaches a result\n%s\nraces with another thread's store in %s",
-                 place.text, ptx_place(kernel, &kernel->instructions[origin->other]).text);
+        snprintf(
+            origin->text, sizeof origin->text,
+            "a race between threads reaches a result\n%s\nraces with another thread's store in %s",
+            place.text, ptx_place(kernel, &kernel->instructions[origin->other]).text);
 }
 
 // Marks are given out in turn, so the oldest is reused: by then its call has long been checked.

@@ -190,14 +190,15 @@ enum {
 #define INDEPENDENT _Pragma("GCC ivdep")
 #endif
 
-#define DEFINE_LOOP(name, R, A, B, C, expression, ...) \
-    VECTORIZED static void name(void *result, const void *first, const void *second, const void *third) { \
-        INDEPENDENT for (int i = 0; i < WARP_SIZE; i++) { \
-            const A a = ((const A *)first)[i]; \
-            __attribute__((unused)) const B b = ((const B *)second)[i]; \
-            __attribute__((unused)) const C c = ((const C *)third)[i]; \
-            ((R *)result)[i] = expression; \
-        } \
+#define DEFINE_LOOP(name, R, A, B, C, expression, ...)                                             \
+    VECTORIZED static void name(void *result, const void *first, const void *second,               \
+                                const void *third) {                                               \
+        INDEPENDENT for (int i = 0; i < WARP_SIZE; i++) {                                          \
+            const A a = ((const A *)first)[i];                                                     \
+            __attribute__((unused)) const B b = ((const B *)second)[i];                            \
+            __attribute__((unused)) const C c = ((const C *)third)[i];                             \
+            ((R *)result)[i] = expression;                                                         \
+        }                                                                                          \
     }
 LOOPS(DEFINE_LOOP)
 
@@ -258,10 +259,12 @@ uint32_t ptx_lanes_set(const Slot *predicate) {
     return mask;
 }
 
-VECTORIZED void ptx_copy_lanes(void *restrict to, const void *restrict from, int bits, uint32_t mask) {
+VECTORIZED void ptx_copy_lanes(void *restrict to, const void *restrict from, int bits,
+                               uint32_t mask) {
     if (bits == 64) {
         for (uint64_t i = 0; i < WARP_SIZE; i++)
-            ((U64 *)to)[i] ^= (((U64 *)to)[i] ^ ((const U64 *)from)[i]) & -((uint64_t)mask >> i & 1);
+            ((U64 *)to)[i] ^=
+                (((U64 *)to)[i] ^ ((const U64 *)from)[i]) & -((uint64_t)mask >> i & 1);
     } else {
         for (uint32_t i = 0; i < WARP_SIZE; i++)
             ((U32 *)to)[i] ^= (((U32 *)to)[i] ^ ((const U32 *)from)[i]) & -(mask >> i & 1);

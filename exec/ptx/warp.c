@@ -71,20 +71,24 @@ static void end_lanes(Warp *warp, uint32_t lanes) {
 
 static bool is_collective(Opcode opcode) { return opcode >= OP_SHFL && opcode <= OP_MMA; }
 
-static bool lacks_members(const Warp *warp, const Instruction *instruction, uint32_t active, uint32_t mask) {
+static bool lacks_members(const Warp *warp, const Instruction *instruction, uint32_t active,
+                          uint32_t mask) {
     uint32_t absent = warp->alive & ~active, members = 0;
     if (!absent || instruction->opcode >= OP_LDMATRIX)
         return absent != 0;
     FOR_LANES (lane, mask)
-        members |= (uint32_t)register_get(warp, instruction_sources(instruction)[instruction->source_count - 1], lane);
+        members |= (uint32_t)register_get(
+            warp, instruction_sources(instruction)[instruction->source_count - 1], lane);
     return (members & absent) != 0;
 }
 
-static bool work_together(PtxMachine *machine, Warp *warp, const Instruction *instruction, uint32_t mask) {
+static bool work_together(PtxMachine *machine, Warp *warp, const Instruction *instruction,
+                          uint32_t mask) {
     Opcode opcode = instruction->opcode;
     warp->synced = ++machine->now;
     if (opcode >= OP_LDMATRIX && mask != UINT32_MAX)
-        return ptx_fail(machine, PTX_TRAP, instruction, "only a part of a warp executes a matrix instruction");
+        return ptx_fail(machine, PTX_TRAP, instruction,
+                        "only a part of a warp executes a matrix instruction");
     if (opcode == OP_LDMATRIX)
         return ptx_load_matrices(machine, warp, instruction);
     if (opcode == OP_MMA)
@@ -95,7 +99,8 @@ static bool work_together(PtxMachine *machine, Warp *warp, const Instruction *in
 }
 
 // For the instructions that neither compute in one lane nor change where lanes are.
-static bool execute(PtxMachine *machine, Warp *warp, const Instruction *instruction, uint32_t mask) {
+static bool execute(PtxMachine *machine, Warp *warp, const Instruction *instruction,
+                    uint32_t mask) {
     if (instruction->flags & (FLAG_ACQUIRE | FLAG_RELEASE))
         ptx_note_fence(machine, instruction);
     switch (instruction->opcode) {
@@ -134,7 +139,8 @@ static bool fail_past_limit(PtxMachine *machine, const Instruction *instruction)
     if (machine->kernel->can_wait)
         return ptx_fail(machine, PTX_UNCHECKED, instruction,
                         "the emulator lacks threads that wait for each other in a loop");
-    return ptx_fail(machine, PTX_HANG, instruction, "a kernel does not end: a block is past %llu steps",
+    return ptx_fail(machine, PTX_HANG, instruction,
+                    "a kernel does not end: a block is past %llu steps",
                     (unsigned long long)machine->launch->step_limit);
 }
 

@@ -58,7 +58,8 @@ static Ref convolve(Builder *builder, const Window *window, Ref padded, Ref filt
     product.slides = window_taps(builder, window) > 1;
     for (int i = 0; i < window->rank; i++) {
         product.padded = product.padded || window->axes[i].padding > 0;
-        product.slides = product.slides && window->axes[i].stride == 1 && window->axes[i].dilation == 1;
+        product.slides =
+            product.slides && window->axes[i].stride == 1 && window->axes[i].dilation == 1;
     }
     Ref bias = NO_REF;
     if (build_has(builder, "bias")) {

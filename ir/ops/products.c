@@ -12,12 +12,14 @@ static Ref sum_products(Builder *builder, const Product *product, Ref addend, do
     shape.dims[2] = build_shape(builder, product->right).dims[1];
     if (addend != NO_REF)
         addend = build_reshape(builder, addend, shape);
-    Ref sums = build_dot(builder, product->left, product->right, addend, scale, product->padded, product->slides);
+    Ref sums = build_dot(builder, product->left, product->right, addend, scale, product->padded,
+                         product->slides);
     if (product->rounds_sums && dtype_is_half(builder->dtype)) {
         Ref left = build_cast(builder, product->left, builder->dtype);
         Ref right = build_cast(builder, product->right, builder->dtype);
         addend = addend == NO_REF ? NO_REF : build_cast(builder, addend, builder->dtype);
-        Ref rounded = build_dot(builder, left, right, addend, scale, product->padded, product->slides);
+        Ref rounded =
+            build_dot(builder, left, right, addend, scale, product->padded, product->slides);
         sums = build_either(builder, REWRITE_FRAMEWORK, sums, move_widen(builder, rounded));
     }
     return build_reshape(builder, sums, product->shape);

@@ -5,7 +5,7 @@
 
 typedef struct {
     Ref left, right;  // [B, M, K] and [B, N, K], in the dtype that arithmetic runs in
-    bool slides; // see Step
+    bool slides;      // see Step
     bool padded;      // zeros in `left` may be padding
     bool rounds_sums; // some kernel keeps its partial sums in a 16-bit dtype
     Shape shape;      // of the result, which holds [B, M, N] in row-major order

@@ -20,7 +20,7 @@ def test_what_is_optional_may_be_missing(unfuse: Unfuse) -> None:
 
 
 def without_nvrtc(unfuse: Unfuse) -> dict[str, str]:
-    """The loader's path is searched first, so a library there with none of its functions hides it."""
+    """The loader's path comes first, so a library there with none of its functions hides it."""
     folder = unfuse.folder / "libraries"
     folder.mkdir()
     command = ["cc", "-shared", "-x", "c", "/dev/null", "-o", folder / "libnvrtc.so.13"]

@@ -14,7 +14,8 @@ CORRECT = {
     "looped_reduction": "x = bf16[3, 5000] uniform(-1, 1, seed=2)\ny = var(x, dim=[1])",
     "split_scan": "x = i32[20000] uniform(-9, 9, seed=3)\ny = cumsum(x, 0)",
     "sort": "x = f16[4, 33] uniform(-1, 1, seed=4)\ny = argsort(x, stable=True)",
-    "repeated_index": "x = f32[4] {0}\ni = i64[3] {1}\nv = f32[3] {1, 2, 3}\ny = index_put(x, i, v)",
+    "repeated_index": "x = f32[4] {0}\ni = i64[3] {1}\nv = f32[3] {1, 2, 3}\n"
+    "y = index_put(x, i, v)",
     "half_atomics": "x = bf16[1] {1}\ni = i64[2] {0}\nv = bf16[2] {1}\n"
     "y = index_put(x, i, v, accumulate=True)",
     "library": "x = f32[1, 2, 4, 4] uniform(-1, 1, seed=5)\nw = f32[3, 2, 2, 2] {1}\n"
@@ -22,13 +23,16 @@ CORRECT = {
     "gradient": "x = f32[4, 9] uniform(-1, 1, seed=6)\nb = f32[9] {0.5}\ns = add(x, b)\n"
     "p = softmax(s, dim=1)\ny = grad(p, b, x)",
     "dynamic": "x = f32[6, 7] uniform(-1, 1, seed=7)\ny = sum(x, dim=[0])\nbefore x = f32[4, 5]",
-    "tensor_cores": "set inductor.triton.native_matmul = true\nx = f16[32, 64] uniform(-1, 1, seed=8)\n"
+    "tensor_cores": "set inductor.triton.native_matmul = true\n"
+    "x = f16[32, 64] uniform(-1, 1, seed=8)\n"
     "w = f16[64, 32] uniform(-1, 1, seed=9)\ny = mm(x, w)",
 }
 
 
 def check(unfuse, bodies, *options, **more):
-    files = [unfuse.write(f"{name}.graph", f"unfuse 1\n{bodies[name]}\nreturn y\n") for name in bodies]
+    files = [
+        unfuse.write(f"{name}.graph", f"unfuse 1\n{bodies[name]}\nreturn y\n") for name in bodies
+    ]
     return dict(zip(bodies, unfuse.json("check", *PTX, *options, *files, **more), strict=True))
 
 
@@ -56,7 +60,11 @@ def test_values_that_were_published_for_real_gpus(unfuse):
         name: [float(each["fused"]) for each in sorted(result["worst"], key=lambda e: e["index"])]
         for name, result in results.items()
     }
-    assert fused == {"remainder": [pytest.approx(166.8701171875, abs=1e-5)], "division": [5, 9, 2], "power": [0]}
+    assert fused == {
+        "remainder": [pytest.approx(166.8701171875, abs=1e-5)],
+        "division": [5, 9, 2],
+        "power": [0],
+    }
     assert results["remainder"]["verdict"] == "miscompile"
     assert (results["power"]["verdict"], results["power"]["cause"]) == ("unstable", "flush_to_zero")
 
@@ -88,7 +96,8 @@ def test_planted_faults_and_gaps(unfuse, repo):
 
 
 def test_a_template_of_max_autotune_runs_and_the_others_are_owned_up_to(unfuse):
-    body = "x = f16[64, 256] uniform(-1, 1, seed=1)\nw = f16[256, 64] uniform(-1, 1, seed=2)\ny = mm(x, w)"
+    body = "x = f16[64, 256] uniform(-1, 1, seed=1)\n"
+    body += "w = f16[256, 64] uniform(-1, 1, seed=2)\ny = mm(x, w)"
     (result,) = check(unfuse, {"mm": body}, "--mode", "max-autotune", status=3).values()
     assert result["verdict"] == "incomplete"
     assert "implementations of mm that autotuning could pick" in result["unchecked"][0]

@@ -7,10 +7,19 @@ import sys
 IN_SOURCE = [
     ("sinh", r"xmask = xindex < xnumel", "xmask = xindex <= xnumel"),
     ("cosh", r"xmask = xindex < xnumel", "xmask = xindex < xnumel - 1"),
-    ("atanh", r"out_ptr0 \+ \(x0\), (\w+), xmask\)", r"\g<0>; tl.store(out_ptr0 + x0 * 0, \1, xmask)"),
+    (
+        "atanh",
+        r"out_ptr0 \+ \(x0\), (\w+), xmask\)",
+        r"\g<0>; tl.store(out_ptr0 + x0 * 0, \1, xmask)",
+    ),
     # Wrong only under the second launch configuration.
     ("acos", r"libdevice.acos\(tmp0\)", r"\g<0> + (XBLOCK == 128)"),
-    ("asinh", r"libdevice.asinh\(tmp0\)", r'tl.inline_asm_elementwise("pmevent 1; mov.b32 $0, $1;", "=r,r", [tmp0], tl.float32, False, 1)'),
+    (
+        "asinh",
+        r"libdevice.asinh\(tmp0\)",
+        r'tl.inline_asm_elementwise("pmevent 1; mov.b32 $0, $1;", '
+        r'"=r,r", [tmp0], tl.float32, False, 1)',
+    ),
 ]
 
 

@@ -38,7 +38,9 @@ static inline Format format_named(const char *name) {
                         : (Format){'f', 64, 53, 11};
 }
 
-static inline uint64_t ones(int count) { return count < 64 ? (UINT64_C(1) << count) - 1 : UINT64_MAX; }
+static inline uint64_t ones(int count) {
+    return count < 64 ? (UINT64_C(1) << count) - 1 : UINT64_MAX;
+}
 
 static inline bool is_op(const Form *form, const char *op) {
     return strncmp(form->name, op, strlen(op)) == 0 && form->name[strlen(op)] == '.';
@@ -53,8 +55,10 @@ static inline bool has(const Form *form, const char *modifier) {
 }
 
 static inline bool holds(const Form *form, int order, bool is_unordered) {
-    static const char *const NAMES[] = {"eq", "ne", "lt", "le", "gt", "ge", "equ", "neu", "ltu", "leu", "gtu", "geu"};
-    const bool answers[] = {order == 0, order != 0, (order < 0), order <= 0, (order > 0), order >= 0};
+    static const char *const NAMES[] = {"eq",  "ne",  "lt",  "le",  "gt",  "ge",
+                                        "equ", "neu", "ltu", "leu", "gtu", "geu"};
+    const bool answers[] = {order == 0, order != 0,  (order < 0),
+                            order <= 0, (order > 0), order >= 0};
     for (int i = 0; i < 12; i++)
         if (has(form, NAMES[i]))
             return is_unordered ? i >= 6 : answers[i % 6];
@@ -86,7 +90,9 @@ static inline uint64_t store_integer(mpz_t value, Format format, bool saturates)
     return bits;
 }
 
-static inline bool bit_of(uint64_t value, int64_t index) { return index >= 0 && index < 64 && (value >> index & 1); }
+static inline bool bit_of(uint64_t value, int64_t index) {
+    return index >= 0 && index < 64 && (value >> index & 1);
+}
 
 // Bit `i` of the result of an instruction that moves bits about.
 static inline bool moved_bit(const Form *form, const uint64_t *x, int i) {
@@ -106,11 +112,14 @@ static inline bool moved_bit(const Form *form, const uint64_t *x, int i) {
         return bit_of(x[1] << 32 | x[0], nibble % 8 * 8 + (nibble & 8 ? 7 : i % 8));
     }
     if (is_op(form, "bfe")) {
-        int64_t start = b & 255, length = c & 255, last = start + length - 1 < top ? start + length - 1 : top;
-        return i < length && start + i <= top ? bit_of(x[0], start + i) : is_signed && length && bit_of(x[0], last);
+        int64_t start = b & 255, length = c & 255,
+                last = start + length - 1 < top ? start + length - 1 : top;
+        return i < length && start + i <= top ? bit_of(x[0], start + i)
+                                              : is_signed && length && bit_of(x[0], last);
     }
     if (is_op(form, "bfi"))
-        return i >= (c & 255) && i < (c & 255) + (int64_t)(x[3] & 255) ? bit_of(x[0], i - (c & 255)) : bit_of(x[1], i);
+        return i >= (c & 255) && i < (c & 255) + (int64_t)(x[3] & 255) ? bit_of(x[0], i - (c & 255))
+                                                                       : bit_of(x[1], i);
     if (is_op(form, "szext") || is_op(form, "bmsk")) {
         int64_t length = has(form, "clamp") ? (b < 32 ? b : 32) : b % 32;
         int64_t start = has(form, "clamp") ? (int64_t)x[0] : (int64_t)x[0] % 32;
@@ -214,7 +223,8 @@ static inline bool is_subnormal(mpfr_t value, Format format) {
 }
 
 static inline void flush_if_asked(const Form *form, mpfr_t value, Format format) {
-    if (has(form, "ftz") && (format.bits == 32 || !is_op(form, "cvt")) && is_subnormal(value, format))
+    if (has(form, "ftz") && (format.bits == 32 || !is_op(form, "cvt")) &&
+        is_subnormal(value, format))
         mpfr_set_zero(value, mpfr_signbit(value) ? -1 : 1);
 }
 
@@ -227,7 +237,8 @@ static inline mpfr_rnd_t rounding_of(const Form *form) {
 
 static inline void round_float(const Form *form, mpfr_t value, Format format) {
     mpfr_rnd_t rounding = rounding_of(form);
-    if (has(form, "rna") && mpfr_regular_p(value)) // just past a tie, so that it goes away from zero
+    if (has(form, "rna") &&
+        mpfr_regular_p(value)) // just past a tie, so that it goes away from zero
         (mpfr_sgn(value) > 0 ? mpfr_nextabove : mpfr_nextbelow)(value);
     mpfr_t narrow;
     mpfr_init2(narrow, format.precision);
@@ -257,9 +268,10 @@ static inline void calculate_float(const Form *form, mpfr_t r, mpfr_t a, mpfr_t 
         int (*one)(mpfr_ptr, mpfr_srcptr, mpfr_rnd_t);
         int (*two)(mpfr_ptr, mpfr_srcptr, mpfr_srcptr, mpfr_rnd_t);
     } OPS[] = {
-        {"abs", mpfr_abs},       {"neg", mpfr_neg},       {"sqrt", mpfr_sqrt},     {"sin", mpfr_sin},
-        {"cos", mpfr_cos},       {"lg2", mpfr_log2},      {"ex2", mpfr_exp2},      {"tanh", mpfr_tanh},
-        {"add", NULL, mpfr_add}, {"sub", NULL, mpfr_sub}, {"mul", NULL, mpfr_mul}, {"div", NULL, mpfr_div},
+        {"abs", mpfr_abs},       {"neg", mpfr_neg},       {"sqrt", mpfr_sqrt},
+        {"sin", mpfr_sin},       {"cos", mpfr_cos},       {"lg2", mpfr_log2},
+        {"ex2", mpfr_exp2},      {"tanh", mpfr_tanh},     {"add", NULL, mpfr_add},
+        {"sub", NULL, mpfr_sub}, {"mul", NULL, mpfr_mul}, {"div", NULL, mpfr_div},
         {"min", NULL, mpfr_min}, {"max", NULL, mpfr_max},
     };
     mpfr_rnd_t rounding = rounding_of(form);
@@ -292,7 +304,9 @@ static inline bool is_of_class(const Form *form, mpfr_t a) {
 
 static inline uint64_t float_as_integer(const Form *form, mpfr_t r) {
     if (mpfr_nan_p(r))
-        return form->result.bits == 64 || form->sources[0].bits == 64 ? UINT64_C(1) << (form->result.bits - 1) : 0;
+        return form->result.bits == 64 || form->sources[0].bits == 64
+                   ? UINT64_C(1) << (form->result.bits - 1)
+                   : 0;
     mpz_t whole;
     mpz_init(whole);
     if (mpfr_inf_p(r))
@@ -330,7 +344,9 @@ static inline bool is_close(const Form *form, mpfr_t exact, mpfr_t a, mpfr_t b, 
     return __builtin_fabs(mpfr_get_d(actual, MPFR_RNDN) - value) <= bound;
 }
 
-static inline bool is_approximate(const Form *form) { return has(form, "approx") || has(form, "full"); }
+static inline bool is_approximate(const Form *form) {
+    return has(form, "approx") || has(form, "full");
+}
 
 static inline void load_source(const Form *form, int index, uint64_t bits, mpfr_t value) {
     Format format = form->sources[index];
@@ -351,22 +367,27 @@ static inline void load_source(const Form *form, int index, uint64_t bits, mpfr_
 static inline bool float_result_is_right(const Form *form, const uint64_t *x, uint64_t bits) {
     mpfr_t a, b, c, r, actual;
     mpfr_inits2(64, a, b, c, actual, NULL);
-    mpfr_init2(r, is_op(form, "add") || is_op(form, "sub") || is_op(form, "fma") ? EXACT_PRECISION : 200);
+    mpfr_init2(r, is_op(form, "add") || is_op(form, "sub") || is_op(form, "fma") ? EXACT_PRECISION
+                                                                                 : 200);
     load_source(form, 0, x[0], a);
     load_source(form, 1, x[1], b);
     load_source(form, 2, x[2], c);
     calculate_float(form, r, a, b, c);
     bool is_right;
     if (is_op(form, "setp") || is_op(form, "set")) {
-        is_right = bits == (holds(form, mpfr_cmp(a, b), mpfr_unordered_p(a, b)) ? ones(form->result.bits) : 0);
+        is_right =
+            bits ==
+            (holds(form, mpfr_cmp(a, b), mpfr_unordered_p(a, b)) ? ones(form->result.bits) : 0);
     } else if (form->result.kind != 'f') {
-        is_right = bits == (is_op(form, "testp") ? is_of_class(form, a) : float_as_integer(form, r));
+        is_right =
+            bits == (is_op(form, "testp") ? is_of_class(form, a) : float_as_integer(form, r));
     } else if (load_float(actual, form->result, bits), is_approximate(form)) {
         is_right = is_close(form, r, a, b, actual);
     } else {
         round_float(form, r, form->result);
-        is_right = mpfr_nan_p(r) ? mpfr_nan_p(actual)
-                                 : mpfr_equal_p(r, actual) && !mpfr_signbit(r) == !mpfr_signbit(actual);
+        is_right = mpfr_nan_p(r)
+                       ? mpfr_nan_p(actual)
+                       : mpfr_equal_p(r, actual) && !mpfr_signbit(r) == !mpfr_signbit(actual);
     }
     mpfr_clears(a, b, c, r, actual, NULL);
     return is_right;
@@ -384,5 +405,6 @@ static inline bool result_is_right(const Form *form, const uint64_t *x, uint64_t
         return float_result_is_right(&half, (uint64_t[4]){x[0]}, bits >> 16) &&
                float_result_is_right(&half, (uint64_t[4]){x[1]}, bits & 0xffff);
     return float_result_is_right(&half, x, bits & 0xffff) &&
-           float_result_is_right(&half, (uint64_t[4]){x[0] >> 16, x[1] >> 16, x[2] >> 16}, bits >> 16);
+           float_result_is_right(&half, (uint64_t[4]){x[0] >> 16, x[1] >> 16, x[2] >> 16},
+                                 bits >> 16);
 }

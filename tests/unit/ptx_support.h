@@ -19,14 +19,24 @@ typedef struct {
 } Experiment;
 
 // Gives the status of the launch, or else that of all of `out` as a result.
-static inline PtxStatus emulate_kernel(const PtxKernel *kernel, const Experiment *experiment, void *out, Error *error) {
+static inline PtxStatus emulate_kernel(const PtxKernel *kernel, const Experiment *experiment,
+                                       void *out, Error *error) {
     uint8_t *marks = malloc(experiment->out_size);
     memset(marks, experiment->is_out_defined ? 0 : PTX_MARK_UNWRITTEN, experiment->out_size);
-    const PtxBuffer buffers[] = {{PTX_FIRST_ADDRESS, experiment->in_size, (uint8_t *)experiment->in},
-                                 {2 * PTX_FIRST_ADDRESS, experiment->out_size, out, marks, true}};
+    const PtxBuffer buffers[] = {
+        {PTX_FIRST_ADDRESS, experiment->in_size, (uint8_t *)experiment->in},
+        {2 * PTX_FIRST_ADDRESS, experiment->out_size, out, marks, true}};
     const uint64_t arguments[] = {buffers[0].address, buffers[1].address};
-    PtxLaunch launch = {{experiment->blocks, 1, 1}, {experiment->threads, 1, 1}, experiment->shared_bytes,
-                        experiment->stores_may_collide, experiment->has_replicas, 1 << 20, 2, 2, arguments, buffers};
+    PtxLaunch launch = {{experiment->blocks, 1, 1},
+                        {experiment->threads, 1, 1},
+                        experiment->shared_bytes,
+                        experiment->stores_may_collide,
+                        experiment->has_replicas,
+                        1 << 20,
+                        2,
+                        2,
+                        arguments,
+                        buffers};
     PtxMachine *machine = ptx_machine_new();
     PtxStatus status = ptx_launch(machine, kernel, &launch, error);
     status = status ? status : ptx_check_result(machine, marks, experiment->out_size, error);
@@ -51,7 +61,8 @@ static inline const CudaDriver *gpu_if_any(void) {
     Error error = {"no GPU"};
     CudaContext context;
     if (!has_asked && (driver = cuda_driver(&error)))
-        assert_true(driver->retain_context(&context, driver->device) == 0 && driver->set_context(context) == 0);
+        assert_true(driver->retain_context(&context, driver->device) == 0 &&
+                    driver->set_context(context) == 0);
     has_asked = true;
     ASSERT_OK(driver || !getenv("UNFUSE_REQUIRE_GPU"), error);
     return driver;
@@ -91,8 +102,10 @@ static inline void compile_body(const char *body, Experiment *experiment, Arena 
     Nvrtc nvrtc;
     Error error;
     ASSERT_OK(nvrtc_open(&nvrtc, 0, &error), error);
-    experiment->source = arena_format(
-        arena, "extern \"C\" __global__ void k(const u32 *in, u32 *out) { const int t = threadIdx.x;\n%s\n}\n", body);
+    experiment->source = arena_format(arena,
+                                      "extern \"C\" __global__ void k(const u32 *in, u32 *out) { "
+                                      "const int t = threadIdx.x;\n%s\n}\n",
+                                      body);
     char *ptx = nvrtc_compile_to_ptx(&nvrtc, experiment->source, PTX_CAPABILITY, &error);
     ASSERT_OK(ptx, error);
     experiment->ptx = arena_string(arena, ptx);

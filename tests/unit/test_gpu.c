@@ -1,5 +1,5 @@
-// The built-in compiler's kernels as NVRTC compiles them. Each test runs on the emulator, and again on
-// a GPU, where it is skipped if there is none. $UNFUSE_REQUIRE_GPU forbids the skip.
+// The built-in compiler's kernels as NVRTC compiles them. Each test runs on the emulator, and again
+// on a GPU, where it is skipped if there is none. $UNFUSE_REQUIRE_GPU forbids the skip.
 #include "tests/unit/native_support.h"
 
 #include "exec/fused/cuda_api.h"
@@ -65,8 +65,8 @@ static void test_the_host_adds_in_the_same_order(void **state) {
     gpu->close(gpu);
 }
 
-// Library functions use approximate instructions, whose bits the ISA does not fix. Without them, the
-// emulator must give what the hardware does.
+// Library functions use approximate instructions, whose bits the ISA does not fix. Without them,
+// the emulator must give what the hardware does.
 static void test_the_emulator_gives_the_same_bits(void **state) {
     (void)state;
     enum { COUNT = 96 };
@@ -80,7 +80,8 @@ static void test_the_emulator_gives_the_same_bits(void **state) {
     for (int count = 0; count < COUNT;) {
         graphs[count] = *generate(1, DEFAULT_PASSES, &random, arena);
         const Plan *plan = plan_graph(graphs[count], DEFAULT_PASSES, "test", arena);
-        char *ptx = nvrtc_compile_to_ptx(&nvrtc, render_kernels(plan, arena), PTX_CAPABILITY, &error);
+        char *ptx =
+            nvrtc_compile_to_ptx(&nvrtc, render_kernels(plan, arena), PTX_CAPABILITY, &error);
         ASSERT_OK(ptx, error);
         count += !strstr(ptx, ".approx") && !strstr(ptx, "div.full");
         free(ptx);
@@ -120,8 +121,14 @@ static void test_what_only_the_emulator_sees(void **state) {
     } CASES[] = {
         {PLANTED, {"[i]; // load", "[i + 1];"}, RUN_OUT_OF_BOUNDS, "[i + 1];"},
         {PLANTED, {"EACH(i, 5)", "EACH(i, 4)"}, RUN_READ_UNWRITTEN, "no kernel wrote"},
-        {SUM, {"BARRIER;", "asm volatile(\"\" ::: \"memory\");"}, RUN_RACED, "kernel graph0_0, line"},
-        {PLANTED, {"// neg", "for (u32 x = v0 * 0; x != 1; x = 3 * x + 2) asm volatile(\"\");"}, RUN_TIMED_OUT, "does not end"},
+        {SUM,
+         {"BARRIER;", "asm volatile(\"\" ::: \"memory\");"},
+         RUN_RACED,
+         "kernel graph0_0, line"},
+        {PLANTED,
+         {"// neg", "for (u32 x = v0 * 0; x != 1; x = 3 * x + 2) asm volatile(\"\");"},
+         RUN_TIMED_OUT,
+         "does not end"},
         {PLANTED, {"// neg", "asm volatile(\"pmevent 1;\");"}, RUN_UNCHECKED, "`pmevent`"},
     };
     for (int i = 0; i < COUNT_OF(CASES); i++) {

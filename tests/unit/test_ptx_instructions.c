@@ -105,10 +105,22 @@ static uint64_t draw_float(Format format, Random *random) {
     int fraction_bits = format.precision - 1;
     int64_t top = (int64_t)ones(format.exponent_bits), middle = top / 2;
     // The ends of its own range, of the narrower types' and of the integers'.
-    const int64_t centres[] = {0, top, middle, middle, middle + 15, middle - 20, middle + 31, middle + 63,
-                               middle + 127, middle - 130, random_below(random, top)};
-    int64_t exponent = centres[random_below(random, COUNT_OF(centres))] + random_between(random, -3, 3);
-    exponent = exponent < 0 ? 0 : exponent > top ? (random_below(random, 2) ? top : middle) : exponent;
+    const int64_t centres[] = {0,
+                               top,
+                               middle,
+                               middle,
+                               middle + 15,
+                               middle - 20,
+                               middle + 31,
+                               middle + 63,
+                               middle + 127,
+                               middle - 130,
+                               random_below(random, top)};
+    int64_t exponent =
+        centres[random_below(random, COUNT_OF(centres))] + random_between(random, -3, 3);
+    exponent = exponent < 0     ? 0
+               : exponent > top ? (random_below(random, 2) ? top : middle)
+                                : exponent;
     uint64_t fraction = random_below(random, 5) ? draw_integer(fraction_bits, random) : 0;
     uint64_t head = (uint64_t)random_below(random, 2) << format.exponent_bits | (uint64_t)exponent;
     return head << fraction_bits | (fraction & ones(fraction_bits));
@@ -123,31 +135,37 @@ static uint64_t draw(Format format, Random *random) {
 static const char *kernel_for(const Form *form, Arena *arena) {
     const char *loads = "", *operands = "";
     for (int i = 0; i <= form->source_count; i++) {
-        int bits = i ? form->sources[i - 1].bits : form->result.bits, stored = bits < 16 ? 16 : bits;
+        int bits = i ? form->sources[i - 1].bits : form->result.bits,
+            stored = bits < 16 ? 16 : bits;
         loads = arena_format(arena, "%s.reg .b%d r%d; .reg .pred p%d;\n", loads, stored, i, i);
         if (i > 0)
-            loads = arena_format(arena, "%sld.global.b%d r%d, [in+%d];\n", loads, stored, i, 8 * (i - 1));
+            loads = arena_format(arena, "%sld.global.b%d r%d, [in+%d];\n", loads, stored, i,
+                                 8 * (i - 1));
         if (i > 0 && bits == 1)
             loads = arena_format(arena, "%ssetp.ne.b16 p%d, r%d, 0;\n", loads, i, i);
-        operands = arena_format(arena, "%s%s%c%d", operands, i ? ", " : "", bits == 1 ? 'p' : 'r', i);
+        operands =
+            arena_format(arena, "%s%s%c%d", operands, i ? ", " : "", bits == 1 ? 'p' : 'r', i);
     }
-    return arena_format(arena,
-                        PTX_HEAD ".visible .entry k(.param .u64 a, .param .u64 b) {\n"
-                                 ".reg .b64 in, out; .reg .b32 i, block;\n"
-                                 "ld.param.u64 in, [a]; ld.param.u64 out, [b];\n"
-                                 "mov.u32 i, %%tid.x; mov.u32 block, %%ctaid.x; mad.lo.u32 i, block, %d, i;\n"
-                                 "mad.wide.u32 in, i, 32, in; mad.wide.u32 out, i, 8, out;\n"
-                                 "%s%s %s;\n%sst.global.b%d [out], r0;\nret;\n}\n",
-                        THREADS, loads, form->name, operands,
-                        form->result.bits == 1 ? "selp.b16 r0, 1, 0, p0;\n" : "",
-                        form->result.bits < 8 ? 8 : form->result.bits);
+    return arena_format(
+        arena,
+        PTX_HEAD ".visible .entry k(.param .u64 a, .param .u64 b) {\n"
+                 ".reg .b64 in, out; .reg .b32 i, block;\n"
+                 "ld.param.u64 in, [a]; ld.param.u64 out, [b];\n"
+                 "mov.u32 i, %%tid.x; mov.u32 block, %%ctaid.x; mad.lo.u32 i, block, %d, i;\n"
+                 "mad.wide.u32 in, i, 32, in; mad.wide.u32 out, i, 8, out;\n"
+                 "%s%s %s;\n%sst.global.b%d [out], r0;\nret;\n}\n",
+        THREADS, loads, form->name, operands,
+        form->result.bits == 1 ? "selp.b16 r0, 1, 0, p0;\n" : "",
+        form->result.bits < 8 ? 8 : form->result.bits);
 }
 
-static bool all_are_right(const Form *form, const char *who, const uint64_t *in, const uint64_t *out, int count) {
+static bool all_are_right(const Form *form, const char *who, const uint64_t *in,
+                          const uint64_t *out, int count) {
     for (int i = 0; i < count; i++) {
         const uint64_t *x = in + 4 * i;
         if (!result_is_right(form, x, out[i])) {
-            print_error("%s gives %#" PRIx64 " for %s %#" PRIx64 ", %#" PRIx64 ", %#" PRIx64 ", %#" PRIx64 "\n",
+            print_error("%s gives %#" PRIx64 " for %s %#" PRIx64 ", %#" PRIx64 ", %#" PRIx64
+                        ", %#" PRIx64 "\n",
                         who, out[i], form->name, x[0], x[1], x[2], x[3]);
             return false;
         }
@@ -173,8 +191,14 @@ static bool check_form(const Form *form, Tally *tally, Arena *arena) {
     // Nearly equal operands make differences cancel, and comparisons tie.
     for (int i = 0; form->sources[1].bits == form->sources[0].bits && i < 4 * count; i += 32)
         in[i + 1] = in[i] ^ (uint64_t)random_below(&tally->random, 2);
-    Experiment experiment = {kernel_for(form, arena), NULL, (uint32_t)count / THREADS, THREADS, .in = in,
-                             sizeof *in * 4 * (size_t)count, sizeof *in * (size_t)count, true};
+    Experiment experiment = {kernel_for(form, arena),
+                             NULL,
+                             (uint32_t)count / THREADS,
+                             THREADS,
+                             .in = in,
+                             sizeof *in * 4 * (size_t)count,
+                             sizeof *in * (size_t)count,
+                             true};
     Error error;
     PtxModule *module = ptx_module_open(experiment.ptx, NULL, &error);
     const PtxKernel *kernel = module ? ptx_module_kernel(module, "k", &error) : NULL;
@@ -188,14 +212,17 @@ static bool check_form(const Form *form, Tally *tally, Arena *arena) {
         is_right &= all_are_right(form, "the emulator, lane by lane,", in, out, count);
     }
     ptx_module_close(module);
-    return (!run_on_gpu(&experiment, out) || all_are_right(form, "the GPU", in, out, count)) && is_right;
+    return (!run_on_gpu(&experiment, out) || all_are_right(form, "the GPU", in, out, count)) &&
+           is_right;
 }
 
 static void check_name(const char *name, const char *letters, Tally *tally) {
     Arena *arena = arena_new();
-    Form form = {name, format_of_letter(name, letters[0], arena), .source_count = (int)strlen(letters) - 1};
+    Form form = {name, format_of_letter(name, letters[0], arena),
+                 .source_count = (int)strlen(letters) - 1};
     for (int i = 0; i < 4; i++)
-        form.sources[i] = i < form.source_count ? format_of_letter(name, letters[i + 1], arena) : (Format){'u', 64};
+        form.sources[i] = i < form.source_count ? format_of_letter(name, letters[i + 1], arena)
+                                                : (Format){'u', 64};
     tally->forms++;
     tally->wrong_forms += !check_form(&form, tally, arena);
     arena_free(arena);
@@ -212,8 +239,8 @@ static void check_each_choice(const char *pattern, const char *letters, Tally *t
     int depth = 0;
     for (const char *start = open + 1, *at = start; at <= close; at++) {
         if (at == close || (*at == ',' && depth == 0)) {
-            check_each_choice(arena_format(tally->arena, "%.*s%.*s%s", (int)(open - pattern), pattern,
-                                           (int)(at - start), start, close + 1),
+            check_each_choice(arena_format(tally->arena, "%.*s%.*s%s", (int)(open - pattern),
+                                           pattern, (int)(at - start), start, close + 1),
                               letters, tally);
             start = at + 1;
         }

@@ -8,10 +8,12 @@ static Arena *arena;
 static uint32_t in[WORDS];
 
 // Runs the body of `k(const u32 *in, u32 *out)`, in which `t` is the thread's number.
-static const uint32_t *run_body(const char *body, uint32_t blocks, uint32_t threads, size_t out_words) {
+static const uint32_t *run_body(const char *body, uint32_t blocks, uint32_t threads,
+                                size_t out_words) {
     Experiment experiment = {NULL, NULL, blocks, threads, 0, in, sizeof in, 4 * out_words, true};
     compile_body(body, &experiment, arena);
-    uint32_t *out = ARENA_ARRAY(arena, uint32_t, out_words), *real = ARENA_ARRAY(arena, uint32_t, out_words);
+    uint32_t *out = ARENA_ARRAY(arena, uint32_t, out_words),
+             *real = ARENA_ARRAY(arena, uint32_t, out_words);
     Error error;
     ASSERT_OK(emulate(&experiment, out, &error) == PTX_OK, error);
     if (run_on_gpu(&experiment, real))
@@ -44,12 +46,13 @@ static void test_shuffles(void **state) {
 
 static void test_votes_and_reductions_in_each_half_of_a_warp(void **state) {
     (void)state;
-    const uint32_t *out = run_body("const u32 half = t < 16 ? 0xffffu : 0xffff0000u;\n"
-                                   "out[4 * t] = __ballot_sync(half, in[t] & 1);\n"
-                                   "out[4 * t + 1] = __all_sync(half, t != 3) + 2 * __any_sync(half, t == 20);\n"
-                                   "out[4 * t + 2] = __reduce_add_sync(half, in[t]);\n"
-                                   "out[4 * t + 3] = __reduce_max_sync(half, (int)in[t]);",
-                                   1, 32, 128);
+    const uint32_t *out =
+        run_body("const u32 half = t < 16 ? 0xffffu : 0xffff0000u;\n"
+                 "out[4 * t] = __ballot_sync(half, in[t] & 1);\n"
+                 "out[4 * t + 1] = __all_sync(half, t != 3) + 2 * __any_sync(half, t == 20);\n"
+                 "out[4 * t + 2] = __reduce_add_sync(half, in[t]);\n"
+                 "out[4 * t + 3] = __reduce_max_sync(half, (int)in[t]);",
+                 1, 32, 128);
     for (uint32_t t = 0; t < 32; t++) {
         uint32_t ballot = 0, sum = 0;
         int32_t most = INT32_MIN;
@@ -65,11 +68,12 @@ static void test_votes_and_reductions_in_each_half_of_a_warp(void **state) {
 
 static void test_lanes_that_part_meet_again_at_a_shuffle_and_a_barrier(void **state) {
     (void)state;
-    const uint32_t *out = run_body("__shared__ u32 s[96]; u32 x = in[t];\n"
-                                   "for (u32 i = 0; i < in[t] % 7; i++) x = x % 2 ? 3 * x + 1 : x / 2;\n"
-                                   "s[t] = __shfl_xor_sync(~0u, x, 1); __syncthreads();\n"
-                                   "if (t >= 70) return;\nout[t] = s[95 - t];",
-                                   1, 96, 70);
+    const uint32_t *out =
+        run_body("__shared__ u32 s[96]; u32 x = in[t];\n"
+                 "for (u32 i = 0; i < in[t] % 7; i++) x = x % 2 ? 3 * x + 1 : x / 2;\n"
+                 "s[t] = __shfl_xor_sync(~0u, x, 1); __syncthreads();\n"
+                 "if (t >= 70) return;\nout[t] = s[95 - t];",
+                 1, 96, 70);
     for (uint32_t t = 0; t < 70; t++) {
         uint32_t x = in[(95 - t) ^ 1];
         for (uint32_t i = 0; i < in[(95 - t) ^ 1] % 7; i++)
@@ -80,15 +84,17 @@ static void test_lanes_that_part_meet_again_at_a_shuffle_and_a_barrier(void **st
 
 static void test_atomics_from_many_blocks(void **state) {
     (void)state;
-    const uint32_t *out = run_body(
-        "const u32 x = in[blockIdx.x * blockDim.x + t];\n"
-        "atomicAdd(out, x); atomicMax((int *)out + 1, (int)x); atomicXor(out + 2, x); atomicInc(out + 3, 99);\n"
-        "u32 old = *(volatile u32 *)(out + 4), seen;\n"
-        "while ((seen = atomicCAS(out + 4, old, old + 3)) != old) old = seen;\n"
-        "atomicAdd((f32 *)out + 5, 0.5f); atomicAdd((f32 *)out + 6, 1e-40f);\n"
-        "__shared__ f32 s; if (t == 0) s = 0; __syncthreads(); atomicAdd(&s, FROM_BITS(1)); __syncthreads();\n"
-        "out[7] = TO_BITS(s);",
-        5, 50, 8);
+    const uint32_t *out =
+        run_body("const u32 x = in[blockIdx.x * blockDim.x + t];\n"
+                 "atomicAdd(out, x); atomicMax((int *)out + 1, (int)x); atomicXor(out + 2, x); "
+                 "atomicInc(out + 3, 99);\n"
+                 "u32 old = *(volatile u32 *)(out + 4), seen;\n"
+                 "while ((seen = atomicCAS(out + 4, old, old + 3)) != old) old = seen;\n"
+                 "atomicAdd((f32 *)out + 5, 0.5f); atomicAdd((f32 *)out + 6, 1e-40f);\n"
+                 "__shared__ f32 s; if (t == 0) s = 0; __syncthreads(); atomicAdd(&s, "
+                 "FROM_BITS(1)); __syncthreads();\n"
+                 "out[7] = TO_BITS(s);",
+                 5, 50, 8);
     uint32_t expected[8] = {[3] = 250 % 100, 750, 0x42fa0000, 0, 50};
     for (int i = 0; i < 250; i++) {
         expected[0] += in[i];
@@ -102,11 +108,16 @@ static void test_carries_tables_and_packing(void **state) {
     (void)state;
     const uint32_t *out = run_body(
         "const u32 *x = in + 4 * t; u32 *y = out + 8 * t;\n"
-        "asm(\"add.cc.u32 %0, %2, %4; addc.u32 %1, %3, %5;\" : \"=r\"(y[0]), \"=r\"(y[1]) : \"r\"(x[0]), \"r\"(x[1]), \"r\"(x[2]), \"r\"(x[3]));\n"
-        "asm(\"sub.cc.u32 %0, %2, %4; subc.u32 %1, %3, %5;\" : \"=r\"(y[2]), \"=r\"(y[3]) : \"r\"(x[0]), \"r\"(x[1]), \"r\"(x[2]), \"r\"(x[3]));\n"
-        "asm(\"mad.lo.cc.u32 %0, %2, %3, %4; madc.hi.u32 %1, %2, %3, %5;\" : \"=r\"(y[4]), \"=r\"(y[5]) : \"r\"(x[0]), \"r\"(x[1]), \"r\"(x[2]), \"r\"(x[3]));\n"
-        "asm(\"lop3.b32 %0, %1, %2, %3, 0xca;\" : \"=r\"(y[6]) : \"r\"(x[0]), \"r\"(x[1]), \"r\"(x[2]));\n"
-        "asm(\"{ .reg .b16 a, b; mov.b32 {a, b}, %1; mov.b32 %0, {b, a}; }\" : \"=r\"(y[7]) : \"r\"(x[0]));",
+        "asm(\"add.cc.u32 %0, %2, %4; addc.u32 %1, %3, %5;\" : \"=r\"(y[0]), \"=r\"(y[1]) : "
+        "\"r\"(x[0]), \"r\"(x[1]), \"r\"(x[2]), \"r\"(x[3]));\n"
+        "asm(\"sub.cc.u32 %0, %2, %4; subc.u32 %1, %3, %5;\" : \"=r\"(y[2]), \"=r\"(y[3]) : "
+        "\"r\"(x[0]), \"r\"(x[1]), \"r\"(x[2]), \"r\"(x[3]));\n"
+        "asm(\"mad.lo.cc.u32 %0, %2, %3, %4; madc.hi.u32 %1, %2, %3, %5;\" : \"=r\"(y[4]), "
+        "\"=r\"(y[5]) : \"r\"(x[0]), \"r\"(x[1]), \"r\"(x[2]), \"r\"(x[3]));\n"
+        "asm(\"lop3.b32 %0, %1, %2, %3, 0xca;\" : \"=r\"(y[6]) : \"r\"(x[0]), \"r\"(x[1]), "
+        "\"r\"(x[2]));\n"
+        "asm(\"{ .reg .b16 a, b; mov.b32 {a, b}, %1; mov.b32 %0, {b, a}; }\" : \"=r\"(y[7]) : "
+        "\"r\"(x[0]));",
         1, 64, 512);
     for (const uint32_t *x = in; x < in + 256; x += 4, out += 8) {
         uint64_t a = x[0] | (uint64_t)x[1] << 32, b = x[2] | (uint64_t)x[3] << 32;
@@ -120,9 +131,10 @@ static void test_carries_tables_and_packing(void **state) {
 // These need calls, local arrays and a table among the module's variables.
 static void test_the_slow_paths_of_the_math_library(void **state) {
     (void)state;
-    const uint32_t *out = run_body("f64 *y = (f64 *)out + 3 * t; const f32 x = 1e9f * (t + 1);\n"
-                                   "y[0] = sinf(x); y[1] = cos(1e100 * x); y[2] = pow(1.0 + t, 0.3 * t);",
-                                   1, 32, 192);
+    const uint32_t *out =
+        run_body("f64 *y = (f64 *)out + 3 * t; const f32 x = 1e9f * (t + 1);\n"
+                 "y[0] = sinf(x); y[1] = cos(1e100 * x); y[2] = pow(1.0 + t, 0.3 * t);",
+                 1, 32, 192);
     for (int t = 0; t < 32; t++) {
         double y[3], x = (double)(1e9F * (float)(t + 1));
         memcpy(y, out + 6 * t, sizeof y);
@@ -134,12 +146,14 @@ static void test_the_slow_paths_of_the_math_library(void **state) {
 
 static void test_an_asynchronous_copy_fills_up_with_zeros(void **state) {
     (void)state;
-    const uint32_t *out = run_body(
-        "__shared__ __align__(16) u32 s[128];\n"
-        "asm volatile(\"cp.async.cg.shared.global [%0], [%1], 16, %2; cp.async.commit_group; cp.async.wait_group 0;\"\n"
-        "  :: \"r\"((u32)__cvta_generic_to_shared(s + 4 * t)), \"l\"(in + 4 * t), \"r\"(t % 5 * 4) : \"memory\");\n"
-        "__syncthreads(); for (int i = t; i < 128; i += 32) out[i] = s[i];",
-        1, 32, 128);
+    const uint32_t *out =
+        run_body("__shared__ __align__(16) u32 s[128];\n"
+                 "asm volatile(\"cp.async.cg.shared.global [%0], [%1], 16, %2; "
+                 "cp.async.commit_group; cp.async.wait_group 0;\"\n"
+                 "  :: \"r\"((u32)__cvta_generic_to_shared(s + 4 * t)), \"l\"(in + 4 * t), \"r\"(t "
+                 "% 5 * 4) : \"memory\");\n"
+                 "__syncthreads(); for (int i = t; i < 128; i += 32) out[i] = s[i];",
+                 1, 32, 128);
     for (uint32_t i = 0; i < 128; i++)
         assert_int_equal(out[i], i % 4 < i / 4 % 5 ? in[i] : 0);
 }
@@ -166,7 +180,8 @@ static void test_an_asynchronous_copy_fills_up_with_zeros(void **state) {
     " : \"=r\"(a[0]), \"=r\"(a[1]), \"=r\"(a[2]), \"=r\"(a[3])\n"                                  \
     " : \"r\"((u32)__cvta_generic_to_shared(&sa[t % 16][t / 16 * 8])) : \"memory\");\n"            \
     "asm volatile(\"ldmatrix.sync.aligned.m8n8.x2.trans.shared.b16 {%0,%1}, [%2];\"\n"             \
-    " : \"=r\"(b[0]), \"=r\"(b[1]) : \"r\"((u32)__cvta_generic_to_shared(sb[t % 16])) : \"memory\");\n"
+    " : \"=r\"(b[0]), \"=r\"(b[1]) : \"r\"((u32)__cvta_generic_to_shared(sb[t % 16])) : "          \
+    "\"memory\");\n"
 
 static void test_matrix_products(void **state) {
     (void)state;
@@ -174,22 +189,30 @@ static void test_matrix_products(void **state) {
         int rows, depth;
         const char *body;
     } PRODUCTS[] = {
-        {16, 16, MATRICES SUMS("f32") LOAD_HALVES("pack_f16") MULTIPLY("m16n8k16.row.col.f32.f16.f16.f32", "f")},
-        {16, 16, MATRICES SUMS("f32") LOAD_HALVES("pack_bf16") MULTIPLY("m16n8k16.row.col.f32.bf16.bf16.f32", "f")},
+        {16, 16,
+         MATRICES SUMS("f32") LOAD_HALVES("pack_f16")
+             MULTIPLY("m16n8k16.row.col.f32.f16.f16.f32", "f")},
+        {16, 16,
+         MATRICES SUMS("f32") LOAD_HALVES("pack_bf16")
+             MULTIPLY("m16n8k16.row.col.f32.bf16.bf16.f32", "f")},
         {16, 8,
          MATRICES SUMS("f32") "u32 a[4], b[2];\n" // with low bits that must be ignored
-         "for (int i = 0; i < 4; i++) a[i] = TO_BITS(A(g + i % 2 * 8, q + i / 2 * 4)) | 0x1fff;\n"
-         "for (int i = 0; i < 2; i++) b[i] = TO_BITS(B(q + 4 * i, g)) | 0x1fff;\n"
-         MULTIPLY("m16n8k8.row.col.f32.tf32.tf32.f32", "f")},
+                              "for (int i = 0; i < 4; i++) a[i] = TO_BITS(A(g + i % 2 * 8, q + i / "
+                              "2 * 4)) | 0x1fff;\n"
+                              "for (int i = 0; i < 2; i++) b[i] = TO_BITS(B(q + 4 * i, g)) | "
+                              "0x1fff;\n" MULTIPLY("m16n8k8.row.col.f32.tf32.tf32.f32", "f")},
         {16, 32,
          MATRICES SUMS("int") "u32 a[4] = {0}, b[2] = {0};\n"
-         "for (int i = 0; i < 16; i++) a[i / 4] |= (u32)(u8)A(g + i / 4 % 2 * 8, 4 * q + i % 4 + i / 8 * 16) << i % 4 * 8;\n"
-         "for (int i = 0; i < 8; i++) b[i / 4] |= (u32)(u8)B(4 * q + i % 4 + i / 4 * 16, g) << i % 4 * 8;\n"
-         MULTIPLY("m16n8k32.row.col.s32.s8.s8.s32", "r")},
+                              "for (int i = 0; i < 16; i++) a[i / 4] |= (u32)(u8)A(g + i / 4 % 2 * "
+                              "8, 4 * q + i % 4 + i / 8 * 16) << i % 4 * 8;\n"
+                              "for (int i = 0; i < 8; i++) b[i / 4] |= (u32)(u8)B(4 * q + i % 4 + "
+                              "i / 4 * 16, g) << i % 4 * 8;\n" MULTIPLY(
+                                  "m16n8k32.row.col.s32.s8.s8.s32", "r")},
         {8, 4,
-         MATRICES SUMS("f64")
-         "asm(\"mma.sync.aligned.m8n8k4.row.col.f64.f64.f64.f64 {%0,%1}, {%2}, {%3}, {%0,%1};\"\n"
-         " : \"+d\"(c[0]), \"+d\"(c[1]) : \"d\"((f64)A(g, q)), \"d\"((f64)B(q, g)));\ny[0] = c[0]; y[1] = c[1];"},
+         MATRICES SUMS("f64") "asm(\"mma.sync.aligned.m8n8k4.row.col.f64.f64.f64.f64 {%0,%1}, "
+                              "{%2}, {%3}, {%0,%1};\"\n"
+                              " : \"+d\"(c[0]), \"+d\"(c[1]) : \"d\"((f64)A(g, q)), "
+                              "\"d\"((f64)B(q, g)));\ny[0] = c[0]; y[1] = c[1];"},
     };
     for (int n = 0; n < COUNT_OF(PRODUCTS); n++) {
         const uint32_t *out = run_body(PRODUCTS[n].body, 1, 32, 128);

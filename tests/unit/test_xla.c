@@ -32,10 +32,14 @@ static void test_rewrites_are_admitted_and_other_results_are_not(void **state) {
         {"x = f64[2] {-1e308, 0}\na = mul(x, 2)\ny = prod(a)", -0.0, 1},
         {"x = f64[1] {1e200}\ns = mul(x, x)\ny = sqrt(s)", 1e200, -1e200},
         // Chains of any length.
-        {"x = f32[1] {1}\na = add(x, 1e20)\nb = add(a, 3e19)\nc = sub(b, 1e20)\ny = sub(c, 3e19)", 1e13, 1e15},
-        {"x = f32[1] {1e30}\na = mul(x, 1e-25)\nb = mul(a, 1e30)\nc = mul(b, 1e-20)\ny = mul(c, 1e-10)", HUGE_VAL, -HUGE_VAL},
+        {"x = f32[1] {1}\na = add(x, 1e20)\nb = add(a, 3e19)\nc = sub(b, 1e20)\ny = sub(c, 3e19)",
+         1e13, 1e15},
+        {"x = f32[1] {1e30}\na = mul(x, 1e-25)\nb = mul(a, 1e30)\nc = mul(b, 1e-20)\ny = mul(c, "
+         "1e-10)",
+         HUGE_VAL, -HUGE_VAL},
         {"x = f64[1] {1e200}\na = mul(x, x)\nb = mul(a, 4)\nc = sqrt(b)\ny = div(c, x)", 2, 2.1},
-        {"x = f64[1] {800}\ne = exp(x)\nr = sqrt(e)\nm = mul(r, 2)\ny = log(m)", 400.69314718055995, 400.6},
+        {"x = f64[1] {800}\ne = exp(x)\nr = sqrt(e)\nm = mul(r, 2)\ny = log(m)", 400.69314718055995,
+         400.6},
         {"x = f32[1] {1e-40}\ny = mul(x, 1e30)", 0, 1},
         {"x = f32[1] {-1e-40}\nz = f32[1] {0}\nm = maximum(x, z)\ny = mul(m, 1e30)", -1e-10, -1},
         {"m = bool[1] {0}\nx = f32[1] {inf}\ny = mul(m, x)", 0, 1},
@@ -52,9 +56,10 @@ static void test_rewrites_are_admitted_and_other_results_are_not(void **state) {
     Rewrites torch = framework_profiles(DIALECT_TORCH, DEVICE_CPU).fused;
     for (int i = 0; i < COUNT_OF(CASES); i++) {
         const char *lines = CASES[i].lines;
-        const char *verdicts = arena_format(*state, "%s %s %s", verdict_if(*state, lines, CASES[i].rewritten, xla),
-                                            verdict_if(*state, lines, CASES[i].wrong, xla),
-                                            verdict_if(*state, lines, CASES[i].rewritten, torch));
+        const char *verdicts =
+            arena_format(*state, "%s %s %s", verdict_if(*state, lines, CASES[i].rewritten, xla),
+                         verdict_if(*state, lines, CASES[i].wrong, xla),
+                         verdict_if(*state, lines, CASES[i].rewritten, torch));
         if (strcmp(verdicts, "unstable miscompile miscompile") != 0)
             fail_msg("%s\ngives %s", lines, verdicts);
     }
@@ -63,29 +68,33 @@ static void test_rewrites_are_admitted_and_other_results_are_not(void **state) {
 static void test_exact_arithmetic_stays_exact(void **state) {
     const char *lines = "x = f32[1] {3}\na = mul(x, 2)\ny = mul(a, 4)";
     double next = (double)nextafterf(24, 25);
-    assert_string_equal(verdict_if(*state, lines, next, framework_profiles(DIALECT_JAX, DEVICE_CPU).fused),
-                        "miscompile");
+    assert_string_equal(
+        verdict_if(*state, lines, next, framework_profiles(DIALECT_JAX, DEVICE_CPU).fused),
+        "miscompile");
 }
 
 static void test_only_equal_constants_are_factored_out(void **state) {
     const char *lines =
         "x = f32[1] {2e38}\nz = f32[1] {2e38}\nm = mul(x, 0.5)\ny = add(m, z, alpha=0.25)";
-    assert_string_equal(verdict_if(*state, lines, HUGE_VAL, framework_profiles(DIALECT_JAX, DEVICE_CPU).fused),
-                        "miscompile");
+    assert_string_equal(
+        verdict_if(*state, lines, HUGE_VAL, framework_profiles(DIALECT_JAX, DEVICE_CPU).fused),
+        "miscompile");
 }
 
 static void test_products_may_use_tf32_on_a_gpu_only(void **state) {
     const char *lines = "x = f32[1, 1] {1.0001}\nw = f32[1, 1] {1}\ny = mm(x, w)";
-    assert_string_equal(verdict_if(*state, lines, 1, framework_profiles(DIALECT_JAX, DEVICE_CUDA).fused),
-                        "noise");
-    assert_string_equal(verdict_if(*state, lines, 1, framework_profiles(DIALECT_JAX, DEVICE_CPU).fused),
-                        "miscompile");
+    assert_string_equal(
+        verdict_if(*state, lines, 1, framework_profiles(DIALECT_JAX, DEVICE_CUDA).fused), "noise");
+    assert_string_equal(
+        verdict_if(*state, lines, 1, framework_profiles(DIALECT_JAX, DEVICE_CPU).fused),
+        "miscompile");
 }
 
 static const char *verdict_on(Arena *arena, const char *lines, double fused, DeviceKind device) {
     Trial *trial = trial_new(arena, arena_format(arena, "%s\nreturn y", lines), 0);
     put(&trial->fused.observed[0], 0, fused);
-    Judge *judge = judge_new_for_sides(trial->graph, framework_profiles(DIALECT_TORCH, device), arena);
+    Judge *judge =
+        judge_new_for_sides(trial->graph, framework_profiles(DIALECT_TORCH, device), arena);
     return VERDICT_NAMES[judge_case(judge, &trial->test).verdict];
 }
 
@@ -96,27 +105,33 @@ static void test_what_torch_may_do_on_a_gpu_only(void **state) {
         bool is_emulated; // it is Triton's doing, and no library's
     } CASES[] = {
         {"x = f32[1] {3e-41}\ny = ceil(x)", 0, 2, true},
-        {"x = f32[1] {0}\ni = i64[1] {0}\nv = f32[1] {1e-40}\ny = index_add(x, 0, i, v)", 0, 1e-30, true},
+        {"x = f32[1] {0}\ni = i64[1] {0}\nv = f32[1] {1e-40}\ny = index_add(x, 0, i, v)", 0, 1e-30,
+         true},
         // Rounding to TF32 would raise the first factor, and truncating lowers it.
-        {"x = f32[1, 2, 1, 1] {1.0008, -1}\nw = f32[1, 2, 1, 1] {1}\ny = conv2d(x, w)", 0, -0.002, true},
+        {"x = f32[1, 2, 1, 1] {1.0008, -1}\nw = f32[1, 2, 1, 1] {1}\ny = conv2d(x, w)", 0, -0.002,
+         true},
         // A transform takes the rounding of a large neighbour into this window.
         {"x = f32[1, 4] {1, 1, 1, 1e6}\nw = f32[1, 1, 3] {1}\ny = conv1d(x, w)", 3.0625, 1e5},
     };
     for (int i = 0; i < COUNT_OF(CASES); i++) {
         const char *lines = CASES[i].lines;
-        assert_string_equal(verdict_on(*state, lines, CASES[i].legal, DEVICE_CUDA), i < 3 ? "unstable" : "noise");
-        assert_string_equal(verdict_on(*state, lines, CASES[i].legal, DEVICE_PTX), CASES[i].is_emulated ? "unstable" : "miscompile");
+        assert_string_equal(verdict_on(*state, lines, CASES[i].legal, DEVICE_CUDA),
+                            i < 3 ? "unstable" : "noise");
+        assert_string_equal(verdict_on(*state, lines, CASES[i].legal, DEVICE_PTX),
+                            CASES[i].is_emulated ? "unstable" : "miscompile");
         assert_string_equal(verdict_on(*state, lines, CASES[i].legal, DEVICE_CPU), "miscompile");
         assert_string_equal(verdict_on(*state, lines, CASES[i].wrong, DEVICE_CUDA), "miscompile");
     }
-    assert_string_equal(verdict_on(*state, "x = f64[1] {1e-310}\ny = ceil(x)", 0, DEVICE_CUDA), "miscompile");
+    assert_string_equal(verdict_on(*state, "x = f64[1] {1e-310}\ny = ceil(x)", 0, DEVICE_CUDA),
+                        "miscompile");
 }
 
 // Under emulation eager runs on the CPU, which does not flush.
 static void test_each_side_has_its_own_profile(void **state) {
     Trial *trial = trial_new(*state, "x = f32[1] {3e-41}\ny = ceil(x)\nreturn y", 0);
     put(&trial->eager.observed[0], 0, 0);
-    Judge *judge = judge_new_for_sides(trial->graph, framework_profiles(DIALECT_TORCH, DEVICE_PTX), *state);
+    Judge *judge =
+        judge_new_for_sides(trial->graph, framework_profiles(DIALECT_TORCH, DEVICE_PTX), *state);
     assert_int_equal(judge_case(judge, &trial->test).verdict, VERDICT_EAGER_FAULT);
 }
 
@@ -127,16 +142,23 @@ static void test_winograd_is_legal_on_a_gpu(void **state) {
         float v[7], *d = v, *g = v + 4;
         for (int i = 0; i < COUNT_OF(v); i++)
             v[i] = (float)ldexp(random_normal(&random), (int)random_between(&random, -20, 20));
-        float m2 = (d[1] + d[2]) * ((g[0] + g[1] + g[2]) / 2), m3 = (d[2] - d[1]) * ((g[0] - g[1] + g[2]) / 2);
-        const char *lines = arena_format(*state, "x = f32[1, 4] {%a, %a, %a, %a}\nw = f32[1, 1, 3] {%a, %a, %a}\ny = conv1d(x, w)",
-            (double)d[0], (double)d[1], (double)d[2], (double)d[3], (double)g[0], (double)g[1], (double)g[2]);
-        assert_string_not_equal(verdict_on(*state, lines, (double)((d[0] - d[2]) * g[0] + m2 + m3), DEVICE_CUDA), "miscompile");
+        float m2 = (d[1] + d[2]) * ((g[0] + g[1] + g[2]) / 2),
+              m3 = (d[2] - d[1]) * ((g[0] - g[1] + g[2]) / 2);
+        const char *lines = arena_format(
+            *state,
+            "x = f32[1, 4] {%a, %a, %a, %a}\nw = f32[1, 1, 3] {%a, %a, %a}\ny = conv1d(x, w)",
+            (double)d[0], (double)d[1], (double)d[2], (double)d[3], (double)g[0], (double)g[1],
+            (double)g[2]);
+        assert_string_not_equal(
+            verdict_on(*state, lines, (double)((d[0] - d[2]) * g[0] + m2 + m3), DEVICE_CUDA),
+            "miscompile");
     }
 }
 
 static float flushed(float x) { return fabsf(x) < FLT_MIN ? copysignf(0, x) : x; }
 
-// A chain of products and quotients, or of sums and differences, against the same one grouped at random.
+// A chain of products and quotients, or of sums and differences, against the same one grouped at
+// random.
 static void test_any_grouping_of_a_chain_is_admitted(void **state) {
     Random random = {6};
     Rewrites xla = framework_profiles(DIALECT_JAX, DEVICE_CPU).fused;
@@ -146,12 +168,19 @@ static void test_any_grouping_of_a_chain_is_admitted(void **state) {
         float values[6];
         const char *lines = "";
         for (int i = 0; i < count; i++) {
-            values[i] = (float)ldexp(random_unit(&random) * 4 - 2, (int)random_between(&random, adds ? spread - 30 : -spread, spread));
+            values[i] =
+                (float)ldexp(random_unit(&random) * 4 - 2,
+                             (int)random_between(&random, adds ? spread - 30 : -spread, spread));
             is_inverse[i] = i > 0 && random_chance(&random, 0.4);
-            lines = arena_format(*state, "%s%c%d = f32[1] {%a}\n", lines, i ? 'x' : 't', i, (double)values[i]);
+            lines = arena_format(*state, "%s%c%d = f32[1] {%a}\n", lines, i ? 'x' : 't', i,
+                                 (double)values[i]);
             if (i > 0)
-                lines = arena_format(*state, "%s%s = %s(t%d, x%d)\n", lines, i + 1 < count ? arena_format(*state, "t%d", i) : "y",
-                                     adds ? (is_inverse[i] ? "sub" : "add") : is_inverse[i] ? "div" : "mul", i - 1, i);
+                lines = arena_format(*state, "%s%s = %s(t%d, x%d)\n", lines,
+                                     i + 1 < count ? arena_format(*state, "t%d", i) : "y",
+                                     adds            ? (is_inverse[i] ? "sub" : "add")
+                                     : is_inverse[i] ? "div"
+                                                     : "mul",
+                                     i - 1, i);
             values[i] = flushed(values[i]);
         }
         while (count > 1) {

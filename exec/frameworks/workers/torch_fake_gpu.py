@@ -55,7 +55,7 @@ omissions: set[str] = set()
 
 
 def replace(owner: Any, name: str, value: Any) -> None:
-    """Raises AttributeError if this release has no such name, as the patch would then do nothing."""
+    """Raises AttributeError if this release lacks the name, as the patch would then do nothing."""
     getattr(owner, name)
     setattr(owner, name, value)
 
@@ -110,9 +110,13 @@ def set_up_triton() -> None:
     replace(triton_heuristics.StaticTritonCompileResult, "can_statically_launch", constant(None))
 
 
-def choose_template(_: Any, name: str, choices: Sequence[Any], nodes: Sequence[Any], *__: Any, **___: Any) -> Any:
-    """In place of a benchmark. The sizes decide, so a case gets the same choice in a pack and alone."""
-    templates = [each for each in choices if isinstance(each, select_algorithm.TritonTemplateCaller)]
+def choose_template(
+    _: Any, name: str, choices: Sequence[Any], nodes: Sequence[Any], *__: Any, **___: Any
+) -> Any:
+    """In place of a benchmark. The sizes decide, so a case chooses alike in a pack and alone."""
+    templates = [
+        each for each in choices if isinstance(each, select_algorithm.TritonTemplateCaller)
+    ]
     if len(choices) > 1:
         omissions.add(f"of the implementations of {name} that autotuning could pick, one was run")
     candidates = templates or choices
@@ -155,7 +159,9 @@ def labelling_inputs(module: torch.fx.GraphModule) -> contextlib.AbstractContext
     def describe_on_gpu(description: Any, **fields: Any) -> None:
         describe(description, **fields | {"device": CUDA})
 
-    def process_as_cuda(inputs: list[Any], options: Any, mode: Any, *args: Any, **kwargs: Any) -> Any:
+    def process_as_cuda(
+        inputs: list[Any], options: Any, mode: Any, *args: Any, **kwargs: Any
+    ) -> Any:
         pairs = list(zip(inputs, arguments, strict=True))
         # The mode remembers each fake tensor while it lives.
         numbers = [mode.from_tensor(value) for value, argument in pairs if is_number(argument)]

@@ -86,7 +86,9 @@ class Memory(TorchDispatchMode):  # type: ignore[misc]
             result = op(*args, **kwargs)
         except Exception as error:
             reason = str(error).partition("\n")[0]
-            raise Unchecked(f"{op} fails on the CPU, which stands in for the GPU\n{reason}") from None
+            raise Unchecked(
+                f"{op} fails on the CPU, which stands in for the GPU\n{reason}"
+            ) from None
         for tensor in written:
             if (marks := self.marks_of_elements(tensor)) is not None:
                 marks.zero_()
@@ -97,7 +99,9 @@ class Memory(TorchDispatchMode):  # type: ignore[misc]
         """The CPU's library may lay its result out in another way than the GPU's would."""
         if any(tensor is each for each in self.from_libraries):
             if tensor.shape != tuple(shape):
-                raise Unchecked(f"{more[0] if more else 'a library'} gives another shape on the CPU")
+                raise Unchecked(
+                    f"{more[0] if more else 'a library'} gives another shape on the CPU"
+                )
             if tensor.stride() != tuple(strides):
                 with torch._C._DisableTorchDispatch():
                     tensor.data = ALLOCATE(shape, strides, tensor.dtype).copy_(tensor)

@@ -58,7 +58,12 @@ def import_compiler() -> None:
     """A process that has started CUDA cannot fork, so none can warm up by compiling. It does all
     that needs no device, which would take each fork several seconds."""
     os.environ["PYTORCH_NVML_BASED_CUDA_CHECK"] = "1"  # or asking for a GPU would start CUDA
-    for name in ("compile_fx", "codegen.triton", "fx_passes.post_grad", "runtime.triton_heuristics"):
+    for name in (
+        "compile_fx",
+        "codegen.triton",
+        "fx_passes.post_grad",
+        "runtime.triton_heuristics",
+    ):
         importlib.import_module(f"torch._inductor.{name}")
     importlib.import_module(f"{__package__}.torch_unit")
     from torch._inductor import codecache

@@ -69,7 +69,9 @@ class Runtime:
     def install(self) -> None:
         define, call = TritonScheduling.define_kernel, output_code.CompiledFxGraph.__call__
 
-        def define_kernel(scheduling: Any, source: str, schedule: Any, *args: Any, **kwargs: Any) -> Any:
+        def define_kernel(
+            scheduling: Any, source: str, schedule: Any, *args: Any, **kwargs: Any
+        ) -> Any:
             name = define(scheduling, source, schedule, *args, **kwargs)
             self.origins[name] = origin_of(schedule)
             return name
@@ -99,7 +101,9 @@ class Configuration:
         self.tuner, self.config = tuner, config
         binary = tuner._precompile_config(config).kernel
         self.metadata = binary.metadata
-        self.code = ptx_emulator.Kernel(runtime.emulator, self.metadata.name, binary.asm["ptx"], source)
+        self.code = ptx_emulator.Kernel(
+            runtime.emulator, self.metadata.name, binary.asm["ptx"], source
+        )
         if self.metadata.launch_cooperative_grid or self.metadata.global_scratch_size:
             raise Unchecked("the emulator lacks cooperative launches and Triton's scratch memory")
         constants = set(tuner.fn.constexprs)
@@ -125,7 +129,9 @@ class Kernel:
         module = codecache.PyCodeCache.load(source)
         tuner = getattr(module, name)
         if tuner.inductor_meta.get("coordinate_descent_tuning"):
-            omissions.add("of the block sizes that coordinate descent could reach, it ran the first")
+            omissions.add(
+                "of the block sizes that coordinate descent could reach, it ran the first"
+            )
         text = Path(module.__file__).read_text()
         try:
             built = [Configuration(runtime, tuner, each, text) for each in candidate_configs(tuner)]
@@ -133,10 +139,14 @@ class Kernel:
             fault.programs = self.origin.programs
             raise
         # The autotuner passes over those that do not fit.
-        fitting = [each for each in built if each.metadata.shared <= A100.shared_memory_per_block_optin]
+        fitting = [
+            each for each in built if each.metadata.shared <= A100.shared_memory_per_block_optin
+        ]
         self.configurations = fitting or built
 
-    def pointer(self, name: str, kind: str, tensor: torch.Tensor, buffers: dict[int, Buffer]) -> int:
+    def pointer(
+        self, name: str, kind: str, tensor: torch.Tensor, buffers: dict[int, Buffer]
+    ) -> int:
         if tensor.element_size() != ELEMENT_SIZES.get(kind.lstrip("*bfpiu")):
             raise Unchecked(f"a kernel takes {kind} where the CPU has given {tensor.dtype}")
         storage = tensor.untyped_storage()

@@ -226,12 +226,16 @@ class CompiledUnit(Unit):
         return None
 
     def would_assert(self, calls: list[Json], data: bytes) -> Exception | None:
-        """Values that the CPU refuses would end this process on a GPU, by a device-side assertion."""
+        """On a GPU, values that the CPU refuses end the process by a device-side assertion."""
         if not self.on_the_cpu:
             return None
-        frames = torch_tensors.make_frames([Call(each, "cpu") for each in calls], Memory(data, "cpu"))
+        frames = torch_tensors.make_frames(
+            [Call(each, "cpu") for each in calls], Memory(data, "cpu")
+        )
         try:
-            self.on_the_cpu.call(self.on_the_cpu.function, [each.arguments() for each in frames], [])
+            self.on_the_cpu.call(
+                self.on_the_cpu.function, [each.arguments() for each in frames], []
+            )
         except Exception as error:
             # The CPU lacks some ops that the GPU has.
             return None if isinstance(error, NotImplementedError) else error
