@@ -67,7 +67,7 @@ install_data('cli/completion.bash',
 
 # Laid out as here, so that the paths in the manual and the help hold.
 documents = get_option('datadir') / 'doc' / 'unfuse'
-install_data('README.md', install_dir: documents)
+install_data('README.md', 'CHANGELOG.md', install_dir: documents)
 install_data(starting_graphs, install_dir: documents / 'corpus')
 install_data('db/schema-1.sql', install_dir: documents / 'db')
 install_data('report/known.tsv', install_dir: documents / 'report')

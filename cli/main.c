@@ -58,7 +58,8 @@ static void print_help(FILE *file) {
           "  unfuse export 3fa9 --format py -o repro.py       get a script that shows it\n"
           "  unfuse check --target torch case.graph           judge a graph of your own\n\n"
           "`unfuse COMMAND --help` gives a command's options, `unfuse --version` the version.\n"
-          "Exit status: 0 done, 1 a divergence (check, fuzz --fail-on-new), 2 any error.\n",
+          "Exit status: 0 done, 1 a divergence (check, fuzz --fail-on-new), 2 any error,\n"
+          "3 no divergence, but something was left unchecked.\n",
           file);
 }
 

@@ -232,7 +232,7 @@ static long double epsilon_of(const Chain *chain) {
 static unsigned flags_past_the_range(const Chain *chain, const Logarithm *total) {
     const DTypeInfo *info = &DTYPES[chain->dtype];
     long double least = -logl((long double)info->smallest_normal),
-                margin = chain->ulps * epsilon_of(chain);
+                margin = (long double)chain->ulps * epsilon_of(chain);
     bool overflows =
         total->up + margin >= (chain->divides ? least : logl((long double)info->largest));
     bool underflows = total->down + margin >= least;
@@ -252,7 +252,7 @@ static void admit_product(const Chain *chain, DType dtype, int64_t i, Envelope *
     result->flags |= flags_past_the_range(chain, &total);
     if (!total.is_real || is_exact)
         return;
-    long double error = epsilon_of(chain) * (chain->ulps + 2 * total.powers);
+    long double error = epsilon_of(chain) * ((long double)chain->ulps + 2 * total.powers);
     if (chain->dtype == DTYPE_F16) // its subnormals are not flushed, but have few bits
         error += fminl(1, (long double)DTYPES[DTYPE_F16].smallest *
                               expl(fmaxl(total.down, chain->divides ? total.up : 0)));
