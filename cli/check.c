@@ -84,11 +84,21 @@ static json_t *verdict_json(const char *path, const Showing *showing) {
     return object;
 }
 
+// A crash may have come from one of the worker's shortcuts, or from what its process ran before.
+static const Trial *audit_run_stock(Lab *lab, const Graph *graph, Arena *arena, Error *error) {
+    lab_target(lab)->is_stock = true;
+    const Trial *trial = lab_refresh(lab, error) ? audit_run(lab, graph, arena, error) : NULL;
+    lab_target(lab)->is_stock = false;
+    return trial;
+}
+
 static const Trial *run_graph(Lab *lab, const Graph *graph, Arena *arena, Error *error) {
     graph = target_apply_settings(lab_target(lab), graph, arena);
     if (!target_accepts(lab_target(lab), graph, error))
         return NULL;
     const Trial *trial = audit_run(lab, graph, arena, error);
+    if (trial && trial->judgement.verdict == VERDICT_CRASH && lab_target(lab)->is_framework)
+        trial = audit_run_stock(lab, graph, arena, error);
     if (!trial || trial->judgement.verdict != VERDICT_REJECTED)
         return trial;
     error_set(error, "eager rejects this graph or its values: %s", case_message(&trial->test));

@@ -1,5 +1,6 @@
 #include "exec/target.h"
 
+#include "exec/frameworks/allowlist.h"
 #include "exec/frameworks/framework.h"
 #include "exec/frameworks/options.h"
 #include "exec/frameworks/settings.h"
@@ -139,6 +140,8 @@ bool target_accepts(const Target *target, const Graph *graph, Error *error) {
     for (int i = 0; i < graph->setting_count; i++)
         if (!check_setting(&graph->settings[i], error))
             return false;
+    if (!allowlist_check(target, graph, error))
+        return false;
     Error reason;
     if (!dialect_accepts(target->dialect, graph, &reason))
         return error_set(error,

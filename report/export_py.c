@@ -254,9 +254,9 @@ static void export_py_torch(const Script *script) {
 
 bool export_py(const Graph *graph, const Repro *repro, FILE *file, Error *error) {
     const char *symptom = repro->symptom, *target = repro->target;
-    Script script = {graph,
-                     .device = device_runs_gpu_code(device_of_target(target)) ? "cuda" : "cpu",
-                     .file = file, .worst = json_array_get(repro->worst, 0)};
+    Script script = {
+        graph, .device = device_runs_gpu_code(device_of_target(target)) ? "cuda" : "cpu",
+        .file = file, .versions = repro->versions, .worst = json_array_get(repro->worst, 0)};
     if (!find_symptom(symptom, &script.symptom))
         return error_set(error, "unknown symptom '%s': export it with a newer unfuse", symptom);
     if (script.symptom == SYMPTOM_NONE)

@@ -62,7 +62,10 @@ static void print_imports(const Script *script, const char *functions) {
 static void print_modes(const Script *script) {
     const char *tf32 = is_jax(script) ? "jax.tf32" : "tf.tf32";
     const char *grappler = options_text(script, "grappler.", "");
-    fputs(is_jax(script) ? "jax.config.update(\"jax_enable_x64\", True)\n" : "", script->file);
+    fputs(is_jax(script) ? "jax.config.update(\"jax_enable_x64\", True)\n"
+                           "jax.config.update(\"jax_enable_compilation_cache\", False)\n"
+                         : "",
+          script->file);
     if (json_is_false(json_object_get(script->settings, tf32)))
         fputs(is_jax(script) ? "jax.config.update(\"jax_default_matmul_precision\", \"highest\")\n"
                              : "tf.config.experimental.enable_tensor_float_32_execution(False)\n",

@@ -26,16 +26,37 @@ static void print_sanitizer(const Script *script, const char *tool) {
             tool);
 }
 
+// The worker lists these after the versions, as NAME=VALUE (workers/variables.py).
+static const char *recorded_variables(const Script *script) {
+    static const char *const NAMES[] = {"ATEN_CPU_CAPABILITY", "ONEDNN_MAX_CPU_ISA",
+                                        "DNNL_MAX_CPU_ISA", "MKL_ENABLE_INSTRUCTIONS", "MKL_CBWR"};
+    const char *lines = "";
+    for (int i = 0; script->versions && i < COUNT_OF(NAMES); i++) {
+        const char *item = strstr(script->versions, arena_format(script->arena, "%s=", NAMES[i]));
+        char value[32];
+        if (item && sscanf(item, "%*[^=]=%31[A-Za-z0-9_]", value) == 1)
+            lines = arena_format(script->arena, "%sos.environ[\"%s\"] = \"%s\"\n", lines, NAMES[i],
+                                 value);
+    }
+    return lines;
+}
+
+// Inductor's caches do not notice a change to its own code. They stay on, since they have faults
+// too.
+static const char EMPTY_CACHES[] =
+    "cache = tempfile.TemporaryDirectory()  # so that no earlier build answers\n"
+    "os.environ[\"TORCHINDUCTOR_CACHE_DIR\"] = os.environ[\"TRITON_CACHE_DIR\"] = cache.name\n";
+
 void script_print_start(const Script *script) {
     static const char *const SANITIZERS[SYMPTOM_COUNT] = {[SYMPTOM_OUT_OF_BOUNDS] = "memcheck",
                                                           [SYMPTOM_UNWRITTEN] = "initcheck",
                                                           [SYMPTOM_RACE] = "racecheck"};
     const char *tool = SANITIZERS[script->symptom];
     bool runs_in_child = script->symptom == SYMPTOM_SIGNAL || script->symptom == SYMPTOM_TIMEOUT;
-    fprintf(script->file, "import %ssys\n",
-            tool            ? "os, subprocess, "
-            : runs_in_child ? "subprocess, "
-                            : "");
+    bool is_torch = script->dialect == DIALECT_TORCH;
+    const char *variables = recorded_variables(script);
+    fprintf(script->file, "import %s%ssys%s\n", is_torch || tool || *variables ? "os, " : "",
+            tool || runs_in_child ? "subprocess, " : "", is_torch ? ", tempfile" : "");
     if (export_py_has_nonfinite(script->graph))
         fputs("from math import inf, nan\n", script->file);
     if (tool)
@@ -47,6 +68,7 @@ void script_print_start(const Script *script) {
                 ".returncode\n"
                 "    sys.exit(f\"exit status {status}\" if status else 0)\n\n",
                 CHILD_SECONDS);
+    fprintf(script->file, "%s%s", variables, is_torch ? EMPTY_CACHES : "");
 }
 
 // The strings of settings_to_json need no escapes.

@@ -17,13 +17,14 @@ typedef struct {
     Arena *arena;
     FILE *file;
     json_t *settings;
-    const json_t *worst; // the element that went most wrong, or NULL
+    const char *versions; // of the target that showed it, or NULL
+    const json_t *worst;  // the element that went most wrong, or NULL
 } Script;
 
 bool script_crosses_devices(const Script *script);
 bool script_has_halves(const Script *script);
-// The imports from the standard library. A script whose fault ends or hangs its process starts
-// itself again here.
+// The imports from the standard library, and the environment. A script whose fault ends or hangs
+// its process starts itself again here.
 void script_print_start(const Script *script);
 // One of `settings`, as Python.
 const char *script_value(const Script *script, json_t *value);

@@ -1,5 +1,6 @@
 #include "exec/frameworks/channel.h"
 
+#include "exec/frameworks/activity.h"
 #include "ir/clock.h"
 
 #include <ctype.h>
@@ -100,22 +101,36 @@ int channel_close(Channel *channel) {
     return status;
 }
 
-// Waits in slices and charges no more than a slice for each, so that the time for which the whole
-// job was suspended is not taken for a hang.
+// Waits in slices. One in which the group was at work, or ready to be, costs only the processor
+// time that it got. None costs more than its length, in case the whole job was suspended.
 static ChannelStatus await(const Channel *channel, short events, double *seconds_left) {
+    enum { STALLED_SLICES = 6 };
     const double slice = 0.5;
-    while (*seconds_left > 0) {
+    double cpu_seconds = HUGE_VAL;
+    for (int stalls = 0; *seconds_left > 0;) {
         struct pollfd end = {.fd = channel->socket, .events = events};
         double start = clock_seconds();
         int ready = poll(&end, 1, (int)(slice * 1000));
-        *seconds_left -= fmin(clock_seconds() - start, slice);
-        if (ready > 0)
+        double waited = fmin(clock_seconds() - start, slice);
+        if (ready > 0) {
+            *seconds_left -= waited;
             return CHANNEL_OK;
+        }
         // A process that the child started may keep the socket open after its death.
         siginfo_t info = {0};
         waitid(P_PID, (id_t)channel->pid, &info, WEXITED | WNOHANG | WNOWAIT);
         if (info.si_pid)
             return CHANNEL_CLOSED;
+        if (isinf(*seconds_left))
+            continue;
+        Activity now = activity_of(channel->pid);
+        double used = fmax(now.cpu_seconds - cpu_seconds, 0);
+        cpu_seconds = now.cpu_seconds;
+        *seconds_left -= now.is_held_up ? fmin(used, waited) : waited;
+        bool is_idle = !now.is_held_up && used == 0;
+        stalls = is_idle && activity_awaits_request(channel->pid) ? stalls + 1 : 0;
+        if (stalls == STALLED_SLICES)
+            return CHANNEL_STALLED;
     }
     return CHANNEL_TIMED_OUT;
 }

@@ -1,7 +1,8 @@
 // A child process, and the messages that pass to and from it: a line of JSON, then raw bytes.
 //
 // The child leads a process group of its own, which is killed as a whole when the channel is closed
-// or this process ends, however it ends. No call waits past its deadline.
+// or this process ends, however it ends. A deadline leaves out the time for which the machine kept
+// the group waiting, so a busy machine is not taken for a hang.
 #pragma once
 
 #include "ir/error.h"
@@ -26,6 +27,7 @@ typedef enum {
     CHANNEL_OK,
     CHANNEL_CLOSED,
     CHANNEL_TIMED_OUT,
+    CHANNEL_STALLED, // the child waits for the next message, and has not answered this one
     CHANNEL_GARBLED, // what came back is not a message
 } ChannelStatus;
 

@@ -1,5 +1,6 @@
 #include "exec/frameworks/import_draft.h"
 
+#include "exec/frameworks/allowlist.h"
 #include "exec/frameworks/arguments.h"
 #include "exec/frameworks/python.h"
 #include "ir/edit.h"
@@ -25,7 +26,7 @@ static Message start(ImportDraft *draft, const Message *message) {
     json_t *value = NULL;
     Error error;
     json_object_foreach (json_object_get(message->header, "settings"), key, value)
-        if (!json_is_string(value) ||
+        if (!json_is_string(value) || !allowlist_has(&(Setting){key, json_string_value(value)}) ||
             !graph_set(draft->graph, key, json_string_value(value), &error))
             json_array_append_new(left_out, json_string(key));
     return (Message){json_pack("{so}", "left_out", left_out)};

@@ -88,9 +88,10 @@ static bool prepare(Member *member, Error *error) {
         bool fresh = unit->worker->loads[unit->side] == 0;
         if (!unit_load(unit, error))
             return false;
+        bool was_lost = unit->worker->loads[unit->side] == 0;
         if (unit->failure.status != RUN_OK && unit->count > 1)
             split(unit);
-        else if (unit->failure.status == RUN_DIED && !fresh)
+        else if (was_lost && unit->failure.status != RUN_TIMED_OUT && !fresh)
             unit->failure = (Result){RUN_OK}; // what ran before may have damaged the process
     }
     return true;

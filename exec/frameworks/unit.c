@@ -1,5 +1,6 @@
 #include "exec/frameworks/unit.h"
 
+#include "exec/frameworks/allowlist.h"
 #include "exec/frameworks/python.h"
 #include "exec/frameworks/results.h"
 #include "exec/frameworks/settings.h"
@@ -9,7 +10,7 @@
 #include <string.h>
 #include <xxhash.h>
 
-// Far above what these take on a busy machine, because a false timeout becomes a finding.
+// Far above what these take on a slow machine, because a false timeout becomes a finding.
 static const double LOAD_SECONDS = 240, LOAD_SECONDS_EACH = 30;
 static const double RUN_SECONDS = 60, RUN_SECONDS_EACH = 0.02, RUN_SECONDS_FOR_WORK = 1e-6;
 
@@ -130,6 +131,9 @@ static void read_load_reply(Unit *unit, int64_t id, const json_t *reply) {
 
 bool unit_load(Unit *unit, Error *error) {
     Worker *worker = unit->worker;
+    // Here as well as in target_accepts, since no setting reaches a compiler by another way.
+    if (!allowlist_check(worker->target, unit->members[0]->graph, error))
+        return false;
     unit->failure = (Result){RUN_OK};
     unit->suspect = -1;
     worker->loads[unit->side]++;

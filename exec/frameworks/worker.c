@@ -1,5 +1,6 @@
 #include "exec/frameworks/worker.h"
 
+#include <signal.h>
 #include <string.h>
 #include <sys/wait.h>
 
@@ -45,6 +46,38 @@ static void describe_signal(Error *loss, int signal, const LastWords *words) {
     error_set(loss, "killed by SIG%s%s", name ? name : "?", words->text);
 }
 
+// No program brings these on itself: they come from a user, a scheduler or a limit.
+static bool is_from_outside(int signal) {
+    return signal == SIGKILL || signal == SIGTERM || signal == SIGINT || signal == SIGHUP ||
+           signal == SIGXCPU || signal == SIGXFSZ;
+}
+
+static bool tells_of_shortage(const LastWords *words) {
+    static const char *const SIGNS[] = {"bad_alloc",
+                                        "MemoryError",
+                                        "out of memory",
+                                        "allocate memory",
+                                        "No space left on device",
+                                        "Disk quota exceeded",
+                                        "Resource temporarily unavailable"};
+    for (int i = 0; i < COUNT_OF(SIGNS); i++)
+        if (strcasestr(words->text, SIGNS[i]))
+            return true;
+    return false;
+}
+
+// A death that the machine caused says nothing about the graph.
+static RunStatus judge_death(int signal, const LastWords *words, Error *loss) {
+    if (!is_from_outside(signal) && !tells_of_shortage(words))
+        return RUN_DIED;
+    error_prefix(loss, "the worker ran short of memory or disk, or was stopped from outside: ");
+    return RUN_UNCHECKED;
+}
+
+static bool breaks_protocol(ChannelStatus status) {
+    return status == CHANNEL_GARBLED || status == CHANNEL_STALLED;
+}
+
 // Ends a worker that did not answer, and says what became of it.
 static RunStatus bury(Worker *worker, ChannelStatus status, double seconds, Error *loss) {
     LastWords words = last_words(worker);
@@ -53,13 +86,19 @@ static RunStatus bury(Worker *worker, ChannelStatus status, double seconds, Erro
         error_set(loss, "no answer within %g seconds", seconds);
         return RUN_TIMED_OUT;
     }
-    if (status == CHANNEL_GARBLED)
-        worker_misspoke(loss, "its stdout held something other than one reply");
-    else if (WIFSIGNALED(ending))
-        describe_signal(loss, WTERMSIG(ending), &words);
+    if (breaks_protocol(status)) {
+        worker_misspoke(loss, status == CHANNEL_GARBLED
+                                  ? "its stdout held something other than one reply"
+                                  : "it reads on without having sent a whole reply, so flush its "
+                                    "stdout after each");
+        return RUN_DIED;
+    }
+    int signal = WIFSIGNALED(ending) ? WTERMSIG(ending) : 0;
+    if (signal)
+        describe_signal(loss, signal, &words);
     else
         error_set(loss, "exited with status %d%s", WEXITSTATUS(ending), words.text);
-    return RUN_DIED;
+    return judge_death(signal, &words, loss);
 }
 
 static ChannelStatus send_modules(Worker *worker) {
@@ -97,7 +136,7 @@ static bool start(Worker *worker, int tries, Error *error) {
         Error loss;
         bury(worker, status, HELLO_SECONDS, &loss);
         // That comes from outside, as when memory is short.
-        if (tries > 1 && strncmp(loss.message, KILLED, strlen(KILLED)) == 0)
+        if (tries > 1 && strstr(loss.message, KILLED))
             return start(worker, tries - 1, error);
         return error_set(error, "%s\nthe worker did not start: %s", worker->advice, loss.message);
     }
@@ -130,7 +169,9 @@ static void note_loss(Worker *worker, Side side, const json_t *lost, Answer *ans
         describe_signal(&answer->loss, signal, &words);
     else
         error_set(&answer->loss, "%s%s", reason ? reason : "died", words.text);
-    answer->status = RUN_DIED;
+    answer->status = json_is_true(json_object_get(lost, "unchecked"))
+                         ? RUN_UNCHECKED
+                         : judge_death(signal, &words, &answer->loss);
     forget(worker, side);
 }
 
@@ -140,7 +181,7 @@ static bool exchange(Worker *worker, Side side, const Message *request, double s
     ChannelStatus status = channel_call(&worker->channel, request, seconds, &answer->message);
     if (status != CHANNEL_OK) {
         answer->status = bury(worker, status, seconds, &answer->loss);
-        return status != CHANNEL_GARBLED || error_set(error, "%s", answer->loss.message);
+        return !breaks_protocol(status) || error_set(error, "%s", answer->loss.message);
     }
     json_t *header = answer->message.header;
     bool accepted = check_refusal(header, error);

@@ -27,7 +27,7 @@ typedef struct {
 
 typedef struct {
     Message message;  // unless the worker was lost; the caller owns the header
-    RunStatus status; // RUN_OK, RUN_DIED or RUN_TIMED_OUT
+    RunStatus status; // RUN_OK, RUN_DIED, RUN_TIMED_OUT, or RUN_UNCHECKED if the machine failed
     Error loss;       // how it was lost
 } Answer;
 

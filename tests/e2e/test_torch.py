@@ -56,7 +56,6 @@ def test_executors(build, repo, planted):
         (["--option", "torch.tf32=off"], {}, "use true or false"),
         (["--target", "torch:cuda"], {"CUDA_VISIBLE_DEVICES": ""}, "--target torch:cpu"),
         ([], {"CXX": "/no/such/compiler"}, "install g++"),
-        (["--backend", "eager"], {"TORCHDYNAMO_DISABLE": "1"}, "unset TORCHDYNAMO_DISABLE"),
         ([], {"XDG_CACHE_HOME": "/dev/null"}, "set XDG_CACHE_HOME"),
         ([], {"UNFUSE_WORKER_TIMEOUT": "soon"}, "number of seconds"),
         (["--worker", "read x; echo hello"], {}, "worker-protocol.md"),
@@ -164,21 +163,30 @@ def test_the_cache_keeps_to_its_budget(tmp_path, repo, monkeypatch):
     assert [file.name for file in tmp_path.iterdir()] == ["0.so"]  # a job may be about to load it
 
 
-def test_a_file_that_a_killed_job_was_building_is_removed(tmp_path, repo, monkeypatch):
+def test_a_damaged_entry_of_the_cache_is_a_miss(tmp_path, repo, monkeypatch):
     monkeypatch.syspath_prepend(repo / "exec" / "frameworks")
     from workers import cache
 
-    killed, live = tmp_path / "killed.so", tmp_path / "live.so"
-    if (pid := os.fork()) == 0:
-        with cache.building(tmp_path, str(killed)):
-            killed.touch()
-            os.kill(os.getpid(), signal.SIGKILL)
-    os.waitpid(pid, 0)
-    assert killed.exists()
-    with cache.building(tmp_path, str(live)):
-        live.touch()
-        cache.remove_unfinished(tmp_path)
-    assert list(tmp_path.iterdir()) == [live]
+    entry = tmp_path / "entry"
+    cache.write_entry(entry, b"machine\ncode")
+    assert cache.read_entry(entry) == b"machine\ncode"
+    assert list(tmp_path.iterdir()) == [entry]
+    whole = entry.read_bytes()
+    for damaged in (b"", whole[:-1], whole.replace(b"code", b"cold")):
+        entry.write_bytes(damaged)
+        assert cache.read_entry(entry) is None
+
+
+def test_unlike_processors_share_no_kernels(tmp_path, repo, monkeypatch):
+    monkeypatch.syspath_prepend(repo / "exec" / "frameworks")
+    from workers import cache
+
+    def key(flags, speed, cores):
+        description = f"model\t: 85\ncpu MHz\t: {speed}\nflags\t: {flags}\n\n" * cores
+        (tmp_path / "cpuinfo").write_text(description)
+        return cache.processor_key(tmp_path / "cpuinfo")
+
+    assert key("avx2", 2000, 1) == key("avx2", 3000, 4) != key("avx2 avx512f", 2000, 1)
 
 
 # A name, a symptom, an input, and the lines that lead from x to y.
@@ -228,9 +236,11 @@ def test_a_script_keeps_inductors_settings(tmp_path, build, torch_python):
     text = SINE.replace("sin", "relu").replace("\n", f"\n{setting}\n", 1)
     (tmp_path / "relu").write_text(text)
     script = run([build / "tests" / "print_script", "relu", "value", "relu"], tmp_path)
-    assert len(script.splitlines()) < 30
-    result = subprocess.run([torch_python, "-c", script], capture_output=True, text=True)
+    assert len(script.splitlines()) < 32
+    env = os.environ | {"TORCHINDUCTOR_CACHE_DIR": str(tmp_path / "earlier")}
+    result = subprocess.run([torch_python, "-c", script], env=env, capture_output=True, text=True)
     assert result.returncode == 1
+    assert not (tmp_path / "earlier").exists()  # it could hold the answer of another build
     assert "compiled [tensor([1.500000000e+00, 0.000000000e+00])]" in result.stdout, result.stderr
 
 

@@ -40,6 +40,8 @@ class Child:
             try:
                 self.socket.close()
                 server(Stream(theirs.makefile("rb"), theirs.makefile("wb")))
+            except MemoryError:  # there may be too little left to say so
+                os.kill(os.getpid(), signal.SIGKILL)
             except BaseException:
                 traceback.print_exc()
             finally:
@@ -65,7 +67,8 @@ class Child:
                 break
             if self.growth() > FATAL_GROWTH:
                 self.end()
-                return Message({"lost": {"reason": f"grew by over {FATAL_GROWTH // GIB} GiB"}})
+                reason = f"the worker passed its limit of {FATAL_GROWTH // GIB} GiB more memory"
+                return Message({"lost": {"reason": reason, "unchecked": True}})
         if reply is None:
             code = self.end()
             lost = {"signal": -code} if code < 0 else {"reason": f"exited with status {code}"}

@@ -13,7 +13,7 @@ from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import Any
 
-from . import forkserver, protocol
+from . import forkserver, protocol, variables
 from .protocol import Json, Message, Refusal, Stream, Unit
 
 INTERPRETER_ADVICE = "or name another interpreter with --python or UNFUSE_PYTHON"
@@ -91,7 +91,15 @@ def device_of(request: Json, device: str) -> str:
     return "cpu" if crosses else device
 
 
+def note_variables(info: Json, ignored: list[str]) -> None:
+    info["versions"] = ", ".join([info["versions"], *variables.recorded()])
+    if ignored:
+        note = f"ignoring {', '.join(ignored)}: set the compiler with --option, which is recorded"
+        info["warning"] = "; ".join(filter(None, [info.get("warning"), note]))
+
+
 def main(
+    own_variables: str,
     start: Callable[[Json], Json],
     load: Callable[[Json, bytes, str], Unit],
     process_of: Callable[[Json, str], str] = lambda request, device: "",
@@ -102,11 +110,13 @@ def main(
     hello = stream.receive()
     if hello is None:
         return
+    ignored = variables.clear(own_variables)
     try:
         info = start(hello.header | {"payload": hello.payload})
     except Refusal as refusal:
         stream.send(Message({"error": str(refusal)}))
         return
+    note_variables(info, ignored)
     stream.send(
         Message(info | {"protocol": protocol.VERSION, "refreshes": True, "crosses_devices": True})
     )

@@ -10,7 +10,6 @@ from . import xla_engine
 from .protocol import Json
 from .xla_engine import Function
 
-USER_FLAGS = os.environ.get("XLA_FLAGS", "")
 # tf.config.optimizer.set_experimental_options ignores any other name.
 GRAPPLER_OPTIONS = (
     "arithmetic_optimization",
@@ -23,6 +22,12 @@ GRAPPLER_OPTIONS = (
     "remapping",
     "shape_optimization",
 )
+
+
+@functools.cache
+def installation_flags() -> str:
+    """What was left of XLA_FLAGS before the first compile added to it."""
+    return os.environ.get("XLA_FLAGS", "")
 
 
 @functools.cache
@@ -81,7 +86,7 @@ class TensorFlow(xla_engine.Engine):
 
     def compile(self, function: Function, tensors: list[Any]) -> tuple[Function, Callable[[], str]]:
         words = [f"--{k}={str(v).lower() if type(v) is bool else v}" for k, v in self.flags.items()]
-        os.environ["XLA_FLAGS"] = " ".join([USER_FLAGS, *words])
+        os.environ["XLA_FLAGS"] = " ".join([installation_flags(), *words])
         if self.grappler:
             self.tf.config.optimizer.set_experimental_options(self.grappler)
         uses_xla = self.backend == "xla"

@@ -1,31 +1,21 @@
 """Turns settings into a call of torch.compile."""
 
 import contextlib
-import os
-import tempfile
 from collections.abc import Callable, Iterable, Iterator
-from pathlib import Path
 from typing import Any
-from unittest import mock
 
 import torch
 import torch._dynamo
 import torch._functorch.config
 import torch._inductor.config
-from torch._functorch._aot_autograd.autograd_cache import AOTAutogradCache
-from torch._inductor.codecache import FxGraphCache
-from torch._inductor.cpp_builder import CppBuilder
 
-from . import cache, startup
+from . import startup, torch_builds, torch_patches
 from .protocol import Json, Refusal
 
 Function = Callable[..., Any]
 
 OWN_KEYS = ("torch.backend", "torch.mode", "torch.dynamic", "torch.tf32", "torch.emulate")
-NOT_COMPILED = (
-    "torch.compile ran the function without compiling it: "
-    "unset TORCHDYNAMO_DISABLE, TORCH_COMPILE_DISABLE and TORCHDYNAMO_SUPPRESS_ERRORS"
-)
+NOT_COMPILED = "torch.compile ran the function without compiling it: mend the installation"
 RECOMPILE_LIMIT = 128
 
 # Past its limit Dynamo would run eager, and every case would agree.
@@ -34,18 +24,6 @@ torch._dynamo.config.fail_on_cache_limit_hit = True
 torch._dynamo.config.suppress_errors = False
 # Each gradient is its own backward call, and a graph with donated buffers allows only one.
 torch._functorch.config.donated_buffer = False
-
-
-def kernel_folder() -> Path:
-    return Path(os.environ["TORCHINDUCTOR_CACHE_DIR"])
-
-
-def build_with_note(builder: Any, build: Function = CppBuilder.build) -> Any:
-    with cache.building(kernel_folder().parents[1], builder.get_target_file_path()):
-        return build(builder)
-
-
-CppBuilder.build = build_with_note
 
 
 def unknown(kind: str, name: object, known: Iterable[str], advice: str) -> Refusal:
@@ -98,25 +76,19 @@ def compile_function(function: Function, settings: Json) -> Function:
 
 
 @contextlib.contextmanager
-def caches(remember_graphs: bool) -> Iterator[None]:
-    """Compiled kernels are cached for good, under a hash of their source. Whole graphs are not.
+def caches(remember_graphs: bool, stock: bool = False) -> Iterator[None]:
+    """Compiled kernels are shared, except with a stock compile. Whole graphs never are.
 
     Their cache has had faults of its own, by which one case would change the result of another. A
     case with several calls can show those faults, so it gets an empty cache to itself.
     """
     # Dynamo remembers by its name alone that a float argument had to be specialised.
-    if floats := getattr(torch._dynamo.symbolic_convert, "TensorifyState", None):
+    floats = torch_patches.find("torch._dynamo.symbolic_convert.TensorifyState")
+    if floats:
         floats.force_specializations.clear()
-    shared = kernel_folder()
-    cache.trim_if_due(shared.parent)
+    torch_builds.current.prepare(sharing=not stock, afresh=stock or remember_graphs)
     with contextlib.ExitStack() as stack:
-        if remember_graphs:
-            shared.mkdir(parents=True, exist_ok=True)
-            private = stack.enter_context(tempfile.TemporaryDirectory(dir=shared))
-            for kind in (FxGraphCache, AOTAutogradCache):
-                folder = os.path.join(private, kind.__name__)
-                stack.enter_context(mock.patch.object(kind, "_get_tmp_dir", return_value=folder))
-        else:
+        if not remember_graphs:
             stack.enter_context(torch._inductor.config.patch(fx_graph_cache=False))
             stack.enter_context(torch._functorch.config.patch(enable_autograd_cache=False))
         yield

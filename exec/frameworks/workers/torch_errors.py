@@ -1,6 +1,5 @@
 """Reads torch's exceptions: what went wrong, whose fault it is, and in which program."""
 
-import errno
 import os
 import re
 import sys
@@ -9,17 +8,31 @@ from collections.abc import Iterator
 
 import torch
 
-from .protocol import Refusal
+from . import machine, torch_builds, torch_patches
+from .protocol import Failure, Refusal
 
 PROGRAM_FILE = re.compile(r"unfuse_unit\d+_program(\d+)")
-MACHINE_ERRORS = (errno.ENOSPC, errno.EDQUOT, errno.EROFS, errno.EMFILE)
 # Not torch's "CUDA out of memory", which a program gets when it asks for too large a tensor.
 GPU_IS_FULL = re.compile(r"(CUDA error|\[CUDA\]): (out of memory|CUBLAS_STATUS_ALLOC_FAILED)")
+# How functionalization and AOTAutograd decline a program, by design.
+DECLINED = re.compile(
+    r"is banned|not allowed in the functionalization pass|aot_autograd\(\) does not yet handle|"
+    r"aot_autograd does not (currently )?support|This is not supported today"
+)
+# Without fullgraph=True, Dynamo would end the graph at one of these and run the op eagerly.
+GRAPH_BREAKS = (
+    "Unsupported",
+    "DataDependentOutputException",
+    "DynamicOutputShapeException",
+    "UnsupportedOperatorException",
+)
 MAX_LINE = 400
 TORCH_FOLDER = os.path.dirname(torch.__file__) + "/"
 HELPER_FOLDER = TORCH_FOLDER + "utils/_sympy/"
 # A failed check in generated C++ names its kernel and file, which differ with every compile.
 KERNEL_PLACE = re.compile(r"\bkernel\w*, .*?\.cpp:\d+, ")
+CACHE_FOLDER = re.compile(r"/[^\s'\"]*/unfuse/torch/[^\s:'\"]*/")
+PATCHES = ("torch_builds", "torch_inductor", "torch_kernels", "torch_shortcuts")
 
 
 def program_file(unit: int, program: int) -> str:
@@ -66,26 +79,59 @@ def describe(error: BaseException) -> str:
     diagnostic = re.search(r"\berror: (.*)", text) if is_cpp_error(inner) else None
     line = diagnostic[1] if diagnostic else next(iter(text.strip().splitlines()), "")
     line, from_kernel = KERNEL_PLACE.subn("", line)
+    line = CACHE_FOLDER.sub("", line)
     message = f"{type(inner).__name__}: {line[:MAX_LINE]}".removesuffix(": ")
     if not (from_kernel or is_cpp_error(inner)):
         message += raising_site(inner)
     return message.encode(errors="replace").decode().replace("\0", "?")
 
 
+def is_from_a_patch(error: BaseException) -> bool:
+    """Whether a line of ours, and not what it called, tripped over a name or a signature."""
+    modules = [
+        frame.f_globals.get("__name__") for frame, _ in traceback.walk_tb(error.__traceback__)
+    ]
+    is_ours = any(modules[-1:] == [f"{__package__}.{name}"] for name in PATCHES)
+    return is_ours and isinstance(error, torch_patches.MISMATCHES)
+
+
+def is_declined(error: BaseException) -> bool:
+    # Dynamo wraps what an op raised in the same type.
+    breaks = type(error).__name__ in GRAPH_BREAKS and "Observed exception" not in str(error)
+    return breaks or bool(DECLINED.search(str(error)))
+
+
 def check_survivable(error: BaseException) -> None:
-    """Returns only if the exception is the program's own, and this process can go on."""
-    text = str(causes(error)[-1])
+    """Returns only if the machine and our patches are in order, and this process can go on."""
+    for cause in causes(error):
+        if isinstance(cause, Refusal):
+            raise Refusal(str(cause))
+        torch_builds.stop_if_hindered(cause)
+    inner = causes(error)[-1]
+    text = str(inner)
+    if is_from_a_patch(inner):
+        raise torch_patches.mismatch(inner) from error
     if GPU_IS_FULL.search(text):
         raise Refusal(f"the GPU is out of memory: use fewer --jobs ({describe(error)})") from error
     if "CUDA error" in text or "Triton Error [CUDA]" in text:
         print(describe(error), file=sys.stderr, flush=True)
         os._exit(1)  # the context is lost for good
-    for code in MACHINE_ERRORS:
-        if os.strerror(code) in text:
-            raise Refusal(
-                f"torch cannot write to {os.environ['TORCHINDUCTOR_CACHE_DIR']}: "
-                f"{os.strerror(code)}; make room, or point XDG_CACHE_HOME elsewhere"
-            ) from error
+    if machine.fails_on_files(inner) and not machine.lacks_memory(inner):
+        raise Refusal(
+            f"torch cannot use its files in {torch_builds.current.root} ({describe(error)}): "
+            "make room, or point XDG_CACHE_HOME elsewhere"
+        ) from error
+
+
+def failure_of(error: BaseException) -> Failure:
+    check_survivable(error)
+    chain = causes(error)
+    line = describe(error).partition("\n")[0]
+    if any(map(machine.lacks_memory, chain)):
+        return Failure(f"memory ran short: {line}", "unchecked")
+    if is_declined(chain[-1]):
+        return Failure(f"PyTorch declines to compile this: {line}", "unchecked")
+    return Failure(describe(error))
 
 
 def while_compiling(error: BaseException) -> bool:

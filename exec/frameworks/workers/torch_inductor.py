@@ -1,15 +1,13 @@
 """Watches Inductor at work."""
 
 import contextlib
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any
-from unittest import mock
 
 from torch._dynamo.utils import counters
-from torch._inductor.graph import GraphLowering
-from torch._inductor.scheduler import Scheduler
 
 from . import torch_errors
+from .torch_patches import MISMATCHES, replacing
 
 
 class Report:
@@ -35,19 +33,26 @@ class Report:
                     f"{kind} in {type(kernel).__name__}",
                 }
 
+    def watched(self, codegen: Callable[..., Any]) -> Callable[..., Any]:
+        def watched_codegen(scheduler: Any, *args: Any, **kwargs: Any) -> Any:
+            with contextlib.suppress(*MISMATCHES):  # the search does without these features
+                for kernel in scheduler.nodes:
+                    self.note_kernel(kernel)
+            return codegen(scheduler, *args, **kwargs)
+
+        return watched_codegen
+
+    def note_source(self, *args: Any, **_: Any) -> None:
+        self.sources += [each for each in args if isinstance(each, str)]
+
     @contextlib.contextmanager
     def watching(self) -> Iterator[None]:
-        codegen = Scheduler.codegen
-
-        def watched_codegen(scheduler: Any) -> Any:
-            for kernel in scheduler.nodes:
-                self.note_kernel(kernel)
-            return codegen(scheduler)
-
         counters.clear()
         with (
-            mock.patch.object(Scheduler, "codegen", watched_codegen),
-            mock.patch.object(GraphLowering, "save_output_code", self.sources.append),
+            replacing("torch._inductor.scheduler.Scheduler.codegen", self.watched),
+            replacing(
+                "torch._inductor.graph.GraphLowering.save_output_code", lambda _: self.note_source
+            ),
         ):
             yield
         if len(self.features) == 1:  # counters do not say which program they count for

@@ -7,14 +7,15 @@ import os
 import re
 from collections.abc import Callable, Iterator
 from typing import Any
-from unittest import mock
 
-from torch._inductor.async_compile import AsyncCompile
-from torch._inductor.codecache import CppPythonBindingsCodeCache
-from torch._inductor.cpp_builder import CppBuilder
 from torch._inductor.exc import CppCompileError
 
+from .torch_builds import BUILD
+from .torch_patches import find, replacing
+
 Kernel = Callable[..., None]
+
+LOAD_BINDING = "torch._inductor.codecache.CppPythonBindingsCodeCache.load_pybinding"
 
 # These halve the C++ compiler's time, and leave the floating-point flags alone.
 QUICK_FLAGS = ("-Og", "-g0", "-w")
@@ -27,14 +28,17 @@ UNLINKED_NOTE = "// Takes torch's symbols from the process that loads it."
 def linking_at_load() -> Iterator[None]:
     """The linker takes as long to read torch's libraries as the compiler takes for a kernel."""
     ctypes.CDLL("libtorch_cpu.so", mode=os.RTLD_GLOBAL | os.RTLD_NOLOAD)
-    build = CppBuilder.build
 
-    def build_unlinked(builder: Any) -> Any:
-        command = re.sub(r" -ltorch\w*", "", builder.get_command_line())
-        builder.get_command_line = lambda: command
-        return build(builder)
+    def unlinked(build: Callable[..., Any]) -> Callable[..., Any]:
+        def build_unlinked(builder: Any, *args: Any, **kwargs: Any) -> Any:
+            if hasattr(builder, "get_command_line"):
+                command = re.sub(r" -ltorch\w*", "", builder.get_command_line())
+                builder.get_command_line = lambda: command
+            return build(builder, *args, **kwargs)
 
-    with mock.patch.object(CppBuilder, "build", build_unlinked):
+        return build_unlinked
+
+    with replacing(BUILD, unlinked):
         yield
 
 
@@ -101,9 +105,7 @@ waiting: list[KernelBatch] = []
 def build_together(batches: list[KernelBatch]) -> Kernel:
     source = merge([kernel for batch in batches for kernel in batch.kernels])
     with linking_at_load():
-        entry: Kernel = CppPythonBindingsCodeCache.load_pybinding(
-            ["int64_t"] * 2, source, extra_flags=batches[0].flags
-        )
+        entry: Kernel = find(LOAD_BINDING)(["int64_t"] * 2, source, extra_flags=batches[0].flags)
     first = 0
     for batch in batches:
         batch.entry, batch.first = entry, first
@@ -131,16 +133,18 @@ def can_batch(types: list[str], source: str) -> bool:
 @contextlib.contextmanager
 def batching_kernels(quick: bool) -> Iterator[KernelBatch]:
     """Gives the first batch."""
-    one_by_one = AsyncCompile.cpp_pybinding
     batch = KernelBatch(QUICK_FLAGS if quick else ())
 
-    def cpp_pybinding(compiler: Any, types: list[str], source: str) -> Any:
-        nonlocal batch
-        if not can_batch(types, source):
-            return one_by_one(compiler, types, source)
-        if batch.entry or batch.error:
-            batch = KernelBatch(batch.flags)
-        return batch.add(types, source)
+    def batched(one_by_one: Callable[..., Any]) -> Callable[..., Any]:
+        def cpp_pybinding(compiler: Any, *args: Any, **kwargs: Any) -> Any:
+            nonlocal batch
+            if kwargs or len(args) != 2 or not can_batch(*args):
+                return one_by_one(compiler, *args, **kwargs)
+            if batch.entry or batch.error:
+                batch = KernelBatch(batch.flags)
+            return batch.add(*args)
 
-    with mock.patch.object(AsyncCompile, "cpp_pybinding", cpp_pybinding):
+        return cpp_pybinding if find(LOAD_BINDING) else one_by_one
+
+    with replacing("torch._inductor.async_compile.AsyncCompile.cpp_pybinding", batched):
         yield batch

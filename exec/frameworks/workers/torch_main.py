@@ -5,10 +5,9 @@ import ctypes
 import importlib
 import os
 import sys
-import tempfile
 from pathlib import Path
 
-from . import cache, startup
+from . import cache, startup, torch_builds, torch_patches, variables
 from .protocol import Json, Refusal, Unit
 
 OLDEST_RELEASE = (2, 6)
@@ -33,25 +32,25 @@ def set_environment(device: str) -> None:
     preload_sleef()
 
 
-def choose_folders(root: Path, device: str) -> None:
+def take_over_builds(root: Path) -> None:
     """Inductor's keys leave out torch's headers, so after an upgrade it would load old kernels."""
     import torch
 
-    kernels = root / "kernels" / f"{torch.__version__}-{torch.version.git_version[:8]}"
-    headers = root / "headers"
-    for folder in (kernels, headers):
-        folder.mkdir(parents=True, exist_ok=True)
-    os.environ["TORCHINDUCTOR_CACHE_DIR"] = str(kernels)
-    # What is compiled for the emulator has no machine code, so a real GPU must never load it.
-    os.environ["TRITON_CACHE_DIR"] = str(kernels / ("triton-ptx" if device == "ptx" else "triton"))
-    os.environ["TMPDIR"] = str(kernels)  # what a killed compiler leaves is trimmed with the rest
-    tempfile.tempdir = str(headers)  # where Inductor keeps its precompiled headers
+    release = f"{torch.__version__}-{torch.version.git_version[:8]}"
+    try:
+        torch_builds.current = torch_builds.Builds(root, release)
+        torch_builds.current.install()
+    except OSError as error:
+        raise cache.cannot_write(root, error) from error
 
 
 def check(hello: Json, device: str) -> Json:
-    from . import torch_setup
+    try:
+        from . import torch_setup
 
-    return torch_setup.check(hello, device) | {"max_programs": MAX_PROGRAMS}
+        return torch_setup.check(hello, device) | {"max_programs": MAX_PROGRAMS}
+    except (AttributeError, ImportError) as error:
+        raise torch_patches.mismatch(error) from error
 
 
 def import_compiler() -> None:
@@ -91,7 +90,7 @@ def start(hello: Json) -> Json:
     root = cache.folder("torch")
     set_environment(device)
     startup.import_framework("torch", OLDEST_RELEASE)
-    choose_folders(root, device)
+    take_over_builds(root)
     if device in ("cpu", "ptx"):
         return check(hello, device)
     info = start_on_gpu(hello)
@@ -111,4 +110,4 @@ def load(request: Json, data: bytes, device: str) -> Unit:
 
 
 def main() -> None:
-    startup.main(start, load)
+    startup.main(variables.OF_TORCH, start, load)

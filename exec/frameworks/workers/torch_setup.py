@@ -7,7 +7,7 @@ import sys
 import torch
 import torch._inductor.config
 
-from . import torch_compiler, torch_errors
+from . import torch_builds, torch_compiler, torch_errors
 from .protocol import Json, Refusal
 from .startup import processor_name
 
@@ -35,10 +35,12 @@ def warm_up(settings: Json, device: str) -> None:
         with torch_compiler.caches(False):
             _, compiled = function(torch.ones(32, 32, device=device))
     except Exception as error:
+        failure = torch_errors.failure_of(error)
         raise Refusal(
             "torch.compile fails on a trivial function, so mend the installation or change "
-            f"--backend, --mode or --option: {torch_errors.describe(error)}"
+            f"--backend, --mode or --option: {failure.text}"
         ) from error
+    torch_builds.current.finish_warm_up()
     if not compiled:
         raise Refusal(torch_compiler.NOT_COMPILED)
     torch._dynamo.reset()

@@ -4,13 +4,12 @@ import contextlib
 import functools
 from collections.abc import Callable, Iterator
 from typing import Any, TypeVar
-from unittest import mock
 
 import sympy
-import torch._dynamo.guards
 import torch._functorch.config
-from torch._inductor.dtype_propagation import DtypePropagationOpsHandler
 from torch.utils._sympy import functions
+
+from .torch_patches import replacing
 
 T = TypeVar("T")
 
@@ -41,11 +40,11 @@ def is_plain_index(expression: Any) -> bool:
     return True
 
 
-def simplify(expression: Any, in_full: Any = sympy.simplify, **options: Any) -> Any:
+def simplify(in_full: Any, expression: Any, *args: Any, **options: Any) -> Any:
     """Inductor spends a quarter of its time on simplifying indices that come back unchanged."""
     if isinstance(expression, sympy.Expr) and is_plain_index(expression):
         return expression
-    return in_full(expression, **options)
+    return in_full(expression, *args, **options)
 
 
 def with_deep_stack(work: Callable[[], T]) -> T:
@@ -59,17 +58,23 @@ def with_deep_stack(work: Callable[[], T]) -> T:
 with_deep_stack.__code__ = with_deep_stack.__code__.replace(co_stacksize=STACK_WORDS)
 
 
+def only_once(initialise: Callable[..., None]) -> Callable[..., None]:
+    once = functools.cache(initialise)
+    return lambda *args, **kwargs: once(*args, **kwargs)
+
+
 @contextlib.contextmanager
 def taken(in_pack: bool) -> Iterator[None]:
-    # Inductor sets this singleton up again for every op, which takes a sixth of its time.
-    once = functools.cache(DtypePropagationOpsHandler.__init__)
     # This puts the kernels of both passes in one file. Older releases lack it.
     early_backward = in_pack and hasattr(torch._functorch.config, EARLY_BACKWARD)
     with (
-        mock.patch.object(DtypePropagationOpsHandler, "__init__", lambda self: once(self)),
-        mock.patch.object(sympy, "simplify", simplify),
+        # Inductor sets this singleton up again for every op, which takes a sixth of its time.
+        replacing(
+            "torch._inductor.dtype_propagation.DtypePropagationOpsHandler.__init__", only_once
+        ),
+        replacing("sympy.simplify", lambda in_full: functools.partial(simplify, in_full)),
         # Dynamo times its guards for a log, and flushes the processor's caches to do so.
-        mock.patch.object(torch._dynamo.guards, "profile_guard_manager", lambda *_: 0, create=True),
+        replacing("torch._dynamo.guards.profile_guard_manager", lambda _: lambda *_, **__: 0),
         torch._functorch.config.patch({EARLY_BACKWARD: True} if early_backward else {}),
     ):
         yield

@@ -96,8 +96,7 @@ class Unit:
         yield
 
     def failure(self, error: Exception) -> Failure:
-        torch_errors.check_survivable(error)
-        return Failure(torch_errors.describe(error))
+        return torch_errors.failure_of(error)
 
     def call(
         self, function: Function, arguments: list[list[Any]], wanted: Sequence[int]
@@ -288,7 +287,7 @@ class CompiledUnit(Unit):
         earlier = header["programs"][0]["earlier"]
         with contextlib.ExitStack() as stack:
             stack.enter_context(self.modes())
-            stack.enter_context(torch_compiler.caches(remember_graphs=bool(earlier)))
+            stack.enter_context(torch_compiler.caches(bool(earlier), header["stock"]))
             report, batch = None, torch_kernels.KernelBatch()
             if torch_compiler.backend_of(self.settings) == "inductor":
                 # torch 2.6 silently drops the options whose type is Optional or a dict.

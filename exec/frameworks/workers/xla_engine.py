@@ -8,7 +8,7 @@ from collections.abc import Callable
 from contextlib import AbstractContextManager
 from typing import Any, ClassVar
 
-from . import startup
+from . import startup, variables
 from .protocol import Json, Refusal, Unit
 
 Function = Callable[..., Any]
@@ -99,7 +99,7 @@ def check_settings(kind: type[Engine], device: str, settings: str) -> None:
     if "lost" in reply:
         raise Refusal(
             f"{kind.module} dies on a trivial function with the settings {settings}: check their "
-            "spelling against XLA's xla.proto, and XLA_FLAGS if that is set"
+            "spelling against XLA's xla.proto"
         )
 
 
@@ -142,4 +142,4 @@ def load(kind: type[Engine], request: Json, data: bytes, device: str) -> Unit:
 
 def main(kind: type[Engine]) -> None:
     bind = functools.partial
-    startup.main(bind(start, kind), bind(load, kind), bind(process_of, kind))
+    startup.main(variables.OF_XLA, bind(start, kind), bind(load, kind), bind(process_of, kind))

@@ -13,7 +13,7 @@ from typing import Any
 import ml_dtypes
 import numpy as np
 
-from . import band
+from . import band, machine
 from .protocol import Failure, Json, LoadFailure, Message, Refusal
 from .xla_engine import Engine
 
@@ -35,8 +35,11 @@ def describe(error: Exception) -> str:
     text = str(error)
     line = next(iter(WRAPPING.sub("", text).strip().splitlines()), "")
     message = f"{type(error).__name__}: {line[:MAX_LINE]}".encode(errors="replace").decode()
-    if "RESOURCE_EXHAUSTED" in text or "CUDA_ERROR_OUT_OF_MEMORY" in text:
+    is_exhausted = "RESOURCE_EXHAUSTED" in text or "CUDA_ERROR_OUT_OF_MEMORY" in text
+    if is_exhausted or machine.lacks_memory(error):
         raise Refusal(f"the device is out of memory: use fewer --jobs ({message})") from error
+    if machine.fails_on_files(error):
+        raise Refusal(f"the compiler cannot use its files: make room ({message})") from error
     if "CUDA_ERROR_" in text:
         print(message, file=sys.stderr, flush=True)
         os._exit(1)  # the context is lost for good
