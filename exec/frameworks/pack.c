@@ -195,6 +195,9 @@ static bool recover(Unit *unit, const Batch *batch, const Result *loss, bool fre
 static bool run_unit(Unit *unit, const Batch *batch, Arena *arena, Error *error) {
     if (unit->failure.status != RUN_OK) {
         fail_rows(batch, &unit->failure, arena);
+        // A shortage may pass, and a case that is run again must not be lost to it.
+        if (unit->failure.status == RUN_UNCHECKED)
+            unit->failure = (Result){RUN_OK};
         return true;
     }
     bool fresh = unit->worker->loads[unit->side] == 1;

@@ -144,8 +144,7 @@ done
 PATH=${PATH#*:} exec g++ "$@"
 """
 WRITE_THROUGH_STRIDES = (
-    "x = f32[4] {1, 2, 3, 4}\nc = sin(x)\nv = as_strided(c, [2], [2])\nw = neg(v)\n"
-    "u = unsqueeze(v, 0)\ny = add_(u, w)\nreturn c\n"
+    "x = f32[4] {1}\nu = view(x, [2, 2])\nv = as_strided(u, [2], [2])\ny = add_(v, 1)\nreturn y\n"
 )
 # 2 TiB, which the limit on the address space keeps any machine from granting.
 TOO_LARGE = "set torch.backend = hungry\n" + SINE
