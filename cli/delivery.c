@@ -5,12 +5,27 @@
 #include "ir/text.h"
 #include "report/terminal.h"
 
+#include <errno.h>
+#include <libgen.h>
+#include <limits.h>
 #include <string.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
+static bool can_be_written(const char *path, Error *error) {
+    if (!path || strcmp(path, "-") == 0)
+        return true;
+    char folder[PATH_MAX];
+    snprintf(folder, sizeof folder, "%s", path);
+    bool is_writable = access(path, F_OK) == 0 ? access(path, W_OK) == 0
+                       : errno == ENOENT       ? access(dirname(folder), W_OK | X_OK) == 0
+                                               : false;
+    return is_writable || error_set(error, "cannot write %s: %s", path, strerror(errno));
+}
+
 bool delivery_check(const Delivery *delivery, Error *error) {
-    if (!cli_check_output(delivery->output, delivery->force, error))
+    if (!cli_check_output(delivery->output, delivery->force, error) ||
+        !can_be_written(delivery->output, error) || !can_be_written(delivery->database, error))
         return false;
     if (!delivery->database || access(delivery->database, F_OK) != 0)
         return true;
@@ -34,7 +49,8 @@ bool delivery_write(const Delivery *delivery, const Graph *graph, Error *error) 
 }
 
 bool delivery_store(const Delivery *delivery, Minimized *result, bool *is_new, Error *error) {
-    result->repro.trigger = trigger_to_json(&result->trigger);
+    if (!result->repro.trigger)
+        result->repro.trigger = trigger_to_json(&result->trigger);
     Db *db = db_open(delivery->database, DB_CREATE, error);
     if (!db)
         return false;

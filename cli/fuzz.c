@@ -3,6 +3,7 @@
 #include "cli/fuzz_inputs.h"
 #include "cli/fuzz_summary.h"
 #include "ir/spelling.h"
+#include "oracle/verdict.h"
 
 #include <string.h>
 #include <sys/random.h>
@@ -24,7 +25,7 @@ typedef struct {
     bool ops[MAX_OPS];
     const char *from;
     InputSearch inputs;
-    bool inputs_only, fail_on_new, reach;
+    bool inputs_only, reach;
 } Options;
 
 static const struct argp_option OPTIONS[] = {
@@ -44,8 +45,8 @@ static const struct argp_option OPTIONS[] = {
     {"force", KEY_FOR(Options, inputs.delivery.force), NULL, 0, "Replace that file if it exists"},
     {"no-corpus", KEY_FOR(Options, campaign.no_corpus), NULL, 0,
      "Start without the built-in and the saved graphs"},
-    {"fail-on-new", KEY_FOR(Options, fail_on_new), NULL, 0,
-     "Exit with 1 if there is a new finding"},
+    {"fail-on-new", KEY_FOR(Options, campaign.is_gate), NULL, 0,
+     "Exit with 1 if there is a new finding, or with 3 if that is still open"},
     {"reach", KEY_FOR(Options, reach), NULL, 0,
      "List the ops, dtypes and traits that were not reached"},
     {0},
@@ -170,6 +171,22 @@ static json_t *search(Options *options, Arena *arena, Error *error) {
     return search_inputs(&options->inputs, error);
 }
 
+static int gate_status(const json_t *summary) {
+    if (field_integer(summary, "new_findings") > 0)
+        return STATUS_DIVERGED;
+    const json_t *verdicts = json_object_get(summary, "cases_by_verdict");
+    int64_t decided = 0;
+    for (Verdict verdict = 0; verdict < VERDICT_INCOMPLETE; verdict++)
+        decided += field_integer(verdicts, VERDICT_NAMES[verdict]);
+    const char *reason = decided == 0 ? "no case was checked in full"
+                         : field_integer(summary, "waiting") > 0
+                             ? "diverging cases still wait: run again on the same database"
+                             : NULL;
+    if (reason)
+        fprintf(stderr, "unfuse: not cleared, as %s\n", reason);
+    return reason ? STATUS_INCOMPLETE : STATUS_DONE;
+}
+
 static int run_campaign(Options *options, Arena *arena) {
     Error error;
     json_auto_t *summary = search(options, arena, &error);
@@ -182,8 +199,7 @@ static int run_campaign(Options *options, Arena *arena) {
         if (options->reach)
             print_campaign_reach(summary);
     }
-    return options->fail_on_new && field_integer(summary, "new_findings") > 0 ? STATUS_DIVERGED
-                                                                              : STATUS_DONE;
+    return options->campaign.is_gate ? gate_status(summary) : STATUS_DONE;
 }
 
 int command_fuzz(int argc, char **argv) {

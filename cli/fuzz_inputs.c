@@ -4,14 +4,23 @@
 #include "fuzz/describe.h"
 #include "fuzz/hunt.h"
 #include "fuzz/status.h"
+#include "report/quote.h"
 
 #include <inttypes.h>
 #include <math.h>
 #include <signal.h>
 #include <string.h>
+#include <unistd.h>
 
-static const int STOPPING_SIGNALS[] = {SIGINT, SIGTERM, SIGUSR1};
 static volatile sig_atomic_t is_stopped;
+
+// What was made of a split when it was first met.
+typedef struct {
+    const void *set; // names the split
+    double peak;
+    Minimized result;
+    bool is_stored;
+} Record;
 
 typedef struct {
     const InputSearch *search;
@@ -20,7 +29,10 @@ typedef struct {
     HuntOptions hunt;
     double start, next_line; // the latter in seconds from the start
     json_t *mildest;         // an object for each divergence that has been reported
-    int new_count;
+    int new_count, met_splits, record_count;
+    Record *records;
+    Delivery aside; // with no database until the real one has refused a finding
+    Error refusal;
 } Session;
 
 static void note_signal(int number) {
@@ -28,15 +40,58 @@ static void note_signal(int number) {
     is_stopped = 1;
 }
 
-// The first signal ends the search, and a second one the process.
+// Any of these ends the search. Schedulers repeat theirs, so only a second Ctrl-C ends the process.
 static void catch_signals(void) {
-    struct sigaction action = {.sa_handler = note_signal, .sa_flags = SA_RESTART | SA_RESETHAND};
-    for (int i = 0; i < COUNT_OF(STOPPING_SIGNALS); i++)
-        sigaction(STOPPING_SIGNALS[i], &action, NULL);
+    struct sigaction action = {.sa_handler = note_signal, .sa_flags = SA_RESTART}, hangup;
+    sigaction(SIGTERM, &action, NULL);
+    sigaction(SIGUSR1, &action, NULL);
+    if (sigaction(SIGHUP, NULL, &hangup) == 0 && hangup.sa_handler != SIG_IGN) // as under nohup
+        sigaction(SIGHUP, &action, NULL);
+    action.sa_flags |= SA_RESETHAND;
+    sigaction(SIGINT, &action, NULL);
+}
+
+static bool store_record(Session *session, Record *record, Error *error) {
+    if (record->is_stored || record->result.state != MINIMIZED_DONE)
+        return true;
+    bool is_new = false;
+    record->is_stored = delivery_store(&session->search->delivery, &record->result, &is_new, error);
+    session->new_count += is_new;
+    return record->is_stored;
+}
+
+// Confirms and explains the split's input, unless that has been done.
+static Record *record_split(Session *session, const Split *split, Error *error) {
+    for (Record *at = session->records; at < session->records + session->record_count; at++)
+        if (at->set == split->set && at->peak == split->peak)
+            return at;
+    const Graph *graph = graph_with_inputs(session->hunt.graph, split->set, session->arena);
+    Record record = {split->set, split->peak};
+    if (!(graph_fits_database(graph)
+              ? record_case(session->lab, graph, session->arena, &record.result, error)
+              : minimize_case(session->lab, graph, NULL, session->arena, &record.result, error)))
+        return NULL;
+    Record *kept = ARENA_PUSH(session->arena, session->records, session->record_count);
+    *kept = record;
+    return kept;
+}
+
+// Each kind of divergence is stored at once, so that a search which is killed has lost only the
+// milder inputs. Whatever fails here is tried again at the end.
+static void store_new_splits(Session *session, const Haul *so_far) {
+    double start = clock_seconds();
+    for (; session->met_splits < so_far->split_count; session->met_splits++) {
+        Error error;
+        Record *record = record_split(session, &so_far->splits[session->met_splits], &error);
+        if (!record || !store_record(session, record, &error))
+            fprintf(stderr, "unfuse: warning: a finding is not stored yet: %s\n", error.message);
+    }
+    session->start += clock_seconds() - start;
 }
 
 static bool goes_on(void *context, const Haul *so_far) {
     Session *session = context;
+    store_new_splits(session, so_far);
     double now = clock_seconds() - session->start, limit = session->search->campaign->seconds;
     if (now >= session->next_line) {
         fprintf(stderr, "%s: %" PRId64 " cases, %d kind%s of divergence\n", duration_text(now).text,
@@ -44,6 +99,25 @@ static bool goes_on(void *context, const Haul *so_far) {
         session->next_line = now + fmin(fmax(now / 2, 10), 300);
     }
     return !is_stopped && (limit == 0 || now < limit);
+}
+
+// As a campaign does, it puts what the database would not take in a file beside it.
+static bool store_or_set_aside(Session *session, Record *record, Error *error) {
+    if (!session->aside.database && store_record(session, record, &session->refusal))
+        return true;
+    const char *database = session->search->delivery.database;
+    session->aside.database = arena_format(session->arena, "%s.unsaved-%d", database, getpid());
+    bool is_new;
+    return record->is_stored || delivery_store(&session->aside, &record->result, &is_new, error);
+}
+
+static bool report_set_aside(const Session *session, Error *error) {
+    const char *aside = session->aside.database;
+    return !aside ||
+           error_set(error, "%s; what was found is in %s, so run: unfuse merge --db %s %s",
+                     session->refusal.message, aside,
+                     shell_quote(session->search->delivery.database, session->arena),
+                     shell_quote(aside, session->arena));
 }
 
 // The first that is reported goes where -o says. A graph that is too large for the database must
@@ -71,22 +145,18 @@ static void print_split(const Split *split, const Repro *repro, const char *path
 
 static bool report_split(Session *session, const Split *split, Error *error) {
     const Graph *graph = graph_with_inputs(session->hunt.graph, split->set, session->arena);
-    Minimized result;
-    if (!(graph_fits_database(graph)
-              ? record_case(session->lab, graph, session->arena, &result, error)
-              : minimize_case(session->lab, graph, NULL, session->arena, &result, error)))
+    Record *record = record_split(session, split, error);
+    if (!record)
         return false;
-    if (result.state != MINIMIZED_DONE) {
+    if (record->result.state != MINIMIZED_DONE) {
         fprintf(stderr, "a case that was %s did not show again in a fresh process\n",
                 VERDICT_NAMES[split->verdict]);
         return true;
     }
-    const Repro *repro = &result.repro;
-    const char *path;
-    bool is_new = false;
-    bool ok = write_graph(session, graph, repro->id, &path, error) &&
-              delivery_store(&session->search->delivery, &result, &is_new, error);
-    session->new_count += is_new;
+    const Repro *repro = &record->result.repro;
+    const char *path = NULL;
+    bool ok = store_or_set_aside(session, record, error) &&
+              write_graph(session, graph, repro->id, &path, error);
     json_array_append_new(
         session->mildest,
         json_pack("{ss ss ss ss ss ss ss ss ss sf sI so?}", "id", repro->finding, "repro",
@@ -96,7 +166,6 @@ static bool report_split(Session *session, const Split *split, Error *error) {
                   (json_int_t)split->hits, "file", path ? json_text(path) : NULL));
     if (!session->search->json)
         print_split(split, repro, ok ? path : NULL);
-    repro_release(&result.repro);
     return ok;
 }
 
@@ -146,6 +215,8 @@ static json_t *search_on(Session *session, Error *error) {
     for (int i = 0; i < haul.split_count; i++)
         if (!report_split(session, &haul.splits[i], error))
             return NULL;
+    if (!report_set_aside(session, error))
+        return NULL;
     if (!session->search->json)
         print_ending(session);
     return summarize(session, &haul, seconds);
@@ -168,6 +239,8 @@ json_t *search_inputs(const InputSearch *search, Error *error) {
         lab_free(session.lab);
         target->close(target);
     }
+    for (int i = 0; i < session.record_count; i++)
+        repro_release(&session.records[i].result.repro);
     arena_free(session.arena);
     return summary;
 }

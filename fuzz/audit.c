@@ -65,17 +65,11 @@ static bool is_own_rounding(const Auditor *auditor, const Graph *alone, const Pr
     Judge *judge = judge_new_for_sides(alone, lab_target(auditor->lab)->profiles, arena);
     judge_take_samples(judge);
     Judgement judgement = judge_case(judge, &(Case){NULL, &eager, &fused, .values_only = true});
-    return judgement.verdict == VERDICT_UNSTABLE || judgement.verdict >= VERDICT_NOISE;
+    return verdict_clears(judgement.verdict) || judgement.verdict == VERDICT_REJECTED;
 }
 
 static bool is_slight(DType dtype, const TensorGap *gap) {
     return !gap->gross && gap->size <= ldexp(SLIGHT_EPSILONS, 1 - DTYPES[dtype].precision);
-}
-
-// A gradient cannot be taken alone, which does not matter if it is another result that differs.
-static bool is_beside(const Trial *whole, int node) {
-    return whole->graph->nodes[node].call.op->outside &&
-           whole->graph->observations[whole->judgement.observation].node != node;
 }
 
 static bool screen_op(Auditor *auditor, const Snapshots *fused, int node) {
@@ -91,7 +85,7 @@ static bool screen_op(Auditor *auditor, const Snapshots *fused, int node) {
         if (gap.differs && !is_slight(results.eager->dtype, &gap) &&
             !is_own_rounding(auditor, alone, &results, scratch))
             note_mismatch(auditor, (Mismatch){node, gap});
-    } else if (!is_beside(auditor->whole, node)) {
+    } else if (!auditor->whole->graph->nodes[node].call.op->outside) { // bands judge gradients
         auditor->is_partial = true;
     }
     arena_free(scratch);
@@ -137,7 +131,7 @@ static bool find_diverging_cut(Lab *lab, const Snapshots *values, int node, int 
         // A stride or a zero's sign that differs as well must not stand in front of the values.
         if (!symptom_has_element(trial->judgement.symptom)) {
             trial->test.values_only = true;
-            trial->judgement = judge_case(trial->judge, &trial->test);
+            trial->judgement = judge_worst_result(trial->judge, &trial->test);
         }
         if (differs_in_value(&trial->judgement)) {
             *found = trial;
@@ -243,19 +237,12 @@ static const Audit *look_inside(Auditor *auditor, const Snapshots *fused) {
     return try_mismatches(auditor, audit->eager) ? audit : NULL;
 }
 
-// Where no envelope reaches, the case is unstable only if every op has been seen to do right.
+// Where no envelope reaches, the case is cleared only if every op has been seen to do right.
 static void settle_verdict(const Auditor *auditor, Trial *trial) {
-    Judgement *judgement = &trial->judgement;
-    bool needs_band = judgement->needs_band && graph_is_large(trial->graph) && !auditor->is_partial;
-    bool is_open =
-        verdict_is_divergence(judgement->verdict) && !verdict_is_fault(judgement->verdict);
-    if (!is_open || !(judgement->is_unbounded || needs_band))
+    if (!graph_is_large(trial->graph) || verdict_is_fault(trial->judgement.verdict))
         return;
-    judgement->is_unbounded = true;
-    judgement->needs_band = false;
-    judgement->verdict = auditor->is_partial || auditor->unaccounted != NO_NODE
-                             ? VERDICT_UNEXPLAINED
-                             : VERDICT_UNSTABLE;
+    trial->test.ops_are_checked = !auditor->is_partial && auditor->unaccounted == NO_NODE;
+    trial->judgement = judge_case(trial->judge, &trial->test);
     if (auditor->unaccounted != NO_NODE)
         trial->context = arena_format(
             auditor->arena,
@@ -307,13 +294,11 @@ const Trial *audit_run(Lab *lab, const Graph *graph, Arena *arena, Error *error)
     if (!trial)
         return NULL;
     // The band comes last: it takes a dozen times a model's memory, and may not be needed.
-    trial->judge = judge_new_for_sides(graph, lab_target(lab)->profiles, arena);
-    trial->judgement = judge_case(trial->judge, &trial->test);
+    trial_judge(lab, trial, arena);
     if (verdict_is_fault(trial->judgement.verdict) && !graph_is_model(graph))
         return trial;
     trial = audit_trial(lab, trial, arena, error);
-    bool needs_band = trial && trial->graph == graph && trial->judgement.needs_band;
-    return needs_band && !lab_judge(lab, trial, arena, error) ? NULL : trial;
+    return trial && trial_judge_by_band(lab, trial, arena, error) ? trial : NULL;
 }
 
 const Trial *audit_narrow(Lab *lab, const Trial *trial, int node, Arena *arena, Error *error) {

@@ -15,6 +15,7 @@
 enum {
     POLL_MILLISECONDS = 100,
     FLUSH_SECONDS = 2,
+    MOST_OVERTIME_SECONDS = 300,
     MAX_LOG_SIZE = 1 << 20,
     LONGEST_PHASE_SECONDS = 3600, // workers have deadlines of their own, which are shorter
 };
@@ -93,10 +94,16 @@ static bool keep_schedule(Supervisor *supervisor, Schedule *due, Error *error) {
     return store_flush(supervisor, error);
 }
 
+// A gate has no answer while a case waits that may be a new fault.
+static bool needs_overtime(const Supervisor *supervisor, double overtime) {
+    return supervisor->options->is_gate && json_array_size(supervisor->new_findings) == 0 &&
+           status_waiting(supervisor) > 0 && overtime < MOST_OVERTIME_SECONDS;
+}
+
 static bool is_over(const Supervisor *supervisor) {
     const CampaignOptions *options = supervisor->options;
-    if (supervisor->ready && options->seconds > 0 && !options->whole_packs &&
-        clock_seconds() - supervisor->start >= options->seconds)
+    double overtime = supervisor->ready ? clock_seconds() - supervisor->shared->ending_time : -1;
+    if (overtime >= 0 && !options->whole_packs && !needs_overtime(supervisor, overtime))
         return true;
     for (int i = 0; i < options->jobs; i++)
         if (supervisor->processes[i].pid)

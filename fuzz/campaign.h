@@ -22,6 +22,7 @@ typedef struct {
     uint64_t seed;
     const Graph *from; // search only around this graph, or NULL
     bool no_corpus;    // start without the starting graphs and those in the database
+    bool is_gate;      // when the search ends, the cases that wait are reduced, until one is new
     FILE *progress;    // or NULL
 
     // For benchmarks and tests.

@@ -58,7 +58,9 @@ static void run_pack(Chooser *chooser) {
     bool is_closing = clock_seconds() > job->shared->closing_time;
     if (job_cases_left(job) <= 0 || (is_closing && job->options->whole_packs))
         job_finish(job);
-    leads_follow(job, is_closing);
+    leads_follow(job, is_closing ? BUDGET_SPARES_FAULTS : BUDGET_FOR_ALL);
+    if (clock_seconds() > job->shared->ending_time)
+        job_finish(job);
     figures_enter(job->figures, PHASE_GENERATE);
 }
 

@@ -180,6 +180,8 @@ json_t *describe_unchecked(const Trial *trial) {
     json_t *sentences = json_array();
     if (*case_unchecked(&trial->test))
         json_array_append_new(sentences, json_text(case_unchecked(&trial->test)));
+    if (trial->judgement.unchecked)
+        json_array_append_new(sentences, json_text(trial->judgement.unchecked));
     return sentences;
 }
 

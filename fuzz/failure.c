@@ -62,8 +62,15 @@ static int lean_of(const Case *test, const Judgement *judgement) {
            !!isfinite(dtype_load(fused->dtype, fused->data, judgement->element).f);
 }
 
+// A search compares cases that it has not checked op by op, so it takes them at their likeliest.
+static Verdict presumed_verdict(const Judgement *judgement) {
+    if (judgement->verdict == VERDICT_UNEXPLAINED && judgement->is_unbounded)
+        return VERDICT_UNSTABLE;
+    return judgement->unchecked ? VERDICT_NOISE : judgement->verdict;
+}
+
 Failure failure_of(const Case *test, const Judgement *judgement) {
-    Failure failure = {judgement->verdict, judgement->symptom,
+    Failure failure = {presumed_verdict(judgement), judgement->symptom,
                        .observation = judgement->observation, .element = judgement->element,
                        .is_unbounded = judgement->is_unbounded};
     // An overrun ends in one signal or another, as the heap happens to lie.

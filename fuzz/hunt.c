@@ -2,6 +2,7 @@
 
 #include "fuzz/bait.h"
 #include "fuzz/compiled.h"
+#include "fuzz/failure.h"
 #include "fuzz/trial.h"
 #include "oracle/gap.h"
 
@@ -85,15 +86,15 @@ static void draw_set(Hunt *hunt, void *set) {
         bait_draw(&hunt->bait, draw_peak(hunt), set);
 }
 
-static void note_split(Hunt *hunt, const Judgement *judgement, const void *set, double peak) {
+static void note_split(Hunt *hunt, Failure failure, const void *set, double peak) {
     Haul *result = hunt->result;
     size_t size = hunt->options->graph->set_size;
-    Symptom symptom = judgement->symptom == SYMPTOM_INF ? SYMPTOM_NAN : judgement->symptom;
+    Symptom symptom = failure.symptom == SYMPTOM_INF ? SYMPTOM_NAN : failure.symptom;
     Split *split = result->splits, *end = split + result->split_count;
-    while (split < end && (split->verdict != judgement->verdict || split->symptom != symptom))
+    while (split < end && (split->verdict != failure.verdict || split->symptom != symptom))
         split++;
     if (split == end) {
-        *split = (Split){judgement->verdict, symptom, arena_alloc_raw(hunt->arena, size), HUGE_VAL};
+        *split = (Split){failure.verdict, symptom, arena_alloc_raw(hunt->arena, size), HUGE_VAL};
         result->split_count++;
     }
     split->hits++;
@@ -132,8 +133,8 @@ static void judge_one(Hunt *hunt, Case *test) {
     hunt->result->cases++;
     double peak = bait_peak(&hunt->bait, test->set);
     if (verdict_is_divergence(judgement.verdict))
-        note_split(hunt, &judgement, test->set, peak);
-    else if (judgement.verdict == VERDICT_NOISE)
+        note_split(hunt, failure_of(test, &judgement), test->set, peak);
+    else if (judgement.observation >= 0)
         note_near_miss(hunt, test, judgement.observation);
     if (test->eager->status != RUN_OK || test->fused->status != RUN_OK)
         return;

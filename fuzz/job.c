@@ -77,7 +77,7 @@ int64_t job_cases_left(const Job *job) {
 }
 
 void job_finish(Job *job) {
-    leads_follow(job, true);
+    leads_follow(job, job->options->is_gate ? BUDGET_SPARES_SHELVED : BUDGET_SPARES_FAULTS);
     job_exchange(job);
     lab_free(job->lab);
     job->target->close(job->target);
@@ -131,6 +131,6 @@ void job_run(Job *job) {
     job_exchange(job);
     // What ended the last job may end this one in its first pack, so its leads go first.
     if (job->generation > 0)
-        leads_follow(job, true);
+        leads_follow(job, BUDGET_SPARES_FAULTS);
     search_run(job);
 }

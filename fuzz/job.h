@@ -13,6 +13,7 @@
 typedef struct {
     atomic_bool is_open; // the bulletin holds what the database knows
     double closing_time; // from then on, faults that wait go before more searching
+    double ending_time;  // from then on, nothing is searched
     uint8_t coverage[COVERAGE_SIZE];
     Figures figures[]; // one for each job
 } Shared;

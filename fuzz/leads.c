@@ -303,7 +303,7 @@ static bool has_repeated_too_long(const Job *job) {
            job->figures->repeat_seconds > MOST_REPEAT_SHARE * seconds;
 }
 
-static Waiting *choose(const Job *job, bool is_last_chance) {
+static Waiting *choose(const Job *job, Budgeting budgeting) {
     Leads *leads = job->leads;
     double budgets[TIER_COUNT];
     memcpy(budgets, BUDGETS[job->target->is_framework], sizeof budgets);
@@ -315,19 +315,20 @@ static Waiting *choose(const Job *job, bool is_last_chance) {
         bool is_affordable =
             (double)(leads->spent[at->tier] + (at->tier == TIER_FAULT ? 0 : TYPICAL_COST)) <
                 budgets[at->tier] * (double)job->fuzz_cost ||
-            (is_last_chance && at->tier == TIER_FAULT);
+            (budgeting >= BUDGET_SPARES_FAULTS && at->tier == TIER_FAULT) ||
+            (budgeting == BUDGET_SPARES_SHELVED && at->shelved[0]);
         if (is_affordable && (!best || goes_before(leads, at, best)))
             best = at;
     }
     return best;
 }
 
-void leads_follow(Job *job, bool is_last_chance) {
+void leads_follow(Job *job, Budgeting budgeting) {
     figures_enter(job->figures, PHASE_REDUCE);
-    // A target that fails on everything has a broken set-up, not a fault to store.
+    // A target that runs nothing has a broken set-up, not a fault to store.
     const int64_t *verdicts = job->figures->verdicts;
-    bool has_worked = verdicts[VERDICT_AGREE] + verdicts[VERDICT_NOISE] > 0;
-    for (Waiting *next; has_worked && (next = choose(job, is_last_chance));) {
+    bool has_worked = job->figures->cases > verdicts[VERDICT_CRASH];
+    for (Waiting *next; has_worked && (next = choose(job, budgeting));) {
         // What was learned while it waited may have made it a lookalike.
         Tier tier = tier_of(&job->known, &next->lead);
         if (tier == TIER_LOOKALIKE && next->tier != tier && !find_account(job, &next->lead)) {

@@ -33,5 +33,13 @@ Leads *leads_new(const Target *target, Arena *arena);
 void leads_offer(Job *job, const Lead *lead);
 // Takes up a case that an earlier campaign had no time for.
 void leads_resume(Job *job, const char *text, const char *hash);
-// Reduces leads while their budgets last. At the end of a job, faults have no budget to keep to.
-void leads_follow(Job *job, bool is_last_chance);
+
+// Which leads have no budget to keep to.
+typedef enum {
+    BUDGET_FOR_ALL,
+    BUDGET_SPARES_FAULTS,
+    BUDGET_SPARES_SHELVED, // all that would be left waiting for the next campaign
+} Budgeting;
+
+// Reduces leads while their budgets last.
+void leads_follow(Job *job, Budgeting budgeting);

@@ -116,6 +116,8 @@ static bool begin(Supervisor *supervisor, json_t *ready, Error *error) {
     supervisor->start = clock_seconds();
     supervisor->shared->closing_time =
         options->seconds > 0 ? supervisor->start + SEARCHING_SHARE * options->seconds : HUGE_VAL;
+    supervisor->shared->ending_time =
+        options->seconds > 0 ? supervisor->start + options->seconds : HUGE_VAL;
     atomic_store(&supervisor->shared->is_open, true);
     bool ok = true;
     for (int i = 1; ok && i < options->jobs; i++)

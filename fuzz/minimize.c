@@ -316,6 +316,7 @@ bool record_case(Lab *lab, const Graph *graph, Arena *arena, Minimized *result, 
     }
     // Confirming runs are not audited, so they are compared with what the judge alone says.
     Trial plain = *first;
+    plain.test.ops_are_checked = false;
     if (!lab_judge(lab, &plain, arena, error))
         return false;
     Reducing reducing = {lab, NULL, failure_in(&plain), first->graph, .error = error};

@@ -125,12 +125,17 @@ static void sift_case(Sifting *sifting, Case test) {
     Job *job = sifting->job;
     Figures *figures = job->figures;
     Judgement judgement = judge_worst_result(sifting->judge, &test);
-    bool is_decided = !judgement.needs_band || judge_with_band(sifting, &test, &judgement) ||
+    // The bands are kept for gross differences, as only those can be findings.
+    bool is_slight = judgement.verdict == VERDICT_INCOMPLETE;
+    bool is_decided = !judgement.needs_band ||
+                      (!is_slight && judge_with_band(sifting, &test, &judgement)) ||
                       verdict_is_fault(judgement.verdict);
     *(is_decided ? &figures->verdicts[judgement.verdict] : &figures->undecided) += 1;
-    if (judgement.verdict == VERDICT_INCOMPLETE && !sifting->is_incomplete) {
+    const char *reason =
+        is_decided && judgement.unchecked ? judgement.unchecked : case_unchecked(&test);
+    if (judgement.verdict == VERDICT_INCOMPLETE && *reason && !sifting->is_incomplete) {
         sifting->is_incomplete = true;
-        figures_count_omission(figures, case_unchecked(&test), 1);
+        figures_count_omission(figures, reason, 1);
     }
     if (judgement.verdict == VERDICT_REJECTED || test.fused->status == RUN_UNCHECKED)
         return;

@@ -38,13 +38,17 @@ Phrase verdict_counts_text(const json_t *findings) {
     return phrase;
 }
 
+size_t status_waiting(const Supervisor *supervisor) {
+    size_t waiting = 0;
+    for (int i = 0; i < supervisor->options->jobs; i++)
+        waiting += json_object_size(supervisor->processes[i].leads);
+    return waiting;
+}
+
 json_t *status_figures(const Supervisor *supervisor, bool with_reach) {
     Figures total = {0};
-    size_t waiting = 0;
-    for (int i = 0; i < supervisor->options->jobs; i++) {
+    for (int i = 0; i < supervisor->options->jobs; i++)
         figures_add(&total, &supervisor->shared->figures[i]);
-        waiting += json_object_size(supervisor->processes[i].leads);
-    }
     json_int_t coverage = 0;
     for (int i = 0; i < COVERAGE_SIZE; i++)
         coverage += supervisor->shared->coverage[i];
@@ -55,7 +59,7 @@ json_t *status_figures(const Supervisor *supervisor, bool with_reach) {
                   supervisor->ready ? clock_seconds() - supervisor->start : 0.0, "coverage",
                   coverage, "findings", (json_int_t)json_object_size(supervisor->findings),
                   "new_findings", (json_int_t)json_array_size(supervisor->new_findings)));
-    json_object_set_new(figures, "waiting", json_integer((json_int_t)waiting));
+    json_object_set_new(figures, "waiting", json_integer((json_int_t)status_waiting(supervisor)));
     GenOptions allowed = supervisor->options->gen;
     allowed.for_framework = field_flag(supervisor->ready, "is_framework");
     dialect_find(field_text(supervisor->ready, "target"), &allowed.dialect);

@@ -82,6 +82,8 @@ bool store_finish(Supervisor *supervisor, int signals, Error *error);
 
 // The campaign's figures now. The caller owns them.
 json_t *status_figures(const Supervisor *supervisor, bool with_reach);
+// The diverging cases that are not reduced yet, and would be kept for the next campaign.
+size_t status_waiting(const Supervisor *supervisor);
 bool status_is_live(const Supervisor *supervisor);
 void status_show(Supervisor *supervisor);
 // A line that stays, above the status.

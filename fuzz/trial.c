@@ -2,6 +2,7 @@
 
 #include "fuzz/compiled.h"
 #include "ir/edit.h"
+#include "ir/evaluate.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -245,17 +246,27 @@ static bool compile_and_run(Lab *lab, Trial *trials, int count, Arena *arena, Er
     return ok;
 }
 
-bool lab_judge(Lab *lab, Trial *trial, Arena *arena, Error *error) {
-    Target *target = lab->target;
-    trial->judge = judge_new_for_sides(trial->graph, target->profiles, arena);
+void trial_judge(const Lab *lab, Trial *trial, Arena *arena) {
+    trial->judge = judge_new_for_sides(trial->graph, lab->target->profiles, arena);
     trial->judgement = judge_worst_result(trial->judge, &trial->test);
     trial->fused = *trial->test.fused;
-    if (!trial->judgement.needs_band || !target->band)
+}
+
+bool trial_judge_by_band(const Lab *lab, Trial *trial, Arena *arena, Error *error) {
+    if (!trial->judgement.needs_band || !lab->target->band)
         return true;
-    if (!case_add_band(target, trial->graph, &trial->test, arena, error))
+    if (!case_add_band(lab->target, trial->graph, &trial->test, arena, error))
         return false;
     trial->judgement = judge_case(trial->judge, &trial->test);
     return true;
+}
+
+bool lab_judge(Lab *lab, Trial *trial, Arena *arena, Error *error) {
+    trial_judge(lab, trial, arena);
+    // To clear a large graph is worth a band's memory only at the end of an audit.
+    bool is_slight = trial->judgement.verdict == VERDICT_INCOMPLETE;
+    return (is_slight && graph_is_large(trial->graph)) ||
+           trial_judge_by_band(lab, trial, arena, error);
 }
 
 Trial *lab_run_only(Lab *lab, const Graph *const *graphs, int count, Arena *arena, Error *error) {

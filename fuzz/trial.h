@@ -37,6 +37,9 @@ Trial *lab_run(Lab *lab, const Graph *const *graphs, int count, Arena *arena, Er
 // The same in two parts, since on large tensors a judgement takes most of the memory.
 Trial *lab_run_only(Lab *lab, const Graph *const *graphs, int count, Arena *arena, Error *error);
 bool lab_judge(Lab *lab, Trial *trial, Arena *arena, Error *error);
+// The two steps of lab_judge. The second does nothing unless the judgement needs a band.
+void trial_judge(const Lab *lab, Trial *trial, Arena *arena);
+bool trial_judge_by_band(const Lab *lab, Trial *trial, Arena *arena, Error *error);
 // The kernels of a graph that ran recently, or "".
 const char *lab_source(Lab *lab, const Graph *graph, Arena *arena);
 

@@ -169,13 +169,14 @@ typedef struct Op {
     int variant;
     void (*fit)(Fitting *fitting);
 
-    bool framework_only; // `lower` gives only the shape and dtype, through build_opaque
-    int results;         // 0 for one tensor; else the length of its tuple, or MANY_RESULTS
-    bool has_in_place;   // Tensor.NAME_ exists and takes the same arguments
-    bool only_in_place;  // it has no other form (copy_, fill_)
-    bool no_gradient;    // PyTorch has no derivative for it
-    bool odd_layout;     // the result may be strided although every operand is contiguous
-    bool outside;        // runs on the results of the compiled function, not inside it (grad)
+    bool framework_only;  // `lower` gives only the shape and dtype, through build_opaque
+    int results;          // 0 for one tensor; else the length of its tuple, or MANY_RESULTS
+    bool has_in_place;    // Tensor.NAME_ exists and takes the same arguments
+    bool only_in_place;   // it has no other form (copy_, fill_)
+    bool no_gradient;     // PyTorch has no derivative for it
+    bool reads_precision; // it is another function in each dtype, so no f64 run stands for it
+    bool odd_layout;      // the result may be strided although every operand is contiguous
+    bool outside;         // runs on the results of the compiled function, not inside it (grad)
     Autocast autocast;
 
     // The callee ("F.elu"), a method of the first argument (".expand"), or a whole expression with

@@ -1,6 +1,11 @@
 #include "oracle/band.h"
 
-typedef enum { PLACE_INSIDE, PLACE_NEAR, PLACE_FAR } Place;
+typedef enum {
+    PLACE_VOUCHED, // as near to the runs as they are to each other
+    PLACE_INSIDE,  // it takes cancellation inside an op to get there, which the runs cannot show
+    PLACE_NEAR,
+    PLACE_FAR
+} Place;
 
 static const double LEAST_FAULT_SHARE = 0.05;
 
@@ -34,45 +39,52 @@ static Envelope gather_runs(const Result *band, int count, int observation, int6
 
 static Place place_of(const Envelope *runs, Yardstick *yardstick, double largest_input,
                       Cell value) {
+    if (envelope_contains(yardstick->dtype, runs, value)) {
+        return PLACE_VOUCHED;
+    }
     if (!dtype_is_float(yardstick->dtype) || !envelope_has_finite(runs)) {
-        return envelope_contains(yardstick->dtype, runs, value) ? PLACE_INSIDE : PLACE_FAR;
+        return PLACE_FAR;
     }
     double low = envelope_finite_low(runs);
     double high = envelope_finite_high(runs);
     double scale = greater(greater(-low, high), yardstick_median(yardstick));
-    // The runs are perturbed between ops, so they miss cancellation inside one.
     int precision = DTYPES[yardstick->dtype].precision;
     double residue = ldexp(largest_input, (dtype_is_half(yardstick->dtype) ? 3 : 7) - precision);
-    double margin = 4 * (high - low) + residue + yardstick->share / 4 * scale +
+    double spread = 4 * (high - low) + yardstick->share / 4 * scale +
                     4 * DTYPES[yardstick->dtype].smallest_normal;
+    double margin = spread + residue;
     if (isinf(value.f)) { // as near as the greatest finite value is
         value.f = copysign(DTYPES[yardstick->dtype].largest, value.f);
     }
     double distance = isnan(value.f) ? HUGE_VAL : greater(low - value.f, value.f - high);
     // A formula that loses some digits, as the gradient of sinc does near 0, is not a wrong one.
     double far = greater(4 * margin, LEAST_FAULT_SHARE * scale);
-    return distance <= margin ? PLACE_INSIDE : distance <= far ? PLACE_NEAR : PLACE_FAR;
+    return distance <= spread   ? PLACE_VOUCHED
+           : distance <= margin ? PLACE_INSIDE
+           : distance <= far    ? PLACE_NEAR
+                                : PLACE_FAR;
 }
 
-Verdict band_verdict(const Result *band, int count, int observation, int64_t element,
-                     Yardstick *yardstick, double largest_input, Cell eager, Cell fused) {
+BandOpinion band_opinion(const Result *band, int count, int observation, int64_t element,
+                         Yardstick *yardstick, double largest_input, Cell eager, Cell fused) {
     DType dtype = yardstick->dtype;
     Envelope runs = gather_runs(band, count, observation, element, dtype);
-    if (envelope_is_loose(yardstick, &runs)) {
-        return VERDICT_UNSTABLE;
-    }
+    bool is_loose = envelope_is_loose(yardstick, &runs);
     // The band cannot tell whether the sign of a zero is open.
-    if (difference_symptom(dtype, eager, fused) == SYMPTOM_ZERO_SIGN) {
-        return VERDICT_UNEXPLAINED;
+    if (!is_loose && difference_symptom(dtype, eager, fused) == SYMPTOM_ZERO_SIGN) {
+        return BAND_CANNOT_TELL;
     }
     Place eager_place = place_of(&runs, yardstick, largest_input, eager);
     Place fused_place = place_of(&runs, yardstick, largest_input, fused);
-    if (eager_place != PLACE_FAR && fused_place != PLACE_FAR) {
-        return VERDICT_UNSTABLE;
+    if (eager_place == PLACE_VOUCHED && fused_place == PLACE_VOUCHED) {
+        return BAND_HOLDS_BOTH;
+    }
+    if (is_loose || (eager_place != PLACE_FAR && fused_place != PLACE_FAR)) {
+        return BAND_ILL_CONDITIONED;
     }
     // An f64 run is no better a reference than the f64 result that it is to judge.
-    if (dtype == DTYPE_F64 || (eager_place != PLACE_INSIDE && fused_place != PLACE_INSIDE)) {
-        return VERDICT_UNEXPLAINED;
+    if (dtype == DTYPE_F64 || (eager_place > PLACE_INSIDE && fused_place > PLACE_INSIDE)) {
+        return BAND_CANNOT_TELL;
     }
-    return eager_place == PLACE_INSIDE ? VERDICT_MISCOMPILE : VERDICT_EAGER_FAULT;
+    return eager_place <= PLACE_INSIDE ? BAND_BLAMES_FUSED : BAND_BLAMES_EAGER;
 }

@@ -1,27 +1,4 @@
-#include "oracle/band.h"
 #include "oracle/tally.h"
-
-static const Tally NO_DIFFERENCE = {
-    .worst = {.verdict = VERDICT_AGREE, .observation = -1, .element = -1}};
-
-static bool differentiates_several(const Graph *graph) {
-    int first = NO_NODE;
-    for (const Node *node = graph->nodes; node < graph->nodes + graph->node_count; node++) {
-        if (!node->call.op || !node->call.op->outside) {
-            continue;
-        }
-        if (first != NO_NODE && node_operand(node, 0) != first) {
-            return true;
-        }
-        first = node_operand(node, 0);
-    }
-    return false;
-}
-
-bool judge_may_add_nan(const Judge *judge, int observation) {
-    const Op *op = judge->graph->nodes[judge->graph->observations[observation].node].call.op;
-    return op && op->outside && differentiates_several(judge->graph);
-}
 
 Judge *judge_new(const Graph *graph, Rewrites profile, Arena *arena) {
     Judge *judge = ARENA_ARRAY(arena, Judge, 1);
@@ -125,124 +102,6 @@ static void judge_unwritten(Comparison *comparison, const void *original, Tally 
     }
 }
 
-typedef struct {
-    double largest; // finite magnitude
-    // One is so large or small that a sum of such squares leaves the dtype's range. A correct
-    // algorithm may then overflow or underflow where the band, which runs in f64, does not.
-    bool extreme;
-    bool has_nonfinite;
-} InputRange;
-
-static InputRange input_range(const Judge *judge) {
-    const Graph *graph = judge->graph;
-    InputRange range = {0};
-    for (int i = graph->output_count; i < graph->observation_count; i++) {
-        const Step *step = &graph->steps[graph->observations[i].step];
-        const void *data = bounds_input(judge->bounds, graph->observations[i].node);
-        for (int64_t k = 0; dtype_is_float(step->dtype) && k < step->elements; k++) {
-            Cell value = dtype_load(step->dtype, data, k);
-            ValueClass class = dtype_classify(step->dtype, value);
-            range.extreme |= class == CLASS_HUGE || class == CLASS_TINY || class == CLASS_SUBNORMAL;
-            range.extreme |= isfinite(value.f) && value.f * value.f * (double)step->elements >
-                                                      DTYPES[dtype_compute(step->dtype)].largest;
-            range.has_nonfinite |= !isfinite(value.f);
-            range.largest =
-                isfinite(value.f) ? greater(range.largest, fabs(value.f)) : range.largest;
-        }
-    }
-    return range;
-}
-
-// `convicts` false turns what would be a fault of either side into unexplained.
-static void judge_by_band(Comparison *comparison, bool has_band, const InputRange *inputs,
-                          bool convicts, Tally *tally) {
-    const Case *test = comparison->test;
-    for (Difference difference = BEFORE_FIRST_DIFFERENCE;
-         comparison_next(comparison, &difference);) {
-        Cell eager = difference.eager;
-        Cell fused = difference.fused;
-        difference.verdict = difference.gross ? VERDICT_UNEXPLAINED : VERDICT_NOISE;
-        if (difference.gross && has_band) {
-            Verdict verdict =
-                band_verdict(test->band, test->band_count, comparison->index, difference.element,
-                             &comparison->yardstick, inputs->largest, eager, fused);
-            // The f64 run has eager's formula, so it cannot vouch for where that overflows.
-            bool has_overflowed = verdict == VERDICT_MISCOMPILE && !inputs->has_nonfinite &&
-                                  dtype_is_float(comparison->yardstick.dtype) && !isfinite(eager.f);
-            bool is_excused = has_overflowed || (comparison->may_add_nan && isnan(fused.f));
-            difference.verdict = (convicts && !is_excused) || verdict == VERDICT_UNSTABLE
-                                     ? verdict
-                                     : VERDICT_UNEXPLAINED;
-            difference.from_band = true;
-        }
-        tally_record(tally, &difference);
-    }
-}
-
-// A comparison or an argmax turns the least difference in its operand into a gross one. If that
-// operand is wrong enough to convict, it does so where it is observed itself.
-static bool is_threshold_on_a_band(const Judge *judge, const Comparison *comparison) {
-    const Graph *graph = judge->graph;
-    const Op *op = graph->nodes[graph->observations[comparison->index].node].call.op;
-    return !dtype_is_float(comparison->eager->dtype) && op && !op->framework_only;
-}
-
-static bool is_open_in_class(const Judge *judge, Ref ref) {
-    const Step *step = &judge->graph->steps[ref];
-    if (step->opaque || !dtype_is_float(step->dtype)) {
-        return false;
-    }
-    const Envelope *x = bounds_of(judge->bounds, ref);
-    double normal = DTYPES[dtype_compute(step->dtype)].smallest_normal;
-    for (int64_t i = 0; i < step->elements; i++) {
-        bool may_be_residue = (x[i].flags & MAY_ZERO) && greater(-x[i].low, x[i].high) > normal;
-        double size = envelope_has_interval(&x[i]) ? greater(-x[i].low, x[i].high) : 0;
-        bool is_huge = size * size > DTYPES[dtype_compute(step->dtype)].largest;
-        if (may_be_residue || is_huge ||
-            ((x[i].flags & MAY_NONFINITE) && envelope_has_finite(&x[i]))) {
-            return true;
-        }
-    }
-    return false;
-}
-
-// What is exactly zero in f64 stays so when it is perturbed, while f32 may leave a residue of
-// rounding. The gradient of std, for one, jumps from 0 to 1 there. Nor does f64 show an overflow
-// inside an op.
-static bool rests_on_open_class(const Judge *judge, int observation) {
-    const Graph *graph = judge->graph;
-    Arena *arena = arena_new();
-    bool *needed = ARENA_ARRAY(arena, bool, graph->node_count);
-    needed[graph->observations[observation].node] = true;
-    bool found = false;
-    for (int i = graph->node_count - 1; i >= 0 && !found; i--) {
-        const Node *node = &graph->nodes[i];
-        for (int k = 0; needed[i] && k < node_operand_count(node); k++) {
-            needed[node_operand(node, k)] = true;
-        }
-        found = needed[i] && !node_is_input(node) && is_open_in_class(judge, node->step);
-    }
-    arena_free(arena);
-    return found;
-}
-
-static void judge_opaque(const Judge *judge, Comparison *comparison, Tally *tally) {
-    const Case *test = comparison->test;
-    bool has_band = band_covers(test->band, test->band_count, comparison->index, comparison->eager);
-    comparison->may_add_nan = judge_may_add_nan(judge, comparison->index);
-    Tally trial = NO_DIFFERENCE;
-    InputRange inputs = has_band ? input_range(judge) : (InputRange){0};
-    judge_by_band(comparison, has_band, &inputs, true, &trial);
-    tally->needs_band |= test->band_count == 0 && trial.counts[VERDICT_UNEXPLAINED] > 0;
-    // A few runs can all fall on one side of a threshold by chance. So where most differences in a
-    // tensor are seen to be ill-conditioned, the rest are no evidence of a fault.
-    int64_t faults = trial.counts[VERDICT_MISCOMPILE] + trial.counts[VERDICT_EAGER_FAULT];
-    bool convicts = faults > trial.counts[VERDICT_UNSTABLE] && !inputs.extreme &&
-                    !is_threshold_on_a_band(judge, comparison) &&
-                    (judge->samples || !rests_on_open_class(judge, comparison->index));
-    judge_by_band(comparison, has_band, &inputs, convicts, tally);
-}
-
 static void judge_observation(Judge *judge, const Case *test, int index, Tally *tally) {
     const Observation *observation = &judge->graph->observations[index];
     const Observed *eager = &test->eager->observed[index];
@@ -275,7 +134,7 @@ static void judge_observation(Judge *judge, const Case *test, int index, Tally *
                              test->excused ? test->excused[index] : NULL};
     if (!judge_is_modelled(judge, observation->step, eager)) {
         tally->eager_outside |= !judge->graph->steps[observation->step].opaque;
-        judge_opaque(judge, &comparison, tally);
+        tally_by_band(judge, &comparison, tally);
     } else if (observation->is_input && !observation->written) {
         judge_unwritten(&comparison, bounds_input(judge->bounds, observation->node), tally);
     } else {
@@ -316,13 +175,15 @@ static Judgement judge_runs(Judge *judge, const Case *test) {
     for (int i = 0; i < count; i++) {
         judge_observation(judge, test, i, &tally);
     }
+    bool is_incomplete = tally.unchecked && verdict_clears(tally.worst.verdict);
     return (Judgement){
-        .verdict = tally.worst.verdict,
+        .verdict = is_incomplete ? VERDICT_INCOMPLETE : tally.worst.verdict,
+        .unchecked = is_incomplete ? tally.unchecked : NULL,
         .symptom = tally.worst.symptom,
         .observation = tally.worst.observation,
         .element = tally.worst.element,
         .count = tally.counts[tally.worst.verdict],
-        .needs_band = tally.needs_band,
+        .needs_band = tally.needs_band || (is_incomplete && tally.may_clear_by_band),
         .from_band = tally.worst.from_band,
         .is_unbounded = tally.worst.is_unbounded,
         .eager_outside = tally.eager_outside,
@@ -358,7 +219,7 @@ Judgement judge_worst_result(Judge *judge, Case *test) {
     Case other = *test;
     while ((other.fused = other.fused->alternative)) {
         Judgement judgement = judge_case(judge, &other);
-        if (judgement.verdict < worst.verdict) {
+        if (verdict_outweighs(judgement.verdict, worst.verdict)) {
             worst = judgement;
             test->fused = other.fused;
         }

@@ -5,7 +5,8 @@
 //
 // For a large graph (graph_is_large) they are computed for the worst differences only, taken from
 // all over each tensor. In a deep one even one element depends on too much. Its envelope would be
-// too wide to rule anything out, so both sides count as inside: see fuzz/audit.h for what decides.
+// too wide to rule anything out, so the difference stays undecided until each op has been
+// checked alone: see fuzz/audit.h.
 #pragma once
 
 #include "ir/result.h"
@@ -24,17 +25,21 @@ typedef struct {
     const uint8_t *const *excused;
     // Leaves out strides and aliasing, once a known fault accounts for them.
     bool values_only;
+    // Each op has been seen to do right with the operands that it gets. That accounts for the
+    // differences of a large graph which no envelope reaches, except in gradients.
+    bool ops_are_checked;
 } Case;
 
 // The most serious difference of a case. Within a verdict, stride and zero-sign come last.
 typedef struct {
     Verdict verdict;
     Symptom symptom;
-    int observation; // where it is, or -1
-    int64_t element; // the worst one, in row-major order, or -1
-    int64_t count;   // elements of the case with this verdict
-    // Framework-only values differ grossly. Until the case is judged again with a band, they count
-    // as unexplained.
+    int observation;       // where it is, or -1
+    int64_t element;       // the worst one, in row-major order, or -1
+    int64_t count;         // elements of the case with this verdict
+    const char *unchecked; // if a slight difference makes it incomplete, why; else NULL
+    // Values without an envelope differ. Until the case is judged again with a band, it is
+    // unexplained or incomplete.
     bool needs_band;
     bool from_band;     // the verdict rests on a band, which is weaker evidence than an envelope
     bool is_unbounded;  // the element depends on too much to be given an envelope

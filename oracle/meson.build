@@ -30,6 +30,7 @@ sources += files(
   'source.c',
   'sum.c',
   'tally.c',
+  'tally_band.c',
   'tightness.c',
   'trace.c',
   'verdict.c',

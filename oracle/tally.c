@@ -10,7 +10,11 @@ static bool is_worse(const Difference *a, const Difference *b) {
         [SYMPTOM_VALUE] = 4, [SYMPTOM_ALIAS] = 3, [SYMPTOM_STRIDE] = 2, [SYMPTOM_ZERO_SIGN] = 1,
     };
     if (a->verdict != b->verdict) {
-        return a->verdict < b->verdict;
+        return verdict_outweighs(a->verdict, b->verdict);
+    }
+    // The other may yet be accounted for, op by op.
+    if (a->verdict == VERDICT_UNEXPLAINED && a->is_unbounded != b->is_unbounded) {
+        return b->is_unbounded;
     }
     if (a->symptom != b->symptom) {
         return SERIOUSNESS[a->symptom] > SERIOUSNESS[b->symptom];
@@ -28,10 +32,21 @@ void tally_record(Tally *tally, const Difference *difference) {
     }
 }
 
+void tally_record_legal(Tally *tally, Difference difference) {
+    difference.verdict = verdict_for(true, true, difference.gross);
+    tally_record(tally, &difference);
+}
+
+void tally_record_unchecked(Tally *tally, Difference difference, const char *reason) {
+    difference.verdict = difference.gross ? VERDICT_UNEXPLAINED : VERDICT_NOISE;
+    tally->unchecked = difference.gross ? tally->unchecked : reason;
+    tally_record(tally, &difference);
+}
+
 // A zero of the wrong sign does not explain a difference in value or class. Its fault shows where
 // the other side is a zero too.
 static bool is_inside(DType dtype, const Envelope *envelope, Cell value, Symptom symptom) {
-    if (!envelope || envelope_contains(dtype, envelope, value)) {
+    if (envelope_contains(dtype, envelope, value)) {
         return true;
     }
     return symptom != SYMPTOM_ZERO_SIGN && dtype_is_float(dtype) && value.f == 0 &&
@@ -44,9 +59,20 @@ static void record_against(const Envelope *eager, const Envelope *fused,
     bool eager_inside = is_inside(dtype, eager, difference.eager, difference.symptom);
     bool fused_inside = is_inside(dtype, fused, difference.fused, difference.symptom);
     difference.verdict = verdict_for(eager_inside, fused_inside, difference.gross);
-    difference.is_unbounded = !fused;
     tally->eager_outside |= !eager_inside;
     tally_record(tally, &difference);
+}
+
+static void record_unbounded(const Case *test, Difference difference, Tally *tally) {
+    difference.is_unbounded = true;
+    if (test->ops_are_checked) {
+        tally_record_legal(tally, difference);
+    } else {
+        tally_record_unchecked(
+            tally, difference,
+            "the graph is too deep for an envelope, and not every op was seen to "
+            "do right alone: check a smaller part of it");
+    }
 }
 
 enum { SAMPLE_SIZE = 256 };
@@ -82,11 +108,13 @@ static void tally_by_sample(Judge *judge, Comparison *comparison, Ref step, Tall
     Arena *scratch = arena_new();
     const Cone *cone = cone_of_first(judge, step, elements, &count, NULL, scratch);
     for (int i = 0; i < count; i++) {
-        const Envelope *eager = cone ? bounds_of(judge_eager_bounds(cone->judge), cone->step) +
-                                           cone_place(cone, elements[i])
-                                     : NULL;
-        record_against(eager, cone ? cone_envelope(cone, elements[i]) : NULL, comparison, sample[i],
-                       tally);
+        if (!cone) {
+            record_unbounded(comparison->test, sample[i], tally);
+            continue;
+        }
+        const Envelope *eager =
+            bounds_of(judge_eager_bounds(cone->judge), cone->step) + cone_place(cone, elements[i]);
+        record_against(eager, cone_envelope(cone, elements[i]), comparison, sample[i], tally);
     }
     arena_free(scratch);
 }

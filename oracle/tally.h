@@ -21,8 +21,12 @@ typedef struct {
 typedef struct {
     Difference worst;
     int64_t counts[VERDICT_COUNT];
-    bool needs_band, eager_outside;
+    const char *unchecked; // why some slight difference is not known to be legal, or NULL
+    bool needs_band, may_clear_by_band, eager_outside;
 } Tally;
+
+#define NO_DIFFERENCE                                                                              \
+    ((Tally){.worst = {.verdict = VERDICT_AGREE, .observation = -1, .element = -1}})
 
 // One observation of a case, on both sides.
 typedef struct {
@@ -85,6 +89,13 @@ static inline Verdict verdict_for(bool eager_inside, bool fused_inside, bool gro
 }
 
 void tally_record(Tally *tally, const Difference *difference);
+// For a difference in which both sides are known to be right.
+void tally_record_legal(Tally *tally, Difference difference);
+// For one that nothing decides. A gross one is unexplained, and any other leaves the case
+// incomplete.
+void tally_record_unchecked(Tally *tally, Difference difference, const char *reason);
+// Judges the differences of an observation that has no envelope.
+void tally_by_band(const Judge *judge, Comparison *comparison, Tally *tally);
 // Judges the differences of a modelled observation, whose value is `step`: all of them, or a sample
 // if the judge takes samples.
 void tally_by_envelopes(Judge *judge, Comparison *comparison, Ref step, Tally *tally);

@@ -30,3 +30,7 @@ const char *const SYMPTOM_NAMES[SYMPTOM_COUNT] = {
     [SYMPTOM_UNWRITTEN] = "unwritten",
     [SYMPTOM_RACE] = "race",
 };
+
+bool verdict_outweighs(Verdict a, Verdict b) {
+    return verdict_clears(a) != verdict_clears(b) ? verdict_clears(b) : a < b;
+}

@@ -4,7 +4,7 @@
 
 #include <stdbool.h>
 
-// From the most to the least serious.
+// In the order in which they are listed.
 typedef enum {
     VERDICT_MISCOMPILE,
     VERDICT_CRASH,
@@ -42,6 +42,8 @@ extern const char *const VERDICT_NAMES[VERDICT_COUNT]; // "eager-fault"
 extern const char *const SYMPTOM_NAMES[SYMPTOM_COUNT]; // "zero-sign"; "none" for SYMPTOM_NONE
 
 static inline bool verdict_is_divergence(Verdict verdict) { return verdict < VERDICT_NOISE; }
+// Which verdict a case gets if its parts have both. A part that is cleared hides none that is not.
+bool verdict_outweighs(Verdict a, Verdict b);
 // Whether it says that the compiler did nothing wrong.
 static inline bool verdict_clears(Verdict verdict) {
     return verdict == VERDICT_AGREE || verdict == VERDICT_NOISE || verdict == VERDICT_UNSTABLE;

@@ -96,7 +96,8 @@ static Op rows[] = {
     POLYNOMIAL(laguerre_polynomial_l),
     POLYNOMIAL(legendre_polynomial_p),
 
-    OPAQUE(nextafter, TWO_TENSORS, .dtypes = FLOATS, IN_PLACE, .no_gradient = true),
+    OPAQUE(nextafter, TWO_TENSORS, .dtypes = FLOATS, IN_PLACE, .no_gradient = true,
+           .reads_precision = true),
     OPAQUE(ldexp, TWO_TENSORS, .dtypes = FLOATS, VARIES),
     OPAQUE_BY(lower_frexp, frexp, UNARY, .dtypes = FLOATS, .results = 2),
     OPAQUE(gcd, TWO_TENSORS, PROMOTES(INTEGERS), IN_PLACE),

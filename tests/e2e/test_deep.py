@@ -1,7 +1,11 @@
 """Deep and large graphs: judging op by op, reducing, and searching around them and their inputs."""
 
+import contextlib
+import os
 import re
 import signal
+import sqlite3
+import time
 
 import pytest
 
@@ -118,6 +122,49 @@ def test_inputs_only_reports_when_it_is_interrupted(unfuse):
 
 
 @pytest.mark.parametrize(
+    "signals", [[signal.SIGKILL], [signal.SIGHUP], [signal.SIGTERM, signal.SIGTERM]]
+)
+def test_inputs_only_stores_as_it_goes(unfuse, signals):
+    graph = unfuse.write("sum.graph", SUM)
+    with unfuse.start("fuzz", *HOST, "--from", graph, "--inputs-only", "--seed", 1) as process:
+        while not unfuse("list", "--json", status=None).stdout.strip("[] \n"):
+            assert process.poll() is None
+        for number in signals:
+            process.send_signal(number)
+            time.sleep(0.01)
+        process.communicate()
+    assert process.returncode == (-signal.SIGKILL if signal.SIGKILL in signals else 0)
+    assert {finding["verdict"] for finding in unfuse.json("list")} == {"unstable"}
+
+
+def test_inputs_only_sets_aside_what_a_locked_database_refuses(unfuse):
+    unfuse("fuzz", *HOST, "--ops", "neg", "--no-corpus", "--cases", 1)
+    options = (
+        "--from",
+        unfuse.write("sum.graph", SUM),
+        "--inputs-only",
+        "--cases",
+        500,
+        "--seed",
+        1,
+    )
+    with (
+        unfuse.start(
+            "fuzz", *HOST, *options, env=os.environ | {"UNFUSE_DB_WAIT": "0.1"}
+        ) as process,
+        contextlib.closing(sqlite3.connect(unfuse.folder / "unfuse.db")) as lock,
+    ):
+        assert "searching" in process.stderr.readline()
+        lock.execute("BEGIN IMMEDIATE")
+        message = process.communicate()[1]
+    [aside] = unfuse.folder.glob("unfuse.db.unsaved-*")
+    assert process.returncode == 2
+    assert f"unfuse merge --db unfuse.db {aside.name}" in message
+    unfuse("merge", aside)
+    assert unfuse.json("list")
+
+
+@pytest.mark.parametrize(
     ("options", "cause"),
     [
         (["--range", "2,1"], "the lesser number first"),
@@ -127,6 +174,8 @@ def test_inputs_only_reports_when_it_is_interrupted(unfuse):
         (["--range", "1e39,1e40"], "f32"),
         (["--ops", "add"], "drop --ops"),
         (["-o", "sum.graph"], "already exists"),
+        (["-o", "no/such.graph"], "cannot write no/such.graph"),
+        (["--db", "no/such.db"], "cannot write no/such.db"),
     ],
 )
 def test_inputs_only_refuses_wrong_options(unfuse, options, cause):

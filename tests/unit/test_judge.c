@@ -263,14 +263,20 @@ static void test_bands(void **state) {
         double eager, fused, low, high;
         const char *verdict;
     } cases[] = {
-        {"f32[1] {3}", 1, 1.0005, 1, 1, "noise"},
+        {"f32[1] {3}", 1, 1.0001, 1, 1, "noise"},
+        {"f32[1] {3}", 1, 1.0005, 1, 1, "incomplete"},
+        {"f32[1] {3}", 1, 1.01, 1, 1, "unexplained"},
+        {"f32[1] {3e10}", 1, 1.01, 1, 1, "unexplained"},
         {"f32[1] {3}", 1, 1.1, 1, 1.000001, "miscompile"},
         {"f32[1] {3}", 1, (double)NAN, 1, 1.000001, "miscompile"},
         {"f32[1] {3}", 1.1, 1, 1, 1.000001, "eager-fault"},
         {"f32[1] {3}", 1.1, 1.2, 1, 1.000001, "unexplained"},
-        {"f32[1] {3}", 1, 1.005, 1, 1.0005, "unstable"},
-        {"f32[1] {3}", 1, 50, 1, 2, "unstable"},
-        {"f32[1] {3}", 1, (double)NAN, 1, HUGE_VAL, "unstable"},
+        {"f32[1] {3}", 1, 1.002, 1, 1.0005, "unstable"},
+        {"f32[1] {3}", 1, 1.005, 1, 1.0005, "unexplained"},
+        {"f32[1] {3}", 1, 3, 1, 2, "unstable"},
+        {"f32[1] {3}", 1, 50, 1, 2, "unexplained"},
+        {"f32[1] {3}", 1, HUGE_VAL, 1, HUGE_VAL, "unstable"},
+        {"f32[1] {3}", 1, (double)NAN, 1, HUGE_VAL, "unexplained"},
         {"f32[1] {3}", 0, -0.0, 0, 0, "unexplained"},
         {"f32[1] {3e30}", 1, HUGE_VAL, 1, 1.000001, "unexplained"},
         {"f32[8] {1e19}", 1, HUGE_VAL, 1, 1.000001, "unexplained"},
@@ -284,16 +290,41 @@ static void test_bands(void **state) {
         Trial *trial =
             band_trial(*state, lines, cases[i].eager, cases[i].fused, cases[i].low, cases[i].high);
         Judgement judgement = judge_case(trial->judge, &trial->test);
-        bool gross = judgement.verdict != VERDICT_NOISE;
+        bool gross = verdict_is_divergence(judgement.verdict);
         assert_string_equal(VERDICT_NAMES[judgement.verdict], cases[i].verdict);
         assert_int_equal(judgement.from_band, gross);
         assert_false(judgement.needs_band);
 
         trial->test.band_count = 0;
         judgement = judge_case(trial->judge, &trial->test);
-        assert_int_equal(judgement.verdict, gross ? VERDICT_UNEXPLAINED : VERDICT_NOISE);
-        assert_int_equal(judgement.needs_band, gross);
+        assert_int_equal(judgement.verdict, gross ? VERDICT_UNEXPLAINED : VERDICT_INCOMPLETE);
+        assert_true(judgement.needs_band);
     }
+}
+
+static void test_a_band_does_not_vouch_for_an_op_that_reads_its_precision(void **state) {
+    const char *lines = "x = f16[1] {3}\nto = f16[1] {8}\ny = nextafter(x, to)\nreturn y";
+    Trial *trial = band_trial(*state, lines, 3.002, 3, 3, 3);
+    EXPECT(trial, "incomplete", "value");
+}
+
+static void test_the_sign_of_a_zero_gradient_is_open(void **state) {
+    const char *lines = "x = f32[1] {0}\ng = f32[1] {0}\na = exp(x)\nd = grad(a, x, g)\nreturn d";
+    Trial *trial = band_trial(*state, lines, 0, -0.0, 0, 0);
+    EXPECT(trial, "unstable", "zero-sign");
+}
+
+static void test_an_unstable_result_hides_no_unexplained_one(void **state) {
+    const char *lines = "x = f32[3] {1e8, 1, -1e8}\ny = digamma(x)\ns = sum(x)\nreturn y, s";
+    Trial *trial = trial_new(*state, lines, 0);
+    put(&trial->eager.observed[1], 0, 0);
+    put(&trial->fused.observed[1], 0, 1);
+    EXPECT(trial, "unstable", "value");
+    put(trial->eager.observed, 0, 18);
+    put(trial->fused.observed, 0, 18.001);
+    EXPECT(trial, "incomplete", "value");
+    put(trial->fused.observed, 0, 20);
+    EXPECT(trial, "unexplained", "value");
 }
 
 static void test_a_band_convicts_no_threshold_on_it(void **state) {
@@ -413,6 +444,9 @@ int main(void) {
         ARENA_TEST(test_inputs_after_the_call),
         ARENA_TEST(test_inputs_outside_a_domain),
         ARENA_TEST(test_bands),
+        ARENA_TEST(test_a_band_does_not_vouch_for_an_op_that_reads_its_precision),
+        ARENA_TEST(test_the_sign_of_a_zero_gradient_is_open),
+        ARENA_TEST(test_an_unstable_result_hides_no_unexplained_one),
         ARENA_TEST(test_a_band_convicts_no_threshold_on_it),
         ARENA_TEST(test_a_band_convicts_nothing_made_from_residue),
         ARENA_TEST(test_nan_in_one_of_several_gradients_convicts_nobody),
