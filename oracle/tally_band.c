@@ -87,19 +87,27 @@ static bool is_threshold_on_a_band(const Judge *judge, const Comparison *compari
     return !dtype_is_float(comparison->eager->dtype) && op && !op->framework_only;
 }
 
+// Whether the element may be something that perturbing it in f64 would not show. An integer may be
+// several where PyTorch leaves it open, as in the order of ties or a cast that is out of range.
+static bool is_open(DType dtype, const Envelope *x) {
+    if (!dtype_is_float(dtype)) {
+        return x->min != x->max;
+    }
+    const DTypeInfo *computed = &DTYPES[dtype_compute(dtype)];
+    double size = envelope_has_interval(x) ? greater(-x->low, x->high) : 0;
+    bool may_be_residue = (x->flags & MAY_ZERO) && size > computed->smallest_normal;
+    return may_be_residue || size * size > computed->largest ||
+           ((x->flags & MAY_NONFINITE) && envelope_has_finite(x));
+}
+
 static bool is_open_in_class(const Judge *judge, Ref ref) {
     const Step *step = &judge->graph->steps[ref];
-    if (step->opaque || !dtype_is_float(step->dtype)) {
+    if (step->opaque) {
         return false;
     }
     const Envelope *x = bounds_of(judge->bounds, ref);
-    double normal = DTYPES[dtype_compute(step->dtype)].smallest_normal;
     for (int64_t i = 0; i < step->elements; i++) {
-        bool may_be_residue = (x[i].flags & MAY_ZERO) && greater(-x[i].low, x[i].high) > normal;
-        double size = envelope_has_interval(&x[i]) ? greater(-x[i].low, x[i].high) : 0;
-        bool is_huge = size * size > DTYPES[dtype_compute(step->dtype)].largest;
-        if (may_be_residue || is_huge ||
-            ((x[i].flags & MAY_NONFINITE) && envelope_has_finite(&x[i]))) {
+        if (is_open(step->dtype, &x[i])) {
             return true;
         }
     }

@@ -69,6 +69,12 @@ static bool add_term(Reader *reader, const Term *term, Type type) {
     int bits = PTX_TYPES[type].bits;
     if (symbol && symbol->kind == SYMBOL_REGISTER)
         return add_register(reader, symbol->reg);
+    // Nothing can write a kernel's parameter, so its value stands for its address.
+    if (symbol && symbol->kind == SYMBOL_PARAMETER && !reader->is_result)
+        return reader->instruction->opcode == OP_MOV && !reader->instruction->space && bits == 64 &&
+                       symbol->reg.bits == 64
+                   ? add_register(reader, symbol->reg)
+                   : refuse_operands(reader);
     if (reader->is_result && term->is_sink)
         return add_register(reader, parser->sink);
     if (reader->is_result || term->is_sink || (symbol && symbol->kind != SYMBOL_VARIABLE))
@@ -98,7 +104,10 @@ static bool read_address(Reader *reader) {
     if ((has_offset && !ptx_read_literal(cursor, &offset)) || !ptx_expect(cursor, "]"))
         return false;
     reader->instruction->offsets[reader->address_count++] = (int64_t)offset.bits;
-    if (base.symbol && base.symbol->kind == SYMBOL_PARAMETER)
+    bool is_through_register = base.symbol && base.symbol->kind == SYMBOL_REGISTER &&
+                               reader->instruction->space == SPACE_PARAM &&
+                               reader->parser->call_depth == 0;
+    if (is_through_register || (base.symbol && base.symbol->kind == SYMBOL_PARAMETER))
         return add_parameter(reader, base.symbol, (int64_t)offset.bits);
     return add_term(reader, &base, TYPE_U64);
 }

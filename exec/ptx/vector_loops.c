@@ -64,7 +64,7 @@ enum {
 // clang-format off
 #define COMPARISONS(X, name, opcode, types, flags, A, a, b) \
     X(name##_eq, U32, A, A, U32, (a) == (b), opcode, types, flags, MODE_EQ) \
-    X(name##_ne, U32, A, A, U32, ((a) < (b)) | ((a) > (b)), opcode, types, flags, MODE_NE) \
+    X(name##_ne, U32, A, A, U32, ((a) < (b)) + ((a) > (b)), opcode, types, flags, MODE_NE) \
     X(name##_lt, U32, A, A, U32, (a) < (b), opcode, types, flags, MODE_LT) \
     X(name##_le, U32, A, A, U32, (a) <= (b), opcode, types, flags, MODE_LE) \
     X(name##_gt, U32, A, A, U32, (a) > (b), opcode, types, flags, MODE_GT) \
@@ -72,7 +72,7 @@ enum {
 
 #define FLOAT_COMPARISONS(X, name, types, flags, A, a, b) \
     COMPARISONS(X, name, OP_FSETP, types, flags, A, a, b) \
-    X(name##_equ, U32, A, A, U32, !(((a) < (b)) | ((a) > (b))), OP_FSETP, types, flags, MODE_EQU) \
+    X(name##_equ, U32, A, A, U32, !(((a) < (b)) + ((a) > (b))), OP_FSETP, types, flags, MODE_EQU) \
     X(name##_neu, U32, A, A, U32, (a) != (b), OP_FSETP, types, flags, MODE_NEU) \
     X(name##_ltu, U32, A, A, U32, !((a) >= (b)), OP_FSETP, types, flags, MODE_LTU) \
     X(name##_leu, U32, A, A, U32, !((a) > (b)), OP_FSETP, types, flags, MODE_LEU) \

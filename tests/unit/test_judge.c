@@ -354,6 +354,16 @@ static void test_a_band_convicts_nothing_made_from_residue(void **state) {
     }
 }
 
+static void test_a_band_convicts_nothing_made_from_an_open_integer(void **state) {
+    static const char *const CASES[][2] = {{"-1e5", "unexplained"}, {"3", "miscompile"}};
+    for (int i = 0; i < COUNT_OF(CASES); i++) {
+        const char *lines = arena_format(
+            *state, "x = f32[1] {%s}\nn = to(x, dtype=u8)\ny = digamma(n)\nreturn y", CASES[i][0]);
+        Trial *trial = band_trial(*state, lines, 1, 2, 1, 1);
+        EXPECT(trial, CASES[i][1], "value");
+    }
+}
+
 static void test_nan_in_one_of_several_gradients_convicts_nobody(void **state) {
     const char *one = "x = f32[1] {0}\ng = f32[1] {1}\na = exp(x)\nb = sqrt(x)\n"
                       "da = grad(a, x, g)\n";
@@ -444,6 +454,7 @@ int main(void) {
         ARENA_TEST(test_inputs_after_the_call),
         ARENA_TEST(test_inputs_outside_a_domain),
         ARENA_TEST(test_bands),
+        ARENA_TEST(test_a_band_convicts_nothing_made_from_an_open_integer),
         ARENA_TEST(test_a_band_does_not_vouch_for_an_op_that_reads_its_precision),
         ARENA_TEST(test_the_sign_of_a_zero_gradient_is_open),
         ARENA_TEST(test_an_unstable_result_hides_no_unexplained_one),

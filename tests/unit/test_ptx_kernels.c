@@ -227,6 +227,28 @@ static void test_matrix_products(void **state) {
     }
 }
 
+// LLVM does this where the branches of a kernel end in the same code.
+static void test_a_parameter_that_is_read_through_its_address(void **state) {
+    (void)state;
+    const Experiment experiment = {
+        ".version 8.0\n.target sm_80\n.address_size 64\n"
+        ".visible .entry k(.param .u64 in, .param .u64 out) {\n"
+        ".reg .b64 %a, %b; .reg .b32 %v;\n"
+        "mov.b64 %a, in; ld.param.b64 %b, [%a]; ld.global.b32 %v, [%b + 4];\n"
+        "mov.b64 %a, out; ld.param.b64 %b, [%a]; st.global.b32 [%b], %v;\nret; }",
+        NULL,
+        1,
+        1,
+        0,
+        in,
+        sizeof in,
+        4};
+    uint32_t out = 0;
+    Error error;
+    ASSERT_OK(emulate(&experiment, &out, &error) == PTX_OK, error);
+    assert_int_equal(out, in[1]);
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(test_shuffles),
@@ -237,6 +259,7 @@ int main(void) {
         cmocka_unit_test(test_the_slow_paths_of_the_math_library),
         cmocka_unit_test(test_an_asynchronous_copy_fills_up_with_zeros),
         cmocka_unit_test(test_matrix_products),
+        cmocka_unit_test(test_a_parameter_that_is_read_through_its_address),
     };
     arena = arena_new();
     int failures = cmocka_run_group_tests(tests, fill_with_random_words, NULL);
