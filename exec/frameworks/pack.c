@@ -83,16 +83,20 @@ static void split(Unit *unit) {
 
 // Leaves the member in a unit that is loaded, or alone in one that cannot be.
 static bool prepare(Member *member, Error *error) {
+    bool was_stopped = false;
     while (!unit_is_loaded(member->unit) && member->unit->failure.status == RUN_OK) {
         Unit *unit = member->unit;
         bool fresh = unit->worker->loads[unit->side] == 0;
         if (!unit_load(unit, error))
             return false;
-        bool was_lost = unit->worker->loads[unit->side] == 0;
+        // What ran before may have damaged the process, and a kill from outside may not recur.
+        bool is_stopped = unit->failure.status == RUN_UNCHECKED && !unit->worker->loads[unit->side];
+        bool may_pass = is_stopped ? !was_stopped : unit->failure.status == RUN_DIED && !fresh;
         if (unit->failure.status != RUN_OK && unit->count > 1)
             split(unit);
-        else if (was_lost && unit->failure.status != RUN_TIMED_OUT && !fresh)
-            unit->failure = (Result){RUN_OK}; // what ran before may have damaged the process
+        else if (may_pass)
+            unit->failure = (Result){RUN_OK};
+        was_stopped = is_stopped && unit->count == 1;
     }
     return true;
 }
@@ -184,7 +188,7 @@ static bool recover(Unit *unit, const Batch *batch, const Result *loss, bool fre
         split(unit);
         return run_batch(batch, arena, error);
     }
-    if (!fresh || batch->row_count > 1)
+    if (!fresh || batch->row_count > 1 || loss->status == RUN_UNCHECKED)
         return run_one_by_one(batch, arena, error);
     fail_rows(batch, loss, arena);
     return true;

@@ -12,7 +12,7 @@ import sqlite3
 from pathlib import Path
 
 import pytest
-from processes import children_of, read_until, wait_until
+from processes import children_of, descendants_of, read_until, wait_until
 
 pytestmark = [pytest.mark.long, pytest.mark.usefixtures("torch_python")]
 
@@ -24,7 +24,6 @@ sed -i 1d "$faults"
 eval "$fault"
 PATH=${PATH#*:} exec g++ "$@"
 """
-TRIES = 3  # that a worker gives the compiler
 # All that this search can find is the planted fault.
 CAMPAIGN = (
     *("fuzz", "--target", "torch:cpu", "--no-corpus", "--cases", 400),
@@ -46,7 +45,7 @@ def is_python(pid):
 
 def on_forks(action):
     def inject(campaign):
-        for pid in wait_until(lambda: len(forks := forks_of(campaign)) == 2 and forks):
+        for pid in wait_until(lambda: forks_of(campaign.pid), pause=0.002):
             action(pid)
 
     return inject
@@ -57,8 +56,11 @@ def take_memory(pid):
     resource.prlimit(pid, resource.RLIMIT_AS, (size, size))
 
 
-def take_disk(pid):
-    resource.prlimit(pid, resource.RLIMIT_FSIZE, (500, 500))
+def take_disk(campaign):
+    """From the worker, and so from the forks that it has yet to make."""
+    for pid in descendants_of(campaign.pid):
+        if is_python(pid):
+            resource.prlimit(pid, resource.RLIMIT_FSIZE, (500, 500))
 
 
 def cut_files_short(folder):
@@ -76,12 +78,12 @@ def test_a_failing_machine_makes_no_finding_and_loses_none(unfuse):
 
     def run_campaign(inject):
         """Injects once the worker has started, and gives what the campaign printed."""
-        with unfuse.start(*CAMPAIGN, "--seed", len(logs) + 1, env=os.environ | env) as campaign:
+        with unfuse.start(*CAMPAIGN, "--seed", len(logs) + 11, env=os.environ | env) as campaign:
             log = read_until(campaign.stderr, "fuzzing")
-            inject(campaign.pid)
+            log += inject(campaign) or ""
             logs.append(log + "".join(campaign.communicate()))
         print(logs[-1])
-        assert campaign.returncode in (0, 2, 3) and not faults.read_text()
+        assert campaign.returncode in (0, 2, 3)
         findings = unfuse.json("list")
         assert all((each["verdict"], each["ops"]) == ("miscompile", ["relu"]) for each in findings)
         announced = set(re.findall(r"^new (\w+) ", "".join(logs), re.MULTILINE))
@@ -89,16 +91,22 @@ def test_a_failing_machine_makes_no_finding_and_loses_none(unfuse):
         return logs[-1]
 
     def on_compiler(command, spared=0):
-        return lambda _: faults.write_text(":\n" * spared + f"{command}\n" * TRIES)
+        def inject(campaign):
+            faults.write_text(":\n" * spared + f"{command}\n" * 100)
+            log = read_until(campaign.stderr, "the compiler `g++`")
+            faults.write_text("")
+            return log
 
-    # The first kernel shows the planted fault, and the compiler is killed while it is reduced.
-    assert "`g++` was killed" in run_campaign(on_compiler("kill -KILL $$", spared=1))
-    assert "short of memory" in run_campaign(on_compiler("ulimit -v 150000"))
-    assert "or disk" in run_campaign(on_compiler("ulimit -f 4"))
-    run_campaign(on_forks(lambda pid: os.kill(pid, signal.SIGKILL)))
-    run_campaign(on_forks(take_memory))
-    assert "File too large" in run_campaign(on_forks(take_disk))
+        return inject
+
+    # The first kernels show the planted fault, and the compiler is killed while it is reduced.
+    assert "`g++` was killed" in run_campaign(on_compiler("kill -KILL $$", spared=2))
     assert unfuse.json("list")
+    assert "memory" in run_campaign(on_compiler("ulimit -v 150000"))
+    assert "File size limit" in run_campaign(on_compiler("ulimit -f 4"))
+    assert "incomplete" not in run_campaign(on_forks(lambda pid: os.kill(pid, signal.SIGKILL)))
+    run_campaign(on_forks(take_memory))
+    assert "File too large" in run_campaign(take_disk)
     assert "unfuse: " not in run_campaign(lambda _: cut_files_short(cache))
 
     assert {each["outcome"] for each in unfuse.json("recheck", env=env)} == {"shows"}

@@ -18,22 +18,23 @@ def write_graph(unfuse, body, name="case.graph"):
     return unfuse.write(name, f"unfuse 1\n{body}")
 
 
-# Runs its first argument on each `run`, and then says that it could not run the case.
+# Runs its first argument on the requests that its second names. It says that it can run no case.
 MOCK_WORKER = """
 import json, os, signal, subprocess, sys, time
 for line in sys.stdin.buffer:
     request = json.loads(line)
     sys.stdin.buffer.read(request["bytes"])
     reply = {"protocol": 1, "device": "cpu"}
-    if request["request"] == "run":
+    if request["request"] == sys.argv[2]:
         exec(sys.argv[1])
+    if request["request"] == "run":
         reply = {"outcomes": [{"raised": "answered", "kind": "unchecked"}], "rows": [0]}
     print(json.dumps(reply), flush=True)
 """
 
 
-def mock_worker(on_run="pass", source=MOCK_WORKER):
-    return "--worker", "exec " + shlex.join([sys.executable, "-ISc", source, on_run])
+def mock_worker(code="pass", request="run", source=MOCK_WORKER):
+    return "--worker", "exec " + shlex.join([sys.executable, "-ISc", source, code, request])
 
 
 @pytest.mark.parametrize(
@@ -74,6 +75,14 @@ def test_campaigns_and_causes_use_only_settings_that_a_graph_may_hold(unfuse, re
 def test_a_death_that_the_machine_caused_is_no_finding(unfuse, ending):
     (result,) = unfuse.json("check", *mock_worker(ending), write_graph(unfuse, SINE), status=3)
     assert "short of memory" in result["unchecked"][0]
+
+
+@pytest.mark.parametrize("request_name", ["load", "run"])
+def test_one_kill_from_outside_costs_nothing(unfuse, request_name):
+    once = "if not os.path.exists('killed'): os.mkdir('killed'); os.kill(os.getpid(), 9)"
+    graph = write_graph(unfuse, SINE)
+    (result,) = unfuse.json("check", *mock_worker(once, request_name), graph, status=3)
+    assert (unfuse.folder / "killed").exists() and "answered" in result["unchecked"][0]
 
 
 def test_a_deadline_leaves_out_the_time_without_a_processor(unfuse):

@@ -116,6 +116,8 @@ def serve(stream: Stream, load: Loader) -> None:
             reply = answer(request, units, load)
         except Refusal as refusal:
             reply = Message({"error": str(refusal)})
+        except MemoryError:
+            reply = Message({"error": "the worker ran short of memory: use fewer --jobs"})
         except Exception as error:  # ours, since a unit catches its programs' exceptions
             reply = Message({"error": f"the worker failed: {type(error).__name__}: {error}"})
         del request  # each may hold all of a model's weights
