@@ -185,6 +185,7 @@ enum {
 
 // The result may be one of the sources, but no lane reads another's.
 #ifdef __clang__
+#pragma clang diagnostic ignored "-Wpass-failed" // a sanitizer keeps these loops scalar
 #define INDEPENDENT _Pragma("clang loop vectorize(assume_safety)")
 #else
 #define INDEPENDENT _Pragma("GCC ivdep")
