@@ -69,7 +69,7 @@ install_data('cli/completion.bash',
 documents = get_option('datadir') / 'doc' / 'unfuse'
 install_data('README.md', 'CHANGELOG.md', install_dir: documents)
 install_data(starting_graphs, install_dir: documents / 'corpus')
-install_data('db/schema-1.sql', install_dir: documents / 'db')
+install_data('db/schema-1.sql', 'db/schema-2.sql', install_dir: documents / 'db')
 install_data('report/known.tsv', install_dir: documents / 'report')
 install_data('scripts/campaign.sbatch', install_dir: documents / 'scripts')
 install_subdir('docs', install_dir: documents)

@@ -42,7 +42,8 @@ static const struct argp ARGP = {
     OPTIONS,
     parse_option,
     "GRAPH...",
-    "Run graph files op by op and fused, and explain each verdict. With several targets, "
+    "Run graph files op by op and fused, and explain each verdict. Without --target, an exported "
+    "graph runs on the target that found it. With several targets, "
     "parted by commas, their results are shown side by side.\v"
     "Exit status: 0 if none diverges, 1 if one does, 2 if one could not be run, 3 if "
     "none diverges but something was left unchecked.\n\n"
@@ -156,13 +157,18 @@ static int check_files(const Options *options, json_t *objects) {
     for (int i = 0; i < options->path_count; i++) {
         Arena *arena = arena_new();
         Error error;
-        const Graph *graph = cli_read_graph(options->paths[i], arena, &error);
-        bool ready = graph && (lineup.count > 0 || lineup_open(&lineup, &options->target, &error));
+        TargetOptions target = options->target;
+        const Graph *graph = cli_read_graph(options->paths[i], &target, arena, &error);
+        bool ready = graph && lineup_open(&lineup, &target, &error);
+        bool is_own_target = target.target != options->target.target;
+        if (graph && !ready && is_own_target)
+            error_prefix(&error, "%s is for %s (--target chooses another): ", options->paths[i],
+                         target.target);
         int status = ready ? check_graph(&lineup, options->paths[i], graph, objects, arena)
                            : cli_fail(&error);
         worst = status_worse(worst, status);
         arena_free(arena);
-        if (graph && !ready)
+        if (graph && !ready && !is_own_target)
             break;
     }
     lineup_close(&lineup);

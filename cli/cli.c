@@ -2,6 +2,7 @@
 
 #include "ir/text.h"
 #include "report/terminal.h"
+#include "report/vocabulary.h"
 
 #include <stdio.h>
 #include <string.h>
@@ -33,9 +34,26 @@ static double gigabytes_allowed(void) {
     return bytes / 1e9;
 }
 
-const Graph *cli_read_graph(const char *path, Arena *arena, Error *error) {
-    const Graph *graph = graph_read_file(strcmp(path, "-") ? path : "/dev/stdin", arena, error);
-    if (!graph || gigabytes_to_judge(graph) <= gigabytes_allowed())
+// A worker is a command, and only the command line may give one.
+static bool take_target(Graph *graph, const char *path, TargetOptions *options, Error *error) {
+    const char *named = graph->target;
+    graph->target = NULL;
+    if (!named || options->target || options->worker)
+        return true;
+    options->target = named;
+    json_auto_t *built_in = vocabulary_targets(NULL);
+    return json_array_has(built_in, named) ||
+           error_set(error,
+                     "%s is for the target '%s', which is not built in: give its command with "
+                     "--worker, or another target with --target",
+                     path, named);
+}
+
+const Graph *cli_read_graph(const char *path, TargetOptions *target, Arena *arena, Error *error) {
+    Graph *graph = graph_read_file(strcmp(path, "-") ? path : "/dev/stdin", arena, error);
+    if (!graph || !take_target(graph, path, target, error))
+        return NULL;
+    if (gigabytes_to_judge(graph) <= gigabytes_allowed())
         return graph;
     error_set(error,
               "%s: judging this graph takes about %.1f GB of memory, and there are %.1f GB; make "

@@ -58,10 +58,11 @@ uint64_t cli_parse_count(const char *option, const char *text, uint64_t least, u
 double cli_parse_duration(const char *option, const char *text, struct argp_state *state);
 
 // graph_read_file, which takes "-" for stdin, and refuses a graph that cannot fit in memory.
-const Graph *cli_read_graph(const char *path, Arena *arena, Error *error);
+// Unless `target` names a target or a worker already, it gets the one that the file names.
+const Graph *cli_read_graph(const char *path, TargetOptions *target, Arena *arena, Error *error);
 // target_open, which also tells the user the target's warning.
 Target *cli_open_target(const TargetOptions *options, Error *error);
 
-// An argp child for --target, --passes, --python, --worker, --backend, --eager-device, --mode and
-// --option. Its input is a zeroed TargetOptions.
+// An argp child for --target, --passes, --python, --worker, --backend, --eager-device, --mode,
+// --option and --label. Its input is a zeroed TargetOptions.
 extern const struct argp TARGET_ARGP;

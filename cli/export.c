@@ -1,6 +1,7 @@
 // unfuse export: findings as files for other people and programs.
 #include "report/export.h"
 #include "cli/findings.h"
+#include "report/redact.h"
 #include "report/terminal.h"
 
 #include <errno.h>
@@ -22,6 +23,8 @@ static const struct argp_option OPTIONS[] = {
     {"output", 'o', "PATH", 0, "A file, or a folder for several findings"},
     {"force", KEY_FOR(Options, findings.force), NULL, 0, "Replace files that exist"},
     {"original", KEY_FOR(Options, original), NULL, 0, "Export the case as it was before reduction"},
+    {"include-private", KEY_FOR(Options, findings.with_private), NULL, 0,
+     "In a draft, keep the names and values of your own graphs, and home paths"},
     {0},
 };
 
@@ -100,9 +103,12 @@ static bool wants_folder(const Options *options) {
 // Adds an object with id and text to `files`. A variant that was asked for goes by its own id.
 static bool render(const Options *options, json_t *finding, json_t *files, Error *error) {
     Db *db = options->findings.db;
-    json_auto_t *whole = json_copy(finding);
+    json_auto_t *whole = json_deep_copy(finding);
     Repro repro;
     if (!db_load_repro(db, whole, &repro, error) || !db_add_details(db, whole, error))
+        return false;
+    if (options->format->render == export_draft && !options->findings.with_private &&
+        !redact_finding(whole, &repro, error))
         return false;
     if (options->original)
         repro.graph = repro.original;

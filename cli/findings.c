@@ -3,6 +3,7 @@
 #include "report/quote.h"
 #include "report/ranking.h"
 #include "report/upstream.h"
+#include "report/vocabulary.h"
 
 #include <string.h>
 
@@ -22,12 +23,22 @@ static const struct argp_option DATABASE_OPTIONS[] = {
 };
 const struct argp DATABASE_ARGP = {DATABASE_OPTIONS, parse_option};
 
+enum { KEY_KNOWN = 0x7100 };
+
+static error_t parse_known(int key, char *text, struct argp_state *state) {
+    Findings *findings = state->input;
+    if (key != KEY_KNOWN)
+        return ARGP_ERR_UNKNOWN;
+    findings->known_paths = findings->known_paths ? findings->known_paths : json_array();
+    json_array_append_new(findings->known_paths, json_string_nocheck(text));
+    return 0;
+}
+
 static const struct argp_option KNOWN_OPTIONS[] = {
-    {"known", KEY_FOR(Findings, known_path), "FILE", 0,
-     "Add to the list of faults known upstream (or $UNFUSE_KNOWN)"},
+    {"known", KEY_KNOWN, "FILE", 0, "Add to the list of faults known upstream (or $UNFUSE_KNOWN)"},
     {0},
 };
-const struct argp KNOWN_ARGP = {KNOWN_OPTIONS, cli_set_field};
+const struct argp KNOWN_ARGP = {KNOWN_OPTIONS, parse_known};
 
 const struct argp_child SELECTION_CHILDREN[SELECTION_CHILD_COUNT + 1] = {
     {&DATABASE_ARGP}, {&KNOWN_ARGP}, {&FILTER_ARGP}, {&FILTER_TARGET_ARGP}};
@@ -48,18 +59,33 @@ error_t findings_parse_selection(int key, char *text, struct argp_state *state) 
     return 0;
 }
 
+// Replaces the lists as they were given by the targets that they name.
+static bool read_targets(Filter *filter, const json_t *stored, Error *error) {
+    json_auto_t *lists = filter->targets;
+    filter->targets = lists ? json_array() : NULL;
+    for (size_t i = 0; i < json_array_size(lists); i++)
+        if (!vocabulary_read(WORD_TARGET, json_string_value(json_array_get(lists, i)), stored,
+                             filter->targets, error))
+            return false;
+    return true;
+}
+
 bool findings_open(Findings *findings, DbMode mode, Error *error) {
     if (!findings->path)
         findings->path = DEFAULT_DATABASE;
-    findings->known = upstream_load(findings->known_path, error);
-    findings->db = findings->known ? db_open(findings->path, mode, error) : NULL;
-    return findings->db != NULL;
+    findings->db = db_open(findings->path, mode, error);
+    json_auto_t *targets = findings->db ? db_targets(findings->db, error) : NULL;
+    if (!targets || !read_targets(&findings->filter, targets, error))
+        return false;
+    findings->known = upstream_load(findings->known_paths, targets, error);
+    return findings->known != NULL;
 }
 
 int findings_close(Findings *findings, bool ok, const Error *error) {
     const Filter *filter = &findings->filter;
-    json_t *owned[] = {findings->known, filter->verdicts, filter->symptoms, filter->statuses,
-                       filter->ops,     filter->dtypes,   filter->targets};
+    json_t *owned[] = {findings->known,  filter->verdicts,  filter->symptoms,
+                       filter->statuses, filter->ops,       filter->dtypes,
+                       filter->targets,  filter->campaigns, findings->known_paths};
     for (int i = 0; i < COUNT_OF(owned); i++)
         json_decref(owned[i]);
     db_close(findings->db);

@@ -8,10 +8,11 @@ enum { SHORT_ID = 8 }; // the digits of an id that tables show
 
 // Starts zeroed, and is the input of each argp child below.
 typedef struct {
-    const char *path, *known_path;
+    const char *path;
+    json_t *known_paths;
     bool json;
     const char *output; // of a command that writes findings out
-    bool force;
+    bool force, with_private;
     Filter filter;
     bool filtered; // some filter was given
     int argument_count;

@@ -158,7 +158,8 @@ static const struct argp ARGP = {
     .children = (const struct argp_child[]){{&DATABASE_ARGP}, {&TARGET_ARGP}, {0}}};
 
 static json_t *search(Options *options, Arena *arena, Error *error) {
-    if (options->from && !(options->campaign.from = cli_read_graph(options->from, arena, error)))
+    if (options->from && !(options->campaign.from = cli_read_graph(
+                               options->from, &options->campaign.target, arena, error)))
         return NULL;
     if (!options->inputs_only)
         return campaign_run(&options->campaign, error);

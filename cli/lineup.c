@@ -3,6 +3,7 @@
 #include "ir/text.h"
 #include "report/terminal.h"
 
+#include <stdlib.h>
 #include <string.h>
 
 static bool add_target(Lineup *lineup, const TargetOptions *options, Error *error) {
@@ -54,10 +55,14 @@ static bool add_targets(Lineup *lineup, const TargetOptions *options, Arena *are
 }
 
 bool lineup_open(Lineup *lineup, const TargetOptions *options, Error *error) {
-    if (!options->target || !strchr(options->target, ','))
-        return add_target(lineup, options, error);
+    const char *names = options->target ? options->target : "";
+    if (lineup->names && strcmp(lineup->names, names) == 0)
+        return true;
+    lineup_close(lineup);
+    lineup->names = strdup(names);
     Arena *arena = arena_new();
-    bool ok = add_targets(lineup, options, arena, error);
+    bool ok = strchr(names, ',') ? add_targets(lineup, options, arena, error)
+                                 : add_target(lineup, options, error);
     arena_free(arena);
     if (!ok)
         lineup_close(lineup);
@@ -65,6 +70,8 @@ bool lineup_open(Lineup *lineup, const TargetOptions *options, Error *error) {
 }
 
 void lineup_close(Lineup *lineup) {
+    free(lineup->names);
+    lineup->names = NULL;
     while (lineup->count > 0) {
         Lab *lab = lineup->labs[--lineup->count];
         Target *target = lab_target(lab);

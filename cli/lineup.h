@@ -11,9 +11,11 @@ enum { MAX_LINEUP = 8 };
 typedef struct {
     int count;
     Lab *labs[MAX_LINEUP];
+    char *names; // as they were asked for
 } Lineup;
 
-// Opens every target or none. Each gets the options that concern it.
+// Opens every target or none. Each gets the options that concern it. If the same targets are
+// open already they stay, and others are closed.
 bool lineup_open(Lineup *lineup, const TargetOptions *options, Error *error);
 void lineup_close(Lineup *lineup);
 

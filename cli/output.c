@@ -2,6 +2,7 @@
 #include "cli/cli.h"
 
 #include <errno.h>
+#include <limits.h>
 #include <stdio.h>
 #include <string.h>
 #include <sys/stat.h>
@@ -37,13 +38,38 @@ bool cli_check_output(const char *path, bool force, Error *error) {
     return true;
 }
 
-// Leaves the reason in errno.
-static bool write_whole(const char *path, const char *mode, const char *text) {
-    FILE *file = fopen(path, mode);
+// Closes the file, and leaves the reason in errno.
+static bool write_whole(FILE *file, const char *text, bool to_disk) {
     if (!file)
         return false;
-    bool written = fputs(text, file) >= 0;
+    bool written = fputs(text, file) >= 0 && fflush(file) == 0 &&
+                   (!to_disk || fsync(fileno(file)) == 0 || errno == EINVAL);
     return fclose(file) == 0 && written;
+}
+
+// Unlike realpath, it also follows a link to a file that is not there yet.
+static const char *follow_links(const char *path, Arena *arena) {
+    char link[PATH_MAX];
+    ssize_t length;
+    while ((length = readlink(path, link, sizeof link)) > 0) {
+        int folder = link[0] == '/' ? 0 : (int)(basename(path) - path);
+        path = arena_format(arena, "%.*s%.*s", folder, path, (int)length, link);
+    }
+    return path;
+}
+
+// `old` is NULL for a new file. A replacement is no more open to others than the old one was.
+static bool replace_file(const char *path, const struct stat *old, const char *text, Arena *arena) {
+    const char *draft = arena_format(arena, "%s.%d.tmp", path, (int)getpid());
+    FILE *file = fopen(draft, "wxe");
+    if (file && old)
+        fchmod(fileno(file), old->st_mode & ACCESSPERMS);
+    if (write_whole(file, text, true) && rename(draft, path) == 0)
+        return true;
+    int reason = errno;
+    unlink(draft);
+    errno = reason;
+    return false;
 }
 
 bool cli_write_output(const char *path, const char *text, bool force, Error *error) {
@@ -53,18 +79,16 @@ bool cli_write_output(const char *path, const char *text, bool force, Error *err
         fputs(text, stdout); // main.c notices a failure
         return true;
     }
-    // Renaming over a device, a pipe or a link would replace it rather than write to it.
     struct stat status;
-    if (lstat(path, &status) == 0 && !S_ISREG(status.st_mode))
-        return write_whole(path, "we", text) ||
-               error_set(error, "cannot write %s: %s", path, strerror(errno));
+    bool exists = stat(path, &status) == 0, ok = false;
     Arena *arena = arena_new();
-    const char *draft = arena_format(arena, "%s.%d.tmp", path, (int)getpid());
-    bool ok = write_whole(draft, "wxe", text) && rename(draft, path) == 0;
-    if (!ok) {
+    // Renaming over a device or a pipe would replace it. A loop of links fails in stat.
+    if (exists && !S_ISREG(status.st_mode))
+        ok = write_whole(fopen(path, "we"), text, false);
+    else if (exists || errno == ENOENT)
+        ok = replace_file(follow_links(path, arena), exists ? &status : NULL, text, arena);
+    if (!ok)
         error_set(error, "cannot write %s: %s", path, strerror(errno));
-        unlink(draft);
-    }
     arena_free(arena);
     return ok;
 }

@@ -1,6 +1,7 @@
 // unfuse recheck: replays stored findings, on their own target or on another.
 #include "fuzz/recheck.h"
 #include "cli/findings.h"
+#include "oracle/verdict.h"
 #include "report/terminal.h"
 
 typedef struct {
@@ -26,13 +27,16 @@ static error_t parse_option(int key, char *text, struct argp_state *state) {
 
 static const struct argp ARGP = {
     .args_doc = "[ID...]",
-    .doc = "Replay stored findings, and show a table of findings against versions. Without "
-           "--target, each runs on the target that found it. A finding that is gone there, in the "
-           "same release or a newer one, is marked fixed, and a fixed one that shows is reopened.\v"
-           "Examples:\n"
-           "  unfuse recheck --python ~/nightly/bin/python\n"
-           "  unfuse recheck --target torch --found-on native\n"
-           "  unfuse recheck --table",
+    .doc =
+        "Replay stored findings, and show a table of findings against versions. Without "
+        "--target, each runs on the target that found it. A finding that is gone there, under the "
+        "same conditions, in a newer release or a build with the same --label, is marked fixed. "
+        "A fixed one that shows is reopened.\v"
+        "Examples:\n"
+        "  unfuse recheck --python ~/nightly/bin/python\n"
+        "  unfuse recheck --target torch --found-on native\n"
+        "  unfuse recheck --python ~/pytorch/venv/bin/python --label mine\n"
+        "  unfuse recheck --table",
     .options = OPTIONS,
     .parser = parse_option,
     .children = (const struct argp_child[]){{&DATABASE_ARGP}, {&FILTER_ARGP}, {&TARGET_ARGP}, {0}}};
@@ -127,16 +131,27 @@ static void print_changes(const json_t *selected) {
         reopened += field_is(json_array_get(selected, i), "marked", "new");
     }
     printf("\n%d marked fixed, %d reopened.\n", fixed, reopened);
+    for (size_t i = 0; i < json_array_size(selected); i++) {
+        const json_t *finding = json_array_get(selected, i);
+        if (!field_is(finding, "outcome", "gone") || !*field_text(finding, "reason"))
+            continue;
+        json_auto_t *line = json_sprintf("%.*s is gone, but %s.", SHORT_ID,
+                                         field_text(finding, "id"), field_text(finding, "reason"));
+        terminal_print_block(json_string_value(line), "", stdout);
+    }
 }
 
-static bool recheck(const Options *options, Error *error) {
+static bool recheck(const Options *options, bool *is_incomplete, Error *error) {
     const Findings *findings = &options->findings;
     json_auto_t *selected = findings_select(findings, 0, error);
     if (!selected || (!options->table_only && !replay(options, selected, error)))
         return false;
-    for (size_t i = 0; i < json_array_size(selected); i++)
-        if (!db_add_details(findings->db, json_array_get(selected, i), error))
+    for (size_t i = 0; i < json_array_size(selected); i++) {
+        json_t *finding = json_array_get(selected, i);
+        *is_incomplete |= field_is(finding, "verdict_now", VERDICT_NAMES[VERDICT_INCOMPLETE]);
+        if (!db_add_details(findings->db, finding, error))
             return false;
+    }
     if (findings->json) {
         print_json(selected);
     } else if (json_array_size(selected) == 0) {
@@ -153,7 +168,9 @@ int command_recheck(int argc, char **argv) {
     Options options = {0};
     argp_parse(&ARGP, argc, argv, 0, NULL, &options);
     Error error;
+    bool is_incomplete = false;
     bool ok = findings_open(&options.findings, options.table_only ? DB_READ : DB_WRITE, &error) &&
-              recheck(&options, &error);
-    return findings_close(&options.findings, ok, &error);
+              recheck(&options, &is_incomplete, &error);
+    return status_worse(findings_close(&options.findings, ok, &error),
+                        is_incomplete ? STATUS_INCOMPLETE : STATUS_DONE);
 }

@@ -2,6 +2,7 @@
 #include "cli/cli.h"
 #include "cli/delivery.h"
 #include "fuzz/describe.h"
+#include "report/export.h"
 #include "report/terminal.h"
 
 #include <inttypes.h>
@@ -75,16 +76,18 @@ static void explain(const Graph *original, const Minimized *result) {
 }
 
 // A reduction is too costly to lose, so if the file cannot be written it goes to standard output.
-static bool deliver(const Options *options, Minimized *result, Error *error) {
+static bool deliver(const Options *options, Minimized *result, Arena *arena, Error *error) {
     bool to_file = options->delivery.output != NULL;
-    bool ok = !to_file || delivery_write(&options->delivery, result->graph, error);
+    Graph graph = *result->graph;
+    graph.target = export_target(&result->repro, arena);
+    bool ok = !to_file || delivery_write(&options->delivery, &graph, error);
     ok = ok && (!options->delivery.database || store(options, result, error));
     if (options->json) {
         json_auto_t *object = repro_to_json(&result->repro);
         json_object_set_new(object, "compiles", json_integer(result->compiles));
         print_json(object);
     } else if (!to_file || !ok) {
-        fputs(result->repro.graph, stdout);
+        fputs(export_graph(&result->repro, arena), stdout);
     }
     return ok;
 }
@@ -104,7 +107,7 @@ static bool reduce_on(Lab *lab, const Options *options, const Graph *graph, Aren
                              : "%s: nothing to reduce, since its verdict is `%s` on %s",
                          options->path, VERDICT_NAMES[result.verdict], target->name);
     explain(graph, &result);
-    bool ok = deliver(options, &result, error);
+    bool ok = deliver(options, &result, arena, error);
     repro_release(&result.repro);
     return ok;
 }
@@ -114,7 +117,7 @@ int command_reduce(int argc, char **argv) {
     argp_parse(&ARGP, argc, argv, 0, NULL, &options);
     Arena *arena = arena_new();
     Error error;
-    const Graph *graph = cli_read_graph(options.path, arena, &error);
+    const Graph *graph = cli_read_graph(options.path, &options.target, arena, &error);
     Target *target = graph && delivery_check(&options.delivery, &error)
                          ? cli_open_target(&options.target, &error)
                          : NULL;

@@ -9,6 +9,8 @@
 static const struct argp_option OPTIONS[] = {
     {"output", 'o', "FILE", 0, "The page to write"},
     {"force", KEY_FOR(Findings, force), NULL, 0, "Replace it if it exists"},
+    {"include-private", KEY_FOR(Findings, with_private), NULL, 0,
+     "Keep the names and values of your own graphs, and home paths"},
     {0},
 };
 
@@ -49,7 +51,8 @@ static bool write_report(const Findings *findings, Error *error) {
     char *page;
     size_t size;
     FILE *file = open_memstream(&page, &size);
-    bool ok = html_write(findings->db, selected, basename(findings->path), file, error);
+    bool ok = html_write(findings->db, selected, basename(findings->path), findings->with_private,
+                         file, error);
     fclose(file);
     ok = ok && cli_write_output(findings->output, page, findings->force, error);
     free(page);

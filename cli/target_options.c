@@ -12,7 +12,8 @@ enum {
     KEY_BACKEND,
     KEY_MODE,
     KEY_OPTION,
-    KEY_EAGER_DEVICE
+    KEY_EAGER_DEVICE,
+    KEY_LABEL,
 };
 enum { MAX_COMPILER_OPTIONS = 64 };
 
@@ -34,6 +35,8 @@ static const struct argp_option OPTIONS[] = {
     {"mode", KEY_MODE, "MODE", 0, "The mode for torch.compile, such as max-autotune"},
     {"option", KEY_OPTION, "KEY=VALUE", 0,
      "An option of Inductor or a flag of XLA; may be repeated"},
+    {"label", KEY_LABEL, "NAME", 0,
+     "A name for this line of builds of the framework, kept with its versions"},
     {0},
 };
 
@@ -49,14 +52,23 @@ static void add_compiler_option(TargetOptions *options, const char *text,
     options->options = given;
 }
 
+// A repeated option adds to its list, which lasts as long as the arguments do.
+static const char *extend_list(const char *list, const char *more) {
+    static Arena *lists;
+    if (!list || strcmp(list, more) == 0)
+        return more;
+    lists = lists ? lists : arena_new();
+    return arena_format(lists, "%s,%s", list, more);
+}
+
 static error_t parse_option(int key, char *text, struct argp_state *state) {
     TargetOptions *options = state->input;
     switch (key) {
     case KEY_TARGET:
-        options->target = text;
+        options->target = extend_list(options->target, text);
         return 0;
     case KEY_PASSES:
-        options->passes = text;
+        options->passes = extend_list(options->passes, text);
         return 0;
     case KEY_PYTHON:
         options->python = text;
@@ -72,6 +84,11 @@ static error_t parse_option(int key, char *text, struct argp_state *state) {
         return 0;
     case KEY_MODE:
         options->mode = text;
+        return 0;
+    case KEY_LABEL:
+        if (!*text || strpbrk(text, ",="))
+            argp_error(state, "--label takes a name without ',' or '=', not '%s'", text);
+        options->label = text;
         return 0;
     case KEY_OPTION:
         add_compiler_option(options, text, state);

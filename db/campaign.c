@@ -13,6 +13,15 @@ bool db_refresh(Db *db, const char *finding, Error *error) {
            sql_run(db, EMBEDDED_REFRESH_SQL, json_pack("{ss}", "finding", finding), error);
 }
 
+bool db_refresh_duplicates(Db *db, Error *error) {
+    json_auto_t *marked =
+        sql_rows(db, "SELECT DISTINCT finding FROM history WHERE duplicate_of <> ''", NULL, error);
+    for (size_t i = 0; i < json_array_size(marked); i++)
+        if (!db_refresh(db, field_text(json_array_get(marked, i), "finding"), error))
+            return false;
+    return marked != NULL;
+}
+
 int64_t db_begin_campaign(Db *db, const char *target, const char *seed, const char *versions,
                           const char *device, json_t *options, Error *error) {
     if (!db_begin(db, error))
@@ -58,6 +67,11 @@ static bool count_hits(Db *db, int64_t campaign, const char *finding, json_int_t
            db_refresh(db, finding, error);
 }
 
+// Outside a campaign, and in one with --from, the graph is the user's.
+#define IS_PRIVATE                                                                                 \
+    "coalesce((SELECT json_extract(options, '$.from') IS 1 FROM campaigns"                         \
+    " WHERE number = :campaign), 1)"
+
 static bool insert_repro(Db *db, int64_t campaign, const Repro *repro, Error *error) {
     json_t *fields = repro_to_json(repro);
     json_object_set_new(fields, "campaign", json_integer(campaign));
@@ -69,7 +83,8 @@ static bool insert_repro(Db *db, int64_t campaign, const Repro *repro, Error *er
                    " json_array_length(:ops), :dtypes, :elements, :ordinary, :from_band, :runs,"
                    " :failures, :origin, :amplifier, :mechanism, :nearer, :seed, :versions,"
                    " :device, iif(:trigger_is_text, json_quote(:trigger), coalesce(:trigger,"
-                   " 'null')), :summary, :message, :worst, :graph, :results, :original, :kernel)"
+                   " 'null')), :summary, :message, :worst, :graph, :results, :original, :kernel,"
+                   " " IS_PRIVATE ")"
                    " ON CONFLICT (id, grouping) DO NOTHING",
                    fields, error);
 }

@@ -36,6 +36,7 @@ bool db_finish(Db *db, bool ok, Error *error);
 bool db_merge(Db *db, Db *source, Error *error);
 
 // Gives the campaign's number, or 0 on error. `options` is an object: what it was started with.
+// If its `from` is true, the campaign's repros are private, as are those stored outside one.
 int64_t db_begin_campaign(Db *db, const char *target, const char *seed, const char *versions,
                           const char *device, json_t *options, Error *error);
 // A campaign's figures at one moment, as an object with at least seconds, graphs, cases, coverage

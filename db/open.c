@@ -9,8 +9,8 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-extern const char EMBEDDED_SCHEMA_1_SQL[];
-static const char *const MIGRATIONS[] = {EMBEDDED_SCHEMA_1_SQL};
+extern const char EMBEDDED_SCHEMA_1_SQL[], EMBEDDED_SCHEMA_2_SQL[];
+static const char *const MIGRATIONS[] = {EMBEDDED_SCHEMA_1_SQL, EMBEDDED_SCHEMA_2_SQL};
 const Schema SCHEMA = {MIGRATIONS, COUNT_OF(MIGRATIONS)};
 
 // The application id is these four bytes, at this place in SQLite's header.
@@ -158,7 +158,9 @@ static bool prepare_reader(Db *db, const Schema *schema, Error *error) {
 }
 
 static bool prepare_writer(Db *db, DbMode mode, const Schema *schema, Error *error) {
-    if (!db_begin(db, error))
+    // A commit is the removal of the journal. Only EXTRA syncs the folder after that, and without
+    // it a loss of power can bring the journal back, which undoes the commit.
+    if (!sql_script(db, "PRAGMA synchronous = EXTRA", error) || !db_begin(db, error))
         return false;
     int version = 0;
     bool ok = read_version(db, schema, &version, error);

@@ -29,14 +29,15 @@ static const char MATCHING[] =
         " AND replace(seen, ':ptx', ':cuda') = replace(findings.target, ':ptx', ':cuda'))")
     WANTED(":dtypes", "wanted.value IN (SELECT value FROM json_each(dtypes))")
     WANTED(":ops", "wanted.value IN (SELECT value FROM json_each(ops))")
-    " AND (:campaign IS NULL OR EXISTS"
-    " (SELECT 1 FROM hits WHERE finding = findings.id AND campaign = :campaign))"
+    WANTED(":campaigns", "EXISTS"
+        " (SELECT 1 FROM hits WHERE finding = findings.id AND campaign = wanted.value)")
     " ORDER BY rank, hits DESC, id";
 
 static const struct {
     const char *key, *sql;
 } DETAILS[] = {
-    {"variants", "SELECT id, title, ops, dtypes, elements FROM repros WHERE finding = :id"
+    {"variants", "SELECT id, title, ops, dtypes, elements, private FROM repros"
+                 " WHERE finding = :id"
                  " ORDER BY failures < runs, symptom = 'zero-sign', ordinary DESC, op_count,"
                  " elements, id LIMIT :variants"},
     {"duplicates", "SELECT id, title, hits FROM findings WHERE duplicate_of = :id ORDER BY id"},
@@ -61,15 +62,19 @@ static json_t *find_campaign(Db *db, int64_t number, Error *error) {
 
 bool db_each_finding(Db *db, const Filter *filter, bool (*visit)(json_t *finding, void *data),
                      void *data, Error *error) {
-    json_auto_t *campaign = NULL;
-    if (filter->campaign && !(campaign = find_campaign(db, filter->campaign, error)))
-        return false;
+    json_auto_t *campaigns = filter->campaigns ? json_array() : NULL;
+    for (size_t i = 0; i < json_array_size(filter->campaigns); i++) {
+        json_auto_t *campaign =
+            find_campaign(db, json_integer_value(json_array_get(filter->campaigns, i)), error);
+        if (!campaign)
+            return false;
+        json_array_append(campaigns, json_object_get(campaign, "id"));
+    }
     double after = filter->since > 0 ? fmax(0, (double)db_now() - filter->since * 1e6) : 0;
-    json_t *parameters =
-        json_pack("{sO? sO? sO? sO? sO? sO? sO? sf}", "verdicts", filter->verdicts, "symptoms",
-                  filter->symptoms, "statuses", filter->statuses, "ops", filter->ops, "dtypes",
-                  filter->dtypes, "targets", filter->targets, "campaign",
-                  json_object_get(campaign, "id"), "after", after);
+    json_t *parameters = json_pack("{sO? sO? sO? sO? sO? sO? sO? sf}", "verdicts", filter->verdicts,
+                                   "symptoms", filter->symptoms, "statuses", filter->statuses,
+                                   "ops", filter->ops, "dtypes", filter->dtypes, "targets",
+                                   filter->targets, "campaigns", campaigns, "after", after);
     return sql_each(db, MATCHING, parameters, visit, data, error);
 }
 
@@ -177,6 +182,17 @@ json_t *db_campaigns(Db *db, Error *error) {
             return NULL;
     }
     return json_incref(campaigns);
+}
+
+static bool add_target(json_t *row, void *targets) {
+    return json_array_append(targets, json_object_get(row, "target")) == 0;
+}
+
+json_t *db_targets(Db *db, Error *error) {
+    json_auto_t *targets = json_array();
+    bool ok = sql_each(db, "SELECT target FROM campaigns UNION SELECT target FROM findings", NULL,
+                       add_target, targets, error);
+    return ok ? json_incref(targets) : NULL;
 }
 
 json_t *db_totals(Db *db, Error *error) {

@@ -9,9 +9,9 @@
 // Each list is an array of strings, any of which may match; NULL lets everything through.
 typedef struct {
     json_t *verdicts, *symptoms, *statuses, *ops, *dtypes;
-    json_t *targets;  // "torch" stands for "torch:cpu" and "torch:cuda"
-    int64_t campaign; // hit by this campaign; 0 for any, LAST_CAMPAIGN for the latest started
-    double since;     // first seen at most this many seconds ago; 0 for any time
+    json_t *targets;   // "torch" stands for "torch:cpu" and "torch:cuda"
+    json_t *campaigns; // that hit it, as numbers; LAST_CAMPAIGN is the latest started
+    double since;      // first seen at most this many seconds ago; 0 for any time
 } Filter;
 
 enum { LAST_CAMPAIGN = -1 };
@@ -23,12 +23,15 @@ bool db_each_finding(Db *db, const Filter *filter, bool (*visit)(json_t *finding
 // The finding that a unique prefix of a finding's or a repro's id names. In the second case its
 // `repro` is that repro, rather than the finding's best.
 json_t *db_find(Db *db, const char *prefix, Error *error);
-// Adds the fields of its `repro` to a finding, and fills `repro`, which borrows from it.
+// Adds the fields of its `repro` to a finding, and `private`, and fills `repro`, which borrows
+// from it.
 bool db_load_repro(Db *db, json_t *finding, Repro *repro, Error *error);
 // Adds `variants` (its best repros, in brief), `duplicates`, `history` and `rechecks`.
 bool db_add_details(Db *db, json_t *finding, Error *error);
 
 // Every campaign, oldest first, each with the array of its figures as `samples`.
 json_t *db_campaigns(Db *db, Error *error);
+// The names of the targets that its campaigns and findings are from.
+json_t *db_targets(Db *db, Error *error);
 // An object with the numbers of findings, repros and campaigns.
 json_t *db_totals(Db *db, Error *error);

@@ -1,6 +1,6 @@
 -- Derives the row of :finding from the tables that merge joins. It depends on their contents
 -- alone, never on the order in which they were written.
-WITH
+WITH RECURSIVE
 best AS (
     SELECT id, time, target, verdict, symptom, cause, pattern, title, ops, dtypes, elements,
         ordinary, versions
@@ -11,9 +11,20 @@ seen AS (
     SELECT sum(count) AS hits, min(first_seen) AS first_seen, max(last_seen) AS last_seen
     FROM hits WHERE finding = :finding
 ),
-mark AS (
+latest AS (
     SELECT status, duplicate_of, time FROM history WHERE finding = :finding AND status <> ''
     ORDER BY time DESC, id DESC LIMIT 1
+),
+originals(id) AS (
+    SELECT duplicate_of FROM latest WHERE duplicate_of <> ''
+    UNION
+    SELECT (SELECT nullif(duplicate_of, '') FROM history WHERE finding = originals.id
+        AND status <> '' ORDER BY time DESC, history.id DESC LIMIT 1)
+    FROM originals WHERE id IS NOT NULL
+),
+-- Merged marks can form a cycle of duplicates. Its finding with the least id stays open.
+mark AS (
+    SELECT * FROM latest WHERE :finding IS NOT (SELECT min(id) FROM originals)
 ),
 state AS (
     SELECT seen.*, coalesce(mark.duplicate_of, '') AS duplicate_of,

@@ -42,6 +42,8 @@ bool sql_each(Db *db, const char *sql, json_t *parameters, bool (*visit)(json_t 
 
 // Derives a finding's row again, inside the transaction that changed what it rests on.
 bool db_refresh(Db *db, const char *finding, Error *error);
+// The same for all that were ever marked as duplicates, whose rows also rest on others' marks.
+bool db_refresh_duplicates(Db *db, Error *error);
 
 // Microseconds since 1970, and the SQL that spells a column of them as ISO 8601.
 json_int_t db_now(void);

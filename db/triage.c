@@ -46,7 +46,7 @@ bool db_mark(Db *db, const json_t *findings, const Mark *mark, Error *error) {
         ok = (!mark->duplicate_of || refuse_circle(db, finding, mark->duplicate_of, error)) &&
              add_history(db, finding, "triage", mark, error);
     }
-    return db_finish(db, ok, error);
+    return db_finish(db, ok && (!mark->status || db_refresh_duplicates(db, error)), error);
 }
 
 static bool move_repro(Db *db, const char *finding, const char *repro, Error *error) {

@@ -22,7 +22,7 @@ typedef struct {
     const char *finding, *target, *versions;
     const char *outcome;           // "shows", "gone", "changed" or "skipped"
     const char *verdict, *symptom; // of this run
-    const char *message;           // why it was skipped
+    const char *message;           // why it was skipped, or not marked fixed
     const char *status;            // to mark the finding with, or NULL
 } Recheck;
 

@@ -47,6 +47,8 @@ static const char *framework_option(const TargetOptions *options) {
         return "--backend";
     if (options->mode)
         return "--mode";
+    if (options->label)
+        return "--label";
     return options->option_count > 0 ? "--option" : NULL;
 }
 

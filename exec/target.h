@@ -13,6 +13,7 @@ typedef struct {
     const char *worker; // a shell command that speaks the worker protocol
     const char *backend, *mode;
     const char *eager_device;
+    const char *label;          // the user's name for a line of builds, which goes in `versions`
     const char *const *options; // "key=value"
     int option_count;
 } TargetOptions;

@@ -71,7 +71,7 @@ static bool is_readable(Supervisor *supervisor, const char *shelf, const char *h
 
 static bool post_shelf(Supervisor *supervisor, Shelf shelf, Error *error) {
     const char *type = shelf == SHELF_CORPUS ? "corpus" : "backlog", *hash;
-    json_auto_t *graphs = db_load_graphs(supervisor->db, shelf, target_name(supervisor), error);
+    json_auto_t *graphs = db_load_graphs(supervisor->db, shelf, supervisor->shelf, error);
     json_t *text;
     int count = 0;
     json_object_foreach (graphs, hash, text) {
@@ -95,9 +95,9 @@ static bool post_what_is_known(Supervisor *supervisor, Error *error) {
         post_trigger(supervisor, field_text(row, "finding"), json_object_get(row, "trigger"), 0);
     }
     const CampaignOptions *options = supervisor->options;
-    return triggers && (options->no_corpus || options->from ||
-                        (post_shelf(supervisor, SHELF_CORPUS, error) &&
-                         post_shelf(supervisor, SHELF_BACKLOG, error)));
+    return triggers &&
+           (options->no_corpus || ((options->from || post_shelf(supervisor, SHELF_CORPUS, error)) &&
+                                   post_shelf(supervisor, SHELF_BACKLOG, error)));
 }
 
 static bool begin(Supervisor *supervisor, json_t *ready, Error *error) {

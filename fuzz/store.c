@@ -39,11 +39,11 @@ static json_t *describe_options(const CampaignOptions *options) {
     json_t *settings = json_array();
     for (int i = 0; i < target->option_count; i++)
         json_array_append_new(settings, json_text(target->options[i]));
-    return json_pack("{sf sI si sb so so so so}", "seconds", options->seconds, "cases",
+    return json_pack("{sf sI si sb sb so so so so}", "seconds", options->seconds, "cases",
                      (json_int_t)options->cases, "jobs", options->jobs, "no_corpus",
-                     options->no_corpus, "passes", json_text(target->passes), "backend",
-                     json_text(target->backend), "mode", json_text(target->mode), "options",
-                     settings);
+                     options->no_corpus, "from", options->from != NULL, "passes",
+                     json_text(target->passes), "backend", json_text(target->backend), "mode",
+                     json_text(target->mode), "options", settings);
 }
 
 static int64_t add_campaign(const CampaignOptions *options, const json_t *ready, Db *db,
@@ -60,6 +60,10 @@ bool store_begin(Supervisor *supervisor, const json_t *ready, Error *error) {
     const CampaignOptions *options = supervisor->options;
     if (!supervisor->db && !(supervisor->db = db_open(options->database, DB_CREATE, error)))
         return false;
+    // What comes of a user's graph is private, so no other campaign may build on it.
+    snprintf(supervisor->shelf, sizeof supervisor->shelf,
+             options->from ? "%s from %016" PRIx64 : "%s", field_text(ready, "target"),
+             options->from ? graph_hash(options->from) : 0);
     supervisor->campaign = add_campaign(options, ready, supervisor->db, error);
     return supervisor->campaign != 0;
 }
@@ -94,7 +98,7 @@ static bool write_shelf(Db *db, Shelf shelf, const char *target, json_t *graphs,
 
 static bool write_unsaved(const Supervisor *supervisor, const Destination *to, Error *error) {
     const Unsaved *unsaved = &supervisor->unsaved;
-    const char *target = field_text(supervisor->ready, "target"), *hash;
+    const char *target = supervisor->shelf, *hash;
     if (!db_begin(to->db, error))
         return false;
     bool ok = true;

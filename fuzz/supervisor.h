@@ -37,7 +37,8 @@ typedef struct {
 
     Db *db;
     int64_t campaign;
-    json_t *ready; // the first job's report of its target; NULL until then
+    char shelf[160]; // the target that its corpus and backlog are saved under
+    json_t *ready;   // the first job's report of its target; NULL until then
     double start, last_finding;
     json_t *findings;     // all that this campaign has met, by id
     json_t *new_findings; // an array of those that the database did not have

@@ -118,6 +118,7 @@ typedef struct Graph {
     int earlier_call_count;
     EarlierCall *earlier_calls;
     int64_t work, input_elements;
+    const char *target; // where its file says to run it, or NULL. No part of the case or its hash
 
     // An input set is one block that holds every input buffer at its node's set_offset.
     size_t set_size; // a multiple of 16, as each offset is

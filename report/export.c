@@ -41,13 +41,26 @@ const char *export_script(const Repro *repro, Arena *arena, Error *error) {
     return render_source(repro, false, arena, error);
 }
 
+const char *export_target(const Repro *repro, Arena *arena) {
+    char *target = arena_string(arena, repro->target);
+    for (char *letter = target; *letter; letter++)
+        if (!isalnum((unsigned char)*letter) && !strchr(":.-", *letter))
+            *letter = '_';
+    return target;
+}
+
+const char *export_graph(const Repro *repro, Arena *arena) {
+    int header = (int)strcspn(repro->graph, "\n");
+    return arena_format(arena, "%.*s\ntarget \"%s\"%s", header, repro->graph,
+                        export_target(repro, arena), repro->graph + header);
+}
+
 static const char *render_graph(const json_t *finding, const Repro *repro, Arena *arena,
                                 Error *error) {
     (void)finding, (void)error;
-    return arena_format(
-        arena, "# %s\n# %s, finding %s. To see it: unfuse check --target %s FILE\n%s",
-        comment_quote(repro->title, arena), comment_quote(repro->verdict, arena),
-        export_name(repro->finding, arena), shell_quote(repro->target, arena), repro->graph);
+    return arena_format(arena, "# %s\n# %s, finding %s. To see it: unfuse check FILE\n%s",
+                        comment_quote(repro->title, arena), comment_quote(repro->verdict, arena),
+                        export_name(repro->finding, arena), export_graph(repro, arena));
 }
 
 static const char *render_py(const json_t *finding, const Repro *repro, Arena *arena,

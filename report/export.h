@@ -18,6 +18,10 @@ enum { EXPORT_FORMAT_COUNT = 5 };
 extern const ExportFormat EXPORT_FORMATS[EXPORT_FORMAT_COUNT];
 
 const Graph *export_parse(const Repro *repro, Arena *arena, Error *error);
+// The target, safe for a graph file whatever name a worker chose.
+const char *export_target(const Repro *repro, Arena *arena);
+// The graph's text, with a line that names the target.
+const char *export_graph(const Repro *repro, Arena *arena);
 // The Python script, which several of the forms hold.
 const char *export_script(const Repro *repro, Arena *arena, Error *error);
 // The Markdown draft of an issue.

@@ -153,14 +153,17 @@ static void write_draft(const Draft *draft, const json_t *finding, const char *s
     FILE *file = draft->file;
     json_auto_t *advice = advice_on(finding, repro);
     fprintf(file, "# [fuzzer] %s\n\n", quoted(draft, repro->title));
-    fprintf(
-        file,
-        "> A draft: run the script, search the tracker, and delete this note before filing. %s\n\n",
-        quoted(draft, json_string_value(advice)));
-    fprintf(
-        file,
-        "### Describe the bug\n\nFound and minimized by a fuzzer (unfuse %s, finding %s). %s\n\n",
-        UNFUSE_VERSION, quoted(draft, repro->finding), quoted(draft, repro->summary));
+    fprintf(file,
+            "> A draft: run the script, search the tracker, and delete this note before filing. "
+            "%s%s\n\n",
+            quoted(draft, json_string_value(advice)),
+            field_flag(finding, "redacted") ? " `--include-private` puts in the real inputs." : "");
+    // The search of a model's inputs leaves its graph whole.
+    bool is_whole = field_flag(finding, "private") &&
+                    (!*repro->original || strcmp(repro->graph, repro->original) == 0);
+    fprintf(file, "### Describe the bug\n\nFound%s by a fuzzer (unfuse %s, finding %s). %s\n\n",
+            is_whole ? "" : " and minimized", UNFUSE_VERSION, quoted(draft, repro->finding),
+            quoted(draft, repro->summary));
     if (repro->failures < repro->runs)
         fprintf(file, "It showed in %d of %d runs.\n\n", repro->failures, repro->runs);
     write_elements(draft);

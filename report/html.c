@@ -4,6 +4,7 @@
 #include "ir/text.h"
 #include "report/advice.h"
 #include "report/export.h"
+#include "report/redact.h"
 
 #include <string.h>
 
@@ -93,10 +94,12 @@ static void add_graph(json_t *entry, const Repro *repro, Arena *arena) {
     json_object_set_new(entry, "script", json_text(export_script(repro, arena, &ignored)));
 }
 
-static bool write_finding(Db *db, json_t *finding, Arena *arena, FILE *file, Error *error) {
-    json_auto_t *entry = json_copy(finding);
+static bool write_finding(Db *db, json_t *finding, bool with_private, Arena *arena, FILE *file,
+                          Error *error) {
+    json_auto_t *entry = json_deep_copy(finding);
     Repro repro;
-    if (!db_load_repro(db, entry, &repro, error) || !db_add_details(db, entry, error))
+    if (!db_load_repro(db, entry, &repro, error) || !db_add_details(db, entry, error) ||
+        (!with_private && !redact_finding(entry, &repro, error)))
         return false;
     json_object_set_new(entry, "advice", advice_on(entry, &repro));
     add_graph(entry, &repro, arena);
@@ -124,8 +127,13 @@ static json_t *describe_database(Db *db, const char *name, Error *error) {
     json_t *campaigns = db_campaigns(db, error);
     if (!campaigns)
         return NULL;
-    for (size_t i = 0; i < json_array_size(campaigns); i++)
+    // These may hold paths, and the page does not show them.
+    static const char *const UNUSED[] = {"options", "versions", "device"};
+    for (size_t i = 0; i < json_array_size(campaigns); i++) {
         thin_samples(json_array_get(campaigns, i));
+        for (int k = 0; k < COUNT_OF(UNUSED); k++)
+            json_object_del(json_array_get(campaigns, i), UNUSED[k]);
+    }
     json_t *ops = json_array();
     for (int i = 0; i < op_count(); i++)
         json_array_append_new(ops, json_pack("{ss so}", "name", op_at(i)->name, "dtypes",
@@ -135,7 +143,8 @@ static json_t *describe_database(Db *db, const char *name, Error *error) {
 }
 
 // Findings are written one by one, so that only one is ever whole in memory.
-static bool write_data(Db *db, const json_t *findings, const char *name, FILE *file, Error *error) {
+static bool write_data(Db *db, const json_t *findings, const char *name, bool with_private,
+                       FILE *file, Error *error) {
     json_auto_t *database = describe_database(db, name, error);
     if (!database)
         return false;
@@ -147,7 +156,7 @@ static bool write_data(Db *db, const json_t *findings, const char *name, FILE *f
     bool ok = true;
     for (size_t i = 0; ok && i < json_array_size(findings); i++) {
         fputs(i ? ",\n" : "", file);
-        ok = write_finding(db, json_array_get(findings, i), arena, file, error);
+        ok = write_finding(db, json_array_get(findings, i), with_private, arena, file, error);
         arena_reset(arena);
     }
     arena_free(arena);
@@ -162,11 +171,12 @@ static const char *write_until(const char *template, const char *placeholder, FI
     return place + strlen(placeholder);
 }
 
-bool html_write(Db *db, const json_t *findings, const char *name, FILE *file, Error *error) {
+bool html_write(Db *db, const json_t *findings, const char *name, bool with_private, FILE *file,
+                Error *error) {
     const char *rest = write_until(EMBEDDED_PAGE_HTML, "{{style}}", file);
     fputs(EMBEDDED_PAGE_CSS, file);
     rest = write_until(rest, "{{data}}", file);
-    if (!write_data(db, findings, name, file, error))
+    if (!write_data(db, findings, name, with_private, file, error))
         return false;
     rest = write_until(rest, "{{drawing}}", file);
     fputs(EMBEDDED_DRAWING_JS, file);

@@ -7,4 +7,6 @@
 #include <stdio.h>
 
 // `findings` are annotated findings, in the order of their rank. `name` is the page's heading.
-bool html_write(Db *db, const json_t *findings, const char *name, FILE *file, Error *error);
+// Unless `with_private` is set, each finding is redacted (report/redact.h).
+bool html_write(Db *db, const json_t *findings, const char *name, bool with_private, FILE *file,
+                Error *error);

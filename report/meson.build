@@ -9,9 +9,13 @@ sources += files(
   'html.c',
   'quote.c',
   'ranking.c',
+  'redact.c',
   'script.c',
+  'spreadsheet.c',
   'terminal.c',
   'upstream.c',
+  'versions.c',
+  'vocabulary.c',
 )
 
 sources += embed.process(

@@ -6,13 +6,10 @@
 
 #include <jansson.h>
 
-// The entries of `path` and of $UNFUSE_KNOWN, where they are given, before the shipped ones. The
-// caller owns the array. NULL on error.
-json_t *upstream_load(const char *path, Error *error);
+// The entries of the files in `paths` and of $UNFUSE_KNOWN, before the shipped ones. They may name
+// the targets in `stored_targets` too. Both arrays may be NULL. The caller owns the result. NULL on
+// error.
+json_t *upstream_load(const json_t *paths, const json_t *stored_targets, Error *error);
 // Sets the finding's `known` to the link of the first entry that it matches, or to "", and
 // `known_as` to that entry's description.
 void upstream_annotate(const json_t *entries, json_t *finding);
-
-// Compares the first numbers of two texts such as "torch 2.14.1, Python 3.11" and "2.9", as strcmp
-// does, but only as far as the shorter goes: 2.9.1 equals 2.9.
-int release_compare(const char *a, const char *b);

@@ -4,6 +4,7 @@ test_libraries = [core, cmocka, mpfr, cc.find_library('gmp')]
 unit_tests = [
   'graph',
   'known',
+  'versions',
   'number',
   'text',
   'tensor_files',

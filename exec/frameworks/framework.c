@@ -175,6 +175,9 @@ static bool start(Framework *framework, const TargetOptions *options, Error *err
     }
     if (!worker_start(worker, error) || !describe_target(framework, device, error))
         return false;
+    if (options->label)
+        target->versions =
+            arena_format(framework->arena, "%s, label %s", target->versions, options->label);
     if (device_of_target(target->name) == DEVICE_PTX &&
         !options_use_inductor(options, target->dialect))
         return error_set(error,

@@ -29,6 +29,7 @@ sources += custom_target(
   input: files(
     'workers/__init__.py',
     'workers/band.py',
+    'workers/builds.py',
     'workers/cache.py',
     'workers/forkserver.py',
     'workers/import_compile.py',

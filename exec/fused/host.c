@@ -107,6 +107,17 @@ static const char *processor_name(Arena *arena) {
     return arena_string(arena, name);
 }
 
+// Kernels are compiled for this processor.
+static const char *vector_isa(void) {
+#ifdef __x86_64__
+    return __builtin_cpu_supports("avx512f") ? ", AVX512F"
+           : __builtin_cpu_supports("avx2")  ? ", AVX2"
+                                             : ", SSE";
+#else
+    return "";
+#endif
+}
+
 Device *host_device_open(Error *error) {
     Arena *arena = arena_new();
     Host *host = ARENA_ARRAY(arena, Host, 1);
@@ -114,8 +125,8 @@ Device *host_device_open(Error *error) {
     host->device = (Device){
         .kind = DEVICE_CPU,
         .name = processor_name(arena),
-        .versions = arena_format(arena, "%s, glibc %s", host_compiler_version().text,
-                                 gnu_get_libc_version()),
+        .versions = arena_format(arena, "%s, glibc %s%s", host_compiler_version().text,
+                                 gnu_get_libc_version(), vector_isa()),
         .chunk_size = 512 << 10, // stays in the cache from one kernel to the next
         .max_sets = 1024,
         .compile = host_build,

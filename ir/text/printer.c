@@ -223,6 +223,8 @@ void print_graph_file(const GraphFile *source, const char *const *tensor_files, 
     if (source->heading)
         print_comment("\n# ", source->heading, file);
     fputc('\n', file);
+    if (graph->target)
+        fprintf(file, "target \"%s\"\n", graph->target);
     for (int i = 0; i < graph->setting_count; i++)
         fprintf(file, "set %s = %s\n", graph->settings[i].key, graph->settings[i].value);
     for (int i = 0; i < graph->node_count; i++) {

@@ -78,6 +78,15 @@ static void parse_setting(Parser *parser) {
         parser_fail_with_error(parser, at);
 }
 
+static void parse_target(Parser *parser) {
+    static const char *const EXPECTED = "one target in quotes, as in `target \"torch:cpu\"`";
+    Token at = parser->token;
+    const char *name = parse_setting_word(parser, EXPECTED);
+    if (parser->graph->target || !*name || strpbrk(name, ",\"") || parser->token.kind == ':')
+        parser_fail(parser, at, "a graph names %s", EXPECTED);
+    parser->graph->target = arena_string(parser->graph->arena, name);
+}
+
 EarlierCall parse_overrides(Parser *parser) {
     EarlierCall call = {0};
     bool *declared = ARENA_ARRAY(parser->scratch, bool, parser->graph->node_count);
@@ -214,6 +223,8 @@ static void parse_statement(Parser *parser, Pending *pending) {
         parse_definition(parser);
     else if (token_is(parser->token, "set"))
         parse_setting(parser);
+    else if (token_is(parser->token, "target"))
+        parse_target(parser);
     else if (token_is(parser->token, "before"))
         parse_earlier_call(parser, pending);
     else if (is_name && parser_peek(parser) == '(')

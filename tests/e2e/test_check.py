@@ -141,3 +141,12 @@ def test_reduce_refuses_a_graph_that_agrees(unfuse):
     result = unfuse("reduce", *HOST, unfuse.write("a.graph", AGREES), "-o", "out", status=2)
     assert "nothing to reduce" in result.stderr
     assert not (unfuse.folder / "out").exists()
+
+
+def test_repeated_lists_add_up(unfuse, repo):
+    graph = repo / "corpus" / "beta_zero.graph"
+    passes = ("--passes", "+algebra", "--passes", "-fma")
+    (result,) = unfuse.json("check", "--target", "native:cpu", *passes, graph, status=1)
+    assert result["verdict"] == "miscompile"
+    targets = ("--target", "tourch", "--target", "native:cpu")
+    assert "tourch" in unfuse("check", *targets, graph, status=2).stderr

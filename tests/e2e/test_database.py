@@ -3,6 +3,7 @@
 import ctypes
 import os
 import sqlite3
+from contextlib import closing
 
 import pytest
 from stored import hex_id, make_repro
@@ -114,3 +115,41 @@ def test_read_only(unfuse, store, name):
         pytest.skip("root cannot give up its permissions here")
     assert status == 2
     assert "read-only" in error
+
+
+def rows_of(path):
+    with closing(sqlite3.connect(path)) as db:
+        tables = [
+            name for (name,) in db.execute("SELECT name FROM sqlite_master WHERE type = 'table'")
+        ]
+        return {table: sorted(db.execute(f"SELECT * FROM {table}")) for table in tables}
+
+
+def test_a_database_of_release_43b702b_opens_whole(unfuse, repo):
+    path = unfuse.folder / "unfuse.db"
+    run_sql(path, (repo / "tests/e2e/release-43b702b.sql").read_text())
+    old, untouched = rows_of(path), path.read_bytes()
+    listed = unfuse.json("list")
+    assert {finding["id"]: finding["status"] for finding in listed} == {
+        "7c31114c92b80179": "confirmed",
+        "8bb5fad7611c23b2": "new",
+        "bf6e49e7a790f4da": "reported",
+        "ac0177bbc80679e0": "duplicate",
+        "a24ba9e5ed9d629a": "fixed",
+    }
+    shown = unfuse.json("show", "bf6e")
+    assert (shown["link"], shown["note"]) == ("https://example.org/1", "seen twice")
+    assert [recheck["outcome"] for recheck in shown["rechecks"]] == ["shows"]
+    page = unfuse("report", "-o", "-").stdout
+    assert "secret" not in page and "eager gives nan" in page
+    assert path.read_bytes() == untouched
+
+    unfuse("merge", "--db", "merged.db", "unfuse.db")
+    unfuse("merge", "unfuse.db")
+    for name in ("unfuse.db", "merged.db"):
+        new = rows_of(unfuse.folder / name)
+        new["repros"] = [row[:-1] for row in new["repros"]]
+        assert new == old
+        assert unfuse.json("list", "--db", name) == listed
+    again = unfuse.json("reduce", "-", stdin=unfuse("export", "ac01").stdout)
+    assert (again["finding"], again["id"]) == ("ac0177bbc80679e0", "891dcb01b6bbeea6")

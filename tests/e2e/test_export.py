@@ -2,8 +2,11 @@
 
 import ast
 import re
+import resource
+import signal
 import subprocess
 
+import pytest
 from stored import GRAPH, HOSTILE, hex_id, hostile_repro, make_repro
 
 A = hex_id("a")
@@ -12,9 +15,43 @@ A = hex_id("a")
 def test_a_graph_says_how_to_check_it(unfuse, store):
     store(make_repro("a"))
     text = unfuse("export", A[:5]).stdout
-    assert text.startswith("# a\n") and text.endswith(GRAPH)
-    assert "unfuse check --target torch:cpu" in text
+    assert text.startswith("# a\n") and "unfuse check FILE" in text
+    assert text.endswith(GRAPH.replace("unfuse 1\n", 'unfuse 1\ntarget "torch:cpu"\n'))
     assert "relu" in unfuse("export", A, "--original").stdout
+
+
+def test_a_graph_runs_on_the_target_that_found_it(unfuse, store):
+    faulty = GRAPH.replace("unfuse 1\n", "unfuse 1\nset native.algebra = on\n")
+    store(make_repro("a", target="native:cpu", graph=faulty), make_repro("b"))
+    text, of_torch = (unfuse("export", hex_id(name)).stdout for name in "ab")
+    (result,) = unfuse.json("check", "-", stdin=text, status=1)
+    assert (result["target"], result["verdict"]) == ("native:cpu", "miscompile")
+
+    unfuse.write("a.graph", text)
+    unfuse.write("b.graph", of_torch)
+    broken = {"UNFUSE_PYTHON": "/no/python"}
+    both = unfuse("check", "b.graph", "a.graph", env=broken, status=2)
+    assert "b.graph is for torch:cpu" in both.stderr and "on native:cpu" in both.stdout
+    for command in (["reduce"], ["fuzz", "--cases", 1, "--from"]):
+        assert "/no/python" in unfuse(*command, "b.graph", env=broken, status=2).stderr
+    assert unfuse.json("check", "--target", "native:cpu", "b.graph")[0]["verdict"] == "agree"
+
+
+def test_the_target_line_is_kept_by_reduce_and_changes_no_id(unfuse):
+    body = "set native.algebra = on\nx = f32[] {nan}\ny = mul(x, 0)\nreturn y\n"
+    named = unfuse.json(
+        "reduce", "-", "-o", "r.graph", stdin=f'unfuse 1\ntarget "native:cpu"\n{body}'
+    )
+    plain = unfuse.json("reduce", "-", "--target", "native:cpu", stdin=f"unfuse 1\n{body}")
+    assert all(named[key] == plain[key] for key in ("id", "finding", "graph", "original"))
+    assert 'target "native:cpu"' in (unfuse.folder / "r.graph").read_text()
+
+
+@pytest.mark.parametrize("name", ["mine:cpu", "worker", "touch ran", "torch,jax"])
+def test_a_graph_cannot_name_a_command(unfuse, name):
+    graph = GRAPH.replace("unfuse 1\n", f'unfuse 1\ntarget "{name}"\n')
+    assert "target" in unfuse("check", "-", stdin=graph, status=2).stderr
+    assert list(unfuse.folder.iterdir()) == []
 
 
 def test_a_script_tolerates_less_than_the_difference_that_was_seen(unfuse, store):
@@ -35,6 +72,28 @@ def test_an_existing_file_is_kept(unfuse, store):
     assert "torch.compile" in path.read_text()
     assert "database" in unfuse("export", A, "-o", "unfuse.db", "--force", status=2).stderr
     assert "No space" in unfuse("export", A, "-o", "/dev/full", status=2).stderr
+
+
+@pytest.mark.parametrize("name", ["real", "links/far"])
+@pytest.mark.parametrize("command", [["report"], ["export", A, "--format", "md"]])
+def test_a_file_is_replaced_whole_or_not_at_all(unfuse, store, command, name):
+    def leave_no_room():
+        signal.signal(signal.SIGXFSZ, signal.SIG_IGN)
+        resource.setrlimit(resource.RLIMIT_FSIZE, (100, 100))
+
+    store(make_repro("a"))
+    real = unfuse.write("real", "old")
+    real.chmod(0o600)
+    (unfuse.folder / "near").symlink_to("real")
+    (unfuse.folder / "links").mkdir()
+    (unfuse.folder / "links/far").symlink_to("../near")
+    before = set(unfuse.folder.rglob("*"))
+    with unfuse.start(*command, "--force", "-o", name, preexec_fn=leave_no_room) as process:
+        assert "cannot write" in process.communicate()[1]
+    assert real.read_text() == "old"
+    unfuse(*command, "--force", "-o", name)
+    assert "addmm" in real.read_text() and real.stat().st_mode & 0o777 == 0o600
+    assert set(unfuse.folder.rglob("*")) == before and (unfuse.folder / "near").is_symlink()
 
 
 def test_a_filtered_set_goes_into_a_folder(unfuse, store):

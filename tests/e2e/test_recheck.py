@@ -1,6 +1,8 @@
 """Replaying stored findings, and what that does to their status."""
 
+import runpy
 import subprocess
+from types import SimpleNamespace
 
 import pytest
 from stored import GRAPH, hex_id, make_repro
@@ -27,6 +29,12 @@ def test_what_is_gone_is_fixed_and_what_is_back_is_reopened(unfuse, store):
         native("from a newer release", versions="unfuse 99.0"),
         native("partly gone"),
         native("its variant", finding=hex_id("partly gone"), graph=FAULTY, elements=99),
+        native("other instruction set", versions="unfuse 0.0.1, RVV"),
+        native("other environment", versions="unfuse 0.0.1, SOME_FLAG=1"),
+        native("partly unchecked"),
+        native("not run", finding=hex_id("partly unchecked"), graph="unfuse 9\n", elements=99),
+        native("partly elsewhere"),
+        native("wide", finding=hex_id("partly elsewhere"), versions="unfuse 0, RVV", elements=99),
         native("unreadable", graph="unfuse 1\ny = future_op()\n"),
     )
     unfuse("triage", hex_id("back"), "--status", "fixed")
@@ -38,6 +46,10 @@ def test_what_is_gone_is_fixed_and_what_is_back_is_reopened(unfuse, store):
         "flaky": ("gone", "new"),
         "from a newer release": ("gone", "new"),
         "partly gone": ("shows", "new"),
+        "other instruction set": ("gone", "new"),
+        "other environment": ("gone", "new"),
+        "partly unchecked": ("skipped", "new"),
+        "partly elsewhere": ("gone", "new"),
         "unreadable": ("skipped", "new"),
     }
     assert outcomes(unfuse) == expected
@@ -66,7 +78,8 @@ def test_a_target_that_cannot_start_records_nothing(unfuse, store):
 @pytest.mark.long
 def test_on_torch_and_through_the_exported_tests(unfuse, store, torch_python):
     harmless = GRAPH.replace("nan, 1, inf", "1, 1, 1")
-    store(make_repro("real"), make_repro("gone", graph=harmless), native("native", graph=FAULTY))
+    gone = make_repro("gone", graph=harmless, versions="torch 2.5.0")
+    store(make_repro("real"), gone, native("native", graph=FAULTY))
     assert outcomes(unfuse, "--target", "torch:cpu", "--python", torch_python) == {
         "real": ("shows", "new"),
         "gone": ("gone", "fixed"),
@@ -81,3 +94,55 @@ def test_on_torch_and_through_the_exported_tests(unfuse, store, torch_python):
         result = subprocess.run(command, cwd=unfuse.folder, capture_output=True, text=True)
         assert result.returncode == status, result.stderr
         assert ("AssertionError: eager" in result.stderr) == bool(status)
+
+
+def harmless(name, versions, **fields):
+    graph = "unfuse 1\nx = f32[64] {1}\ny = neg(x)\nreturn y\n"
+    return make_repro(name, graph=graph, versions=versions, **fields)
+
+
+@pytest.mark.long
+def test_another_instruction_set_or_a_patched_build_fixes_nothing(unfuse, store, torch_python):
+    store(harmless("stock", "torch 2.5.0"))
+    unfuse("recheck", "--python", torch_python)
+    (stock,) = unfuse.json("show", hex_id("stock"))["rechecks"]
+    assert ", build " in stock["versions"]
+
+    store(harmless("vector", "torch 2.5.0," + stock["versions"].partition(",")[2]))
+    recheck = ("recheck", hex_id("vector"), "--python", torch_python)
+    (scalar,) = unfuse.json(*recheck, env={"ATEN_CPU_CAPABILITY": "default"})
+    assert (scalar["outcome"], scalar["status"]) == ("gone", "new")
+    assert "instruction set" in scalar["reason"]
+    unfuse.write("sitecustomize.py", "")
+    (patched,) = unfuse.json(*recheck, "--label", "mine", env={"PYTHONPATH": str(unfuse.folder)})
+    assert (patched["outcome"], patched["status"]) == ("gone", "new")
+    (fixed,) = unfuse.json(*recheck)
+    assert fixed["status"] == "fixed" and len(fixed["rechecks"]) == 3
+    assert ", label mine" in unfuse("recheck", "--table").stdout
+
+
+def test_a_changed_file_makes_another_build(tmp_path, repo):
+    builds = runpy.run_path(repo / "exec/frameworks/workers/builds.py")
+    code, record = tmp_path / "frame/__init__.py", tmp_path / "frame_cpu-1.dist-info/RECORD"
+    # The hash is that of the empty file.
+    listed = "frame/__init__.py,sha256=47DEQpj8HBSa-_TImW-5JCeuQeRkm5NMpJWZG3hSuFU,0\n"
+    for path, text in ((code, ""), (record, listed)):
+        path.parent.mkdir()
+        path.write_text(text)
+    package = SimpleNamespace(__path__=[code.parent])
+    names = []
+    for text in ("", "x = 1", "x = 2"):
+        code.write_text(text)
+        names.append(builds["describe"](package))
+    assert [name.rpartition(" ")[0] for name in names] == ["build", "local build", "local build"]
+    assert len({name.split()[-1] for name in names}) == 3
+
+
+@pytest.mark.long
+def test_what_is_incomplete_is_not_gone(unfuse, store, torch_python):
+    graph = "unfuse 1\nset torch.mode = max-autotune\nx = f16[64, 256] {1}\nw = f16[256, 64] {1}\n"
+    graph += "y = mm(x, w)\nreturn y\n"
+    store(make_repro("a", target="torch:ptx", graph=graph, versions="torch 2.5.0"))
+    (finding,) = unfuse.json("recheck", "--python", torch_python, status=3)
+    assert (finding["outcome"], finding["status"]) == ("skipped", "new")
+    assert "autotuning" in finding["reason"]

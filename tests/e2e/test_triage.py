@@ -67,12 +67,31 @@ def test_filters(unfuse, store):
     assert len(unfuse.json("list", "--campaigns")) == 2
 
 
+def test_repeated_filters_add_up(unfuse, store):
+    store(make_repro("a"))
+    store(make_repro("b", verdict="crash", ops=["max_pool2d"], dtypes=["f16"], target="mine:cpu"))
+    for option, first, second in [
+        ("--verdict", "miscompile", "unstable, crash"),
+        ("--op", "addmm", "*pool2d"),
+        ("--dtype", "float32", "f16"),
+        ("--found-on", "torch", "mine"),
+        ("--campaign", "1", "last"),
+    ]:
+        assert titles(unfuse, option, first) == ["a"]
+        assert titles(unfuse, option, second) == ["b"]
+        assert titles(unfuse, option, first, option, second) == ["a", "b"]
+
+
 @pytest.mark.parametrize(
     ("args", "hint"),
     [
         (["list", "--verdict", "bug"], "miscompile"),
         (["list", "--op", "admm"], "did you mean 'addmm'"),
         (["list", "--dtype", "f128"], "f32"),
+        (["list", "--found-on", "tourch"], "native:ptx, torch, torch:cpu"),
+        (["recheck", "--found-on", "torch:gpu"], "torch:cuda"),
+        (["list", "--symptom", "nan,infinity"], "zero-sign"),
+        (["list", "--verdict", ""], "miscompile"),
         (["list", "--since", "soon"], "7d"),
         (["list", "--limit", "-1"], "0 for all"),
         (["list", "--campaign", "9"], "no such campaign"),
@@ -151,6 +170,23 @@ def test_merge_ignores_order_and_repeats_and_keeps_notes(unfuse, store):
     finding = unfuse.json("show", hex_id("both"))
     assert (finding["hits"], finding["status"]) == (2, "confirmed")
     assert [entry["note"] for entry in finding["history"]] == ["x", "y"]
+
+
+def test_merge_leaves_one_of_a_cycle_of_duplicates_open(unfuse, store):
+    first, second, third, outside = sorted(map(hex_id, "abcd"), key=lambda id: id[1:])
+    marks = {"1.db": (first, second), "2.db": (second, third), "3.db": (third, first)}
+    for db, (finding, original) in marks.items():
+        store(*map(make_repro, "abcd"), db=db)
+        unfuse("triage", "--db", db, finding, outside, "--of", original)
+    unfuse("merge", *marks)
+    unfuse("merge", "--db", "other.db", *reversed(marks))
+    assert unfuse.json("list") == unfuse.json("list", "--db", "other.db")
+    (still_open,) = unfuse.json("list", "--status", "new")
+    assert (still_open["id"], still_open["duplicate_of"]) == (min(first, second, third), "")
+    # Once the cycle is broken, its own mark holds again.
+    original = dict(marks.values())[still_open["id"]]
+    unfuse("triage", original, "--status", "new")
+    assert [finding["id"] for finding in unfuse.json("list", "--status", "new")] == [original]
 
 
 def test_users_extend_the_known_faults(unfuse, store):

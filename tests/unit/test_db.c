@@ -194,6 +194,17 @@ static void merge_is_idempotent_and_commutative(void **state) {
         db_close(all[i]);
 }
 
+static void commits_sync_the_folder(void **state) {
+    (void)state;
+    enum { EXTRA = 3 };
+    for (DbMode mode = DB_CREATE; mode > DB_READ; mode--) {
+        Db *db = open_db("a.db", mode);
+        json_auto_t *row = sql_row(db, "PRAGMA synchronous", NULL, &error);
+        assert_int_equal(field_integer(row, "synchronous"), EXTRA);
+        db_close(db);
+    }
+}
+
 static void only_writers_migrate_the_file(void **state) {
     (void)state;
     Db *db = open_db("a.db", DB_CREATE);
@@ -274,6 +285,7 @@ int main(void) {
         cmocka_unit_test_teardown(findings_group_count_and_reopen, remove_files),
         cmocka_unit_test_teardown(shelves_keep_their_order, remove_files),
         cmocka_unit_test_teardown(merge_is_idempotent_and_commutative, remove_files),
+        cmocka_unit_test_teardown(commits_sync_the_folder, remove_files),
         cmocka_unit_test_teardown(only_writers_migrate_the_file, remove_files),
         cmocka_unit_test_teardown(a_killed_writer_does_not_lock_readers_out, remove_files),
         cmocka_unit_test_teardown(a_failed_write_loses_nothing, remove_files),

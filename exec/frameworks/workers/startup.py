@@ -54,6 +54,13 @@ def processor_name() -> str:
     return platform.machine()
 
 
+def vector_isa() -> str:
+    """The widest that the processor has, which a compiler for this machine will use."""
+    flags = Path("/proc/cpuinfo").read_text().split()
+    widest = (name for name in ("avx512f", "avx2", "avx", "sve") if name in flags)
+    return next(widest, platform.machine()).upper()
+
+
 def unknown(owner: str, kind: str, name: object, known: Iterable[str], advice: str) -> Refusal:
     near = difflib.get_close_matches(str(name), known, n=1)
     hint = f" (did you mean '{near[0]}'?)" if near else ""

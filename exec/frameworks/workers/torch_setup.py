@@ -7,7 +7,7 @@ import sys
 import torch
 import torch._inductor.config
 
-from . import torch_compiler, torch_errors
+from . import builds, torch_compiler, torch_errors
 from .protocol import Json, Refusal
 from .startup import processor_name
 
@@ -75,8 +75,11 @@ def check(hello: Json, device: str) -> Json:
                 "Inductor emits only scalar CPU code here, which hides the faults of its vector "
                 "code: check ATEN_CPU_CAPABILITY and the C++ compiler, or use torch from PyPI"
             )
+    if device == "cpu":
+        versions.append(f"ATen {torch.backends.cpu.get_cpu_capability()}")
     if device == "cuda":
         versions.append(f"CUDA {torch.version.cuda}")
+    versions.append(builds.describe(torch))
     name = "emulated sm_80" if device == "ptx" else processor_name()
     return info | {
         "device_name": torch.cuda.get_device_name() if device == "cuda" else name,

@@ -8,7 +8,7 @@ from collections.abc import Callable
 from contextlib import AbstractContextManager
 from typing import Any, ClassVar
 
-from . import startup
+from . import builds, startup
 from .protocol import Json, Refusal, Unit
 
 Function = Callable[..., Any]
@@ -116,11 +116,15 @@ def start(kind: type[Engine], hello: Json) -> Json:
         raise startup.no_cuda(kind.target, kind.module)
     device = "cuda" if gpu else "cpu"
     check_settings(kind, device, json.dumps(hello["settings"], sort_keys=True))
+    versions = [f"{kind.module} {module.__version__}", f"Python {platform.python_version()}"]
+    if not gpu:
+        versions.append(startup.vector_isa())
+    versions.append(builds.describe(module))
     return {
         "name": kind.target,
         "device": device,
         "device_name": gpu or startup.processor_name(),
-        "versions": f"{kind.module} {module.__version__}, Python {platform.python_version()}",
+        "versions": ", ".join(versions),
         "bands": True,
     }
 

@@ -1,0 +1,83 @@
+#include "report/versions.h"
+
+#include "db/json.h"
+
+#include <ctype.h>
+#include <stdlib.h>
+#include <string.h>
+
+#define DIGITS "0123456789"
+
+// Steps over what two pre-releases share before their numbers, such as "dev" or "rc".
+static void skip_same_word(const char **a, const char **b) {
+    while (isalpha((unsigned char)**a) && **a == **b)
+        ++*a, ++*b;
+}
+
+int release_compare(const char *a, const char *b) {
+    a += strcspn(a, DIGITS);
+    b += strcspn(b, DIGITS);
+    while (isdigit((unsigned char)*a) && isdigit((unsigned char)*b)) {
+        char *a_end, *b_end;
+        long a_part = strtol(a, &a_end, 10), b_part = strtol(b, &b_end, 10);
+        if (a_part != b_part)
+            return a_part < b_part ? -1 : 1;
+        a = a_end + (*a_end == '.' || *a_end == '-');
+        b = b_end + (*b_end == '.' || *b_end == '-');
+        skip_same_word(&a, &b);
+    }
+    return 0;
+}
+
+// All but the release.
+static json_t *parts_of(const char *versions) {
+    json_t *parts = json_array();
+    for (const char *part = strstr(versions, ", "); part;) {
+        const char *start = part + strlen(", ");
+        part = strstr(start, ", ");
+        json_array_append_new(
+            parts, json_stringn_nocheck(start, part ? (size_t)(part - start) : strlen(start)));
+    }
+    return parts;
+}
+
+static bool starts_with(const char *text, const char *start) {
+    return strncmp(text, start, strlen(start)) == 0;
+}
+
+static bool is_setting(const char *part) { return strchr(part, '=') != NULL; }
+static bool is_label(const char *part) { return starts_with(part, "label "); }
+static bool is_local_build(const char *part) { return starts_with(part, "local build "); }
+
+static bool is_condition(const char *part) {
+    if (is_label(part) || is_local_build(part) || starts_with(part, "build "))
+        return false;
+    const char *space = strrchr(part, ' ');
+    return is_setting(part) || !space || !isdigit((unsigned char)space[1]);
+}
+
+// The parts of one kind that `versions` has and `other` lacks.
+static int count_own(const char *versions, const char *other, bool (*is_of_kind)(const char *)) {
+    json_auto_t *parts = parts_of(versions), *others = parts_of(other);
+    int count = 0;
+    for (size_t i = 0; i < json_array_size(parts); i++) {
+        const char *part = json_string_value(json_array_get(parts, i));
+        count += is_of_kind(part) && !json_array_has(others, part);
+    }
+    return count;
+}
+
+static bool has_part(const char *versions, bool (*is_of_kind)(const char *)) {
+    return count_own(versions, "", is_of_kind) > 0;
+}
+
+bool versions_keep_conditions(const char *then, const char *now) {
+    return count_own(then, now, is_condition) == 0 && count_own(now, then, is_setting) == 0;
+}
+
+bool versions_follow(const char *then, const char *now) {
+    int order = release_compare(now, then);
+    if (has_part(then, is_label) && count_own(then, now, is_label) == 0)
+        return order >= 0;
+    return order > 0 && !has_part(then, is_local_build) && !has_part(now, is_local_build);
+}
