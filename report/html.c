@@ -92,6 +92,9 @@ static void add_graph(json_t *entry, const Repro *repro, Arena *arena) {
         mark_divergence(graph, repro, nodes);
     json_object_set_new(entry, "nodes", nodes);
     json_object_set_new(entry, "script", json_text(export_script(repro, arena, &ignored)));
+    // Last, since the repro borrows the text that this replaces.
+    if (graph)
+        json_object_set_new(entry, "graph", json_text(export_graph(repro, arena)));
 }
 
 static bool write_finding(Db *db, json_t *finding, bool with_private, Arena *arena, FILE *file,

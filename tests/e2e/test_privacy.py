@@ -1,5 +1,6 @@
 """A draft or a page holds nothing of a user's own graph, and no home path, unless asked."""
 
+import json
 import sqlite3
 
 import pytest
@@ -61,7 +62,7 @@ return scaled
     for secret in ("tokens", "98765", "314159", "271828"):
         assert secret not in draft + page
     assert "RuntimeError" in draft and "index_select" in draft
-    stand_in = page.split('"graph":"')[1].split('"')[0].replace("\\n", "\n")
+    stand_in = json.JSONDecoder().raw_decode(page.split('"graph":')[1])[0]
     values = stand_in.split("{")[1].split("}")[0].split(",")
     assert len(values) == 8 and all(1e11 <= abs(float(value)) <= 1e12 for value in values)
     unfuse("check", *NATIVE, "-", stdin=stand_in.replace("before", "# before"))

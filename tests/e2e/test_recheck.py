@@ -146,3 +146,21 @@ def test_what_is_incomplete_is_not_gone(unfuse, store, torch_python):
     (finding,) = unfuse.json("recheck", "--python", torch_python, status=3)
     assert (finding["outcome"], finding["status"]) == ("skipped", "new")
     assert "autotuning" in finding["reason"]
+
+
+@pytest.mark.long
+def test_only_the_same_model_of_gpu_fixes(unfuse, store, repo, torch_python):
+    worker = (repo / "examples" / "torchscript_worker.py").read_text()
+    worker = worker.replace('"name": "torchscript"', '"name": "torch", "device_name": "GPU 1"')
+    unfuse.write("gpu.py", worker.replace('"device": "cpu"', '"device": "cuda"'))
+    store(
+        harmless("same", "torch 2.5.0", target="torch:cuda", device="GPU 1"),
+        harmless("other", "torch 2.5.0", target="torch:cuda", device="GPU 2"),
+        harmless("emulated", "torch 2.5.0", target="torch:ptx"),
+    )
+    assert outcomes(unfuse, "--target", "torch:cuda", "--worker", f"{torch_python} gpu.py") == {
+        "same": ("gone", "fixed"),
+        "other": ("gone", "new"),
+        "emulated": ("gone", "new"),
+    }
+    assert "a GPU did not show it" in unfuse.json("show", hex_id("emulated"))["advice"]

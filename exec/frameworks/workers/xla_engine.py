@@ -2,6 +2,7 @@
 
 import abc
 import functools
+import importlib
 import json
 import platform
 from collections.abc import Callable
@@ -119,7 +120,8 @@ def start(kind: type[Engine], hello: Json) -> Json:
     versions = [f"{kind.module} {module.__version__}", f"Python {platform.python_version()}"]
     if not gpu:
         versions.append(startup.vector_isa())
-    versions.append(builds.describe(module))
+    compiler = [importlib.import_module("jaxlib")] if kind.module == "jax" else []
+    versions.append(builds.describe(module, *compiler))
     return {
         "name": kind.target,
         "device": device,
