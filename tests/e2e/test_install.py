@@ -107,7 +107,7 @@ def test_the_man_page_has_every_variable_that_the_binary_reads(prefix):
     ("line", "offers"),
     [
         ("help tri", {"triage"}),
-        ("fuzz --target torch:", {"cpu", "cuda"}),
+        ("fuzz --target torch:", {"cpu", "cuda", "ptx"}),
         ("fuzz --target=native:cu", {"cuda"}),
         ("fuzz --ops add,softp", {"add,softplus"}),
         ("fuzz --dtypes bf", {"bf16"}),
