@@ -2,13 +2,14 @@
 
 import abc
 import functools
+import importlib
 import json
 import platform
 from collections.abc import Callable
 from contextlib import AbstractContextManager
 from typing import Any, ClassVar
 
-from . import startup
+from . import builds, startup
 from .protocol import Json, Refusal, Unit
 
 Function = Callable[..., Any]
@@ -116,11 +117,16 @@ def start(kind: type[Engine], hello: Json) -> Json:
         raise startup.no_cuda(kind.target, kind.module)
     device = "cuda" if gpu else "cpu"
     check_settings(kind, device, json.dumps(hello["settings"], sort_keys=True))
+    versions = [f"{kind.module} {module.__version__}", f"Python {platform.python_version()}"]
+    if not gpu:
+        versions.append(startup.vector_isa())
+    compiler = [importlib.import_module("jaxlib")] if kind.module == "jax" else []
+    versions.append(builds.describe(module, *compiler))
     return {
         "name": kind.target,
         "device": device,
         "device_name": gpu or startup.processor_name(),
-        "versions": f"{kind.module} {module.__version__}, Python {platform.python_version()}",
+        "versions": ", ".join(versions),
         "bands": True,
     }
 
