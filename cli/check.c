@@ -89,9 +89,12 @@ static const Trial *run_graph(Lab *lab, const Graph *graph, Arena *arena, Error 
     if (!target_accepts(lab_target(lab), graph, error))
         return NULL;
     const Trial *trial = audit_run(lab, graph, arena, error);
-    if (!trial || trial->judgement.verdict != VERDICT_REJECTED)
-        return trial;
-    error_set(error, "eager rejects this graph or its values: %s", case_message(&trial->test));
+    if (!trial)
+        return NULL;
+    if (trial->judgement.verdict != VERDICT_REJECTED)
+        return trial_with_gaps(trial, graph->gaps, arena);
+    error_set(error, "eager rejects this graph or its values: %s",
+              judge_refusal(trial->judge, &trial->test, arena));
     return NULL;
 }
 

@@ -7,13 +7,15 @@
 #include <dirent.h>
 #include <errno.h>
 #include <inttypes.h>
+#include <limits.h>
 #include <stddef.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
 #include <unistd.h>
+#include <xxhash.h>
 
-enum { KEY_OUTPUT = 'o', KEY_CALLS = 0x100, DEFAULT_CALLS = 4, MAX_CALLS = 1000 };
+enum { KEY_OUTPUT = 'o', KEY_CALLS = 0x100, MAX_CALLS = 1000 };
 
 typedef struct {
     ImportOptions import;
@@ -26,7 +28,8 @@ static const struct argp_option OPTIONS[] = {
     {"force", KEY_FOR(Options, force), NULL, 0,
      "Replace the graphs that an earlier import of this file left there"},
     {"calls", KEY_CALLS, "N", 0,
-     "Keep up to N calls with different inputs of each compiled graph (default: 4)"},
+     "Keep up to N calls with different inputs of each compiled graph (default: 4, and up to 64 "
+     "while they are small)"},
     {"python", KEY_FOR(Options, import.python), "PATH", 0,
      "The interpreter that has torch (default: $UNFUSE_PYTHON, or python3)"},
     {0},
@@ -84,7 +87,7 @@ static const char *stem_of(const char *path, Arena *arena) {
     return arena_format(arena, "%.*s", dot ? (int)(dot - name) : (int)strlen(name), name);
 }
 
-static bool is_graph_of(const char *name, const char *stem) {
+static bool is_named_after(const char *name, const char *stem) {
     if (strncmp(name, stem, strlen(stem)) != 0)
         return false;
     name += strlen(stem);
@@ -94,10 +97,35 @@ static bool is_graph_of(const char *name, const char *stem) {
 
 typedef struct {
     const char *folder; // ends in a slash
-    const char *stem;
+    const char *script, *stem;
     int old_count;
-    const char **old; // the graphs of an earlier import
+    const char **old; // the graphs of an earlier import of this script
 } Destination;
+
+// A name does not say whose a graph is: bug-2.graph may be from bug.py, from bug-2.py, or from the
+// bug.py of another folder. So its heading starts with this. The hash is of the way from the folder
+// to the script, which gives no path away, and holds when both are moved together.
+static const char *mark_of(const Destination *destination, Arena *arena) {
+    char script[PATH_MAX] = "", folder[PATH_MAX] = "";
+    size_t shared = 0;
+    if (realpath(destination->script, script) && realpath(destination->folder, folder))
+        for (size_t i = 0; script[i] && (i == 0 || script[i - 1] == folder[i - 1]); i++)
+            if (script[i] == '/' && (folder[i] == '/' || !folder[i]))
+                shared = i;
+    const char *way = arena_format(arena, "%s\n%s", folder + shared, script + shared);
+    return arena_format(arena, "import %016" PRIx64, XXH3_64bits(way, strlen(way)));
+}
+
+static bool has_mark(const char *path, const char *mark, Arena *arena) {
+    struct stat status;
+    FILE *file = stat(path, &status) == 0 && S_ISREG(status.st_mode) ? fopen(path, "rbe") : NULL;
+    if (!file)
+        return false;
+    char start[128] = "";
+    start[fread(start, 1, sizeof start - 1, file)] = '\0';
+    fclose(file);
+    return strstr(start, arena_format(arena, "\n# %s", mark)) != NULL;
+}
 
 static bool check_source(const char *path, Error *error) {
     struct stat status;
@@ -125,12 +153,14 @@ static bool plan_destination(const Options *options, Destination *destination, A
                              Error *error) {
     bool has_slash = options->folder[strlen(options->folder) - 1] == '/';
     *destination = (Destination){arena_format(arena, "%s%s", options->folder, has_slash ? "" : "/"),
-                                 stem_of(options->import.path, arena)};
+                                 options->import.path, stem_of(options->import.path, arena)};
+    const char *mark = mark_of(destination, arena);
     DIR *listing = opendir(destination->folder);
-    for (const struct dirent *entry; listing && (entry = readdir(listing));)
-        if (is_graph_of(entry->d_name, destination->stem))
-            *ARENA_PUSH(arena, destination->old, destination->old_count) =
-                arena_format(arena, "%s%s", destination->folder, entry->d_name);
+    for (const struct dirent *entry; listing && (entry = readdir(listing));) {
+        const char *path = arena_format(arena, "%s%s", destination->folder, entry->d_name);
+        if (is_named_after(entry->d_name, destination->stem) && has_mark(path, mark, arena))
+            *ARENA_PUSH(arena, destination->old, destination->old_count) = path;
+    }
     if (listing)
         closedir(listing);
     if (destination->old_count > 0 && !options->force)
@@ -141,17 +171,32 @@ static bool plan_destination(const Options *options, Destination *destination, A
 
 static GraphFile *name_files(Import *import, const Destination *destination, Arena *arena) {
     GraphFile *files = ARENA_ARRAY(arena, GraphFile, import->count);
+    const char *mark = mark_of(destination, arena);
     int width = snprintf(NULL, 0, "%d", import->count);
     for (int i = 0; i < import->count; i++) {
         ImportedGraph *imported = &import->graphs[i];
         const char *number = import->count > 1 ? arena_format(arena, "-%0*d", width, i + 1) : "";
         imported->file.path =
             arena_format(arena, "%s%s%s.graph", destination->folder, destination->stem, number);
-        imported->file.heading = arena_format(arena, "%s%s%s", imported->origin,
+        imported->file.heading = arena_format(arena, "%s\n%s%s%s", mark, imported->origin,
                                               *imported->notes ? "\n" : "", imported->notes);
         files[i] = imported->file;
     }
     return files;
+}
+
+// Only once the script has run is it known which names it needs.
+static bool check_names(const GraphFile *files, int count, const Destination *destination,
+                        Arena *arena, Error *error) {
+    const char *mark = mark_of(destination, arena);
+    struct stat status;
+    for (int i = 0; i < count; i++)
+        if (lstat(files[i].path, &status) == 0 && !has_mark(files[i].path, mark, arena))
+            return error_set(error,
+                             "%s already exists, and is not marked as an import of %s; move it "
+                             "away, or choose another folder",
+                             files[i].path, destination->script);
+    return true;
 }
 
 static bool write_graphs(Import *import, const Destination *destination, Arena *arena,
@@ -165,7 +210,8 @@ static bool write_graphs(Import *import, const Destination *destination, Arena *
             *ARENA_PUSH(arena, made, made_count) = path;
     }
     const GraphFile *files = name_files(import, destination, arena);
-    if (!graph_write_files(files, import->count, error)) {
+    if (!check_names(files, import->count, destination, arena, error) ||
+        !graph_write_files(files, import->count, error)) {
         while (made_count > 0)
             rmdir(made[--made_count]);
         return false;
@@ -193,6 +239,8 @@ static void print_graph(const ImportedGraph *imported, Arena *arena) {
     putchar('\n');
     if (*imported->notes)
         terminal_print_block(imported->notes, "  note: ", stdout);
+    for (int i = 0; i < imported->own_gap_count; i++)
+        terminal_print_block(imported->file.gaps.sentences[i], "  unchecked: ", stdout);
 }
 
 static void print_next_step(const Options *options, const Import *import,
@@ -217,8 +265,8 @@ static bool import_into(const Options *options, const Destination *destination, 
               write_graphs(&import, destination, arena, error);
     for (int i = 0; ok && i < import.count; i++)
         print_graph(&import.graphs[i], arena);
-    if (ok && *import.notes)
-        terminal_print_block(import.notes, "note: ", stdout);
+    for (int i = 0; ok && i < import.gaps.count; i++)
+        terminal_print_block(import.gaps.sentences[i], "unchecked: ", stdout);
     if (ok)
         print_next_step(options, &import, destination, arena);
     import_release(&import);
@@ -226,7 +274,7 @@ static bool import_into(const Options *options, const Destination *destination, 
 }
 
 int command_import(int argc, char **argv) {
-    Options options = {.import.calls = DEFAULT_CALLS};
+    Options options = {0};
     argp_parse(&ARGP, argc, argv, ARGP_IN_ORDER, NULL, &options);
     Arena *arena = arena_new();
     Error error;

@@ -48,13 +48,28 @@ static const char *op_with_arguments(const Graph *graph, int node, Arena *arena)
     return *arguments ? arena_format(arena, "%s(%s)", name, arguments) : name;
 }
 
-static const char *make_title(const Graph *graph, const Explanation *explanation, Arena *arena) {
+// That of the tensor which differs. A failed run has none, and goes by its data before its indices.
+static const char *title_dtype(const Trial *trial) {
+    const Graph *graph = trial->graph;
+    if (trial->judgement.observation >= 0)
+        return DTYPES[trial->test.eager->observed[trial->judgement.observation].dtype].name;
+    const char *first = NULL;
+    for (const Node *node = graph->nodes; node < graph->nodes + graph->node_count; node++) {
+        if (node->input.is_scalar)
+            continue;
+        if (dtype_is_float(node->dtype))
+            return DTYPES[node->dtype].name;
+        first = first ? first : DTYPES[node->dtype].name;
+    }
+    return or_empty(first);
+}
+
+static const char *make_title(const Trial *trial, const Explanation *explanation, Arena *arena) {
+    const Graph *graph = trial->graph;
     int count = graph_op_count(graph);
-    const char *ops = "", *dtype = NULL;
+    const char *ops = "";
     for (int i = 0; i < graph->node_count; i++) {
         const Node *node = &graph->nodes[i];
-        if (!dtype && !node->input.is_scalar)
-            dtype = DTYPES[node->dtype].name;
         bool matters = i == explanation->origin || i == explanation->amplifier;
         if (!node_is_input(node) && (count <= TITLE_OPS || matters))
             ops = join(ops, " > ",
@@ -64,7 +79,7 @@ static const char *make_title(const Graph *graph, const Explanation *explanation
     if (count > TITLE_OPS || count == 0)
         ops = join(ops, " in ", arena_format(arena, "%d ops", count), arena);
     return arena_format(arena, "%s: %s (%s)", ops, or_empty(explanation->headline),
-                        or_empty(dtype));
+                        title_dtype(trial));
 }
 
 static void describe_graph(Repro *repro, const Graph *graph) {
@@ -161,7 +176,7 @@ Repro describe_case(const Target *target, const Trial *trial, const Diagnosis *d
         .verdict = VERDICT_NAMES[trial->judgement.verdict],
         .symptom = SYMPTOM_NAMES[trial->judgement.symptom],
         .cause = diagnosis ? diagnosis->cause : "",
-        .title = make_title(graph, &explanation, arena),
+        .title = make_title(trial, &explanation, arena),
         .from_band = trial->judgement.from_band,
         .summary = summarize(target, trial, diagnosis, &explanation, arena),
         .origin = op_name(graph, explanation.origin, arena),
@@ -180,6 +195,8 @@ json_t *describe_unchecked(const Trial *trial) {
     json_t *sentences = json_array();
     if (*case_unchecked(&trial->test))
         json_array_append_new(sentences, json_text(case_unchecked(&trial->test)));
+    for (int i = 0; i < trial->gaps.count; i++)
+        json_array_append_new(sentences, json_text(trial->gaps.sentences[i]));
     return sentences;
 }
 

@@ -123,10 +123,11 @@ static void note_near_miss(Hunt *hunt, const Case *test, int observation) {
 
 static void judge_one(Hunt *hunt, Case *test) {
     Judgement judgement = judge_worst_result(hunt->judge, test);
-    hunt->result->verdicts[judgement.verdict]++;
+    bool has_gaps = hunt->options->graph->gaps.count > 0 && verdict_clears(judgement.verdict);
+    hunt->result->verdicts[has_gaps ? VERDICT_INCOMPLETE : judgement.verdict]++;
     if (judgement.verdict == VERDICT_REJECTED) {
         if (!hunt->refusal)
-            hunt->refusal = arena_string(hunt->arena, case_message(test));
+            hunt->refusal = judge_refusal(hunt->judge, test, hunt->arena);
         return;
     }
     hunt->result->cases++;

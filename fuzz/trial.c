@@ -79,6 +79,14 @@ bool case_add_band(Target *target, const Graph *graph, Case *test, Arena *arena,
     return target->band(target, graph, test->set, arena, band, error);
 }
 
+const Trial *trial_with_gaps(const Trial *trial, Gaps gaps, Arena *arena) {
+    Trial *copy = arena_copy(arena, trial, sizeof *trial);
+    copy->gaps = gaps;
+    if (gaps.count > 0 && verdict_clears(trial->judgement.verdict))
+        copy->judgement.verdict = VERDICT_INCOMPLETE;
+    return copy;
+}
+
 const char *case_message(const Case *test) {
     const Result *failed = test->eager->status != RUN_OK ? test->eager : test->fused;
     return failed->status != RUN_OK && failed->message ? failed->message : "";

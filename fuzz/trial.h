@@ -19,6 +19,7 @@ typedef struct {
     // Either may be NULL: see fuzz/audit.h.
     const char *context; // a sentence on where in a longer graph this is to be found
     const Audit *audit;
+    Gaps gaps; // see trial_with_gaps
 } Trial;
 
 Lab *lab_new(Target *target);
@@ -50,6 +51,10 @@ int64_t compile_cost(const Graph *const *graphs, int count);
 
 // Runs the band that a judgement asked for, and puts it in the case.
 bool case_add_band(Target *target, const Graph *graph, Case *test, Arena *arena, Error *error);
+// The trial as an answer about the program that its graph was imported from: with any gap, a
+// verdict that would clear it becomes incomplete. Call it last, as an unstable case is still worth
+// reducing.
+const Trial *trial_with_gaps(const Trial *trial, Gaps gaps, Arena *arena);
 // The message of the side that failed, or "".
 const char *case_message(const Case *test);
 // What its runs left unchecked, or "".

@@ -6,6 +6,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/resource.h>
 #include <unistd.h>
 
 enum { ALIGNMENT = 16, FIRST_BLOCK = 16 << 10, LARGEST_BLOCK = 4 << 20 };
@@ -23,12 +24,23 @@ struct Arena {
     Block *large; // allocations that have a block to themselves
 };
 
+static bool name_limit(int resource, const char *command) {
+    struct rlimit limit;
+    if (getrlimit(resource, &limit) != 0 || limit.rlim_cur == RLIM_INFINITY)
+        return false;
+    fprintf(stderr,
+            "unfuse: this needs more memory than the limit of %.0f MB that `%s` sets; raise it, "
+            "or use smaller tensors\n",
+            (double)limit.rlim_cur / (1 << 20), command);
+    return true;
+}
+
 static void *must(void *memory) {
-    if (!memory) {
-        fputs("unfuse: out of memory: use smaller tensors, or allow this process more\n", stderr);
-        _exit(EXIT_OUT_OF_MEMORY);
-    }
-    return memory;
+    if (memory)
+        return memory;
+    if (!name_limit(RLIMIT_AS, "ulimit -v") && !name_limit(RLIMIT_DATA, "ulimit -d"))
+        fputs("unfuse: out of memory: use smaller tensors, or a larger machine\n", stderr);
+    _exit(EXIT_OUT_OF_MEMORY);
 }
 
 // Unused bytes stay poisoned, so that ASan sees overruns inside a block too.

@@ -233,29 +233,52 @@ const Cell *evaluate(Evaluation *evaluation, Ref step) {
     return evaluation->slots[step].value;
 }
 
-static bool meets_domain(const Step *step, const Cell *values) {
+// The first element that is outside the step's domain, or -1.
+static int64_t find_outsider(const Step *step, const Cell *values) {
     int64_t length = step->shape.rank ? step_row_length(step) : 1;
     for (int64_t i = 0; i < step->elements; i++) {
         double value = dtype_as_double(step->dtype, values[i]);
         if (!domain_holds(&step->domain, value))
-            return false;
+            return i;
         if (!step->domain.sorted)
             continue;
         Cell before = values[i % length ? i - 1 : i];
         if (!(dtype_is_float(step->dtype) ? before.f <= value : before.i <= values[i].i))
-            return false;
+            return i;
     }
-    return true;
+    return -1;
 }
 
-bool evaluation_accepts(Evaluation *evaluation) {
+static Ref find_unmet_requirement(Evaluation *evaluation) {
     for (Ref ref = 0; ref < evaluation->graph->step_count; ref++) {
         const Step *step = &evaluation->graph->steps[ref];
         if (step->kind == STEP_REQUIRE && !step->opaque &&
-            !meets_domain(step, evaluate(evaluation, ref)))
-            return false;
+            find_outsider(step, evaluate(evaluation, ref)) >= 0)
+            return ref;
     }
-    return true;
+    return NO_REF;
+}
+
+bool evaluation_accepts(Evaluation *evaluation) {
+    return find_unmet_requirement(evaluation) == NO_REF;
+}
+
+static const char *domain_text(const Domain *domain, Arena *arena) {
+    if (domain->bounded)
+        return arena_format(arena, "values from %.15g to %.15g", domain->low, domain->high);
+    return domain->sorted ? "values in ascending order" : "values other than 0";
+}
+
+const char *evaluation_refusal(Evaluation *evaluation, Arena *arena) {
+    Ref ref = find_unmet_requirement(evaluation);
+    if (ref == NO_REF)
+        return NULL;
+    const Step *step = &evaluation->graph->steps[ref];
+    const Node *node = &evaluation->graph->nodes[step->node];
+    const Cell *values = evaluate(evaluation, ref);
+    return arena_format(arena, "%s (`%s`) needs %s, and is given %.15g", node->call.op->name,
+                        node->name, domain_text(&step->domain, arena),
+                        dtype_as_double(step->dtype, values[find_outsider(step, values)]));
 }
 
 void steps_mark_needed(const Graph *graph, Ref step, Rewrites rewrites, bool *needed) {

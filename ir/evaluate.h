@@ -21,6 +21,8 @@ void evaluation_truncate(Evaluation *evaluation);
 const Cell *evaluate(Evaluation *evaluation, Ref step);
 // Whether every STEP_REQUIRE holds. If not, PyTorch would raise, or leaves the result open.
 bool evaluation_accepts(Evaluation *evaluation);
+// Names the op and the value for which they do not. NULL if they all hold.
+const char *evaluation_refusal(Evaluation *evaluation, Arena *arena);
 // For a STEP_VIEW, the position in its operand of each element; NULL if each stays where it is.
 const int32_t *evaluation_view_positions(Evaluation *evaluation, Ref ref);
 

@@ -47,6 +47,10 @@ size_t node_buffer_size(const Node *node) {
 
 static void narrow_domain(Domain *domain, const Domain *required) {
     if (required->bounded) {
+        const Domain *holder = domain->has_sentinel ? domain : required;
+        domain->has_sentinel = holder->has_sentinel && domain_holds(domain, holder->sentinel) &&
+                               domain_holds(required, holder->sentinel);
+        domain->sentinel = holder->sentinel;
         domain->low = domain->bounded ? fmax(domain->low, required->low) : required->low;
         domain->high = domain->bounded ? fmin(domain->high, required->high) : required->high;
         domain->bounded = true;

@@ -106,6 +106,12 @@ typedef struct {
     Override *overrides;
 } EarlierCall;
 
+// Sentences on what an import left out or replaced, and so what no run of the graph can clear.
+typedef struct {
+    int count;
+    const char **sentences;
+} Gaps;
+
 typedef struct Graph {
     Arena *arena;
     Limits limits;
@@ -118,6 +124,9 @@ typedef struct Graph {
     int earlier_call_count;
     EarlierCall *earlier_calls;
     int64_t work, input_elements;
+    // The `unchecked` lines of its file. They speak of the imported program, while a finding or a
+    // piece is a case of its own: so they are not hashed, printed or copied by an edit.
+    Gaps gaps;
 
     // An input set is one block that holds every input buffer at its node's set_offset.
     size_t set_size; // a multiple of 16, as each offset is

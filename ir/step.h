@@ -56,13 +56,16 @@ typedef enum {
 typedef struct {
     bool bounded;
     double low, high; // both included
+    bool has_sentinel;
+    double sentinel; // one value that is accepted outside the bounds, such as an ignored label
     bool nonzero;
     bool sorted; // each row ascends, and holds no NaN
 } Domain;
 
 // For one value, so leaving `sorted` aside.
 static inline bool domain_holds(const Domain *domain, double value) {
-    return (!domain->bounded || (value >= domain->low && value <= domain->high)) &&
+    bool is_sentinel = domain->has_sentinel && value == domain->sentinel;
+    return (!domain->bounded || is_sentinel || (value >= domain->low && value <= domain->high)) &&
            (!domain->nonzero || value != 0);
 }
 

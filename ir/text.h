@@ -25,6 +25,7 @@ typedef struct {
     const char *path;
     const char *heading;        // lines of comment for the top, or NULL
     const char *const *remarks; // NULL, or for each node one line of comment or NULL
+    Gaps gaps;                  // to write as `unchecked` lines
 } GraphFile;
 // The same for several files: all of them or none. Equal tensors of equal names are written once.
 bool graph_write_files(const GraphFile *files, int count, Error *error);

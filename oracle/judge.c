@@ -342,6 +342,19 @@ static bool keeps_to_domains(Judge *judge, const Case *test) {
     return evaluation_accepts(judge->evaluation);
 }
 
+const char *judge_refusal(Judge *judge, const Case *test, Arena *arena) {
+    const Result *eager = test->eager;
+    if (eager->status != RUN_OK) {
+        bool has_message = eager->message && *eager->message;
+        return arena_string(arena, has_message ? eager->message : "it fails with no message");
+    }
+    if (keeps_to_domains(judge, test)) {
+        return arena_format(arena, "it gives %d results and inputs, and the graph has %d",
+                            eager->count, judge->graph->observation_count);
+    }
+    return evaluation_refusal(judge->evaluation, arena);
+}
+
 Judgement judge_case(Judge *judge, const Case *test) {
     Judgement judgement = judge_runs(judge, test);
     if (verdict_is_divergence(judgement.verdict) && !keeps_to_domains(judge, test)) {

@@ -55,6 +55,8 @@ void judge_take_samples(Judge *judge);
 Judgement judge_case(Judge *judge, const Case *test);
 // Judges the fused result and each of its alternatives, and leaves the worst in the case.
 Judgement judge_worst_result(Judge *judge, Case *test);
+// Why a case has the verdict rejected.
+const char *judge_refusal(Judge *judge, const Case *test, Arena *arena);
 // Computes the envelope of every modelled output, and adds to `tightness`. Gives false if eager is
 // outside one. A large graph adds nothing.
 bool judge_measure(Judge *judge, const Case *test, Tightness *tightness);

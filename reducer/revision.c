@@ -61,7 +61,7 @@ static void keep_to_domain(Node *node, Arena *arena) {
     void *mended = NULL;
     for (int64_t i = 0; i < count && domain->bounded && domain->low <= domain->high; i++) {
         double value = dtype_as_double(input->dtype, dtype_load(input->dtype, input->data, i));
-        if (value >= domain->low && value <= domain->high)
+        if (domain_holds(domain, value))
             continue;
         if (!mended)
             mended = arena_copy(arena, input->data, dtype_bytes(input->dtype, count));

@@ -36,9 +36,9 @@ static const void *observe(const Graph *graph, Evaluation *evaluation, const cha
 static Result run_set(const Graph *graph, Evaluation *evaluation, const char *set,
                       const Observed *expected, Arena *arena) {
     evaluation_bind(evaluation, set);
-    if (!evaluation_accepts(evaluation))
-        return (Result){RUN_RAISED, "an op does not accept these values, such as an index out of "
-                                    "range or an integer divisor of 0"};
+    const char *refusal = evaluation_refusal(evaluation, arena);
+    if (refusal)
+        return (Result){RUN_RAISED, refusal};
     int count = graph->observation_count;
     Observed *observed = arena_copy(arena, expected, sizeof *expected * (size_t)count);
     for (int i = 0; i < count; i++)

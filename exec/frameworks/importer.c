@@ -54,6 +54,28 @@ static const char *keep_text(const Message *message, const char *key, Arena *are
     return arena_string(arena, message_text(message, key));
 }
 
+static void add_gap(Gaps *gaps, const char *sentence, Arena *arena) {
+    *ARENA_PUSH(arena, gaps->sentences, gaps->count) = arena_string(arena, sentence);
+}
+
+static void read_gaps(const Message *message, Gaps *gaps, Arena *arena) {
+    size_t i = 0;
+    json_t *sentence = NULL;
+    json_array_foreach (json_object_get(message->header, "gaps"), i, sentence)
+        if (json_is_string(sentence))
+            add_gap(gaps, json_string_value(sentence), arena);
+}
+
+// Any one file may be checked alone, and what was left out may have no file.
+static void share_gaps(Import *import) {
+    for (int k = 0; k < import->count; k++) {
+        ImportedGraph *each = &import->graphs[k];
+        each->own_gap_count = each->file.gaps.count;
+        for (int i = 0; i < import->gaps.count; i++)
+            add_gap(&each->file.gaps, import->gaps.sentences[i], each->arena);
+    }
+}
+
 // A graph is saved at its call, and again in the same place once its gradients are known.
 static Message save(Import *import, ImportDraft *draft, const Message *message) {
     json_int_t place = json_integer_value(json_object_get(message->header, "place"));
@@ -72,13 +94,14 @@ static Message save(Import *import, ImportDraft *draft, const Message *message) 
         .notes = keep_text(message, "notes", arena),
         .arena = arena,
     };
+    read_gaps(message, &import->graphs[place].file.gaps, arena);
     draft->arena = NULL;
     draft->finished = NULL;
     return (Message){json_object()};
 }
 
 static bool read_ending(Import *import, const Message *message, Error *error) {
-    import->notes = keep_text(message, "notes", import->arena);
+    read_gaps(message, &import->gaps, import->arena);
     const char *failure = message_text(message, "error");
     return !*failure || error_set(error, "%s", failure);
 }
@@ -90,8 +113,12 @@ static bool mourn(Import *import, Worker *worker, Error *error) {
     const char *how = name
                           ? arena_format(import->arena, "was killed by SIG%s", name)
                           : arena_format(import->arena, "left with status %d", WEXITSTATUS(status));
-    import->notes = arena_format(
-        import->arena, "the script %s; these are its calls until then, without gradients", how);
+    add_gap(&import->gaps,
+            arena_format(
+                import->arena,
+                "the script %s, so gradients and later calls are left out; let it run to its end",
+                how),
+            import->arena);
     return import->count > 0 ||
            error_set(error, "the script %s before any compiled call was complete", how);
 }
@@ -131,7 +158,7 @@ static void let_finish(Worker *worker) {
 }
 
 bool import_run(const ImportOptions *options, Import *import, Error *error) {
-    *import = (Import){.arena = arena_new(), .notes = ""};
+    *import = (Import){.arena = arena_new()};
     int output = fcntl(STDERR_FILENO, F_DUPFD, FIRST_FREE_DESCRIPTOR);
     if (output < 0)
         return error_set(error, "cannot pass stderr to the script: %s", strerror(errno));
@@ -141,6 +168,7 @@ bool import_run(const ImportOptions *options, Import *import, Error *error) {
     bool ok = worker_start(&worker, error);
     close(output);
     ok = ok && converse(import, &worker, make_request(options, import->arena), error);
+    share_gaps(import);
     let_finish(&worker);
     worker_close(&worker);
     return ok;

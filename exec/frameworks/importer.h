@@ -15,15 +15,18 @@ typedef struct {
     char *const *arguments; // for the script
     int argument_count;
     const char *python; // or NULL
-    int calls;          // how many calls with different inputs to keep of each compiled graph
+    // How many calls with different inputs to keep of each compiled graph. With 0 their size
+    // decides.
+    int calls;
 } ImportOptions;
 
 typedef struct {
-    GraphFile file;     // with no path yet
+    GraphFile file;     // with no path yet. Its gaps include those of the run as a whole
     const char *origin; // "call 2 of Block (model.py:14)"
     const char *device; // that the script ran it on
     bool verified;      // run eagerly, it gives what the original gives
-    const char *notes;  // lines on where it departs from the original, or ""
+    const char *notes;  // lines on harmless departures from the original, or ""
+    int own_gap_count;  // the first of the file's gaps, which concern this graph alone
     Arena *arena;
 } ImportedGraph;
 
@@ -31,7 +34,7 @@ typedef struct {
     Arena *arena;
     int count;
     ImportedGraph *graphs; // in the order of their calls
-    const char *notes;     // lines about the run as a whole, or ""
+    Gaps gaps;             // of the run as a whole
 } Import;
 
 // Succeeds only with at least one graph. Release the result either way.

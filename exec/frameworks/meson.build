@@ -37,6 +37,7 @@ sources += custom_target(
     'workers/import_inputs.py',
     'workers/import_main.py',
     'workers/import_nodes.py',
+    'workers/import_patches.py',
     'workers/import_program.py',
     'workers/import_recorder.py',
     'workers/import_rewrites.py',

@@ -68,7 +68,11 @@ static Ref lower_class_loss(Builder *builder) {
         double smoothing = build_real(builder, "label_smoothing");
         BUILD_CHECK(builder, smoothing >= 0 && smoothing <= 1, "label_smoothing must be in [0, 1]");
     }
-    Domain indices = {.bounded = true, .low = 0, .high = (double)(classes - 1)};
+    Domain indices = {.bounded = true,
+                      .low = 0,
+                      .high = (double)(classes - 1),
+                      .has_sentinel = true,
+                      .sentinel = (double)build_int(builder, "ignore_index")};
     build_require(builder, build_tensor(builder, "target"), indices);
     return opaque_loss(builder, scores);
 }

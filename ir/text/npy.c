@@ -71,8 +71,7 @@ static bool check_dtype(const Header *header, DType dtype, Error *error) {
     // The bits of bf16 also come as int16 from torch, and as raw bytes from ml_dtypes.
     bool are_bits = strcmp(header->code, "i2") == 0 || strcmp(header->code, "V2") == 0;
     if (strcmp(header->code, TYPE_CODES[dtype]) == 0 || (dtype == DTYPE_BF16 && are_bits))
-        return header->byte_order != '>' ||
-               error_set(error, "is big-endian; save it with .astype('<%s')", header->code);
+        return true;
     for (DType held = 0; held < DTYPE_COUNT; held++)
         if (strcmp(header->code, TYPE_CODES[held]) == 0)
             return error_set(error, "holds %s, and the graph declares %s; make them agree",
@@ -122,6 +121,16 @@ static void make_row_major(const Shape *shape, DType dtype, char *data) {
     arena_free(scratch);
 }
 
+static void reverse_bytes(char *data, size_t size, size_t width) {
+    for (char *element = data; element < data + size; element += width) {
+        for (char *low = element, *high = element + width - 1; low < high; low++, high--) {
+            char byte = *low;
+            *low = *high;
+            *high = byte;
+        }
+    }
+}
+
 bool npy_read(FILE *file, const Input *input, void *data, Error *error) {
     Header header = {0};
     size_t size = input_buffer_size(input);
@@ -132,6 +141,8 @@ bool npy_read(FILE *file, const Input *input, void *data, Error *error) {
         return true;
     if (fread(data, 1, size, file) < size)
         return error_set(error, "cannot be read: %s", strerror(ferror(file) ? errno : EIO));
+    if (header.byte_order == '>')
+        reverse_bytes(data, size, dtype_bytes(input->dtype, 1));
     if (header.column_major)
         make_row_major(&header.shape, input->dtype, data);
     for (size_t i = 0; input->dtype == DTYPE_BOOL && i < size; i++)

@@ -217,12 +217,22 @@ static void print_comment(const char *lead, const char *text, FILE *file) {
     }
 }
 
+// A string has no escapes, and ends at any character that looks like its quote.
+static void print_gap(const char *sentence, FILE *file) {
+    fputs("unchecked \"", file);
+    for (const char *at = sentence; *at; at++)
+        fputc(*at == '"' ? '\'' : *at >= ' ' && *at <= '~' ? *at : '?', file);
+    fputs("\"\n", file);
+}
+
 void print_graph_file(const GraphFile *source, const char *const *tensor_files, FILE *file) {
     const Graph *graph = source->graph;
     fprintf(file, "unfuse %d", GRAPH_FORMAT_VERSION);
     if (source->heading)
         print_comment("\n# ", source->heading, file);
     fputc('\n', file);
+    for (int i = 0; i < source->gaps.count; i++)
+        print_gap(source->gaps.sentences[i], file);
     for (int i = 0; i < graph->setting_count; i++)
         fprintf(file, "set %s = %s\n", graph->settings[i].key, graph->settings[i].value);
     for (int i = 0; i < graph->node_count; i++) {

@@ -78,6 +78,16 @@ static void parse_setting(Parser *parser) {
         parser_fail_with_error(parser, at);
 }
 
+static void parse_gap(Parser *parser) {
+    Graph *graph = parser->graph;
+    parser_take(parser);
+    Token token = parser_expect(parser, TOKEN_STRING, "a sentence in quotes");
+    size_t size = (size_t)token.length + 1;
+    char *sentence = arena_alloc(graph->arena, size);
+    token_copy(token, sentence, size);
+    *ARENA_PUSH(graph->arena, graph->gaps.sentences, graph->gaps.count) = sentence;
+}
+
 EarlierCall parse_overrides(Parser *parser) {
     EarlierCall call = {0};
     bool *declared = ARENA_ARRAY(parser->scratch, bool, parser->graph->node_count);
@@ -216,6 +226,8 @@ static void parse_statement(Parser *parser, Pending *pending) {
         parse_setting(parser);
     else if (token_is(parser->token, "before"))
         parse_earlier_call(parser, pending);
+    else if (token_is(parser->token, "unchecked"))
+        parse_gap(parser);
     else if (is_name && parser_peek(parser) == '(')
         parse_unnamed_call(parser, pending);
     else

@@ -42,7 +42,8 @@ static FILE *open_draft(Writer *writer, const char *path, bool is_tensor) {
 }
 
 static bool close_draft(const Writer *writer, FILE *file, const char *path) {
-    bool written = !ferror(file);
+    // Or a power cut could leave the new name on an empty file.
+    bool written = fflush(file) == 0 && !ferror(file) && fsync(fileno(file)) == 0;
     return (fclose(file) == 0 && written) || fail_to_write(writer, path);
 }
 

@@ -128,12 +128,41 @@ static void a_transposed_array_reads_in_row_major_order(void **state) {
     assert_memory_equal(graph->nodes[0].input.data, ((float[]){1, 3, 5, 2, 4, 6}), 24);
 }
 
+static void big_endian_files_read_as_their_values(void **state) {
+    (void)state;
+    write_npy("f.npy", "{'descr': '>f4', 'fortran_order': False, 'shape': (2,), }",
+              "\x3f\x80\0\0\xc0\x20\0\0", 8);
+    write_npy("i.npy", "{'descr': '>i2', 'fortran_order': True, 'shape': (2, 2), }",
+              "\0\1\0\2\1\0\xff\xfe", 8);
+    Error error;
+    const Graph *floats = read_with("f32[2]", "f.npy", &error);
+    const Graph *integers = read_with("i16[2, 2]", "i.npy", &error);
+    assert_true(floats && integers);
+    assert_memory_equal(floats->nodes[0].input.data, ((float[]){1, -2.5F}), 8);
+    assert_memory_equal(integers->nodes[0].input.data, ((int16_t[]){1, 256, 2, -2}), 8);
+}
+
+static void gaps_are_written_and_read_but_are_no_part_of_the_case(void **state) {
+    (void)state;
+    static const char TEXT[] = "unfuse 1\nunchecked = f32[] {1}\nreturn unchecked\n";
+    Error error;
+    const Graph *graph = graph_parse(TEXT, strlen(TEXT), "case", NULL, arena, &error);
+    Gaps gaps = {2, (const char *[]){"a \"b\" # c\nreturn", "\u201d"}};
+    GraphFile file = {graph, in_folder("a.graph"), .gaps = gaps};
+    assert_true(graph_write_files(&file, 1, &error));
+    const Graph *read = graph_read_file(file.path, arena, &error);
+    assert_non_null(read);
+    assert_int_equal(read->gaps.count, 2);
+    assert_string_equal(read->gaps.sentences[0], "a 'b' # c?return");
+    assert_int_equal(graph_hash(read), graph_hash(graph));
+    assert_string_equal(graph_to_text(read, arena), TEXT);
+}
+
 static void wrong_files_are_named(void **state) {
     (void)state;
     write_npy("x.npy", PLAIN, VALUES, 24);
     write_npy("short.npy", PLAIN, VALUES, 23);
     write_npy("long.npy", PLAIN, VALUES, 28);
-    write_npy("big.npy", "{'descr': '>f4', 'fortran_order': False, 'shape': (6,), }", VALUES, 24);
     write_npy("pickle.npy", "{'descr': '|O', 'fortran_order': False, 'shape': (6,), }", VALUES, 24);
     write_npy("head.npy", PLAIN, VALUES, 0);
     assert_int_equal(truncate(in_folder("head.npy"), 20), 0);
@@ -146,7 +175,6 @@ static void wrong_files_are_named(void **state) {
     assert_refused("f32[3, 2]", "x.npy", "has shape [2, 3], and the graph declares [3, 2]");
     assert_refused("f32[2, 3] strides(1, 2)", "x.npy", "in memory order, of shape [6]");
     assert_refused("i32[2, 3]", "x.npy", "holds f32, and the graph declares i32");
-    assert_refused("f32[6]", "big.npy", "big-endian");
     assert_refused("f32[6]", "pickle.npy", "NumPy's type 'O'");
     assert_refused("f32[6]", "case.graph", "not a .npy file");
     assert_refused("f32[6]", "pipe.npy", "not a regular file");
@@ -179,6 +207,8 @@ int main(void) {
         IN_A_FOLDER(every_bit_survives_and_graphs_share_their_tensors),
         IN_A_FOLDER(a_failed_write_leaves_nothing),
         IN_A_FOLDER(a_transposed_array_reads_in_row_major_order),
+        IN_A_FOLDER(big_endian_files_read_as_their_values),
+        IN_A_FOLDER(gaps_are_written_and_read_but_are_no_part_of_the_case),
         IN_A_FOLDER(wrong_files_are_named),
         IN_A_FOLDER(no_path_leaves_the_folder),
         IN_A_FOLDER(text_that_is_no_file_opens_none),

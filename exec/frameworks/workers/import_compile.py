@@ -18,6 +18,7 @@ from torch._dynamo.symbolic_convert import InstructionTranslator
 
 from . import import_settings
 from .import_convert import brief
+from .import_draft import gap
 from .import_inputs import tensors_in
 from .import_program import TORCH_FOLDER, Kind, Program, Slot
 from .import_recorder import History, Recorder
@@ -174,10 +175,12 @@ class Interceptor:
         history = self.histories[function]
 
         placeholders = list(module.graph.find_nodes(op="placeholder"))
-        settings, notes = self.watcher.settings(request)
-        if not history.count and has_symbolic_sizes(placeholders):  # by mark_dynamic
+        settings, gaps = self.watcher.settings(request)
+        if not history.count and has_symbolic_sizes(placeholders) and not request.dynamic:
             settings.setdefault("torch.dynamic", "true")
-        program = Program(module, list(map(read_slot, placeholders)), label, settings, notes)
+            what = "the script marks some sizes as dynamic, and a graph only all or none"
+            gaps.append(gap(what, "compile with dynamic=True"))
+        program = Program(module, list(map(read_slot, placeholders)), label, settings, gaps)
 
         def lookup(key: str) -> Any:
             with contextlib.suppress(Exception):
@@ -208,10 +211,11 @@ class Interceptor:
         slots = [
             Slot(node.name, node.name) for node in flattener.graph.find_nodes(op="placeholder")
         ]
-        settings, notes = self.watcher.settings(request)
-        notes.append(f"these are the ops that eager mode ran, as Dynamo failed with {reason}")
+        settings, gaps = self.watcher.settings(request)
+        what = f"these are the ops that eager mode ran, as Dynamo failed with {reason}"
+        gaps.append(gap(what, "make the function compile"))
         label = name_of_callable(call.func)
-        program = Program(Interpreted(flattener.graph), slots, label, settings, notes)
+        program = Program(Interpreted(flattener.graph), slots, label, settings, gaps)
         with contextlib.suppress(Exception), torch.random.fork_rng([]):  # the recorder notes it
             self.recorder.run(program, History(), lambda _: None, *flattener.inputs)
         return results

@@ -8,9 +8,9 @@ from typing import Any
 import torch
 import torch.nn.functional
 
-from .import_draft import Draft, Link, Node, Refused, printable
+from .import_draft import Draft, Link, Node, Refused, gap, printable
 from .import_inputs import Declarations, Number, Placement, tensors_in
-from .import_nodes import Symbolic, SymbolicFloat, named_number
+from .import_nodes import RANDOM, Symbolic, SymbolicFloat, named_number
 from .import_program import Call, Modes, seed_key, source_line, tidy_name
 from .import_rows import Table
 from .import_tracer import DispatchMode, FunctionMode, NeedsCasts, Tracer
@@ -69,6 +69,16 @@ def difference(what: str, expected: torch.Tensor, found: torch.Tensor) -> str | 
     return f"{what} differs in {count} of {wrong.numel()} elements" if count else None
 
 
+def own_backwards(module: Any) -> list[str]:
+    """Where each `backward` of an autograd.Function is written, if that is known."""
+    places = []
+    for node in module.graph.nodes:
+        if str(node.target) == "autograd_function_apply":
+            body = module.get_submodule(node.args[1].target).graph
+            places.append(next(filter(None, map(source_line, [*body.nodes, node])), ""))
+    return places
+
+
 class Walk(torch.fx.Interpreter):  # type: ignore[misc]
     """Takes the tracer through a program's nodes, with their names and source lines."""
 
@@ -76,6 +86,7 @@ class Walk(torch.fx.Interpreter):  # type: ignore[misc]
         super().__init__(module)
         self.extra_traceback = False
         self.tracer = tracer
+        self.below = below
         self.mode = DispatchMode(tracer.trace_op) if below else FunctionMode(tracer.trace)
         self.floats = floats  # for the id of each tensor that boxes one
 
@@ -87,6 +98,8 @@ class Walk(torch.fx.Interpreter):  # type: ignore[misc]
         self.tracer.remark = source_line(node)
         # The forward half of an autograd.Function runs without gradients, yet has them.
         self.tracer.keeps_gradients = str(node.target) == "autograd_function_apply"
+        if self.below and node.op.startswith("call"):  # the dispatcher has only plain numbers
+            self.tracer.note_fixed(self.fetch_args_kwargs_from_env(node))
         with self.mode if node.op.startswith("call") else contextlib.nullcontext():
             result = super().run_node(node)
         example = node.meta.get("example_value", node.meta.get("val"))
@@ -107,9 +120,10 @@ class Conversion:
         self.inputs: dict[str, Node] = {}
         self.seeds: dict[str, Node] = {}
         self.gradients: dict[str, int] = {}  # where each is among the outputs
-        self.notes = list(call.program.notes)
+        self.notes: list[str] = []  # on what departs from the original and hides no fault
+        self.omissions: list[str] = []
         if left_out := self.draft.settings_left_out:
-            self.notes.append(f"a graph cannot hold the value of {', '.join(left_out)}")
+            self.omissions.append(f"a graph cannot hold the value of {', '.join(left_out)}")
 
     def declaration(self, key: str, declared: Number | Placement) -> str:
         if isinstance(declared, Number):
@@ -151,6 +165,11 @@ class Conversion:
 
     def add_gradients(self, expected: Results, outputs: list[Node]) -> None:
         seeded = seeded_outputs(self.call, expected.outputs)
+        self.omissions += [
+            f"the backward of an autograd.Function ({place or self.call.program.label}) is "
+            "replaced by the derivative of its forward"
+            for place in own_backwards(self.call.program.module)
+        ]
         root, seed = self.add_root([(outputs[i], seed) for i, seed in seeded])
         incoming = self.tracer.nodes.take(f"{root.name}_grad", seed.contiguous())
         if len(seeded) == 1:
@@ -162,7 +181,7 @@ class Conversion:
                 outputs.append(self.draft.add(f"{name}_grad", text))
                 self.gradients[key] = len(outputs) - 1
             except Refused as refusal:
-                self.notes.append(f"the gradient of {name} is left out ({refusal})")
+                self.omissions.append(f"the gradient of {name} is left out ({refusal})")
 
     def earlier_line(self, earlier: Declarations) -> str:
         """Declares what was different."""
@@ -189,17 +208,22 @@ class Conversion:
         outputs = outputs or [node for node in self.draft.nodes if not node.is_input][-1:]
         earlier = list(map(self.earlier_line, self.call.earlier))
         answer = self.draft.finish(outputs, earlier if any(earlier) else [], self.call.modes.device)
+        self.note_departures(answer)
+        if not answer.header["ops"]:
+            reasons = dict.fromkeys(self.omissions + self.notes)
+            raise Refused("; ".join(["no op is left of it", *reasons]))
+        return answer
+
+    def note_departures(self, answer: Message) -> None:
         kept = [self.draft.nodes[index] for index in answer.header["kept"]]
-        notes = self.tracer.nodes.notes
-        self.notes += self.tracer.notes + [notes[node] for node in kept if node in notes]
+        self.omissions += self.tracer.omissions
+        for reason in filter(None, map(self.tracer.nodes.reasons.get, kept)):
+            (self.notes if reason == RANDOM else self.omissions).append(reason)
         if names := sorted({self.tracer.aten_ops.get(node, "") for node in kept} - {""}):
             self.notes.append(f"outside the op table, and so for torch only: {', '.join(names)}")
-        self.notes += [
+        self.omissions += [
             f"an earlier call is left out: {why}" for why in answer.header["earlier_left_out"]
         ]
-        if not answer.header["ops"]:
-            raise Refused("; ".join(["no op is left of it", *dict.fromkeys(self.notes)]))
-        return answer
 
     def run_graph(self, program: Message) -> Results:
         """As a worker would: from unfuse's own Python for it, and its own copy of the inputs."""
@@ -261,14 +285,16 @@ def convert(link: Link, table: Table, call: Call, place: int) -> None:
             failure = failure or error
             continue
         if not mismatch or not is_saved:
-            notes = [f"in eager mode, {mismatch}"] * bool(mismatch) + conversion.notes
+            omissions = conversion.omissions + [f"in eager mode, {mismatch}"] * bool(mismatch)
+            gaps = [*call.program.gaps, *call.gaps, *map(gap, omissions)]
             link.ask(
                 "save",
                 place=place,
                 origin=printable(f"call {call.number} of {call.program.label}"),
                 device=call.modes.device,
                 verified=not mismatch,
-                notes=printable("\n".join(dict.fromkeys(notes))),
+                notes=printable("\n".join(dict.fromkeys(conversion.notes))),
+                gaps=list(dict.fromkeys(gaps)),
             )
             is_saved = True
         if not mismatch:

@@ -70,6 +70,11 @@ def printable(text: str) -> str:
     return text.encode(errors="replace").decode().replace("\0", "?")
 
 
+def gap(what: str, remedy: str = "compare that with eager mode in the script itself") -> str:
+    """A sentence for an `unchecked` line: what `check` will not run, and how to check it."""
+    return printable(f"{what}; {remedy}")
+
+
 @dataclass(frozen=True)
 class Node:
     index: int

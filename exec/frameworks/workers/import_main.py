@@ -33,7 +33,7 @@ def main() -> None:
         return
     from . import import_sources
     from .import_convert import brief
-    from .import_draft import Link, printable
+    from .import_draft import Link
     from .import_recorder import Recorder
 
     stream.send(Message({"protocol": protocol.VERSION}))
@@ -51,4 +51,4 @@ def main() -> None:
         link.fail(str(refusal))
     except Exception as error:  # ours, since the script's own are caught where it runs
         link.fail(f"the import failed: {brief(error)}")
-    link.ask("end", notes=printable("\n".join(dict.fromkeys(recorder.notes))))
+    link.ask("end", gaps=list(dict.fromkeys(recorder.gaps)))

@@ -34,6 +34,10 @@ def named_number(value: float, node: Node) -> NamedInt | NamedFloat:
     return number
 
 
+def is_dynamic(value: Any) -> bool:
+    return isinstance(value, Symbolic | SymbolicFloat | NamedFloat)
+
+
 def storage_of(tensor: torch.Tensor) -> int:
     return int(tensor.untyped_storage()._cdata)
 
@@ -53,7 +57,7 @@ class Nodes:
         )
         # Why the graph cannot compute what a storage holds, with a tensor that keeps it alive.
         self.losses: dict[int, tuple[torch.Tensor, str]] = {}
-        self.notes: dict[Node, str] = {}  # to tell the user if the node turns out to matter
+        self.reasons: dict[Node, str] = {}  # to tell the user if the node turns out to matter
 
     def bind(self, tensor: torch.Tensor, node: Node) -> None:
         self.known[storage_of(tensor)][view_of(tensor)][id(tensor)] = tensor, node
@@ -84,7 +88,7 @@ class Nodes:
         _, reason = self.losses.get(storage_of(tensor), (None, ""))
         node = self.take({RANDOM: "random", "": "constant"}.get(reason, "taken"), tensor)
         if reason:
-            self.notes[node] = reason
+            self.reasons[node] = reason
         self.bind(tensor, node)
         return node
 

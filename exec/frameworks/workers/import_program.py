@@ -38,7 +38,7 @@ class Program:
     slots: list[Slot]
     label: str
     settings: dict[str, str]
-    notes: list[str] = field(default_factory=list)
+    gaps: list[str] = field(default_factory=list)
 
     def declare(self, link: Link, values: dict[str, Any]) -> Declarations:
         """Leaves out sizes, and objects that are neither tensors nor numbers."""
@@ -112,6 +112,7 @@ class Call:
     buffers: dict[str, bytes]
     others: dict[str, Any]  # the arguments that are not declared
     earlier: list[Declarations]
+    gaps: list[str] = field(default_factory=list)
     place: int | None = None  # among the graphs that unfuse has saved
     seeds: list[torch.Tensor | None] | None = None  # the gradient that came back for each output
 

@@ -1,6 +1,7 @@
 """Stands where compiled code would: runs each call eagerly for the script, and keeps it."""
 
 import contextlib
+import mmap
 import os
 import threading
 from collections import Counter
@@ -14,13 +15,16 @@ from torch.utils._pytree import tree_flatten, tree_unflatten
 
 from . import import_inputs
 from .import_convert import brief, convert
-from .import_draft import Link, Refused
+from .import_draft import Link, Refused, gap
 from .import_inputs import Declarations, Number, Placement, tensors_in
 from .import_program import Call, Modes, Program, device_of, seed_key
 from .import_rows import Table
 
 # Gives what an argument's key stood for when a graph was compiled, or None.
 Lookup = Callable[[str], Any]
+
+# Without --calls: a model's calls each cost its weights on disk, and small ones next to nothing.
+USUAL_CALLS, MOST_SMALL_CALLS, SMALL_BYTES = 4, 64, 1 << 20
 
 
 @dataclass
@@ -42,9 +46,13 @@ class History:
 
     count: int = 0
     distinct: list[PastCall] = field(default_factory=list)
+    is_whole: bool = True
 
     def note(self, link: Link, call: PastCall, results: Any) -> None:
-        if call in self.distinct or len(self.distinct) == link.table["earlier_calls"]:
+        if call in self.distinct:
+            return
+        if len(self.distinct) == link.table["earlier_calls"]:
+            self.is_whole = False
             return
         self.distinct.append(call)
         for index, output in enumerate(tensors_in(results)):
@@ -70,20 +78,34 @@ class Tap(torch.autograd.Function):  # type: ignore[misc]
         return None, *gradients
 
 
-def tap_gradients(call: Call, results: Any) -> Any:
+def are_same(kept: torch.Tensor | None, new: torch.Tensor | None) -> bool:
+    if kept is None or new is None:
+        return kept is new
+    return bool(torch.allclose(kept, new, 0, 0, equal_nan=True))
+
+
+def tap_gradients(call: Call, values: dict[str, Any], results: Any, gaps: list[str]) -> Any:
+    """A graph holds one backward pass, straight after its call. Any other is a gap."""
     outputs = tensors_in(results)
     tapped = list({id(each): each for each in outputs if each.grad_fn}.values())
     if not tapped or not torch.is_grad_enabled():
         return results
     # An output that is returned twice gets its gradient once.
     places = [next(i for i, x in enumerate(outputs) if x is each) for each in tapped]
-    count = len(outputs)
+    count, label, after_call = len(outputs), call.program.label, versions(values)
 
     def listen(gradients: Sequence[torch.Tensor | None]) -> None:
-        if call.seeds is None:
-            call.seeds = [None] * count
-            for place, gradient in zip(places, gradients, strict=True):
-                call.seeds[place] = None if gradient is None else gradient.detach().clone()
+        seeds: list[torch.Tensor | None] = [None] * count
+        for place, gradient in zip(places, gradients, strict=True):
+            seeds[place] = None if gradient is None else gradient.detach().clone()
+        call.seeds = call.seeds or seeds
+        if not all(map(are_same, call.seeds, seeds)):
+            gaps.append(gap(f"a further backward pass of {label} is left out"))
+        if torch.is_grad_enabled():
+            gaps.append(gap(f"gradients of the gradients of {label} are left out"))
+        if versions(values) != after_call:
+            what = f"an input of {label} is written between its call and its backward pass"
+            gaps.append(gap(f"{what}, and not in the graph"))
 
     stand_ins = dict(zip(map(id, tapped), Tap.apply(listen, *tapped), strict=True))
     leaves, structure = tree_flatten(results)
@@ -93,6 +115,8 @@ def tap_gradients(call: Call, results: Any) -> Any:
 def settle_gradients(call: Call, values: dict[str, Any], written: set[str], results: Any) -> None:
     """An input of a graph is a leaf, so one that autograd sees written cannot have a gradient."""
     is_training = any(output.requires_grad for output in tensors_in(results))
+    if is_training and any(getattr(call.declared.get(k), "requires_grad", False) for k in written):
+        call.gaps.append(gap("the gradient of an input that the function writes to is left out"))
     dropped = {k for k in values if not is_training or k in written}
 
     def settle(declared: Declarations) -> Declarations:
@@ -107,30 +131,37 @@ def settle_gradients(call: Call, values: dict[str, Any], written: set[str], resu
 
 
 def versions(values: dict[str, Any]) -> dict[str, int]:
-    """Of the tensors that autograd has a history for."""
     tensors = {key: each for key, each in values.items() if isinstance(each, torch.Tensor)}
-    return {key: tensor._version for key, tensor in tensors.items() if tensor.grad_fn}
+    return {key: tensor._version for key, tensor in tensors.items() if not tensor.is_inference()}
 
 
 class Recorder:
     def __init__(self, link: Link, most_calls: int) -> None:
         self.link = link
         self.table = Table(link.table["rows"])
-        self.most_calls = most_calls
+        self.most_calls = most_calls  # or 0, for their size to decide
         self.calls: dict[object, Call] = {}
         self.counts: Counter[object] = Counter()  # of the different calls of each graph
+        self.sizes: Counter[object] = Counter()  # of their inputs, in bytes
+        self.overfull: set[object] = set()
         self.pool: dict[bytes, bytes] = {}
         self.saved_count = 0
-        self.notes: list[str] = []
+        self.gaps: list[str] = []
+        self.has_run_in_fork = mmap.mmap(-1, 1)  # a byte that forks share
         self.process = os.getpid()
         self.lock = threading.RLock()
+
+    def has_room(self, graph: object) -> bool:
+        is_small = self.sizes[graph] < SMALL_BYTES
+        usual = MOST_SMALL_CALLS if is_small else USUAL_CALLS
+        return self.counts[graph] < (self.most_calls or usual)
 
     def snapshot(
         self, program: Program, history: History, declared: Declarations, values: dict[str, Any]
     ) -> tuple[Call, bool] | None:
         """Gives the call, and whether it is the first with these inputs."""
-        graph = program.label, program.module.code, tuple(program.settings.items())
-        if self.counts[graph] > self.most_calls:
+        graph = program.label, program.module.code, *program.settings.items(), *program.gaps
+        if graph in self.overfull:
             return None
         read = import_inputs.read_buffers(self.link, declared, values)
         buffers = {key: self.pool.setdefault(data, data) for key, data in read.items()}
@@ -138,21 +169,25 @@ class Recorder:
         identity = graph, modes, tuple(declared.items()), tuple(buffers.values())
         if identity in self.calls:
             return self.calls[identity], False
-        self.counts[graph] += 1
-        if self.counts[graph] > self.most_calls:
-            self.notes.append(
-                f"{program.label} has more calls with other inputs than the {self.most_calls} "
-                "that were kept; --calls keeps more"
-            )
+        if not self.has_room(graph):
+            self.overfull.add(graph)
+            what = f"{program.label} has more calls with other inputs than the {self.counts[graph]}"
+            self.gaps.append(gap(f"{what} that were kept", "--calls keeps more"))
             return None
+        self.counts[graph] += 1
+        self.sizes[graph] += sum(map(len, buffers.values()))
         others = {key: value for key, value in values.items() if key not in declared}
         earlier = [past.declare_like(declared) for past in history.distinct]
         call = Call(program, history.count, modes, declared, buffers, others, earlier)
+        if not history.is_whole:
+            what = f"earlier calls past the first {len(earlier)} kinds are left out"
+            call.gaps.append(gap(what, "give the function fewer shapes and numbers"))
         self.calls[identity] = call
         return call, True
 
     def run(self, program: Program, history: History, lookup: Lookup, *arguments: Any) -> Any:
         if os.getpid() != self.process:  # a fork, such as a data loader's, has no line to unfuse
+            self.has_run_in_fork[0] = 1
             return program.module(*arguments)
         values = dict(zip((slot.key for slot in program.slots), arguments, strict=True))
         with self.lock:
@@ -175,13 +210,14 @@ class Recorder:
                 return results
             call, is_new = taken
             if is_new:
-                written = {key for key, now in versions(values).items() if now != before.get(key)}
+                changed = {key for key, now in versions(values).items() if now != before.get(key)}
+                written = {key for key in changed if values[key].grad_fn}
                 settle_gradients(call, values, written, results)
                 self.save(call, f"{title} is left out")
-            return tap_gradients(call, results)
+            return tap_gradients(call, values, results, self.gaps)
 
     def note_failure(self, what: str, error: Exception) -> None:
-        self.notes.append(f"{what}: {error if isinstance(error, Refused) else brief(error)}")
+        self.gaps.append(gap(f"{what}: {error if isinstance(error, Refused) else brief(error)}"))
 
     def save(self, call: Call, otherwise: str) -> None:
         place = self.saved_count if call.place is None else call.place

@@ -112,11 +112,6 @@ def reshape(tracer: "Tracer", values: Values) -> Any:
     return tracer.trace(torch.unflatten, merged, start, middle) if len(middle) > 1 else merged
 
 
-@rewrites(OPS, "_unsafe_view")
-def unsafe_view(tracer: "Tracer", _: Any, x: Tensor, size: list[int]) -> Any:
-    return tracer.trace(aten.view, x, size)
-
-
 @rewrites(OPS, "slice")
 def slice_to_the_end(
     tracer: "Tracer",

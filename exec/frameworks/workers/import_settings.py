@@ -10,12 +10,17 @@ from unittest import mock
 
 import torch
 import torch._dynamo
+import torch._functorch.config
 import torch._inductor.config
 
+from .import_draft import gap
+from .import_patches import PatchFinder
 from .protocol import Json
 
 # Caches, logs and build processes, which are the checker's own business.
 UNRELATED = re.compile(r"cache|^trace\.|debug|verbose|compile_threads|worker_|^comment_origin")
+# Dynamo has applied the rest of its configuration by the time that a graph is recorded.
+SHAPING = ("specialize_int", "specialize_float", "force_parameter_static_shapes")
 
 
 @dataclass(frozen=True)
@@ -63,11 +68,25 @@ def changes(before: Json, after: Json) -> dict[str, str]:
     return {key: value_text(value) for key, value in after.items() if before.get(key) != value}
 
 
+def unkept_state() -> Json:
+    """What changes the code that is compiled, and has no `set` line."""
+    functorch = torch._functorch.config.get_config_copy()
+    return {
+        "torch.use_deterministic_algorithms": torch.are_deterministic_algorithms_enabled(),
+        "torch.backends.mkldnn.enabled": torch.backends.mkldnn.enabled,
+        "torch.backends.cudnn.enabled": torch.backends.cudnn.enabled,
+        **{f"torch._functorch.config.{k}": v for k, v in functorch.items()},
+        **{f"torch._dynamo.config.{k}": getattr(torch._dynamo.config, k, None) for k in SHAPING},
+    }
+
+
 class Watcher:
     """Make it before the script runs."""
 
     def __init__(self) -> None:
         self.at_start: Json = torch._inductor.config.get_config_copy()
+        self.state_at_start = unkept_state()
+        self.patch_finder = PatchFinder()
         self.backends: list[str] = torch._dynamo.list_backends(exclude_tags=())
         self.from_variables: dict[frozenset[tuple[str, str]], dict[str, str]] = {}
 
@@ -80,11 +99,18 @@ class Watcher:
         now = torch._inductor.config.get_config_copy()
         return self.from_variables[key] | changes(self.at_start, now)
 
+    def unkept_changes(self) -> list[str]:
+        changed = changes(self.state_at_start, unkept_state())
+        names = [name for name in changed if not UNRELATED.search(name)]
+        names += self.patch_finder.patched_places()
+        return [gap(f"the script changes {name}, and the graph does not") for name in names]
+
     def settings(self, request: Request) -> tuple[dict[str, str], list[str]]:
-        """Gives the settings, and notes on what they leave out."""
-        settings, notes = {}, []
+        """Gives the settings, and the gaps that they leave."""
+        settings, gaps = {}, self.unkept_changes()
         if request.backend not in self.backends:
-            notes.append("the script has a backend of its own, and the graph asks for Inductor")
+            what = "the script has a backend of its own, and the graph asks for Inductor"
+            gaps.append(gap(what, "register it with Dynamo from a package, and give its name"))
         elif request.backend != "inductor":
             settings["torch.backend"] = str(request.backend)
         if request.dynamic is not None:
@@ -92,12 +118,13 @@ class Watcher:
         if not torch.backends.cudnn.allow_tf32:
             settings["torch.tf32"] = "false"
         if torch.get_float32_matmul_precision() != "highest":
-            notes.append("the script lowers the precision of float32 products; the graph does not")
+            what = "the script lowers the precision of float32 products, and the graph does not"
+            gaps.append(gap(what))
         if "torch.backend" not in settings:
             if request.mode not in (None, "default"):
                 settings["torch.mode"] = str(request.mode)
             options = self.inductor_changes() | dict(request.options)
             settings |= {f"inductor.{k}": v for k, v in options.items() if not UNRELATED.search(k)}
         if settings.get("inductor.freezing") == "true":
-            notes.append("a graph's weights are inputs, which freezing does not fold")
-        return settings, notes
+            gaps.append(gap("a graph's weights are inputs, which freezing does not fold"))
+        return settings, gaps

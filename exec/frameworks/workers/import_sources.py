@@ -10,11 +10,14 @@ import types
 import zipfile
 
 import torch
+import torch._dynamo
+import torch._inductor.metrics
 from torch.export.graph_signature import InputKind
 from torch.utils._pytree import tree_leaves
 
 from .import_compile import Interceptor, has_symbolic_sizes
 from .import_convert import brief
+from .import_draft import gap
 from .import_program import Program, Slot
 from .import_recorder import History, Recorder
 from .protocol import Refusal
@@ -58,6 +61,17 @@ def advice_for(ending: BaseException) -> str:
     return "it has to run under plain Python, at least up to its first compiled call"
 
 
+def unseen_compiles(recorder: Recorder) -> list[str]:
+    gaps = []
+    if recorder.has_run_in_fork[0]:
+        what = "the calls in a process that the script forks are left out"
+        gaps.append(gap(what, "make them in its own process"))
+    if torch._dynamo.utils.counters["inductor"] or torch._inductor.metrics.generated_kernel_count:
+        what = "what the script gives to Inductor directly, or ahead of time, is left out"
+        gaps.append(gap(what))
+    return gaps
+
+
 def run_script(recorder: Recorder, path: str, arguments: list[str]) -> None:
     interceptor = Interceptor(recorder)
     interceptor.install()
@@ -70,12 +84,14 @@ def run_script(recorder: Recorder, path: str, arguments: list[str]) -> None:
             thread.join()
     recorder.save_gradients()
     if ending and recorder.saved_count:
-        gpu = f"; {advice_for(ending)}" if wants_absent_gpu(ending) else ""
-        recorder.notes.append(f"the script ended with {brief(ending)}{gpu}")
+        remedy = advice_for(ending) if wants_absent_gpu(ending) else "let it run to its end"
+        what = f"the script ended with {brief(ending)}, so any later calls are left out"
+        recorder.gaps.append(gap(what, remedy))
     if recorder.saved_count:
+        recorder.gaps += unseen_compiles(recorder)
         return
-    if recorder.notes:
-        raise Refusal("\n".join(["nothing that it compiles could be imported", *recorder.notes]))
+    if recorder.gaps:
+        raise Refusal("\n".join(["nothing that it compiles could be imported", *recorder.gaps]))
     if ending:
         raise Refusal(
             f"the script failed before it compiled anything, with {brief(ending)}\n"
@@ -130,4 +146,4 @@ def run_exported(recorder: Recorder, path: str, arguments: list[str]) -> None:
     with torch.no_grad(), contextlib.suppress(Exception):  # the recorder notes it
         recorder.run(program, History(), lambda _: None, *values)
     if not recorder.saved_count:
-        raise Refusal("\n".join(recorder.notes))
+        raise Refusal("\n".join(recorder.gaps))

@@ -11,6 +11,7 @@ that the graph format can say:
 
 import contextlib
 import inspect
+import re
 import types
 from collections.abc import Iterator, Sequence
 from typing import Any
@@ -24,12 +25,18 @@ from torch.utils._pytree import tree_map_only
 from . import import_rewrites
 from .import_draft import Draft, Node, Refused
 from .import_inputs import tensors_in
-from .import_nodes import RANDOM, Nodes, Symbolic, SymbolicFloat
+from .import_nodes import RANDOM, NamedFloat, NamedInt, Nodes, is_dynamic
 from .import_rewrites import MISSED
 from .import_rows import Row, Table, Values, bindings, name_of
 from .torch_aten import returns_tensors
 
 Args = Sequence[Any]
+
+# Ops that do nothing but draw. Others, such as fused attention with dropout, compute as well.
+SAMPLERS = re.compile(
+    r"rand|bernoulli|normal|uniform|multinomial|poisson|exponential|geometric|cauchy|binomial"
+    r"|gamma|dirichlet"
+)
 
 
 class NeedsCasts(Exception):
@@ -45,6 +52,10 @@ def without_overrides(function: Any) -> Any:
     )
     copy.__kwdefaults__ = function.__kwdefaults__
     return copy
+
+
+def reason_for_random(op: Any) -> str:
+    return RANDOM if SAMPLERS.search(name_of(op)) else "it draws random numbers as it computes"
 
 
 def composite_kernel(op: Any) -> DispatchKey | None:
@@ -84,7 +95,7 @@ class Tracer:
         self.nodes = Nodes(draft)
         self.handed_over: list[Node] = []  # to ops that the graph cannot hold
         self.aten_ops: dict[Node, str] = {}
-        self.notes: list[str] = []
+        self.omissions: list[str] = []
         # Set by the caller for each line of the source.
         self.wish = self.remark = ""
         self.keeps_gradients = False
@@ -105,12 +116,15 @@ class Tracer:
         if function not in self.entered:
             if (result := self.as_rewritten_function(function, args, kwargs)) is not MISSED:
                 return result
-            torch.fx.node.map_aggregate((args, kwargs), self.note_if_fixed)
+            # A row takes a number by its name, unless it is in a list.
+            values = *args, *kwargs.values()
+            self.note_fixed([each for each in values if type(each) not in (NamedInt, NamedFloat)])
             if (result := self.as_row(function, args, kwargs)) is not MISSED:
                 return result
             if inspect.isfunction(function):
                 with self.inside(function), FunctionMode(self.trace):
                     return without_overrides(function)(*args, **kwargs)
+        self.note_fixed((args, kwargs))
         with DispatchMode(self.trace_op):
             return function(*args, **kwargs)
 
@@ -118,7 +132,11 @@ class Tracer:
         """Calls an op that has reached the dispatcher."""
         if op is torch.ops.aten.detach.default:  # mostly torch's own; `operand` sees to the rest
             return op(*args, **kwargs)
-        if (result := self.as_row(op, args, kwargs)) is not MISSED:
+        # Within matmul and its kin, a reshape arrives as the view that eager's strides allow. The
+        # compiler may have other strides, and would then fail where the script does not.
+        is_view = op in (torch.ops.aten.view.default, torch.ops.aten._unsafe_view.default)
+        meant = torch.ops.aten.reshape.default if is_view else op
+        if (result := self.as_row(meant, args, kwargs)) is not MISSED:
             return result
         rewrite = import_rewrites.OPS.get(op.overloadpacket.__name__)
         if rewrite and op.namespace == "aten" and op not in self.entered and "out" not in kwargs:
@@ -132,16 +150,19 @@ class Tracer:
             return self.as_write(op, args, kwargs)
         return self.as_itself(op, args, kwargs)
 
-    def note_if_fixed(self, value: Any) -> None:
-        if type(value) in (Symbolic, SymbolicFloat):
-            self.notes.append("sizes or numbers that the compiler would treat as dynamic are fixed")
+    def note_fixed(self, values: Any) -> None:
+        """For arguments that the graph spells by their values."""
+        found: list[Any] = []
+        torch.fx.node.map_aggregate(values, found.append)  # looks inside slices too
+        if any(map(is_dynamic, found)):
+            self.omissions.append("sizes or numbers that the compiler treats as dynamic are fixed")
 
     def step_into_operator(self, operator: Any, args: Args, kwargs: Values) -> Any:
         """cond, while_loop and their kin come out as the path that these inputs take."""
         eager = operator.py_kernels.get(DispatchKey.CompositeExplicitAutograd)
         if eager is None:
             raise Refused(f"a graph cannot hold {operator.name()}")
-        self.notes.append(f"{operator.name()} is written out as the ops that it runs eagerly")
+        self.omissions.append(f"{operator.name()} is written out as the ops that it runs eagerly")
         with self.inside(operator), FunctionMode(self.trace):
             return eager(*args, **kwargs)
 
@@ -263,12 +284,14 @@ class Tracer:
         before = self.random_state() if torch.Tag.nondeterministic_seeded in op.tags else None
         result = op(*args, **kwargs)
         if op is torch.ops.aten._local_scalar_dense.default:
-            self.notes.append("a number that is read out of a tensor is fixed")
+            self.omissions.append("a number that is read out of a tensor is fixed")
         if not returns_tensors(op):
+            if op.namespace not in ("aten", "prim", "profiler"):
+                self.omissions.append(f"{op} is left out, as it is not one of ATen's ops")
             return result
         try:
             if before is not None and before != self.random_state():
-                raise Refused(RANDOM)
+                raise Refused(reason_for_random(op))
             if op.namespace != "aten":
                 raise Refused("it is not one of ATen's ops")
             self.add_aten_call(op, args, kwargs, result)
@@ -308,11 +331,11 @@ class Tracer:
                 node = self.nodes.find(tensor)
                 if node and not node.is_input and node not in self.handed_over:
                     self.handed_over.append(node)
+        if reason != RANDOM:
+            reason = f"{op} is left out and its result is an input, as {reason}"
+            self.omissions.append(reason)
         for tensor in results:
-            self.nodes.lose(
-                tensor,
-                reason if reason == RANDOM else f"the result of {op} is an input, as {reason}",
-            )
+            self.nodes.lose(tensor, reason)
 
     def as_write(self, op: Any, args: Args, kwargs: Values) -> Any:
         """An op in place or with out= becomes the op that gives a new tensor, and a copy."""
@@ -325,7 +348,7 @@ class Tracer:
         has_plain_form = name.endswith("_") or all(each.is_out for each in written)
         is_random = torch.Tag.nondeterministic_seeded in op.tags
         if is_random or op.namespace != "aten" or not plain or not has_plain_form:
-            reason = RANDOM if is_random else "it writes to its arguments"
+            reason = reason_for_random(op) if is_random else "it writes to its arguments"
             self.give_up(op, reason, [] if is_random else tensors_in(args, kwargs), targets)
             return op(*args, **kwargs)
         outs = {each.name for each in written}
