@@ -183,8 +183,11 @@ static void parse_data(Parser *parser, Input *input) {
     if (!at_list(parser) && !token_starts_recipe(parser->token) && !token_is(parser->token, "file"))
         fail_for_data(parser);
     int64_t extent = layout_extent(&input->layout);
-    input->data = arena_alloc_raw(parser->graph->arena, dtype_bytes(input->dtype, extent));
-    Postponed rest = {parser->lexer, parser->token, *input};
+    // No more room than the text could fill yet: a later line may pass a limit, and is to name it.
+    int64_t room = MOST_FILLED_AT_ONCE + (parser->lexer.end - parser->lexer.cursor);
+    room = extent < room ? extent : room;
+    input->data = arena_alloc_raw(parser->graph->arena, dtype_bytes(input->dtype, room));
+    Postponed rest = {parser->lexer, parser->token, *input, parser->graph->node_count, room};
     int64_t wanted = extent < MOST_FILLED_AT_ONCE ? extent : MOST_FILLED_AT_ONCE;
     if (parse_values(parser, input, wanted) < extent)
         *ARENA_PUSH(parser->scratch, parser->postponed, parser->postponed_count) = rest;
@@ -195,7 +198,11 @@ void parse_postponed_values(Parser *parser) {
         Postponed *rest = &parser->postponed[i];
         parser->lexer = rest->lexer;
         parser->token = rest->token;
-        parse_values(parser, &rest->input, layout_extent(&rest->input.layout));
+        int64_t extent = layout_extent(&rest->input.layout);
+        if (rest->room < extent)
+            rest->input.data = parser->graph->nodes[rest->node].input.data =
+                arena_alloc_raw(parser->graph->arena, input_buffer_size(&rest->input));
+        parse_values(parser, &rest->input, extent);
     }
 }
 

@@ -17,11 +17,13 @@ typedef struct {
 } Binding;
 
 // Values that a few characters stand for, and that are written only once the whole file has been
-// accepted. Until then the buffer is untouched, and so takes no memory.
+// accepted. Until then they take no memory.
 typedef struct {
     Lexer lexer;
     Token token; // where they start
     Input input;
+    int node;
+    int64_t room; // elements at input.data so far
 } Postponed;
 
 typedef struct {

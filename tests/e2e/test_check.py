@@ -1,6 +1,7 @@
 """`check` and `reduce` on graph files."""
 
 import os
+import re
 import resource
 import select
 import signal
@@ -73,7 +74,7 @@ def test_a_misspelt_setting_is_not_skipped(unfuse):
 @pytest.mark.parametrize(
     ("lines", "cause"),
     [
-        ([f"{name} = f32[268435456] {{1}}" for name in "xyz"], "inputs together"),
+        ([f"{name} = f64[268435456] {{1}}" for name in "xyz"], "inputs together"),
         (["x = f32[16384, 16384] normal(0, 1, seed=1)", "y = matmul(x, x)"], "operations"),
         (["x = f32[1] {1}", "y = expand(x, 268435456)", "z = exp(y)"], "GB of memory"),
     ],
@@ -119,7 +120,48 @@ def test_a_kernel_that_faults_is_a_crash(unfuse):
 
 def test_values_that_eager_rejects_are_an_error(unfuse):
     text = "unfuse 1\nx = i32[2] {1, 0}\ny = floor_divide(x, x)\nreturn y\n"
-    assert "eager rejects" in unfuse("check", unfuse.write("a.graph", text), status=2).stderr
+    message = unfuse("check", unfuse.write("a.graph", text), status=2).stderr
+    assert "eager rejects" in message
+    assert "floor_divide (`y`) needs values other than 0, and is given 0" in message
+
+
+def with_gap(text):
+    return re.sub(r"(?m)^unfuse 1$", 'unfuse 1\nunchecked "a call is left out"', text)
+
+
+def test_a_gap_keeps_a_graph_from_being_cleared(unfuse, repo):
+    unstable = (repo / "corpus" / "norm_chain.graph").read_text()
+    assert unfuse.json("check", *HOST, "-", stdin=unstable, status=1)[0]["verdict"] == "unstable"
+    for text in (AGREES, unstable):
+        (result,) = unfuse.json("check", *HOST, "-", stdin=with_gap(text), status=3)
+        assert (result["verdict"], result["unchecked"]) == ("incomplete", ["a call is left out"])
+
+
+def test_a_gap_changes_nothing_about_a_fault(unfuse, repo):
+    text = (repo / "corpus" / "beta_zero.graph").read_text()
+    options = (*HOST, "--passes", "+algebra", "-")
+    (result,) = unfuse.json("check", *options, stdin=with_gap(text), status=1)
+    assert (result["verdict"], result["unchecked"]) == ("miscompile", ["a call is left out"])
+    plain, gapped = (unfuse.json("reduce", *options, stdin=each) for each in (text, with_gap(text)))
+    for key in ("id", "finding", "graph", "original", "cause"):
+        assert gapped[key] == plain[key]
+
+
+def test_a_title_has_the_dtype_of_what_differs(unfuse, repo):
+    text = (repo / "corpus" / "beta_zero.graph").read_text()
+    text = re.sub(r"(?m)^unfuse 1$", "unfuse 1\nids = i64[2] {0}", text)
+    (result,) = unfuse.json("check", *HOST, "--passes", "+algebra", "-", stdin=text, status=1)
+    assert result["title"].endswith("(f32)")
+
+
+def test_a_memory_limit_that_is_passed_is_named(unfuse):
+    unfuse.write("a.graph", "unfuse 1\nx = f64[268435456] {1}\nreturn x\n")
+    limit = (1 << 30, 1 << 30)
+    with unfuse.start(
+        "check", *HOST, "a.graph", preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_AS, limit)
+    ) as process:
+        assert "the limit of 1024 MB that `ulimit -v` sets" in process.stderr.read()
+        assert process.wait() == 2
 
 
 def test_reduce_writes_a_graph_that_still_fails(unfuse, repo):

@@ -1,6 +1,7 @@
 """unfuse import, on the scripts of tests/scripts/ and the models of tests/models.py."""
 
 import re
+import shutil
 import subprocess
 from collections import defaultdict
 
@@ -18,12 +19,11 @@ def ops_of(text):
 
 
 class Imported:
-    """One import of idioms.py, since starting torch is most of the cost."""
+    """One import for many tests, since starting torch is most of the cost."""
 
-    def __init__(self, folder, repo):
+    def __init__(self, folder, script, *options):
         self.unfuse = Unfuse(folder)
-        script = repo / "tests" / "scripts" / "idioms.py"
-        options = ("-o", "deep/out", "--calls", 2, "--", "model.pt2")
+        options = ("-o", "deep/out", *options)
         self.result = self.unfuse("import", script, *options, env={"PYTHONDONTWRITEBYTECODE": "1"})
         self.paths = defaultdict(list)
         for path in sorted((folder / "deep" / "out").glob("*.graph")):
@@ -39,7 +39,57 @@ class Imported:
 
 @pytest.fixture(scope="module")
 def idioms(tmp_path_factory, repo, torch_python):
-    return Imported(tmp_path_factory.mktemp("idioms"), repo)
+    script = repo / "tests" / "scripts" / "idioms.py"
+    return Imported(tmp_path_factory.mktemp("idioms"), script, "--calls", 2, "--", "model.pt2")
+
+
+@pytest.fixture(scope="module")
+def gaps(tmp_path_factory, repo, torch_python):
+    return Imported(tmp_path_factory.mktemp("gaps"), repo / "tests" / "scripts" / "gaps.py")
+
+
+def gaps_of(text):
+    return re.findall(r'^unchecked "(.*)"$', text, re.MULTILINE)
+
+
+def test_what_the_run_leaves_out_is_in_every_graph_and_random_numbers_are_no_gap(gaps):
+    late_write, second_pass, fork = shared = gaps_of(gaps.text("whole"))
+    assert "of late_write" in late_write and "written between" in late_write
+    assert "further backward pass of two_passes" in second_pass
+    assert "forks" in fork
+    for function in gaps.paths:
+        assert all(gaps_of(text)[-3:] == shared for text in gaps.texts(function))
+
+
+@pytest.mark.parametrize(
+    ("function", "words"),
+    [
+        ("custom_op", "gaps.spoil.default is left out"),
+        ("branch", "cond is written out"),
+        ("right_backward", "the backward of an autograd.Function (gaps.py:26)"),
+        ("number_in_a_list", "dynamic are fixed"),
+        ("own_backend", "a backend of its own"),
+        ("own_pass", "inductor.post_grad_custom_post_pass"),
+        ("own_decomposition", "changes torch._inductor.decomposition.decompositions"),
+        ("own_lowering", ".lowerings"),
+        ("own_method", "PatternMatcherPass.apply"),
+        ("own_pattern", ".pass_patterns"),
+        ("deterministic", "use_deterministic_algorithms"),
+        ("marked", "marks some sizes as dynamic"),
+    ],
+)
+def test_what_a_graph_cannot_hold_is_a_gap_in_its_file(gaps, function, words):
+    first, *_ = gaps_of(gaps.text(function))
+    assert words in first and f"  unchecked: {first}\n" in gaps.result.stdout
+
+
+def test_small_calls_are_kept_past_the_usual_number(gaps):
+    assert len(gaps.paths["many_calls"]) == 6
+
+
+def test_a_reshape_inside_an_op_does_not_become_a_view(gaps):
+    ops = ops_of(gaps.text("whole"))
+    assert "bmm" in ops and "reshape" in ops and "view" not in ops
 
 
 def test_every_graph_is_verified_and_a_difference_is_told(idioms):
@@ -54,7 +104,7 @@ def test_the_terminal_has_our_results_and_the_next_command(idioms):
     assert "printed by the script" in idioms.result.stderr
     assert "printed by the script" not in idioms.result.stdout
     *_, ending, command = idioms.result.stdout.splitlines()
-    assert ending == "note: the script ended with AssertionError: the outputs differ"
+    assert ending.startswith("unchecked: the script ended with AssertionError: the outputs differ")
     assert command == "Next: unfuse check --target torch:cpu deep/out/idioms-*.graph"
 
 
@@ -101,10 +151,10 @@ def test_a_later_call_has_the_earlier_ones_before_it(idioms):
     assert f"before {earlier}" in second
 
 
-def test_equal_calls_are_one_graph_and_further_calls_are_noted(idioms):
+def test_equal_calls_are_one_graph_and_further_calls_are_a_gap(idioms):
     calls = [re.search(r"call \d", text)[0] for text in idioms.texts("looped")]
     assert calls == ["call 1", "call 3"]
-    assert re.search(r"note: looped .* --calls keeps more", idioms.result.stdout)
+    assert re.search(r'unchecked "looped .* --calls keeps more', idioms.texts("looped")[0])
 
 
 def test_gradients_have_the_seeds_that_the_script_gave(idioms):
@@ -145,18 +195,46 @@ def test_every_graph_runs_in_check_and_unknown_aten_ops_do_not(idioms):
     text = idioms.text("outside_the_table").replace("linalg_qr.default", "linalg_qr.overloads")
     wrong = idioms.unfuse.write("wrong.graph", text)
     paths = [path for paths in idioms.paths.values() for path in paths]
-    result = idioms.unfuse("check", *TORCH, "--backend", "eager", *paths, wrong, status=2)
+    folder = shutil.copytree(paths[0].parent, idioms.unfuse.folder / "without_gaps")
+    copies = [folder / path.name for path in paths]
+    for copy in copies:
+        copy.write_text(re.sub(r"(?m)^unchecked .*", "", copy.read_text()))
+    options = (*TORCH, "--backend", "eager")
+    result = idioms.unfuse("check", *options, *copies, paths[0], wrong, status=2)
     assert result.stdout.count(": agree on torch:cpu") == len(paths)
+    assert f"{paths[0]}: incomplete on torch:cpu" in result.stdout
     assert "has no op aten.linalg_qr.overloads" in result.stderr
 
 
-def test_an_exported_program_imports_and_force_replaces_old_graphs(idioms):
-    old = idioms.unfuse.write("model-7.graph", "")
-    refused = idioms.unfuse("import", "model.pt2", "-o", ".", status=2)
+def test_an_exported_program_imports_and_force_replaces_only_its_own_graphs(idioms):
+    unfuse, folder = idioms.unfuse, idioms.unfuse.folder
+    shutil.copy(idioms.paths["operators"][0], folder / "model-12.graph")
+    by_hand = unfuse.write("model-3.graph", "")
+    unfuse("import", "model.pt2", "-o", ".")
+    old = (folder / "model.graph").rename(folder / "model-7.graph")
+    refused = unfuse("import", "model.pt2", "-o", ".", status=2)
     assert "model-7.graph already exists" in refused.stderr and "--force" in refused.stderr
-    assert SAME in idioms.unfuse("import", "model.pt2", "-o", ".", "--force").stdout
-    assert not old.exists()
-    assert ops_of(old.with_name("model.graph").read_text()) == ["conv2d", "batch_norm", "relu_"]
+    assert SAME in unfuse("import", "model.pt2", "-o", ".", "--force").stdout
+    assert not old.exists() and by_hand.exists() and (folder / "model-12.graph").exists()
+    assert ops_of((folder / "model.graph").read_text()) == ["conv2d", "batch_norm", "relu_"]
+
+
+@pytest.mark.long
+def test_force_keeps_the_graph_of_a_script_with_the_same_name(unfuse):
+    (unfuse.folder / "other").mkdir()
+    unfuse.write("bug.py", COMPILED + "f(torch.ones(2))")
+    unfuse.write("other/bug.py", COMPILED + "f(torch.ones(3))")
+    unfuse("import", "bug.py", "-o", "out")
+    refused = unfuse("import", "other/bug.py", "-o", "out", "--force", status=2)
+    assert "out/bug.graph already exists, and is not marked" in refused.stderr
+    assert "f32[2]" in (unfuse.folder / "out" / "bug.graph").read_text()
+
+
+@pytest.mark.long
+def test_a_compile_that_bypasses_torch_compile_is_a_gap(unfuse):
+    direct = "torch._inductor.compile(torch.fx.symbolic_trace(lambda x: (x * 2,)), [torch.ones(2)])"
+    unfuse.write("direct.py", f"{COMPILED}f(torch.ones(2))\n{direct}")
+    assert "gives to Inductor directly" in unfuse("import", "direct.py", "-o", "out").stdout
 
 
 def test_numpy_reads_our_tensor_files_and_we_read_its_own(idioms, torch_python):
@@ -196,7 +274,8 @@ def test_a_script_that_cannot_be_imported_leaves_nothing(unfuse, script, message
 def test_the_graphs_of_a_script_that_dies_are_kept(unfuse):
     unfuse.write("dies.py", COMPILED + "f(torch.ones(2))\nimport os; os.abort()")
     assert "killed by SIGABRT" in unfuse("import", "dies.py", "-o", "out").stdout
-    assert ops_of((unfuse.folder / "out" / "dies.graph").read_text()) == ["add"]
+    text = (unfuse.folder / "out" / "dies.graph").read_text()
+    assert ops_of(text) == ["add"] and "killed by SIGABRT" in gaps_of(text)[0]
 
 
 @pytest.mark.parametrize(
@@ -271,6 +350,6 @@ def test_real_faults_survive_the_import(unfuse, repo, name, verdict):
 def test_models_import_and_are_no_miscompile(unfuse, repo, model):
     script = repo / "tests" / "models.py"
     result = unfuse("import", script, "-o", "out", "--", *model.split())
-    assert SAME in result.stdout and "note" not in result.stdout
+    assert SAME in result.stdout and not re.search("note|unchecked", result.stdout)
     (checked,) = unfuse.json("check", *TORCH, "out/models.graph", status=None)
     assert checked["verdict"] in {"agree", "noise", "unstable"}

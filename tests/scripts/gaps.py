@@ -77,7 +77,8 @@ def marked(x):
 
 
 def whole(x):
-    return torch.nn.functional.dropout(x.exp()) @ x
+    heads = x.exp().expand(2, 2, 4, 4)
+    return torch.nn.functional.scaled_dot_product_attention(heads, heads, heads, None, 0.5).sum()
 
 
 def late_write(x, w):

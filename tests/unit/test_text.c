@@ -1,4 +1,5 @@
 #include "gen/gen.h"
+#include "ir/evaluate.h"
 #include "ir/text.h"
 
 #include <setjmp.h>
@@ -150,6 +151,22 @@ static void unnamed_writes_get_free_names(void **state) {
     (void)state;
     const Graph *graph = parse("unfuse 1\nx = f32[2] {1}\nadd_(x, 1)\n_1 = relu(x)\nreturn _1");
     assert_holds(graph_to_text(graph, arena), "_2 = add_(x, 1)\n");
+}
+
+static const char *refusal_of_labels(const char *labels, const char *further_line) {
+    const Graph *graph = parse(arena_format(
+        arena,
+        "unfuse 1\nx = f32[2, 5] {0}\nt = i64[2] {%s}\ny = cross_entropy(x, t)\n%s\nreturn y\n",
+        labels, further_line));
+    return evaluation_refusal(evaluation_new(graph, arena), arena);
+}
+
+static void only_the_ignored_label_may_be_out_of_range(void **state) {
+    (void)state;
+    assert_null(refusal_of_labels("4, -100", ""));
+    assert_string_equal(refusal_of_labels("4, -99", ""),
+                        "cross_entropy (`y`) needs values from 0 to 4, and is given -99");
+    assert_holds(refusal_of_labels("4, -100", "z = nll_loss(x, t, ignore_index=-1)"), "nll_loss");
 }
 
 static void messages_show_the_line_and_a_caret(void **state) {
@@ -338,6 +355,7 @@ int main(void) {
         cmocka_unit_test(untidy_files_read_like_the_clean_one),
         cmocka_unit_test(other_names_read_as_the_rows_that_they_mean),
         cmocka_unit_test(unnamed_writes_get_free_names),
+        cmocka_unit_test(only_the_ignored_label_may_be_out_of_range),
         cmocka_unit_test(messages_show_the_line_and_a_caret),
         cmocka_unit_test(mistakes_are_named),
         cmocka_unit_test(other_files_are_recognised),

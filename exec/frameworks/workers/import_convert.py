@@ -75,7 +75,8 @@ def own_backwards(module: Any) -> list[str]:
     for node in module.graph.nodes:
         if str(node.target) == "autograd_function_apply":
             body = module.get_submodule(node.args[1].target).graph
-            places.append(next(filter(None, map(source_line, [*body.nodes, node])), ""))
+            calls = [each for each in body.nodes if each.op.startswith("call")]
+            places.append(next(filter(None, map(source_line, [*calls, node])), ""))
     return places
 
 

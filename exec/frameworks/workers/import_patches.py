@@ -73,10 +73,12 @@ class PatchFinder:
     def patched_places(self) -> list[str]:
         """The compiler's tables, functions and methods that lead to code from elsewhere."""
         seen: set[int] = set()
+        names = [name for name in list(sys.modules) if name.startswith(COMPILER)]
+        # A table is imported all over the compiler, and is best known by its shortest name.
         return [
             f"{name}.{key}"
-            for name, module in sorted(sys.modules.items())
-            if name.startswith(COMPILER) and module and not name.endswith("config")
-            for key, value in members(name, module)
+            for name in sorted(names, key=lambda name: (name.count("."), name))
+            if sys.modules[name] and not name.endswith("config")
+            for key, value in members(name, sys.modules[name])
             if any(self.foreign_in(value, seen))
         ]
