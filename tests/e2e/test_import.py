@@ -75,7 +75,7 @@ def test_what_the_run_leaves_out_is_in_every_graph_and_random_numbers_are_no_gap
         ("own_method", "PatternMatcherPass.apply"),
         ("own_pattern", ".pass_patterns"),
         ("deterministic", "use_deterministic_algorithms"),
-        ("marked", "marks some sizes as dynamic"),
+        ("marked", "some sizes are dynamic"),
     ],
 )
 def test_what_a_graph_cannot_hold_is_a_gap_in_its_file(gaps, function, words):

@@ -178,7 +178,7 @@ class Interceptor:
         settings, gaps = self.watcher.settings(request)
         if not history.count and has_symbolic_sizes(placeholders) and not request.dynamic:
             settings.setdefault("torch.dynamic", "true")
-            what = "the script marks some sizes as dynamic, and a graph only all or none"
+            what = "some sizes are dynamic from the first call, and in a graph all or none are"
             gaps.append(gap(what, "compile with dynamic=True"))
         program = Program(module, list(map(read_slot, placeholders)), label, settings, gaps)
 

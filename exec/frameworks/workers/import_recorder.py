@@ -79,9 +79,11 @@ class Tap(torch.autograd.Function):  # type: ignore[misc]
 
 
 def are_same(kept: torch.Tensor | None, new: torch.Tensor | None) -> bool:
-    if kept is None or new is None:
+    if kept is None or new is None or kept is new:
         return kept is new
-    return bool(torch.allclose(kept, new, 0, 0, equal_nan=True))
+    with contextlib.suppress(RuntimeError):  # sparse and batched gradients cannot be compared
+        return bool(torch.allclose(kept, new, 0, 0, equal_nan=True))
+    return False
 
 
 def tap_gradients(call: Call, values: dict[str, Any], results: Any, gaps: list[str]) -> Any:
