@@ -232,9 +232,12 @@ def test_force_keeps_the_graph_of_a_script_with_the_same_name(unfuse):
 
 @pytest.mark.long
 def test_a_compile_that_bypasses_torch_compile_is_a_gap(unfuse):
-    direct = "torch._inductor.compile(torch.fx.symbolic_trace(lambda x: (x * 2,)), [torch.ones(2)])"
+    direct = "torch._inductor.compile(torch.fx.symbolic_trace(lambda x: (x.t(),)), [torch.ones(2)])"
     unfuse.write("direct.py", f"{COMPILED}f(torch.ones(2))\n{direct}")
-    assert "gives to Inductor directly" in unfuse("import", "direct.py", "-o", "out").stdout
+    # A view needs no kernel, and the second variable spares the builds that probe the CPU.
+    env = {"TORCHINDUCTOR_CACHE_DIR": str(unfuse.folder), "TORCHINDUCTOR_VEC_ISA_OK": "1"}
+    result = unfuse("import", "direct.py", "-o", "out", env=env)
+    assert "gives to Inductor directly" in result.stdout
 
 
 def test_numpy_reads_our_tensor_files_and_we_read_its_own(idioms, torch_python):

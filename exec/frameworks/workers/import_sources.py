@@ -11,7 +11,6 @@ import zipfile
 
 import torch
 import torch._dynamo
-import torch._inductor.metrics
 from torch.export.graph_signature import InputKind
 from torch.utils._pytree import tree_leaves
 
@@ -66,7 +65,9 @@ def unseen_compiles(recorder: Recorder) -> list[str]:
     if recorder.has_run_in_fork[0]:
         what = "the calls in a process that the script forks are left out"
         gaps.append(gap(what, "make them in its own process"))
-    if torch._dynamo.utils.counters["inductor"] or torch._inductor.metrics.generated_kernel_count:
+    # Every compile by Inductor is timed under this name, and a hit in its caches is counted.
+    is_timed = "compile_fx_inner" in torch._dynamo.utils.compilation_time_metrics
+    if is_timed or torch._dynamo.utils.counters["inductor"]:
         what = "what the script gives to Inductor directly, or ahead of time, is left out"
         gaps.append(gap(what))
     return gaps
