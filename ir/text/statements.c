@@ -87,6 +87,16 @@ static void parse_target(Parser *parser) {
     parser->graph->target = arena_string(parser->graph->arena, name);
 }
 
+static void parse_gap(Parser *parser) {
+    Graph *graph = parser->graph;
+    parser_take(parser);
+    Token token = parser_expect(parser, TOKEN_STRING, "a sentence in quotes");
+    size_t size = (size_t)token.length + 1;
+    char *sentence = arena_alloc(graph->arena, size);
+    token_copy(token, sentence, size);
+    *ARENA_PUSH(graph->arena, graph->gaps.sentences, graph->gaps.count) = sentence;
+}
+
 EarlierCall parse_overrides(Parser *parser) {
     EarlierCall call = {0};
     bool *declared = ARENA_ARRAY(parser->scratch, bool, parser->graph->node_count);
@@ -227,6 +237,8 @@ static void parse_statement(Parser *parser, Pending *pending) {
         parse_target(parser);
     else if (token_is(parser->token, "before"))
         parse_earlier_call(parser, pending);
+    else if (token_is(parser->token, "unchecked"))
+        parse_gap(parser);
     else if (is_name && parser_peek(parser) == '(')
         parse_unnamed_call(parser, pending);
     else
