@@ -323,6 +323,31 @@ static Waiting *choose(const Job *job, Budgeting budgeting) {
     return best;
 }
 
+// A resumed lead is taken for a fault until it has been run. Gives true if it proves unexplained,
+// and so goes back to wait with those. Otherwise its reduction reuses this compile.
+static bool demote_if_unexplained(Job *job, Waiting *waiting) {
+    Lead *lead = &waiting->lead;
+    if (lead->failure.symptom != SYMPTOM_NONE)
+        return false;
+    job_report(job, json_pack("{ss ss}", "type", "pursuing", "hash", waiting->shelved));
+    Arena *arena = arena_new();
+    Error error;
+    int64_t spent = lab_spent(job->lab);
+    const Trial *trial = lab_run(job->lab, &lead->graph, 1, arena, &error);
+    if (!trial)
+        job_fail(job, &error);
+    bool is_unexplained = trial->judgement.verdict == VERDICT_UNEXPLAINED;
+    if (is_unexplained) {
+        job->leads->spent[waiting->tier] += lab_spent(job->lab) - spent;
+        lead->failure = failure_of(&trial->test, &trial->judgement);
+        lead->merit = MERIT_WEAK;
+        waiting->tier = TIER_UNEXPLAINED;
+        job_report(job, json_pack("{ss ss}", "type", "pursuing", "hash", ""));
+    }
+    arena_free(arena);
+    return is_unexplained;
+}
+
 void leads_follow(Job *job, Budgeting budgeting) {
     figures_enter(job->figures, PHASE_REDUCE);
     // A target that runs nothing has a broken set-up, not a fault to store.
@@ -335,7 +360,8 @@ void leads_follow(Job *job, Budgeting budgeting) {
             next->tier = tier;
             continue;
         }
-        follow(job, take_out(job, next));
+        if (!demote_if_unexplained(job, next))
+            follow(job, take_out(job, next));
         job_exchange(job);
     }
 }
