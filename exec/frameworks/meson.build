@@ -31,6 +31,7 @@ sources += custom_target(
   input: files(
     'workers/__init__.py',
     'workers/band.py',
+    'workers/builds.py',
     'workers/cache.py',
     'workers/forkserver.py',
     'workers/import_compile.py',
@@ -39,6 +40,7 @@ sources += custom_target(
     'workers/import_inputs.py',
     'workers/import_main.py',
     'workers/import_nodes.py',
+    'workers/import_patches.py',
     'workers/import_program.py',
     'workers/import_recorder.py',
     'workers/import_rewrites.py',
