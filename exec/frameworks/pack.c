@@ -22,6 +22,7 @@ struct Pack {
     int count;
     Member *members;
     bool is_started;
+    bool lacks_features; // asking for them gave an error, which each member would compile to repeat
 };
 
 static Unit *unit_new(Worker *worker, Side side, Arena *arena) {
@@ -299,7 +300,9 @@ static int features(Executor *self, Pack *pack, int index, uint32_t *hashes, int
     (void)self;
     Member *member = &pack->members[index];
     Error ignored; // the next run reports it
-    if (!start(pack, &ignored) || (!member->features && !prepare(member, &ignored)))
+    pack->lacks_features = pack->lacks_features || !start(pack, &ignored) ||
+                           (!member->features && !prepare(member, &ignored));
+    if (pack->lacks_features)
         return 0;
     int count = member->feature_count < capacity ? member->feature_count : capacity;
     for (int i = 0; i < count; i++)
