@@ -86,6 +86,10 @@ def describe(error: BaseException) -> str:
     return message.encode(errors="replace").decode().replace("\0", "?")
 
 
+def summary(error: BaseException) -> str:
+    return describe(error).partition("\n")[0]
+
+
 def is_from_a_patch(error: BaseException) -> bool:
     """Whether a line of ours, and not what it called, tripped over a name or a signature."""
     modules = [
@@ -118,7 +122,7 @@ def check_survivable(error: BaseException) -> None:
         os._exit(1)  # the context is lost for good
     if machine.fails_on_files(inner) and not machine.lacks_memory(inner):
         raise Refusal(
-            f"torch cannot use its files in {torch_builds.current.root} ({describe(error)}): "
+            f"torch cannot use its files in {torch_builds.current.root} ({summary(error)}): "
             "make room, or point XDG_CACHE_HOME elsewhere"
         ) from error
 
@@ -126,11 +130,10 @@ def check_survivable(error: BaseException) -> None:
 def failure_of(error: BaseException) -> Failure:
     check_survivable(error)
     chain = causes(error)
-    line = describe(error).partition("\n")[0]
     if any(map(machine.lacks_memory, chain)):
-        return Failure(f"memory ran short: {line}", "unchecked")
+        return Failure(f"memory ran short: {summary(error)}", "unchecked")
     if is_declined(chain[-1]):
-        return Failure(f"PyTorch declines to compile this: {line}", "unchecked")
+        return Failure(f"PyTorch declines to compile this: {summary(error)}", "unchecked")
     return Failure(describe(error))
 
 
