@@ -327,7 +327,8 @@ static Waiting *choose(const Job *job, Budgeting budgeting) {
 // and so goes back to wait with those. Otherwise its reduction reuses this compile.
 static bool demote_if_unexplained(Job *job, Waiting *waiting) {
     Lead *lead = &waiting->lead;
-    if (lead->failure.symptom != SYMPTOM_NONE)
+    // The built-in compiler has no unexplained cases, and a run may cost its job the device.
+    if (lead->failure.symptom != SYMPTOM_NONE || !job->target->is_framework)
         return false;
     job_report(job, json_pack("{ss ss}", "type", "pursuing", "hash", waiting->shelved));
     Arena *arena = arena_new();
