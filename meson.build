@@ -42,6 +42,7 @@ subdir('reducer')
 subdir('corpus')
 subdir('db')
 subdir('report')
+subdir('analysis')
 subdir('fuzz')
 
 core = declare_dependency(

@@ -5,11 +5,11 @@
 // own kernels are planned, for their feedback, but never built. Only where a fault that is still
 // missing applies to a graph's source is that graph built, with that one fault, and run and judged
 // on input sets as in a campaign.
+#include "analysis/compiled_pack.h"
 #include "bench/bench.h"
 #include "db/json.h"
 #include "exec/native.h"
-#include "fuzz/compiled.h"
-#include "fuzz/status.h"
+#include "fuzz/supervisor/status.h"
 #include "tests/planted.h"
 
 #include <inttypes.h>

@@ -1,7 +1,7 @@
 // How fast a campaign runs, and where its time goes. Drawing distinct inputs and judging count.
 #include "bench/bench.h"
 #include "db/json.h"
-#include "fuzz/status.h"
+#include "fuzz/supervisor/status.h"
 
 #include <sys/resource.h>
 

@@ -1,10 +1,10 @@
 // What a framework campaign finds for its CPU time, beside the loop that most fuzzers run: one
 // graph a compile, one mild input, and a tolerance. Both use our generator. Which findings are real
 // and distinct takes a reading, so this only lists them.
+#include "analysis/trial.h"
 #include "bench/bench.h"
 #include "db/json.h"
-#include "fuzz/status.h"
-#include "fuzz/trial.h"
+#include "fuzz/supervisor/status.h"
 #include "gen/values.h"
 #include "ir/edit.h"
 #include "ir/text.h"

@@ -1,8 +1,8 @@
 // unfuse check: runs graph files on a target, and explains each verdict.
+#include "analysis/describe.h"
+#include "analysis/op_by_op.h"
 #include "cli/cli.h"
 #include "cli/lineup.h"
-#include "fuzz/audit.h"
-#include "fuzz/describe.h"
 #include "report/terminal.h"
 
 typedef struct {

@@ -1,7 +1,7 @@
 // Where `reduce` and `fuzz --inputs-only` put what they found: a graph file, and a database.
 #pragma once
 
-#include "fuzz/minimize.h"
+#include "analysis/minimize.h"
 
 #include <stdio.h>
 

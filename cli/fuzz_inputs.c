@@ -1,9 +1,9 @@
 #include "cli/fuzz_inputs.h"
 
+#include "analysis/describe.h"
 #include "cli/findings.h"
-#include "fuzz/describe.h"
-#include "fuzz/hunt.h"
-#include "fuzz/status.h"
+#include "fuzz/inputs/search.h"
+#include "fuzz/supervisor/status.h"
 #include "report/quote.h"
 
 #include <inttypes.h>

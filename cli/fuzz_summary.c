@@ -1,8 +1,8 @@
 #include "cli/fuzz_summary.h"
 
 #include "cli/findings.h"
-#include "fuzz/figures.h"
-#include "fuzz/status.h"
+#include "fuzz/stats.h"
+#include "fuzz/supervisor/status.h"
 #include "report/terminal.h"
 
 #include <inttypes.h>

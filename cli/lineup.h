@@ -1,9 +1,9 @@
 // The targets of `check --target a,b,c`, and their results for one graph side by side.
 #pragma once
 
+#include "analysis/trial.h"
 #include "cli/cli.h"
 #include "db/repro.h"
-#include "fuzz/trial.h"
 
 enum { MAX_LINEUP = 8 };
 

@@ -1,5 +1,5 @@
 // unfuse recheck: replays stored findings, on their own target or on another.
-#include "fuzz/recheck.h"
+#include "analysis/recheck.h"
 #include "cli/findings.h"
 #include "oracle/verdict.h"
 #include "report/terminal.h"

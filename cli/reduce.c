@@ -1,7 +1,7 @@
 // unfuse reduce: shrinks one diverging graph.
+#include "analysis/describe.h"
 #include "cli/cli.h"
 #include "cli/delivery.h"
-#include "fuzz/describe.h"
 #include "report/export.h"
 #include "report/terminal.h"
 

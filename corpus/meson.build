@@ -1,4 +1,4 @@
-sources += files('unit.c')
+sources += files('encoding.c')
 
 starting_graphs = files(
   'beta_zero.graph',

@@ -5,7 +5,7 @@ sources += files(
   'open.c',
   'query.c',
   'repro.c',
-  'shelves.c',
+  'saved_graphs.c',
   'sql.c',
   'triage.c',
 )

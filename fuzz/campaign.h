@@ -6,7 +6,7 @@
 #pragma once
 
 #include "exec/target.h"
-#include "fuzz/figures.h"
+#include "fuzz/stats.h"
 
 #include <stdio.h>
 

@@ -5,6 +5,7 @@ sources += files(
   'build_args.c',
   'build_moves.c',
   'build_steps.c',
+  'dependence.c',
   'device_kind.c',
   'dialect.c',
   'dtype.c',

@@ -4,7 +4,7 @@
 #pragma once
 
 #include "ir/result.h"
-#include "oracle/envelope.h"
+#include "oracle/envelope/envelope.h"
 #include "oracle/verdict.h"
 
 // What a difference is measured against. The median is found only if some difference needs it.

@@ -6,7 +6,7 @@
 // For a large graph (graph_is_large) they are computed for the worst differences only, taken from
 // all over each tensor. In a deep one even one element depends on too much. Its envelope would be
 // too wide to rule anything out, so the difference stays undecided until each op has been
-// checked alone: see fuzz/audit.h.
+// checked alone: see analysis/op_by_op.h.
 #pragma once
 
 #include "ir/result.h"

@@ -1,7 +1,7 @@
 #include "report/export_py.h"
 
-#include "exec/frameworks/python.h"
 #include "exec/frameworks/settings.h"
+#include "exec/frameworks/torch/print_function.h"
 #include "ir/device_kind.h"
 #include "report/export_py_inputs.h"
 #include "report/export_py_xla.h"

@@ -1,7 +1,7 @@
 #include "report/export_py_inputs.h"
 
-#include "exec/frameworks/arguments.h"
-#include "exec/frameworks/python.h"
+#include "exec/frameworks/torch/print_function.h"
+#include "exec/frameworks/worker/argument_block.h"
 #include "ir/evaluate.h"
 #include "ir/text.h"
 

@@ -1,9 +1,9 @@
 #include "report/export_py_xla.h"
 
-#include "exec/frameworks/python.h"
 #include "exec/frameworks/settings.h"
-#include "exec/frameworks/xla.h"
-#include "exec/frameworks/xla_python.h"
+#include "exec/frameworks/torch/print_function.h"
+#include "exec/frameworks/xla/print_function.h"
+#include "exec/frameworks/xla/switches.h"
 #include "report/export_py_inputs.h"
 
 #include <string.h>

@@ -2,8 +2,8 @@
 
 #include "db/json.h"
 #include "exec/frameworks/profile.h"
-#include "oracle/bounds.h"
 #include "oracle/difference.h"
+#include "oracle/envelope/propagate.h"
 #include "report/export_py_inputs.h"
 
 #include <stdlib.h>

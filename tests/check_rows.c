@@ -10,7 +10,7 @@
 #include "gen/drills.h"
 #include "ir/evaluate.h"
 #include "ir/text.h"
-#include "oracle/bounds.h"
+#include "oracle/envelope/propagate.h"
 #include "oracle/judge.h"
 
 #include <argp.h>

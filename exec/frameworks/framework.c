@@ -1,12 +1,12 @@
 #include "exec/frameworks/framework.h"
 
 #include "exec/frameworks/options.h"
-#include "exec/frameworks/pack.h"
 #include "exec/frameworks/profile.h"
 #include "exec/frameworks/settings.h"
 #include "exec/frameworks/switches.h"
-#include "exec/frameworks/torch.h"
-#include "exec/frameworks/xla.h"
+#include "exec/frameworks/torch/switches.h"
+#include "exec/frameworks/worker/executor.h"
+#include "exec/frameworks/xla/switches.h"
 
 #include <stdlib.h>
 #include <string.h>

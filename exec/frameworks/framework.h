@@ -2,7 +2,7 @@
 // with --worker.
 #pragma once
 
-#include "exec/frameworks/worker.h"
+#include "exec/frameworks/worker/worker.h"
 
 // Starts the worker and has it check its set-up, which takes seconds.
 Target *framework_target_open(const TargetOptions *options, Error *error);

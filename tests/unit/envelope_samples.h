@@ -3,7 +3,7 @@
 
 #include "ir/arena.h"
 #include "ir/random.h"
-#include "oracle/envelope.h"
+#include "oracle/envelope/envelope.h"
 
 #include <setjmp.h>
 #include <stdarg.h>

@@ -1,4 +1,4 @@
-#include "exec/frameworks/python.h"
+#include "exec/frameworks/torch/print_function.h"
 #include "ir/edit.h"
 #include "ir/text.h"
 

@@ -1,7 +1,7 @@
 // Cones against the whole graph that they are taken from, and the judging of large graphs.
 #include "gen/gen.h"
-#include "oracle/cone.h"
-#include "oracle/reference.h"
+#include "oracle/explain/long_double.h"
+#include "oracle/judge/cone.h"
 #include "tests/unit/oracle_cases.h"
 
 static void expect_same_as_whole(Judge *judge, Ref ref, Random *random, Arena *arena) {

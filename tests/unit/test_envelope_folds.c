@@ -1,8 +1,8 @@
 // The envelopes of sums, products, moments, contractions and orderings, against implementations
 // that take the terms in random orders and groupings.
 #include "envelope_samples.h"
-#include "oracle/fold.h"
-#include "oracle/sum.h"
+#include "oracle/envelope/fold.h"
+#include "oracle/envelope/sum.h"
 
 #include <mpfr.h>
 #include <stdio.h>

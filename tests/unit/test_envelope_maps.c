@@ -1,6 +1,6 @@
 // The envelopes of formulas and casts: they hold what MPFR and the C library give, and little else.
 #include "envelope_samples.h"
-#include "oracle/map.h"
+#include "oracle/envelope/map.h"
 
 #include <mpfr.h>
 #include <stdlib.h>

@@ -1,6 +1,6 @@
 // Explanations name the right ops and mechanism, and the reference is the graph's own result.
 #include "gen/gen.h"
-#include "oracle/reference.h"
+#include "oracle/explain/long_double.h"
 #include "oracle_cases.h"
 
 #include <math.h>

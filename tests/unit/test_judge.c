@@ -1,6 +1,6 @@
 // Each verdict and symptom, and the envelopes of generated graphs.
 #include "gen/gen.h"
-#include "oracle/bounds.h"
+#include "oracle/envelope/propagate.h"
 #include "oracle_cases.h"
 
 #include <math.h>

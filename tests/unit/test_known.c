@@ -1,5 +1,5 @@
 // Recognising a known fault without a compile: what a trigger claims, and what it leaves alone.
-#include "fuzz/known.h"
+#include "analysis/known_faults.h"
 #include "ir/text.h"
 
 #include <setjmp.h>

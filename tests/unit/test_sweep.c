@@ -1,6 +1,6 @@
 // The kinds of structure in which compilers have had faults, and how often the sweep brings each
 // within the graphs that a framework compiles in about an hour.
-#include "fuzz/sweep.h"
+#include "fuzz/job/small_graphs.h"
 #include "ir/edit.h"
 
 #include <math.h>

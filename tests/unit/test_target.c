@@ -1,5 +1,5 @@
 // The native target's options, and what it does when things go wrong.
-#include "exec/frameworks/torch.h"
+#include "exec/frameworks/torch/switches.h"
 #include "tests/unit/native_support.h"
 
 #include <dirent.h>

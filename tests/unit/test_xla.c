@@ -1,6 +1,6 @@
 // What the frameworks' profiles admit, and the Python that is printed for JAX and TensorFlow.
 #include "exec/frameworks/profile.h"
-#include "exec/frameworks/xla_python.h"
+#include "exec/frameworks/xla/print_function.h"
 #include "gen/gen.h"
 #include "oracle_cases.h"
 

@@ -1,4 +1,4 @@
-"""The process behind `unfuse import` (exec/frameworks/importer.h). It becomes the user's script."""
+"""The process behind `unfuse import` (see importer.h). It becomes the user's script."""
 
 import os
 import sys

@@ -1,0 +1,15 @@
+sources += files(
+  'compiled_pack.c',
+  'describe.c',
+  'diagnose.c',
+  'failure.c',
+  'finding_id.c',
+  'known_faults.c',
+  'minimize.c',
+  'op_by_op.c',
+  'prefix_probe.c',
+  'recheck.c',
+  'snapshots.c',
+  'trial.c',
+  'trigger.c',
+)

@@ -1,0 +1,310 @@
+#include "analysis/op_by_op.h"
+
+#include "analysis/failure.h"
+#include "ir/evaluate.h"
+#include "oracle/judge/tensor_difference.h"
+
+#include <math.h>
+#include <stdlib.h>
+
+enum {
+    FEWEST_AUDITED_OPS = 9,
+    FEWEST_REPEATS = 4, // of each kind of op, on average, for one of each to be tried first
+    MOST_SUSPECTED_OPS = 4,
+    DEEPEST_CUT = 8,
+    SLIGHT_EPSILONS = 64, // of a typical element: no model's user would call less a fault
+};
+
+// An op whose fused result is not what eager makes of the same operands.
+typedef struct {
+    int node;
+    TensorGap gap;
+} Mismatch;
+
+typedef struct {
+    Lab *lab;
+    const Trial *whole;
+    Arena *arena;
+    Error *error;
+    int count;
+    Mismatch *mismatches;   // the worst of each kind of op
+    bool is_partial;        // some op could not be repeated alone
+    int unaccounted;        // an op with a gross mismatch that no cut shows again, or NO_NODE
+    const Snapshots *eager; // taken only of a case that diverges
+    Trial *fault;
+} Auditor;
+
+bool graph_is_model(const Graph *graph) {
+    int count = graph_op_count(graph);
+    return count > MOST_PROBED_OPS || (count > 1 && graph_is_large(graph));
+}
+
+static void note_mismatch(Auditor *auditor, Mismatch mismatch) {
+    const Node *nodes = auditor->whole->graph->nodes;
+    for (Mismatch *at = auditor->mismatches; at < auditor->mismatches + auditor->count; at++) {
+        if (nodes[at->node].call.op == nodes[mismatch.node].call.op) {
+            *at = mismatch.gap.size > at->gap.size ? mismatch : *at;
+            return;
+        }
+    }
+    *ARENA_PUSH(auditor->arena, auditor->mismatches, auditor->count) = mismatch;
+}
+
+// Whether the op's own envelope holds both results. A framework-only op has none.
+static bool is_own_rounding(const Auditor *auditor, const Graph *alone, const Probe *results,
+                            Arena *arena) {
+    Observed *sides[2];
+    for (int side = 0; side < COUNT_OF(sides); side++) {
+        sides[side] = ARENA_ARRAY(arena, Observed, alone->observation_count);
+        sides[side][0] = side ? *results->fused : *results->eager;
+        for (int i = 1; i < alone->observation_count; i++)
+            sides[side][i].layout.shape = SHAPE(0); // the inputs are not compared
+    }
+    Result eager = {RUN_OK, NULL, alone->observation_count, sides[0]};
+    Result fused = {RUN_OK, NULL, alone->observation_count, sides[1]};
+    Judge *judge = judge_new_for_sides(alone, lab_target(auditor->lab)->profiles, arena);
+    judge_take_samples(judge);
+    Judgement judgement = judge_case(judge, &(Case){NULL, &eager, &fused, .values_only = true});
+    return verdict_clears(judgement.verdict) || judgement.verdict == VERDICT_REJECTED;
+}
+
+static bool is_slight(DType dtype, const TensorGap *gap) {
+    return !gap->gross && gap->size <= ldexp(SLIGHT_EPSILONS, 1 - DTYPES[dtype].precision);
+}
+
+static bool screen_op(Auditor *auditor, const Snapshots *fused, int node) {
+    Arena *scratch = arena_new();
+    Probe results = {.fused = snapshots_result(fused, node)};
+    const Graph *alone = results.fused ? snapshots_cut(fused, node, 0, scratch) : NULL;
+    Result eager = {RUN_RAISED};
+    bool ok = !alone ||
+              run_one_side(lab_target(auditor->lab)->eager, alone, scratch, &eager, auditor->error);
+    if (ok && eager.status == RUN_OK) {
+        results.eager = eager.observed;
+        TensorGap gap = gap_at(auditor->whole->judge, node, &results);
+        if (gap.differs && !is_slight(results.eager->dtype, &gap) &&
+            !is_own_rounding(auditor, alone, &results, scratch))
+            note_mismatch(auditor, (Mismatch){node, gap});
+    } else if (!auditor->whole->graph->nodes[node].call.op->outside) { // bands judge gradients
+        auditor->is_partial = true;
+    }
+    arena_free(scratch);
+    return ok;
+}
+
+static const char *place_text(const Graph *graph, int node, Arena *arena) {
+    int place = 0;
+    for (int i = 0; i <= node; i++)
+        place += !node_is_input(&graph->nodes[i]);
+    return arena_format(arena, "Op %d of %d, %s (`%s`),", place, graph_op_count(graph),
+                        graph->nodes[node].call.op->name, graph->nodes[node].name);
+}
+
+static const char *cut_text(const Graph *whole, int node, const Graph *cut, Arena *arena) {
+    return arena_format(arena, "%s is shown cut out with %s real operands.",
+                        place_text(whole, node, arena),
+                        graph_op_count(cut) > 1 ? "the ops that feed it, and their" : "its");
+}
+
+static void convict(Auditor *auditor, int node, Trial *cut) {
+    cut->context = cut_text(auditor->whole->graph, node, cut->graph, auditor->arena);
+    auditor->fault = cut;
+}
+
+static bool differs_in_value(const Judgement *judgement) {
+    return verdict_is_divergence(judgement->verdict) && symptom_has_element(judgement->symptom) &&
+           judgement->symptom != SYMPTOM_ZERO_SIGN;
+}
+
+// Compiles ever longer cuts that end at the node, until one diverges. `found` is NULL if none does.
+static bool find_diverging_cut(Lab *lab, const Snapshots *values, int node, int deepest,
+                               Arena *arena, Trial **found, Error *error) {
+    *found = NULL;
+    for (int depth = 0, ops = 0; depth <= deepest; depth += depth ? depth : 1) {
+        const Graph *cut = snapshots_cut(values, node, depth, arena);
+        if (!cut || graph_op_count(cut) == ops)
+            break;
+        ops = graph_op_count(cut);
+        Trial *trial = lab_run(lab, &cut, 1, arena, error);
+        if (!trial)
+            return false;
+        // A stride or a zero's sign that differs as well must not stand in front of the values.
+        if (!symptom_has_element(trial->judgement.symptom)) {
+            trial->test.values_only = true;
+            trial->judgement = judge_worst_result(trial->judge, &trial->test);
+        }
+        if (differs_in_value(&trial->judgement)) {
+            *found = trial;
+            break;
+        }
+    }
+    return true;
+}
+
+static int compare_worst_first(const void *left, const void *right) {
+    const Mismatch *a = left, *b = right;
+    int order = (a->gap.size < b->gap.size) - (a->gap.size > b->gap.size);
+    return order ? order : a->node - b->node;
+}
+
+static bool try_mismatches(Auditor *auditor, const Snapshots *values) {
+    if (auditor->count > 1)
+        qsort(auditor->mismatches, (size_t)auditor->count, sizeof(Mismatch), compare_worst_first);
+    for (int i = 0; i < auditor->count && i < MOST_SUSPECTED_OPS && !auditor->fault; i++) {
+        const Mismatch *mismatch = &auditor->mismatches[i];
+        Trial *cut;
+        if (!find_diverging_cut(auditor->lab, values, mismatch->node,
+                                mismatch->gap.gross ? DEEPEST_CUT : 1, auditor->arena, &cut,
+                                auditor->error))
+            return false;
+        if (cut && verdict_is_fault(cut->judgement.verdict))
+            convict(auditor, mismatch->node, cut);
+        else if (mismatch->gap.gross && (!cut || cut->judgement.verdict != VERDICT_UNSTABLE))
+            auditor->unaccounted = mismatch->node;
+    }
+    auditor->count = 0;
+    return true;
+}
+
+// A model repeats a few kinds of op many times. Where it is grossly wrong, one of each kind is
+// likely to show why, and they compile much sooner than the model does.
+static bool try_first_of_each_kind(Auditor *auditor) {
+    const Graph *graph = auditor->whole->graph;
+    Arena *scratch = arena_new();
+    bool *is_taken = ARENA_ARRAY(scratch, bool, op_count());
+    int *nodes = ARENA_ARRAY(scratch, int, graph->node_count), count = 0;
+    const Graph **cuts = ARENA_ARRAY(scratch, const Graph *, graph->node_count);
+    for (int node = 0; node < graph->node_count; node++) {
+        const Op *op = graph->nodes[node].call.op;
+        if (!op || is_taken[op->index])
+            continue;
+        is_taken[op->index] = true;
+        cuts[count] = snapshots_cut(auditor->eager, node, 0, scratch);
+        nodes[count] = node;
+        count += cuts[count] != NULL;
+    }
+    count = count * FEWEST_REPEATS <= graph_op_count(graph) ? count : 0;
+    const Trial *trials = lab_run_only(auditor->lab, cuts, count, scratch, auditor->error);
+    for (int i = 0; trials && i < count; i++) {
+        if (trials[i].eager.status != RUN_OK || trials[i].fused.status != RUN_OK)
+            continue;
+        Probe results = {trials[i].eager.observed, trials[i].fused.observed};
+        TensorGap gap = gap_at(auditor->whole->judge, nodes[i], &results);
+        if (gap.gross)
+            note_mismatch(auditor, (Mismatch){nodes[i], gap});
+    }
+    arena_free(scratch);
+    return trials && try_mismatches(auditor, auditor->eager);
+}
+
+// The probes of every op, or NULL if the divergence went away once every value was returned.
+static const Probe *pair_snapshots(const Trial *whole, const Snapshots *eager,
+                                   const Snapshots *fused, Arena *arena) {
+    const Graph *graph = whole->graph;
+    Probe *probes = ARENA_ARRAY(arena, Probe, graph->node_count);
+    int seen = graph->observations[whole->judgement.observation].node;
+    for (int node = 0; node < graph->node_count; node++) {
+        probes[node] = (Probe){snapshots_result(eager, node), snapshots_result(fused, node)};
+        if (graph->nodes[node].call.in_place &&
+            graph->nodes[node].storage == graph->nodes[seen].storage)
+            seen = node > seen ? node : seen;
+    }
+    bool is_kept = whole->judgement.symptom == SYMPTOM_ZERO_SIGN ||
+                   gap_at(whole->judge, seen, &probes[seen]).gross;
+    return is_kept ? probes : NULL;
+}
+
+static const Audit *look_inside(Auditor *auditor, const Snapshots *fused) {
+    const Trial *whole = auditor->whole;
+    Arena *arena = auditor->arena;
+    Audit *audit = ARENA_ARRAY(arena, Audit, 1);
+    audit->eager = auditor->eager;
+    audit->probes = pair_snapshots(whole, audit->eager, fused, arena);
+    if (audit->probes)
+        return audit;
+    int gross = NO_NODE;
+    audit->probes = graph_is_model(whole->graph)
+                        ? probe_by_halves(auditor->lab, whole, &gross, arena, auditor->error)
+                        : probe_case(auditor->lab, whole, arena, auditor->error);
+    if (!audit->probes)
+        return NULL;
+    const Snapshots *probed = probe_snapshots(whole->graph, audit->probes, true, arena);
+    for (int node = 0; node < whole->graph->node_count; node++) {
+        bool is_probed = audit->probes[node].fused && (gross == NO_NODE || node == gross);
+        if (is_probed && !screen_op(auditor, probed, node))
+            return NULL;
+    }
+    return try_mismatches(auditor, audit->eager) ? audit : NULL;
+}
+
+// Where no envelope reaches, the case is cleared only if every op has been seen to do right.
+static void settle_verdict(const Auditor *auditor, Trial *trial) {
+    if (!graph_is_large(trial->graph) || verdict_is_fault(trial->judgement.verdict))
+        return;
+    trial->test.ops_are_checked = !auditor->is_partial && auditor->unaccounted == NO_NODE;
+    trial->judgement = judge_case(trial->judge, &trial->test);
+    if (auditor->unaccounted != NO_NODE)
+        trial->context = arena_format(
+            auditor->arena,
+            "%s does not give what eager makes of the same operands, though it does when cut out.",
+            place_text(trial->graph, auditor->unaccounted, auditor->arena));
+}
+
+// Sets the auditor's `fault`, or else `audit` if the case diverges.
+static bool examine(Auditor *auditor, const Audit **audit) {
+    const Graph *graph = auditor->whole->graph;
+    Target *target = lab_target(auditor->lab);
+    bool diverges = verdict_is_divergence(auditor->whole->judgement.verdict);
+    lab_forget_large(auditor->lab);
+    if (diverges) {
+        auditor->eager = snapshots_take(target->eager, graph, auditor->arena, auditor->error);
+        if (!auditor->eager || !try_first_of_each_kind(auditor))
+            return false;
+        if (auditor->fault)
+            return true;
+    }
+    const Snapshots *fused = snapshots_take(target->fused, graph, auditor->arena, auditor->error);
+    if (!fused)
+        return false;
+    for (int node = 0; node < graph->node_count; node++)
+        if (!node_is_input(&graph->nodes[node]) && !screen_op(auditor, fused, node))
+            return false;
+    if (!try_mismatches(auditor, fused))
+        return false;
+    return auditor->fault || !diverges || (*audit = look_inside(auditor, fused)) != NULL;
+}
+
+Trial *audit_trial(Lab *lab, const Trial *trial, Arena *arena, Error *error) {
+    Trial *same = arena_copy(arena, trial, sizeof *trial);
+    if (!symptom_has_element(trial->judgement.symptom))
+        return same;
+    Auditor auditor = {lab, trial, arena, error, .unaccounted = NO_NODE};
+    if (!examine(&auditor, &same->audit))
+        return NULL;
+    if (auditor.fault && auditor.fault->judgement.verdict <= trial->judgement.verdict)
+        return auditor.fault;
+    settle_verdict(&auditor, same);
+    return same;
+}
+
+const Trial *audit_run(Lab *lab, const Graph *graph, Arena *arena, Error *error) {
+    if (graph_op_count(graph) < FEWEST_AUDITED_OPS && !graph_is_model(graph))
+        return lab_run(lab, &graph, 1, arena, error);
+    Trial *trial = lab_run_only(lab, &graph, 1, arena, error);
+    if (!trial)
+        return NULL;
+    // The band comes last: it takes a dozen times a model's memory, and may not be needed.
+    trial_judge(lab, trial, arena);
+    if (verdict_is_fault(trial->judgement.verdict) && !graph_is_model(graph))
+        return trial;
+    trial = audit_trial(lab, trial, arena, error);
+    return trial && trial_judge_by_band(lab, trial, arena, error) ? trial : NULL;
+}
+
+const Trial *audit_narrow(Lab *lab, const Trial *trial, int node, Arena *arena, Error *error) {
+    Trial *cut;
+    if (!find_diverging_cut(lab, trial->audit->eager, node, graph_op_count(trial->graph), arena,
+                            &cut, error))
+        return NULL;
+    return cut ? cut : trial;
+}

@@ -1,0 +1,19 @@
+// Prints a graph as Python, from the spellings in the op table. The worker runs this text and the
+// exported script holds it. Only table text, numbers and checked names reach it.
+//
+// It defines f(inputs...), which is what gets compiled, and returns a tuple. A graph with rows that
+// run outside the compiled function also gets after(results, inputs...), which takes what f
+// returned. The last of the two returns the graph's outputs.
+#pragma once
+
+#include "exec/frameworks/torch/print_call.h"
+
+#include <stdio.h>
+
+void python_print_functions(const Graph *graph, PythonStyle style, Arena *arena, FILE *file);
+char *python_functions(const Graph *graph, PythonStyle style, Arena *arena);
+
+// Whether a band nudges the node's result.
+bool python_rounds_result(const Graph *graph, const Node *node);
+bool python_has_after(const Graph *graph);
+bool python_requires_grad(const Graph *graph, int node);

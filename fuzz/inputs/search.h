@@ -1,0 +1,36 @@
+// Searches the inputs of one fixed graph for values that split the two sides (fuzz --inputs-only).
+//
+// It compiles once and then only runs, so it needs no jobs. For each kind of divergence it keeps
+// the mildest input: the one whose largest magnitude is nearest to the ordinary, from 1/64 to 1.
+#pragma once
+
+#include "exec/target.h"
+#include "fuzz/inputs/ranges.h"
+#include "oracle/verdict.h"
+
+typedef struct {
+    Verdict verdict; // before any band or audit
+    Symptom symptom; // NaN and Inf are one kind
+    void *set;
+    double peak; // the largest magnitude in the inputs that were searched
+    int64_t hits;
+} Split;
+
+typedef struct {
+    int64_t cases, verdicts[VERDICT_COUNT];
+    int split_count;
+    Split *splits; // the most serious first
+} Haul;
+
+typedef struct {
+    const Graph *graph; // with the target's settings
+    InputRanges ranges;
+    uint64_t seed;
+    int64_t cases; // 0 for no limit
+    // Asked after each few cases. False ends the hunt.
+    bool (*goes_on)(void *context, const Haul *so_far);
+    void *context;
+} HuntOptions;
+
+// False if the target is unusable, or if eager rejects every input.
+bool hunt_run(Target *target, const HuntOptions *options, Arena *arena, Haul *result, Error *error);

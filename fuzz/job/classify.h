@@ -1,0 +1,16 @@
+// Judges the cases of one graph, and sorts what diverges into hits of known findings and new leads.
+#pragma once
+
+#include "fuzz/job/job.h"
+
+typedef struct {
+    const Graph *graph;
+    int count;
+    const void *sets;
+    Result *eager, *fused;
+    const Graph *const *company; // see Lead
+    int company_count;
+} Runs;
+
+// Gives whether any case ran on both sides.
+bool sift_runs(Job *job, const Runs *runs);

@@ -1,0 +1,266 @@
+// libFuzzer credits counters to the input that is running, and takes inputs only from its mutator.
+// So a saved graph, or one whose compile has just given more features, is "mutated" into as it is.
+#include "fuzz/job/libfuzzer.h"
+
+#include "corpus/encoding.h"
+#include "corpus/starting.h"
+#include "fuzz/job/compile_queue.h"
+#include "fuzz/job/model_slices.h"
+#include "gen/pairs.h"
+#include "ir/text.h"
+
+#include <math.h>
+#include <string.h>
+
+int LLVMFuzzerRunDriver(int *argc, char ***argv, int (*callback)(const uint8_t *, size_t));
+size_t LLVMFuzzerCustomMutator(uint8_t *unit, size_t size, size_t capacity, unsigned seed);
+size_t LLVMFuzzerCustomCrossOver(const uint8_t *first, size_t first_size, const uint8_t *second,
+                                 size_t second_size, uint8_t *unit, size_t capacity, unsigned seed);
+
+__attribute__((section("__libfuzzer_extra_counters"), used,
+               aligned(64))) static uint8_t counters[COVERAGE_SIZE];
+
+enum {
+    MAX_UNIT_SIZE = 4 << 20,
+    MAX_KEPT_UNIT_SIZE = 16 << 10, // a larger one runs, but stays out of libFuzzer's memory
+    GRAPHS_BEFORE_PAIRS = 64,      // by then the common ops have been seen alone
+    GRAPHS_BEFORE_MUTANTS = 1000,  // before they can be half of the proposals
+    MAX_FAILED_DRAWS = 300,
+};
+
+// A framework compiles too few graphs in a night for mutation to get far.
+static const double FRESH_SHARES[2] = {0.5, 0.75};
+// Of the graphs around a model, those that start afresh from it.
+static const double PIECE_SHARE = 0.5;
+
+// Of the proposals, while there are pairs of ops that have not been compiled.
+static const double PAIR_SHARE = 0.3;
+
+// A required graph is compiled without having to win against others.
+typedef enum { ORIGIN_MUTATION, ORIGIN_REQUIRED, ORIGIN_SAVED, ORIGIN_COMPILED } Origin;
+
+// libFuzzer's callbacks take no context.
+static struct {
+    Job *job;
+    Chooser *chooser;
+    Pairs *pairs;  // or NULL
+    Arena *arena;  // of one callback
+    Origin origin; // of the unit that runs next
+    const Feedback *feedback;
+    const char *const *starting;
+    bool has_run_from;
+    Pieces *pieces; // of the graph to search around, if that is too large to take whole
+    size_t next_saved;
+    Features features;
+} search;
+
+static bool is_allowed(const Graph *graph) {
+    const GenOptions *gen = &search.job->gen;
+    for (int i = 0; i < graph->node_count; i++) {
+        const Node *node = &graph->nodes[i];
+        bool serves_any =
+            node->input.is_scalar || node->dtype == DTYPE_BOOL || node->domain.bounded;
+        if (node_is_input(node) ? !serves_any && !(gen->dtypes & DTYPE_BIT(node->dtype))
+                                : gen->ops && !gen->ops[node->call.op->index])
+            return false;
+    }
+    Error error;
+    return target_accepts(search.job->target, graph, &error);
+}
+
+static const Graph *read_if_allowed(const char *text) {
+    Error error;
+    const Graph *graph = graph_parse(text, strlen(text), "corpus", NULL, search.arena, &error);
+    return graph && is_allowed(graph) ? graph : NULL;
+}
+
+static const Graph *next_starting(void) {
+    const Graph *from = search.job->options->from;
+    if (from && !search.pieces && !search.has_run_from) {
+        search.has_run_from = true;
+        return from;
+    }
+    const Graph *graph = NULL;
+    for (; !graph && search.starting && *search.starting; search.starting += 2)
+        graph = read_if_allowed(search.starting[1]);
+    return graph;
+}
+
+static const Graph *next_saved(void) {
+    json_t *saved = search.job->saved;
+    while (search.next_saved < json_array_size(saved)) {
+        const Graph *graph =
+            read_if_allowed(json_string_value(json_array_get(saved, search.next_saved++)));
+        if (graph)
+            return graph;
+        arena_reset(search.arena);
+    }
+    json_array_clear(saved);
+    search.next_saved = 0;
+    return NULL;
+}
+
+static const Graph *next_open_pairs(void) {
+    Random *random = &search.job->random;
+    if (!search.pairs || search.job->figures->graphs < GRAPHS_BEFORE_PAIRS ||
+        !random_chance(random, PAIR_SHARE))
+        return NULL;
+    return pairs_draw_graph(search.pairs, random, search.arena);
+}
+
+static const Graph *next_replay(void) {
+    CompiledGraph compiled = chooser_next_compiled(search.chooser);
+    search.origin = ORIGIN_COMPILED;
+    search.feedback = compiled.feedback;
+    const Graph *graph = compiled.graph;
+    if (!graph && (graph = next_starting()))
+        search.origin = ORIGIN_REQUIRED;
+    if (!graph && (graph = next_saved()))
+        search.origin = ORIGIN_SAVED;
+    if (!graph && (graph = next_open_pairs()))
+        search.origin = ORIGIN_REQUIRED;
+    if (!graph)
+        search.origin = ORIGIN_MUTATION;
+    return graph;
+}
+
+// Fresh graphs keep the search from settling around its first finds. While there are few graphs to
+// mutate, mutants only repeat the ops of those, so their share grows from nothing.
+static double fresh_share(const Job *job) {
+    return fmax(FRESH_SHARES[job->target->is_framework],
+                1 - (double)job->figures->graphs / (2 * GRAPHS_BEFORE_MUTANTS));
+}
+
+static const Graph *derive(const Graph *first, const Graph *second) {
+    Job *job = search.job;
+    const Graph *from = job->options->from;
+    if (job->options->no_guidance)
+        first = second = NULL;
+    if (search.pieces && (!first || random_chance(&job->random, PIECE_SHARE))) {
+        first = pieces_draw(search.pieces, &job->random);
+        if (!first || (is_allowed(first) && random_chance(&job->random, 0.5)))
+            return first;
+    }
+    first = first ? first : from;
+    if (!first || (!from && random_chance(&job->random, fresh_share(job))))
+        return gen_graph(&job->gen, &job->random, search.arena);
+    if (second && random_chance(&job->random, 0.4))
+        return gen_crossover(&job->gen, first, second, &job->random, search.arena);
+    return gen_mutate(&job->gen, first, &job->random, search.arena);
+}
+
+size_t LLVMFuzzerCustomCrossOver(const uint8_t *first, size_t first_size, const uint8_t *second,
+                                 size_t second_size, uint8_t *unit, size_t capacity,
+                                 unsigned seed) {
+    (void)seed;
+    for (int draw = 0; draw < MAX_FAILED_DRAWS; draw++) {
+        arena_reset(search.arena);
+        const Graph *graph = next_replay();
+        if (!graph)
+            graph = derive(unit_read(first, first_size, search.arena),
+                           unit_read(second, second_size, search.arena));
+        size_t size = graph ? unit_write(graph, unit, capacity, search.arena) : 0;
+        if (size > 0)
+            return size;
+    }
+    Error error;
+    error_set(&error,
+              "no graph can be made of these ops and dtypes on %s; `unfuse ops` lists the "
+              "dtypes of each op, and which need a framework",
+              search.job->target->name);
+    job_fail(search.job, &error);
+}
+
+size_t LLVMFuzzerCustomMutator(uint8_t *unit, size_t size, size_t capacity, unsigned seed) {
+    return LLVMFuzzerCustomCrossOver(unit, size, NULL, 0, unit, capacity, seed);
+}
+
+static void learn_from_compile(const Graph *graph, bool is_kept) {
+    Features *features = &search.features;
+    for (int i = 0; i < search.feedback->count && features->count < MAX_FEATURES; i++)
+        features->hashes[features->count++] = search.feedback->features[i];
+    for (int i = 0; i < features->count; i++)
+        search.job->shared->coverage[features->hashes[i] % COVERAGE_SIZE] = 1;
+    if (chooser_learn(search.chooser, features) && is_kept)
+        job_report_graph(search.job, "corpus", graph);
+}
+
+static int run_unit(const uint8_t *unit, size_t size) {
+    counters[0] = 1; // libFuzzer gives up if its first, empty input sets none
+    arena_reset(search.arena);
+    const Graph *graph = unit_read(unit, size, search.arena);
+    if (!graph)
+        return 0;
+    if (search.job->options->no_guidance) {
+        if (search.origin == ORIGIN_MUTATION)
+            chooser_propose(search.chooser, graph, &search.features);
+        return 0;
+    }
+    Features *features = &search.features;
+    features_collect(graph, search.arena, features);
+    bool is_kept = size <= MAX_KEPT_UNIT_SIZE;
+    if (search.pairs && (search.origin == ORIGIN_COMPILED || search.origin == ORIGIN_SAVED))
+        pairs_note(search.pairs, graph);
+    if (search.origin == ORIGIN_COMPILED)
+        learn_from_compile(graph, is_kept);
+    for (int i = 0; is_kept && i < features->count; i++)
+        counters[features->hashes[i] % COVERAGE_SIZE] = 1;
+    if (search.origin == ORIGIN_SAVED)
+        chooser_learn(search.chooser, features);
+    else if (search.origin == ORIGIN_REQUIRED)
+        chooser_insist(search.chooser, graph);
+    else if (search.origin == ORIGIN_MUTATION)
+        chooser_propose(search.chooser, graph, features);
+    return 0;
+}
+
+void search_run(Job *job) {
+    Arena *lasting = arena_new();
+    search.job = job;
+    search.chooser = chooser_new(job, lasting);
+    search.arena = arena_new();
+    const Graph *from = job->options->from;
+    Error error;
+    if (from && graph_needs_pieces(from) &&
+        !(search.pieces = pieces_new(job->target, from, lasting, &error)))
+        job_fail(job, &error);
+    // A framework compiles too few graphs to get through the pairs of even the common ops.
+    if (!job->target->is_framework && !from && !job->options->no_sweep &&
+        !job->options->no_guidance)
+        search.pairs = pairs_new(&job->gen, lasting);
+    bool is_first = job->index == 0 && job->generation == 0;
+    if (is_first && !job->options->no_corpus && !from)
+        search.starting = STARTING_GRAPHS;
+    // The job has its own deadlines and signals, and libFuzzer is to write no files.
+    char *arguments[] = {
+        "unfuse",
+        arena_format(lasting, "-seed=%d", 1 + random_below(&job->random, INT32_MAX - 1)),
+        arena_format(lasting, "-max_len=%d", MAX_UNIT_SIZE),
+        "-len_control=0",
+        "-mutate_depth=2",
+        "-reduce_inputs=0",
+        "-verbosity=0",
+        "-reload=0",
+        "-timeout=0",
+        "-rss_limit_mb=0",
+        "-malloc_limit_mb=0",
+        "-detect_leaks=0",
+        "-report_slow_units=2000000000",
+        "-handle_segv=0",
+        "-handle_bus=0",
+        "-handle_abrt=0",
+        "-handle_ill=0",
+        "-handle_fpe=0",
+        "-handle_int=0",
+        "-handle_term=0",
+        "-handle_xfsz=0",
+        "-handle_usr1=0",
+        "-handle_usr2=0",
+        NULL,
+    };
+    int argc = COUNT_OF(arguments) - 1;
+    char **argv = arguments;
+    figures_enter(job->figures, PHASE_GENERATE);
+    LLVMFuzzerRunDriver(&argc, &argv, run_unit);
+    job_finish(job);
+}

@@ -1,0 +1,368 @@
+#include "fuzz/job/reduce_queue.h"
+
+#include "fuzz/job/reduce_pending.h"
+#include "ir/edit.h"
+#include "ir/text.h"
+
+#include <inttypes.h>
+#include <string.h>
+
+enum { MAX_LEADS = 512, TURN_COUNT = 4 * FAMILY_COUNT };
+
+// Of one reduction, in the unit of compile_cost.
+enum { TYPICAL_COST = 400 };
+
+typedef enum {
+    TIER_FAULT,
+    TIER_MINOR,
+    TIER_LOOKALIKE,
+    TIER_UNEXPLAINED,
+    TIER_UNSTABLE,
+    TIER_SAMPLE,
+    TIER_COUNT
+} Tier;
+
+// Against the search's own compiles. Unstable cases are all that a correct built-in compiler has to
+// show, while on a framework they only stand in the way of its faults.
+static const double BUDGETS[2][TIER_COUNT] = {{3, 0.5, 3, 0.5, 2.5, 0.1},
+                                              {0.3, 0.06, 0.03, 0.02, 0.15, 0.015}};
+
+// Past so many known unstable cases, more of them are mostly repeats, and only lengthen the list.
+static const double ENOUGH_UNSTABLE[2] = {100, 30};
+
+// The budgets count compiles, which differ widely in their time. So once the shallow faults are
+// known, the clock holds the lesser leads back too.
+static const double SETTLING_SECONDS = 600, MOST_REPEAT_SHARE = 0.07;
+
+typedef struct {
+    Arena *arena;
+    Lead lead;
+    Tier tier;
+    const Graph *with_company; // or NULL
+    char shelved[ID_CAPACITY]; // its hash in the backlog, or ""
+} Waiting;
+
+struct Leads {
+    int count;
+    Waiting waiting[MAX_LEADS];
+    bool is_framework;
+    int64_t spent[TIER_COUNT];
+    int followed[TURN_COUNT]; // unstable leads
+};
+
+Leads *leads_new(const Target *target, Arena *arena) {
+    Leads *leads = ARENA_ARRAY(arena, Leads, 1);
+    leads->is_framework = target->is_framework;
+    return leads;
+}
+
+static bool knows_symptom(const Known *known, Symptom symptom) {
+    for (int i = 0; i < known->count; i++)
+        if (known->triggers[i].failure.symptom == symptom)
+            return true;
+    return false;
+}
+
+// One rule for dropping no-ops makes every op that can be one return its input, so after the first
+// such case the others can wait.
+static Tier tier_of(const Known *known, const Lead *lead) {
+    Symptom symptom = lead->failure.symptom;
+    if (lead->is_sample ||
+        (lead->failure.verdict == VERDICT_UNEXPLAINED && symptom == SYMPTOM_ZERO_SIGN))
+        return TIER_SAMPLE;
+    if (lead->failure.verdict == VERDICT_UNSTABLE)
+        return TIER_UNSTABLE;
+    if (lead->failure.verdict == VERDICT_UNEXPLAINED)
+        return TIER_UNEXPLAINED;
+    if (known_lookalike(known, lead->graph, &lead->failure))
+        return TIER_LOOKALIKE;
+    return symptom == SYMPTOM_ZERO_SIGN || symptom == SYMPTOM_STRIDE || lead->merit == MERIT_WEAK ||
+                   (symptom == SYMPTOM_ALIAS && knows_symptom(known, symptom))
+               ? TIER_MINOR
+               : TIER_FAULT;
+}
+
+// For each family of loose op: overflows, magnified differences, the rest, and signs of zero.
+static int turn_of(const Lead *lead) {
+    const Failure *failure = &lead->failure;
+    int kind = failure->symptom != SYMPTOM_VALUE ? 0 : failure->is_magnified ? 1 : 2;
+    kind = failure->symptom == SYMPTOM_ZERO_SIGN ? 3 : kind;
+    return kind * FAMILY_COUNT + (int)(failure->loose ? failure->loose->family : FAMILY_MOVEMENT);
+}
+
+Merit merit_of(const Graph *graph, const Failure *failure) {
+    if (failure->size < 1e-3 || failure->verdict == VERDICT_UNEXPLAINED)
+        return MERIT_WEAK;
+    if (!symptom_has_element(failure->symptom) || has_ordinary_inputs(graph))
+        return MERIT_ORDINARY;
+    return graph->steps[graph->observations[failure->observation].step].opaque ? MERIT_WEAK
+                                                                               : MERIT_EXTREME;
+}
+
+// A small graph is quick to reduce. Signs of zero are so many that they would crowd out the rest.
+static int expense(const Lead *lead) {
+    static const int HANDICAPS[] = {[MERIT_WEAK] = 20, [MERIT_EXTREME] = 4, [MERIT_ORDINARY] = 0};
+    int handicap = HANDICAPS[lead->merit] + (lead->failure.symptom == SYMPTOM_ZERO_SIGN ? 10 : 0);
+    return graph_op_count(lead->graph) + handicap;
+}
+
+static int loose_weight(const Lead *lead) {
+    return lead->failure.loose ? lead->failure.loose->weight : 0;
+}
+
+// Of an unstable case on a framework. A common op that is unstable all alone has two algorithms,
+// and one of them may be worth mending; in a long graph it is only arithmetic. It is more likely so
+// if the fused side is always the one to overflow, or if the op has no order of summing to blame.
+static double interest(const Leads *leads, const Lead *lead) {
+    const Op *loose = lead->failure.loose;
+    bool is_orderless = loose && loose->family == FAMILY_POINTWISE && !lead->failure.is_magnified;
+    double lean = (double)lead->lean / (double)(lead->repeats + 2);
+    return 0.5 * loose_weight(lead) + 6 * lean + 2 * is_orderless - graph_op_count(lead->graph) -
+           1.5 * leads->followed[turn_of(lead)];
+}
+
+// On the built-in compiler unstable leads take turns, the most common ops first.
+static bool goes_before(const Leads *leads, const Waiting *a, const Waiting *b) {
+    if (a->tier != b->tier)
+        return a->tier < b->tier;
+    if (a->tier != TIER_UNSTABLE)
+        return expense(&a->lead) < expense(&b->lead);
+    if (leads->is_framework)
+        return interest(leads, &a->lead) > interest(leads, &b->lead);
+    bool a_is_minor = a->lead.failure.symptom == SYMPTOM_ZERO_SIGN;
+    if (a_is_minor != (b->lead.failure.symptom == SYMPTOM_ZERO_SIGN))
+        return !a_is_minor;
+    int a_turns = leads->followed[turn_of(&a->lead)];
+    int b_turns = leads->followed[turn_of(&b->lead)];
+    if (a_turns != b_turns)
+        return a_turns < b_turns;
+    int a_weight = loose_weight(&a->lead), b_weight = loose_weight(&b->lead);
+    return a_weight != b_weight ? a_weight > b_weight : a->lead.repeats > b->lead.repeats;
+}
+
+static Waiting take_out(Job *job, Waiting *place) {
+    Leads *leads = job->leads;
+    Waiting taken = *place;
+    memmove(place, place + 1, sizeof *place * (size_t)(leads->waiting + --leads->count - place));
+    return taken;
+}
+
+static void discard(Job *job, Waiting waiting) {
+    if (waiting.shelved[0])
+        job_report(job, json_pack("{ss ss}", "type", "settled", "hash", waiting.shelved));
+    arena_free(waiting.arena);
+}
+
+// One graph that holds them all side by side, with the settings of the first.
+static const Graph *join_company(const Lead *lead, Arena *arena) {
+    Arena *scratch = arena_new();
+    Edit edit = edit_start(lead->graph, scratch);
+    int *outputs = NULL, output_count = 0;
+    Error error;
+    bool valid = true;
+    for (int i = -1; valid && i < lead->company_count; i++) {
+        edit.source = i < 0 ? lead->graph : lead->company[i];
+        edit.map = ARENA_ARRAY(scratch, int, edit.source->node_count);
+        for (int node = 0; valid && node < edit.source->node_count; node++)
+            valid = edit_copy(&edit, node, &error);
+        for (int o = 0; valid && o < edit.source->output_count; o++)
+            *ARENA_PUSH(scratch, outputs, output_count) =
+                edit.map[edit.source->observations[o].node];
+    }
+    valid = valid && graph_finish(edit.graph, outputs, output_count, &error);
+    const Graph *joined = valid ? graph_clone(edit.graph, arena) : NULL;
+    arena_free(scratch);
+    return joined;
+}
+
+// Unstable cases with one outline, and exceptions with one message, need only one lead.
+static Waiting *find_twin(Leads *leads, const Waiting *new) {
+    if (new->tier != TIER_UNSTABLE && !new->lead.failure.digest[0])
+        return NULL;
+    for (Waiting *at = leads->waiting; at < leads->waiting + leads->count; at++)
+        if (at->tier == new->tier && failure_same(&at->lead.failure, &new->lead.failure))
+            return at;
+    return NULL;
+}
+
+static Waiting *find_last(Leads *leads) {
+    Waiting *last = leads->waiting;
+    for (Waiting *at = leads->waiting; at < leads->waiting + leads->count; at++)
+        if (!goes_before(leads, at, last))
+            last = at;
+    return last;
+}
+
+// NULL if the lead is no better than those that wait.
+static Waiting *make_place(Job *job, Waiting *new) {
+    Leads *leads = job->leads;
+    Waiting *rival = find_twin(leads, new);
+    new->lead.lean = new->lead.failure.lean;
+    if (rival) {
+        new->lead.lean = rival->lead.lean += new->lead.lean;
+        new->lead.repeats = rival->lead.repeats += 1 + new->lead.repeats;
+        if (graph_op_count(rival->lead.graph) <= graph_op_count(new->lead.graph))
+            return NULL;
+    } else if (leads->count == MAX_LEADS) {
+        rival = find_last(leads);
+        if (!goes_before(leads, new, rival))
+            return NULL;
+    }
+    if (rival)
+        discard(job, take_out(job, rival));
+    return &leads->waiting[leads->count++];
+}
+
+static Waiting *keep(Job *job, const Lead *lead) {
+    Waiting new = {.lead = *lead, .tier = tier_of(&job->known, lead)};
+    Waiting *place = make_place(job, &new);
+    if (!place)
+        return NULL;
+    new.arena = arena_new();
+    new.lead.graph = graph_clone(lead->graph, new.arena);
+    if (lead->company_count > 0 && new.tier == TIER_FAULT)
+        new.with_company = join_company(lead, new.arena);
+    *place = new;
+    return place;
+}
+
+void leads_offer(Job *job, const Lead *lead) {
+    Waiting *kept = job->options->no_reduce ? NULL : keep(job, lead);
+    if (!kept || kept->tier >= TIER_UNSTABLE)
+        return;
+    snprintf(kept->shelved, sizeof kept->shelved, "%016" PRIx64, graph_hash(lead->graph));
+    job_report_graph(job, "backlog", lead->graph);
+}
+
+// How it failed is not kept, so it is run again when its turn comes.
+void leads_resume(Job *job, const char *text, const char *hash) {
+    Arena *arena = arena_new();
+    Error error;
+    Lead lead = {graph_parse(text, strlen(text), "backlog", NULL, arena, &error),
+                 .failure = {VERDICT_MISCOMPILE, SYMPTOM_NONE, .observation = -1},
+                 .merit = MERIT_EXTREME};
+    Waiting *kept =
+        lead.graph && target_accepts(job->target, lead.graph, &error) ? keep(job, &lead) : NULL;
+    if (kept)
+        snprintf(kept->shelved, sizeof kept->shelved, "%s", hash);
+    else
+        job_report(job, json_pack("{ss ss}", "type", "settled", "hash", hash));
+    arena_free(arena);
+}
+
+// A fault that was learned while the lead waited may account for it by now.
+static const Trigger *find_account(Job *job, const Lead *lead) {
+    if (lead->is_sample)
+        return NULL;
+    const Trigger *fault = known_fault_in(&job->known, lead->graph, &lead->failure);
+    if (fault || lead->failure.verdict != VERDICT_UNSTABLE)
+        return fault;
+    return known_unstable(&job->known, &lead->failure);
+}
+
+// A new fault is what the search is for, so the budgets hold back only repeats and doubtful cases.
+static bool is_worth_its_cost(const Waiting *waiting) {
+    return waiting->tier <= TIER_LOOKALIKE && waiting->lead.merit != MERIT_WEAK &&
+           waiting->lead.failure.symptom != SYMPTOM_ZERO_SIGN;
+}
+
+static void follow(Job *job, Waiting waiting) {
+    const Trigger *account = find_account(job, &waiting.lead);
+    if (account) {
+        job_count_hit(job, account->finding, 1 + waiting.lead.repeats);
+    } else {
+        job_report(job, json_pack("{ss ss}", "type", "pursuing", "hash", waiting.shelved));
+        figures_enter(job->figures, PHASE_REDUCE);
+        int64_t spent = lab_spent(job->lab);
+        double start = clock_seconds();
+        bool is_new = pursue_lead(job, &waiting.lead, waiting.with_company, waiting.arena);
+        if (!is_new)
+            job->figures->repeat_seconds += clock_seconds() - start;
+        if (!is_new || !is_worth_its_cost(&waiting))
+            job->leads->spent[waiting.tier] += lab_spent(job->lab) - spent;
+        if (waiting.tier == TIER_UNSTABLE)
+            job->leads->followed[turn_of(&waiting.lead)]++;
+    }
+    discard(job, waiting);
+}
+
+static double unstable_budget_share(const Job *job) {
+    int count = 0;
+    for (int i = 0; i < job->known.count; i++)
+        count += job->known.triggers[i].failure.verdict == VERDICT_UNSTABLE;
+    double room = ENOUGH_UNSTABLE[job->target->is_framework] / (count + 1);
+    return room < 1 ? room * room : 1;
+}
+
+// A campaign that counts its cases must give the same findings each time, so it has no clock.
+static bool has_repeated_too_long(const Job *job) {
+    double seconds = 0;
+    for (int phase = 0; phase < PHASE_COUNT; phase++)
+        seconds += job->figures->seconds[phase];
+    return job->options->cases == 0 && seconds > SETTLING_SECONDS &&
+           job->figures->repeat_seconds > MOST_REPEAT_SHARE * seconds;
+}
+
+static Waiting *choose(const Job *job, Budgeting budgeting) {
+    Leads *leads = job->leads;
+    double budgets[TIER_COUNT];
+    memcpy(budgets, BUDGETS[job->target->is_framework], sizeof budgets);
+    budgets[TIER_UNSTABLE] *= unstable_budget_share(job);
+    for (int tier = TIER_FAULT + 1; tier < TIER_COUNT && has_repeated_too_long(job); tier++)
+        budgets[tier] = 0;
+    Waiting *best = NULL;
+    for (Waiting *at = leads->waiting; at < leads->waiting + leads->count; at++) {
+        bool is_affordable =
+            (double)(leads->spent[at->tier] + (at->tier == TIER_FAULT ? 0 : TYPICAL_COST)) <
+                budgets[at->tier] * (double)job->fuzz_cost ||
+            (budgeting >= BUDGET_SPARES_FAULTS && at->tier == TIER_FAULT) ||
+            (budgeting == BUDGET_SPARES_SHELVED && at->shelved[0]);
+        if (is_affordable && (!best || goes_before(leads, at, best)))
+            best = at;
+    }
+    return best;
+}
+
+// A resumed lead is taken for a fault until it has been run. Gives true if it proves unexplained,
+// and so goes back to wait with those. Otherwise its reduction reuses this compile.
+static bool demote_if_unexplained(Job *job, Waiting *waiting) {
+    Lead *lead = &waiting->lead;
+    // The built-in compiler has no unexplained cases, and a run may cost its job the device.
+    if (lead->failure.symptom != SYMPTOM_NONE || !job->target->is_framework)
+        return false;
+    job_report(job, json_pack("{ss ss}", "type", "pursuing", "hash", waiting->shelved));
+    Arena *arena = arena_new();
+    Error error;
+    int64_t spent = lab_spent(job->lab);
+    const Trial *trial = lab_run(job->lab, &lead->graph, 1, arena, &error);
+    if (!trial)
+        job_fail(job, &error);
+    bool is_unexplained = trial->judgement.verdict == VERDICT_UNEXPLAINED;
+    if (is_unexplained) {
+        job->leads->spent[waiting->tier] += lab_spent(job->lab) - spent;
+        lead->failure = failure_of(&trial->test, &trial->judgement);
+        lead->merit = MERIT_WEAK;
+        waiting->tier = TIER_UNEXPLAINED;
+        job_report(job, json_pack("{ss ss}", "type", "pursuing", "hash", ""));
+    }
+    arena_free(arena);
+    return is_unexplained;
+}
+
+void leads_follow(Job *job, Budgeting budgeting) {
+    figures_enter(job->figures, PHASE_REDUCE);
+    // A target that runs nothing has a broken set-up, not a fault to store.
+    const int64_t *verdicts = job->figures->verdicts;
+    bool has_worked = job->figures->cases > verdicts[VERDICT_CRASH];
+    for (Waiting *next; has_worked && (next = choose(job, budgeting));) {
+        // What was learned while it waited may have made it a lookalike.
+        Tier tier = tier_of(&job->known, &next->lead);
+        if (tier == TIER_LOOKALIKE && next->tier != tier && !find_account(job, &next->lead)) {
+            next->tier = tier;
+            continue;
+        }
+        if (!demote_if_unexplained(job, next))
+            follow(job, take_out(job, next));
+        job_exchange(job);
+    }
+}

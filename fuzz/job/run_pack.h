@@ -1,0 +1,16 @@
+// The costly part of the search: compile a pack of graphs, push input sets through each, judge
+// every case, and pass on the divergences that are not known.
+#pragma once
+
+#include "fuzz/job/job.h"
+
+enum { MAX_COMPILER_FEATURES = 64 };
+
+// What the compiler reported of one graph.
+typedef struct {
+    int count;
+    uint32_t features[MAX_COMPILER_FEATURES];
+} Feedback;
+
+// `feedback` has an entry for each graph.
+void batch_run(Job *job, const Graph *const *graphs, int count, Feedback *feedback);

@@ -1,6 +1,0 @@
-// Runs libFuzzer, with our mutator and crossover, and our features as its counters.
-#pragma once
-
-#include "fuzz/job.h"
-
-_Noreturn void search_run(Job *job);

@@ -1,0 +1,134 @@
+#include "fuzz/stats.h"
+
+#include "db/json.h"
+
+#include <string.h>
+
+const char *const PHASE_NAMES[PHASE_COUNT] = {"generating", "compiling", "running", "judging",
+                                              "reducing"};
+
+void figures_enter(Figures *figures, Phase phase) {
+    double now = clock_seconds();
+    if (figures->phase_start > 0)
+        figures->seconds[figures->phase] += now - figures->phase_start;
+    figures->phase = phase;
+    figures->phase_start = now;
+}
+
+void figures_stop_clock(Figures *figures) {
+    figures_enter(figures, figures->phase);
+    figures->phase_start = 0;
+}
+
+void figures_count_graph(Figures *figures, const Graph *graph) {
+    figures->graphs++;
+    figures->traits |= graph_traits(graph);
+    for (int i = 0; i < graph->node_count; i++) {
+        const Node *node = &graph->nodes[i];
+        figures->tensors++;
+        figures->elements += shape_elements(&node->layout.shape);
+        if (node_is_input(node))
+            continue;
+        figures->ops++;
+        DType dtype = node_first_operand(graph, node)->dtype;
+        figures->reached[node->call.op->index] |= DTYPE_BIT(dtype);
+    }
+}
+
+void figures_count_omission(Figures *figures, const char *message, int64_t graphs) {
+    Omission omission = {.graphs = graphs}, *at = figures->omissions,
+             *last = at + MAX_OMISSIONS - 1;
+    snprintf(omission.reason, sizeof omission.reason, "%.*s", (int)strcspn(message, "\n"), message);
+    while (at < last && at->graphs > 0 && strcmp(at->reason, omission.reason) != 0)
+        at++;
+    omission.graphs += at->graphs;
+    *at = at < last ? omission : (Omission){"other reasons", omission.graphs};
+}
+
+void figures_add(Figures *total, const Figures *part) {
+    total->graphs += part->graphs;
+    total->cases += part->cases;
+    total->ops += part->ops;
+    total->tensors += part->tensors;
+    total->elements += part->elements;
+    total->work += part->work;
+    for (int i = 0; i < VERDICT_COUNT; i++)
+        total->verdicts[i] += part->verdicts[i];
+    total->rejected_graphs += part->rejected_graphs;
+    total->undecided += part->undecided;
+    total->eager_outside += part->eager_outside;
+    total->unconfirmed += part->unconfirmed;
+    total->restarts += part->restarts;
+    total->tightness.elements += part->tightness.elements;
+    total->tightness.nan += part->tightness.nan;
+    total->tightness.finite += part->tightness.finite;
+    total->tightness.tight += part->tightness.tight;
+    for (int i = 0; i < PHASE_COUNT; i++)
+        total->seconds[i] += part->seconds[i];
+    total->repeat_seconds += part->repeat_seconds;
+    for (int i = 0; i < op_count(); i++)
+        total->reached[i] |= part->reached[i];
+    total->traits |= part->traits;
+    for (int i = 0; i < MAX_OMISSIONS && part->omissions[i].graphs > 0; i++)
+        figures_count_omission(total, part->omissions[i].reason, part->omissions[i].graphs);
+}
+
+double share_of(double part, double whole) { return whole > 0 ? part / whole : 0; }
+
+static void put_count(json_t *object, const char *key, int64_t count) {
+    json_object_set_new(object, key, json_integer(count));
+}
+
+static void put_share(json_t *object, const char *key, int64_t part, int64_t whole) {
+    json_object_set_new(object, key, json_real(share_of((double)part, (double)whole)));
+}
+
+json_t *figures_json(const Figures *figures) {
+    json_t *object = json_object(), *verdicts = json_object(), *phases = json_object();
+    put_count(object, "graphs", figures->graphs);
+    put_count(object, "cases", figures->cases);
+    for (int i = 0; i < VERDICT_COUNT; i++)
+        put_count(verdicts, VERDICT_NAMES[i], figures->verdicts[i]);
+    json_object_set_new(object, "cases_by_verdict", verdicts);
+    put_count(object, "rejected_graphs", figures->rejected_graphs);
+    json_t *unchecked = json_array();
+    for (const Omission *at = figures->omissions;
+         at < figures->omissions + MAX_OMISSIONS && at->graphs; at++)
+        json_array_append_new(unchecked, json_pack("{so sI}", "reason", json_text(at->reason),
+                                                   "graphs", (json_int_t)at->graphs));
+    json_object_set_new(object, "unchecked", unchecked);
+    put_count(object, "undecided", figures->undecided);
+    put_count(object, "eager_outside", figures->eager_outside);
+    put_count(object, "unconfirmed", figures->unconfirmed);
+    put_count(object, "restarts", figures->restarts);
+    put_share(object, "tight_share", figures->tightness.tight, figures->tightness.finite);
+    put_share(object, "nan_share", figures->tightness.nan, figures->tightness.elements);
+    put_share(object, "ops_per_graph", figures->ops, figures->graphs);
+    put_share(object, "elements_per_tensor", figures->elements, figures->tensors);
+    put_share(object, "work_per_case", figures->work, figures->cases);
+    for (int i = 0; i < PHASE_COUNT; i++)
+        json_object_set_new(phases, PHASE_NAMES[i], json_real(figures->seconds[i]));
+    json_object_set_new(object, "job_seconds", phases);
+    json_object_set_new(object, "repeat_seconds", json_real(figures->repeat_seconds));
+    return object;
+}
+
+void figures_add_reach(const Figures *figures, const GenOptions *allowed, json_t *object) {
+    json_t *reached = json_object(), *ops = json_array(), *traits = json_array();
+    DTypeSet dtypes = 0;
+    for (int i = 0; i < op_count(); i++) {
+        const Op *op = op_at(i);
+        dtypes |= figures->reached[i];
+        if (figures->reached[i])
+            json_object_set_new(reached, op->name, json_dtypes(figures->reached[i]));
+        else if ((!allowed->ops || allowed->ops[i]) && gen_can_use(allowed, op))
+            json_array_append_new(ops, json_string(op->name));
+    }
+    for (int i = 0; i < TRAIT_COUNT; i++)
+        if (!(figures->traits >> i & 1))
+            json_array_append_new(traits, json_string(TRAIT_NAMES[i]));
+    json_object_set_new(object, "reached", reached);
+    json_object_set_new(object, "missed",
+                        json_pack("{so so so}", "ops", ops, "dtypes",
+                                  json_dtypes(allowed->dtypes & ~dtypes), "traits", traits));
+}

@@ -1,0 +1,181 @@
+// Runs a formula over arrays of envelopes, taking a short cut wherever the operands are plain.
+#include "oracle/envelope/map.h"
+
+#include "ir/arena.h"
+
+#include <string.h>
+
+static Shortcut find_shortcut(const MapPlan *plan) {
+    static const char *const NAMES[] = {
+        [SHORTCUT_ADD] = "add",    [SHORTCUT_SUBTRACT] = "sub",    [SHORTCUT_MULTIPLY] = "mul",
+        [SHORTCUT_DIVIDE] = "div", [SHORTCUT_MAXIMUM] = "maximum", [SHORTCUT_MINIMUM] = "minimum",
+    };
+    for (int i = SHORTCUT_ADD; i < COUNT_OF(NAMES); i++) {
+        if (strcmp(NAMES[i], plan->formula->name) == 0) {
+            return plan->budget.exact && !plan->exact_product ? (Shortcut)i : SHORTCUT_NONE;
+        }
+    }
+    const Formula *formula = plan->formula;
+    const Budget *budget = &plan->budget;
+    bool monotone = formula->arity == 1 && formula->rule == RULE_CORNERS &&
+                    formula->turn_count == 0 && !formula->predicate && !plan->exact_product;
+    // A double is exact enough to apply the budget of an f32 to.
+    bool simple = budget->exact || (plan->dtype == DTYPE_F32 && budget->absolute == 0 &&
+                                    budget->ulps_per_operand == 0);
+    return monotone && simple ? SHORTCUT_MONOTONE : SHORTCUT_NONE;
+}
+
+// The exceptions, such as pow(nan, 0) and hypot(inf, nan), all involve one of these values.
+static bool propagates_nan(const Formula *formula) {
+    static const double OTHERS[] = {0, 1, HUGE_VAL};
+    for (int i = 0; i < COUNT_OF(OTHERS); i++) {
+        if (!isnan(formula->in_double((double)NAN, OTHERS[i])) ||
+            (formula->arity == 2 && !isnan(formula->in_double(OTHERS[i], (double)NAN)))) {
+            return false;
+        }
+    }
+    return true;
+}
+
+MapPlan map_plan(const Formula *formula, DType dtype, Rewrites profile, bool feeds_sum) {
+    MapPlan plan = {.formula = formula, .dtype = dtype};
+    if (dtype_is_float(dtype)) {
+        bool is_product = strcmp(formula->name, "mul") == 0 || strcmp(formula->name, "square") == 0;
+        plan.budget = budget_for(formula, dtype, profile);
+        plan.exact_product = is_product && feeds_sum && dtype == DTYPE_F64;
+        plan.propagates_nan = propagates_nan(formula);
+        plan.shortcut = find_shortcut(&plan);
+    }
+    return plan;
+}
+
+Envelope map_extreme(bool maximum, const Envelope *a, const Envelope *b) {
+    if (envelope_is_nan(a) || envelope_is_nan(b)) {
+        return envelope_of_flags(MAY_NAN);
+    }
+    Envelope either = {.low = lesser(a->low, b->low),
+                       .high = greater(a->high, b->high),
+                       .flags = a->flags | b->flags};
+    double low = maximum ? greater(envelope_least(a), envelope_least(b)) : -HUGE_VAL;
+    double high = maximum ? HUGE_VAL : lesser(envelope_greatest(a), envelope_greatest(b));
+    Envelope result = envelope_clip(&either, low, high);
+    result.flags |= either.flags & MAY_NAN;
+    return result;
+}
+
+// The least and greatest result, and the same rounded to f32.
+typedef struct {
+    double low, high, rounded_low, rounded_high;
+} Ends;
+
+__attribute__((always_inline)) static inline bool sum_ends(bool add, const Envelope *a,
+                                                           const Envelope *b, Ends *ends) {
+    double a_low = envelope_finite_low(a);
+    double a_high = envelope_finite_high(a);
+    double b_low = add ? envelope_finite_low(b) : -envelope_finite_high(b);
+    double b_high = add ? envelope_finite_high(b) : -envelope_finite_low(b);
+    *ends = (Ends){a_low + b_low, a_high + b_high, map_sum_as_f32(a_low, b_low),
+                   map_sum_as_f32(a_high, b_high)};
+    return ((a->flags | b->flags) & MAY_NONFINITE) == 0;
+}
+
+static inline bool product_ends(bool multiply, const Envelope *a, const Envelope *b, Ends *ends) {
+    // All four corners cost less than a branch on the signs.
+    double w = multiply ? a->low * b->low : a->low / b->low;
+    double x = multiply ? a->low * b->high : a->low / b->high;
+    double y = multiply ? a->high * b->low : a->high / b->low;
+    double z = multiply ? a->high * b->high : a->high / b->high;
+    double low = lesser(lesser(w, x), lesser(y, z));
+    double high = greater(greater(w, x), greater(y, z));
+    *ends = (Ends){low, high, (double)(float)low, (double)(float)high};
+    return (a->flags | b->flags) == 0;
+}
+
+__attribute__((always_inline)) static inline void
+map_arithmetic(const MapPlan *plan, Shortcut shortcut, const Envelope *a, const Envelope *b,
+               int64_t count, Envelope *result) {
+    const double normal = DTYPES[plan->dtype].smallest_normal;
+    const double largest = DTYPES[plan->dtype].largest;
+    const bool rounds = plan->dtype == DTYPE_F32;
+    for (int64_t i = 0; i < count; i++) {
+        Ends ends;
+        bool finite = shortcut == SHORTCUT_ADD || shortcut == SHORTCUT_SUBTRACT
+                          ? sum_ends(shortcut == SHORTCUT_ADD, &a[i], &b[i], &ends)
+                          : product_ends(shortcut == SHORTCUT_MULTIPLY, &a[i], &b[i], &ends);
+        // Of one sign, and in the normal range.
+        if (finite && greater(ends.low, -ends.high) >= normal &&
+            greater(-ends.low, ends.high) <= largest) {
+            result[i] =
+                (Envelope){.low = rounds ? lesser(ends.low, ends.rounded_low) : ends.low,
+                           .high = rounds ? greater(ends.high, ends.rounded_high) : ends.high};
+        } else {
+            result[i] = map_by_pieces(plan, &a[i], &b[i]);
+        }
+    }
+}
+
+// A function of one operand that is monotone on each side of zero, with only a relative budget.
+static void map_monotone(const MapPlan *plan, const Envelope *a, int64_t count, Envelope *result) {
+    const Budget *budget = &plan->budget;
+    const double normal = 2 * DTYPES[plan->dtype].smallest_normal;
+    const double largest = DTYPES[plan->dtype].largest / 2;
+    const double error = budget->ulps * budget->epsilon;
+    const bool rounds = plan->dtype == DTYPE_F32;
+    for (int64_t i = 0; i < count; i++) {
+        bool plain = a[i].flags == 0 && greater(a[i].low, -a[i].high) > 0;
+        double first = plain ? plan->formula->in_double(a[i].low, 0) : 0;
+        double last =
+            plain && a[i].high != a[i].low ? plan->formula->in_double(a[i].high, 0) : first;
+        double low = lesser(first, last);
+        double high = greater(first, last);
+        if (!isnan(first + last) && greater(low, -high) >= normal &&
+            greater(-low, high) <= largest) {
+            low = greater(low - error * fabs(low), budget->floor);
+            high = lesser(high + error * fabs(high), budget->ceiling);
+            result[i] = (Envelope){.low = rounds ? lesser(low, (double)(float)low) : low,
+                                   .high = rounds ? greater(high, (double)(float)high) : high};
+        } else {
+            result[i] = map_by_pieces(plan, &a[i], &a[i]);
+        }
+    }
+}
+
+void map_envelopes(const MapPlan *plan, const Envelope *a, const Envelope *b, int64_t count,
+                   Envelope *result) {
+    b = b ? b : a;
+    if (!dtype_is_float(plan->dtype)) {
+        for (int64_t i = 0; i < count; i++) {
+            result[i] = map_integers(plan->formula, plan->dtype, &a[i], &b[i]);
+        }
+        return;
+    }
+    // Each call names its short cut, so that the compiler makes one loop for each.
+    switch (plan->shortcut) {
+    case SHORTCUT_ADD:
+        map_arithmetic(plan, SHORTCUT_ADD, a, b, count, result);
+        break;
+    case SHORTCUT_SUBTRACT:
+        map_arithmetic(plan, SHORTCUT_SUBTRACT, a, b, count, result);
+        break;
+    case SHORTCUT_MULTIPLY:
+        map_arithmetic(plan, SHORTCUT_MULTIPLY, a, b, count, result);
+        break;
+    case SHORTCUT_DIVIDE:
+        map_arithmetic(plan, SHORTCUT_DIVIDE, a, b, count, result);
+        break;
+    case SHORTCUT_MAXIMUM:
+    case SHORTCUT_MINIMUM:
+        for (int64_t i = 0; i < count; i++) {
+            result[i] = map_extreme(plan->shortcut == SHORTCUT_MAXIMUM, &a[i], &b[i]);
+        }
+        break;
+    case SHORTCUT_MONOTONE:
+        map_monotone(plan, a, count, result);
+        break;
+    case SHORTCUT_NONE:
+        for (int64_t i = 0; i < count; i++) {
+            result[i] = map_by_pieces(plan, &a[i], &b[i]);
+        }
+        break;
+    }
+}

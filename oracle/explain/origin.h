@@ -1,0 +1,20 @@
+// The course of a difference through a graph: where it starts, where it grows, and how.
+#pragma once
+
+#include "oracle/explain.h"
+#include "oracle/explain/mechanism.h"
+
+typedef struct {
+    // As in an Explanation. Without probes, both are the first op whose envelope is loose.
+    int origin, amplifier;
+    bool observed;     // they come from probes
+    int first_outside; // the first op at which the side at fault leaves its envelope, or NO_NODE
+    Mechanism mechanism;
+    int mechanism_node; // where that happens, or NO_NODE
+    bool *on_path;      // for each node: the diverging element is computed from it
+} Course;
+
+// For a judgement that names an element. `reference` is from reference_evaluate, or NULL. A judge
+// that takes samples needs none.
+Course course_find(Judge *judge, const Judgement *judgement, const Probe *probes,
+                   long double *const *reference, Arena *arena);

@@ -1,0 +1,135 @@
+#include "oracle/judge/compare.h"
+
+#include "oracle/judge/cone.h"
+
+#include <stdlib.h>
+
+static bool is_worse(const Difference *a, const Difference *b) {
+    static const int SERIOUSNESS[SYMPTOM_COUNT] = {
+        [SYMPTOM_SHAPE] = 8, [SYMPTOM_DTYPE] = 7, [SYMPTOM_NAN] = 6,    [SYMPTOM_INF] = 5,
+        [SYMPTOM_VALUE] = 4, [SYMPTOM_ALIAS] = 3, [SYMPTOM_STRIDE] = 2, [SYMPTOM_ZERO_SIGN] = 1,
+    };
+    if (a->verdict != b->verdict) {
+        return verdict_outweighs(a->verdict, b->verdict);
+    }
+    // The other may yet be accounted for, op by op.
+    if (a->verdict == VERDICT_UNEXPLAINED && a->is_unbounded != b->is_unbounded) {
+        return b->is_unbounded;
+    }
+    if (a->symptom != b->symptom) {
+        return SERIOUSNESS[a->symptom] > SERIOUSNESS[b->symptom];
+    }
+    if (a->from_band != b->from_band) {
+        return b->from_band;
+    }
+    return a->gross != b->gross ? a->gross : a->size > b->size;
+}
+
+void tally_record(Tally *tally, const Difference *difference) {
+    tally->counts[difference->verdict]++;
+    if (is_worse(difference, &tally->worst)) {
+        tally->worst = *difference;
+    }
+}
+
+void tally_record_legal(Tally *tally, Difference difference) {
+    difference.verdict = verdict_for(true, true, difference.gross);
+    tally_record(tally, &difference);
+}
+
+void tally_record_unchecked(Tally *tally, Difference difference, const char *reason) {
+    difference.verdict = difference.gross ? VERDICT_UNEXPLAINED : VERDICT_NOISE;
+    tally->unchecked = difference.gross ? tally->unchecked : reason;
+    tally_record(tally, &difference);
+}
+
+// A zero of the wrong sign does not explain a difference in value or class. Its fault shows where
+// the other side is a zero too.
+static bool is_inside(DType dtype, const Envelope *envelope, Cell value, Symptom symptom) {
+    if (envelope_contains(dtype, envelope, value)) {
+        return true;
+    }
+    return symptom != SYMPTOM_ZERO_SIGN && dtype_is_float(dtype) && value.f == 0 &&
+           envelope->flags & MAY_ZERO;
+}
+
+static void record_against(const Envelope *eager, const Envelope *fused,
+                           const Comparison *comparison, Difference difference, Tally *tally) {
+    DType dtype = comparison->eager->dtype;
+    bool eager_inside = is_inside(dtype, eager, difference.eager, difference.symptom);
+    bool fused_inside = is_inside(dtype, fused, difference.fused, difference.symptom);
+    difference.verdict = verdict_for(eager_inside, fused_inside, difference.gross);
+    tally->eager_outside |= !eager_inside;
+    tally_record(tally, &difference);
+}
+
+static void record_unbounded(const Case *test, Difference difference, Tally *tally) {
+    difference.is_unbounded = true;
+    if (test->ops_are_checked) {
+        tally_record_legal(tally, difference);
+    } else {
+        tally_record_unchecked(
+            tally, difference,
+            "the graph is too deep for an envelope, and not every op was seen to "
+            "do right alone: check a smaller part of it");
+    }
+}
+
+enum { SAMPLE_SIZE = 256 };
+
+static int compare_worst_first(const void *a, const void *b) {
+    return is_worse(b, a) - is_worse(a, b);
+}
+
+// The worst difference in each stretch of the tensor, so that a fault in one corner is not crowded
+// out by an unstable part elsewhere. Gives how many there are.
+static int take_sample(Comparison *comparison, Difference *sample) {
+    int count = 0;
+    int64_t stretch = comparison->yardstick.count / SAMPLE_SIZE + 1;
+    for (Difference difference = BEFORE_FIRST_DIFFERENCE;
+         comparison_next(comparison, &difference);) {
+        if (count == 0 || sample[count - 1].element / stretch != difference.element / stretch) {
+            sample[count++] = difference;
+        } else if (is_worse(&difference, &sample[count - 1])) {
+            sample[count - 1] = difference;
+        }
+    }
+    qsort(sample, (size_t)count, sizeof *sample, compare_worst_first);
+    return count;
+}
+
+static void tally_by_sample(Judge *judge, Comparison *comparison, Ref step, Tally *tally) {
+    Difference sample[SAMPLE_SIZE];
+    int count = take_sample(comparison, sample);
+    int64_t elements[SAMPLE_SIZE] = {0};
+    for (int i = 0; i < count; i++) {
+        elements[i] = sample[i].element;
+    }
+    Arena *scratch = arena_new();
+    const Cone *cone = cone_of_first(judge, step, elements, &count, NULL, scratch);
+    for (int i = 0; i < count; i++) {
+        if (!cone) {
+            record_unbounded(comparison->test, sample[i], tally);
+            continue;
+        }
+        const Envelope *eager =
+            bounds_of(judge_eager_bounds(cone->judge), cone->step) + cone_place(cone, elements[i]);
+        record_against(eager, cone_envelope(cone, elements[i]), comparison, sample[i], tally);
+    }
+    arena_free(scratch);
+}
+
+void tally_by_envelopes(Judge *judge, Comparison *comparison, Ref step, Tally *tally) {
+    if (judge->samples) {
+        tally_by_sample(judge, comparison, step, tally);
+        return;
+    }
+    const Envelope *eager = NULL, *fused = NULL;
+    for (Difference difference = BEFORE_FIRST_DIFFERENCE;
+         comparison_next(comparison, &difference);) {
+        fused = fused ? fused : bounds_of(judge->bounds, step);
+        eager = eager ? eager : bounds_of(judge_eager_bounds(judge), step);
+        record_against(&eager[difference.element], &fused[difference.element], comparison,
+                       difference, tally);
+    }
+}

@@ -1,0 +1,241 @@
+#include "oracle/judge/compare.h"
+
+Judge *judge_new(const Graph *graph, Rewrites profile, Arena *arena) {
+    Judge *judge = ARENA_ARRAY(arena, Judge, 1);
+    *judge = (Judge){.graph = graph,
+                     .arena = arena,
+                     .profile = profile,
+                     .eager_profile = profile,
+                     .bounds = bounds_new(graph, profile, arena),
+                     .samples = graph_is_large(graph)};
+    judge->has_16_bits = ARENA_ARRAY(arena, bool, graph->step_count);
+    bool any_16_bits = false;
+    bool opaque_domains = false;
+    for (Ref ref = 0; ref < graph->step_count; ref++) {
+        const Step *step = &graph->steps[ref];
+        bool rounds = step->kind == STEP_CAST || step->kind == STEP_OPAQUE;
+        // An opaque step does not name its operands, so it may depend on any earlier step.
+        bool has_16_bits =
+            (rounds && dtype_is_half(step->dtype)) || (step->kind == STEP_OPAQUE && any_16_bits);
+        for (int i = 0; i < MAX_OPERANDS; i++) {
+            has_16_bits |= step->operands[i] != NO_REF && judge->has_16_bits[step->operands[i]];
+        }
+        judge->has_16_bits[ref] = has_16_bits;
+        any_16_bits |= has_16_bits;
+        judge->has_domains |= step->kind == STEP_REQUIRE && !step->fixed;
+        opaque_domains |= step->kind == STEP_REQUIRE && step->opaque;
+    }
+    // Checking them takes our own evaluation of all that comes before.
+    judge->has_domains &= !opaque_domains && !judge->samples;
+    return judge;
+}
+
+Judge *judge_new_for_sides(const Graph *graph, Profiles profiles, Arena *arena) {
+    Judge *judge = judge_new(graph, profiles.fused | profiles.eager, arena);
+    judge->eager_profile = profiles.eager;
+    return judge;
+}
+
+Bounds *judge_eager_bounds(const Judge *judge) {
+    return bounds_narrowed(judge->bounds, judge->eager_profile);
+}
+
+void judge_take_samples(Judge *judge) { judge->samples = true; }
+
+bool judge_is_modelled(const Judge *judge, Ref ref, const Observed *observed) {
+    const Step *step = &judge->graph->steps[ref];
+    return !step->opaque && observed->dtype == step->dtype &&
+           shape_equal(&observed->layout.shape, &step->shape);
+}
+
+Yardstick judge_yardstick(const Judge *judge, Ref step, const Observed *observed) {
+    return (Yardstick){
+        .dtype = observed->dtype,
+        .share = difference_share(judge->has_16_bits[step] || dtype_is_half(observed->dtype)),
+        .count = shape_elements(&observed->layout.shape),
+        .data = observed->data,
+    };
+}
+
+Yardstick judge_step_yardstick(Judge *judge, Ref ref) {
+    const Step *step = &judge->graph->steps[ref];
+    return (Yardstick){
+        .dtype = step->dtype,
+        .share = difference_share(judge->has_16_bits[ref] || dtype_is_half(step->dtype)),
+        .count = step->elements,
+        .envelopes = bounds_of(judge->bounds, ref),
+    };
+}
+
+static void record_metadata(Tally *tally, int observation, Symptom symptom) {
+    tally_record(tally, &(Difference){.verdict = VERDICT_MISCOMPILE,
+                                      .symptom = symptom,
+                                      .observation = observation,
+                                      .element = -1});
+}
+
+// Only strides that lead to another element count, as in PyTorch's own checks.
+static bool strides_differ(const Layout *a, const Layout *b) {
+    for (int i = 0; i < a->shape.rank; i++) {
+        if (a->shape.dims[i] > 1 && a->strides[i] != b->strides[i]) {
+            return true;
+        }
+    }
+    return false;
+}
+
+// A buffer that no op writes keeps its bits, down to the payload of a NaN.
+static void judge_unwritten(Comparison *comparison, const void *original, Tally *tally) {
+    DType dtype = comparison->eager->dtype;
+    for (int64_t i = 0; i < comparison->yardstick.count; i++) {
+        Difference difference;
+        if (comparison_measure(comparison, i, &difference)) {
+            bool eager_kept = same_bits(dtype, comparison->eager->data, original, i);
+            bool fused_kept = same_bits(dtype, comparison->fused->data, original, i);
+            difference.verdict = verdict_for(eager_kept, fused_kept, difference.gross);
+            if (difference.symptom == SYMPTOM_NONE) {
+                difference.symptom = SYMPTOM_NAN;
+            }
+            tally->eager_outside |= !eager_kept;
+            tally_record(tally, &difference);
+        }
+    }
+}
+
+static void judge_observation(Judge *judge, const Case *test, int index, Tally *tally) {
+    const Observation *observation = &judge->graph->observations[index];
+    const Observed *eager = &test->eager->observed[index];
+    const Observed *fused = &test->fused->observed[index];
+    if (!shape_equal(&eager->layout.shape, &fused->layout.shape)) {
+        record_metadata(tally, index, SYMPTOM_SHAPE);
+        return;
+    }
+    if (eager->dtype != fused->dtype) {
+        record_metadata(tally, index, SYMPTOM_DTYPE);
+        return;
+    }
+    int64_t count = shape_elements(&eager->layout.shape);
+    if (count == 0) {
+        return;
+    }
+    if (!test->values_only && eager->storage != fused->storage) {
+        record_metadata(tally, index, SYMPTOM_ALIAS);
+    } else if (!test->values_only && strides_differ(&eager->layout, &fused->layout)) {
+        record_metadata(tally, index, SYMPTOM_STRIDE);
+    }
+    if (memcmp(eager->data, fused->data, dtype_bytes(eager->dtype, count)) == 0) {
+        return;
+    }
+    Comparison comparison = {test,
+                             index,
+                             eager,
+                             fused,
+                             judge_yardstick(judge, observation->step, eager),
+                             test->excused ? test->excused[index] : NULL};
+    if (!judge_is_modelled(judge, observation->step, eager)) {
+        tally->eager_outside |= !judge->graph->steps[observation->step].opaque;
+        tally_by_band(judge, &comparison, tally);
+    } else if (observation->is_input && !observation->written) {
+        judge_unwritten(&comparison, bounds_input(judge->bounds, observation->node), tally);
+    } else {
+        tally_by_envelopes(judge, &comparison, observation->step, tally);
+    }
+}
+
+static Judgement judgement_of(Verdict verdict, Symptom symptom) {
+    return (Judgement){.verdict = verdict, .symptom = symptom, .observation = -1, .element = -1};
+}
+
+static Judgement judge_runs(Judge *judge, const Case *test) {
+    static const Symptom FAILURES[] = {
+        [RUN_RAISED] = SYMPTOM_EXCEPTION,         [RUN_DIED] = SYMPTOM_SIGNAL,
+        [RUN_TIMED_OUT] = SYMPTOM_TIMEOUT,        [RUN_OUT_OF_BOUNDS] = SYMPTOM_OUT_OF_BOUNDS,
+        [RUN_READ_UNWRITTEN] = SYMPTOM_UNWRITTEN, [RUN_RACED] = SYMPTOM_RACE};
+    int count = judge->graph->observation_count;
+    if (test->eager->status == RUN_DIED) {
+        return judgement_of(VERDICT_EAGER_FAULT, SYMPTOM_SIGNAL);
+    }
+    if (test->eager->status == RUN_UNCHECKED) {
+        return judgement_of(VERDICT_INCOMPLETE, SYMPTOM_NONE);
+    }
+    if (test->eager->status != RUN_OK || test->eager->count != count) {
+        return judgement_of(VERDICT_REJECTED, SYMPTOM_NONE);
+    }
+    if (test->fused->status == RUN_UNCHECKED) {
+        return judgement_of(VERDICT_INCOMPLETE, SYMPTOM_NONE);
+    }
+    if (test->fused->status != RUN_OK) {
+        return judgement_of(VERDICT_CRASH, FAILURES[test->fused->status]);
+    }
+    if (test->fused->count != count) {
+        return judgement_of(VERDICT_MISCOMPILE, SYMPTOM_SHAPE);
+    }
+    Tally tally = NO_DIFFERENCE;
+    bounds_bind(judge->bounds, test->set);
+    for (int i = 0; i < count; i++) {
+        judge_observation(judge, test, i, &tally);
+    }
+    bool is_incomplete = tally.unchecked && verdict_clears(tally.worst.verdict);
+    return (Judgement){
+        .verdict = is_incomplete ? VERDICT_INCOMPLETE : tally.worst.verdict,
+        .unchecked = is_incomplete ? tally.unchecked : NULL,
+        .symptom = tally.worst.symptom,
+        .observation = tally.worst.observation,
+        .element = tally.worst.element,
+        .count = tally.counts[tally.worst.verdict],
+        .needs_band = tally.needs_band || (is_incomplete && tally.may_clear_by_band),
+        .from_band = tally.worst.from_band,
+        .is_unbounded = tally.worst.is_unbounded,
+        .eager_outside = tally.eager_outside,
+    };
+}
+
+// Eager does not check every domain (that a table is sorted, or a divisor on a GPU nonzero), and
+// outside one neither side promises anything.
+static bool keeps_to_domains(Judge *judge, const Case *test) {
+    if (!judge->has_domains) {
+        return true;
+    }
+    if (!judge->evaluation) {
+        judge->evaluation = evaluation_new(judge->graph, judge->arena);
+    }
+    evaluation_bind(judge->evaluation, test->set);
+    return evaluation_accepts(judge->evaluation);
+}
+
+const char *judge_refusal(Judge *judge, const Case *test, Arena *arena) {
+    const Result *eager = test->eager;
+    if (eager->status != RUN_OK) {
+        bool has_message = eager->message && *eager->message;
+        return arena_string(arena, has_message ? eager->message : "it fails with no message");
+    }
+    if (keeps_to_domains(judge, test)) {
+        return arena_format(arena, "it gives %d results and inputs, and the graph has %d",
+                            eager->count, judge->graph->observation_count);
+    }
+    return evaluation_refusal(judge->evaluation, arena);
+}
+
+Judgement judge_case(Judge *judge, const Case *test) {
+    Judgement judgement = judge_runs(judge, test);
+    if (verdict_is_divergence(judgement.verdict) && !keeps_to_domains(judge, test)) {
+        return judgement_of(VERDICT_REJECTED, SYMPTOM_NONE);
+    }
+    if (verdict_clears(judgement.verdict) && test->fused->unchecked) {
+        judgement.verdict = VERDICT_INCOMPLETE;
+    }
+    return judgement;
+}
+
+Judgement judge_worst_result(Judge *judge, Case *test) {
+    Judgement worst = judge_case(judge, test);
+    Case other = *test;
+    while ((other.fused = other.fused->alternative)) {
+        Judgement judgement = judge_case(judge, &other);
+        if (verdict_outweighs(judgement.verdict, worst.verdict)) {
+            worst = judgement;
+            test->fused = other.fused;
+        }
+    }
+    return worst;
+}
