@@ -22,7 +22,7 @@ static bool still_shows(const Trial *original, const Trial *variant, bool is_sta
 
 // The case whose cause is sought.
 typedef struct {
-    Lab *lab;
+    Runner *runner;
     const Trial *trial;
     int runs; // of each variant: one sound run of a flaky case would blame whatever was switched
 } Inquiry;
@@ -32,7 +32,7 @@ static bool find_shown(const Inquiry *inquiry, const Suspect *suspects,
     int shown = 0;
     for (int run = 0; run < inquiry->runs && shown < count; run++) {
         Arena *arena = arena_new();
-        const Trial *trials = lab_run(inquiry->lab, variants, count, arena, error);
+        const Trial *trials = runner_run(inquiry->runner, variants, count, arena, error);
         for (int i = 0; trials && i < count; i++) {
             if (!shows[i] && still_shows(inquiry->trial, &trials[i], suspects[i].is_stage)) {
                 shows[i] = true;
@@ -52,7 +52,7 @@ static bool find_shown(const Inquiry *inquiry, const Suspect *suspects,
 static int first_to_fit(const Inquiry *inquiry, const Suspect *suspects,
                         const Graph *const *variants, int count, Error *error) {
     bool is_alone =
-        lab_target(inquiry->lab)->is_framework || inquiry->trial->graph->work > LARGE_WORK;
+        runner_target(inquiry->runner)->is_framework || inquiry->trial->graph->work > LARGE_WORK;
     int group = is_alone ? 1 : count;
     bool shows[MAX_SUSPECTS] = {0};
     for (int i = 0; i < count; i++) {
@@ -78,7 +78,7 @@ static bool rests_on_flushing(const Target *target, const Trial *trial) {
 
 static const char *find_cause(const Inquiry *inquiry, Arena *arena, bool *is_one_fault,
                               Error *error) {
-    Target *target = lab_target(inquiry->lab);
+    Target *target = runner_target(inquiry->runner);
     const Trial *trial = inquiry->trial;
     if (trial->judgement.verdict == VERDICT_EAGER_FAULT)
         return "eager";
@@ -106,7 +106,7 @@ static const char *find_cause(const Inquiry *inquiry, Arena *arena, bool *is_one
 
 // The op where the sides part alone, then with the producers that it may be fused with. The op
 // that amplifies the difference gets the same, since a loose envelope starts there.
-static bool rejudge(Lab *lab, const Probe *probes, Arena *arena, Diagnosis *diagnosis,
+static bool rejudge(Runner *runner, const Probe *probes, Arena *arena, Diagnosis *diagnosis,
                     Error *error) {
     const int nodes[] = {diagnosis->explanation.origin, diagnosis->explanation.amplifier};
     const Snapshots *values = probe_snapshots(diagnosis->trial->graph, probes, false, arena);
@@ -117,7 +117,7 @@ static bool rejudge(Lab *lab, const Probe *probes, Arena *arena, Diagnosis *diag
         cuts[count] = node == NO_NODE ? NULL : snapshots_cut(values, node, i % 2, arena);
         count += cuts[count] != NULL;
     }
-    Trial *trials = lab_run(lab, cuts, count, arena, error);
+    Trial *trials = runner_run(runner, cuts, count, arena, error);
     for (int i = 0; trials && i < count; i++) {
         const Judgement *judgement = &trials[i].judgement;
         bool is_value = symptom_has_element(judgement->symptom);
@@ -161,11 +161,12 @@ static const Graph *widen(const Graph *graph, Arena *arena) {
 }
 
 // A graph too deep for an envelope is too deep for our own reference, so eager runs it in f64.
-static bool add_reference(Lab *lab, const Graph *graph, Case *test, Arena *arena, Error *error) {
+static bool add_reference(Runner *runner, const Graph *graph, Case *test, Arena *arena,
+                          Error *error) {
     Arena *scratch = arena_new();
     const Graph *wide = widen(graph, scratch);
     Result *result = ARENA_ARRAY(arena, Result, 1);
-    bool ok = !wide || run_one_side(lab_target(lab)->eager, wide, arena, result, error);
+    bool ok = !wide || run_one_side(runner_target(runner)->eager, wide, arena, result, error);
     arena_free(scratch);
     test->band = result;
     test->band_count = 1;
@@ -184,15 +185,15 @@ static bool differs_only_in_zeros(const Probe *probe) {
     return (symptoms & ~(1U << SYMPTOM_NONE)) == 1U << SYMPTOM_ZERO_SIGN;
 }
 
-static bool explain(Lab *lab, Arena *arena, Diagnosis *diagnosis, const Probe **probes,
+static bool explain(Runner *runner, Arena *arena, Diagnosis *diagnosis, const Probe **probes,
                     Error *error) {
     const Trial *trial = diagnosis->trial;
-    *probes = trial->audit ? trial->audit->probes : NULL;
+    *probes = trial->op_by_op ? trial->op_by_op->probes : NULL;
     if (!*probes && symptom_has_element(trial->judgement.symptom) &&
-        !graph_is_model(trial->graph) && !(*probes = probe_case(lab, trial, arena, error)))
+        !graph_is_model(trial->graph) && !(*probes = probe_case(runner, trial, arena, error)))
         return false;
     Case test = trial->test;
-    if (trial->judgement.is_unbounded && !add_reference(lab, trial->graph, &test, arena, error))
+    if (trial->judgement.is_unbounded && !add_reference(runner, trial->graph, &test, arena, error))
         return false;
     diagnosis->explanation = explain_case(trial->judge, &test, &trial->judgement, *probes, arena);
     int origin = diagnosis->explanation.origin;
@@ -216,14 +217,14 @@ static bool goes_wrong_alike(const Trial *trial, const Trial *other, const Judge
 }
 
 // There both sides are on the CPU, so eager's profile is for both.
-static bool try_on_the_cpu(Lab *lab, Diagnosis *diagnosis, Arena *arena, Error *error) {
-    const Target *target = lab_target(lab);
+static bool try_on_the_cpu(Runner *runner, Diagnosis *diagnosis, Arena *arena, Error *error) {
+    const Target *target = runner_target(runner);
     const Trial *emulated = diagnosis->trial;
     Setting setting = target->for_the_cpu;
     if (!setting.key || !verdict_is_fault(emulated->judgement.verdict))
         return true;
     const Graph *graph = graph_with_setting(emulated->graph, setting.key, setting.value, arena);
-    const Trial *trial = lab_run(lab, &graph, 1, arena, error);
+    const Trial *trial = runner_run(runner, &graph, 1, arena, error);
     if (!trial)
         return false;
     Judgement judgement = judge_case(judge_new(graph, target->profiles.eager, arena), &trial->test);
@@ -235,24 +236,24 @@ static bool try_on_the_cpu(Lab *lab, Diagnosis *diagnosis, Arena *arena, Error *
     return true;
 }
 
-bool diagnose(Lab *lab, const Trial *trial, bool is_flaky, Arena *arena, Diagnosis *diagnosis,
+bool diagnose(Runner *runner, const Trial *trial, bool is_flaky, Arena *arena, Diagnosis *diagnosis,
               Error *error) {
-    bool is_audited = trial->audit || trial->context;
-    if (!is_audited && graph_is_model(trial->graph) &&
-        !(trial = audit_trial(lab, trial, arena, error)))
+    bool is_judged_op_by_op = trial->op_by_op || trial->context;
+    if (!is_judged_op_by_op && graph_is_model(trial->graph) &&
+        !(trial = op_by_op_judge(runner, trial, arena, error)))
         return false;
     *diagnosis = (Diagnosis){.trial = trial, .is_flaky = is_flaky};
     const Probe *probes;
-    if (!explain(lab, arena, diagnosis, &probes, error))
+    if (!explain(runner, arena, diagnosis, &probes, error))
         return false;
     bool may_hide_fault = probes && !graph_is_model(trial->graph) &&
                           !verdict_is_fault(trial->judgement.verdict) &&
                           graph_op_count(trial->graph) > 1;
-    if (may_hide_fault && !rejudge(lab, probes, arena, diagnosis, error))
+    if (may_hide_fault && !rejudge(runner, probes, arena, diagnosis, error))
         return false;
-    if (diagnosis->trial != trial && !explain(lab, arena, diagnosis, &probes, error))
+    if (diagnosis->trial != trial && !explain(runner, arena, diagnosis, &probes, error))
         return false;
-    Inquiry inquiry = {lab, diagnosis->trial, is_flaky ? FLAKY_RUNS : 1};
+    Inquiry inquiry = {runner, diagnosis->trial, is_flaky ? FLAKY_RUNS : 1};
     diagnosis->cause = find_cause(&inquiry, arena, &diagnosis->cause_is_one_fault, error);
-    return diagnosis->cause && try_on_the_cpu(lab, diagnosis, arena, error);
+    return diagnosis->cause && try_on_the_cpu(runner, diagnosis, arena, error);
 }

@@ -22,5 +22,5 @@ typedef struct {
 } Diagnosis;
 
 // For a trial whose verdict is a divergence. It costs a few compiles.
-bool diagnose(Lab *lab, const Trial *trial, bool is_flaky, Arena *arena, Diagnosis *diagnosis,
+bool diagnose(Runner *runner, const Trial *trial, bool is_flaky, Arena *arena, Diagnosis *diagnosis,
               Error *error);

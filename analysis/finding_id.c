@@ -79,7 +79,7 @@ static bool is_overrun(const Diagnosis *diagnosis) {
            (strstr(message, "SIGABRT") || strstr(message, "SIGSEGV"));
 }
 
-int identity_overrunning_reduction(const Diagnosis *diagnosis) {
+int finding_overrunning_reduction(const Diagnosis *diagnosis) {
     const Graph *graph = diagnosis->trial->graph;
     if (!is_overrun(diagnosis) || graph_op_count(graph) < 2)
         return NO_NODE;
@@ -100,7 +100,7 @@ static const char *group_of(const Repro *repro, const Diagnosis *diagnosis, cons
         return "";
     if (stale_guard(graph))
         return TRAIT_NAMES[__builtin_ctz(stale_guard(graph))];
-    if (identity_overrunning_reduction(diagnosis) != NO_NODE)
+    if (finding_overrunning_reduction(diagnosis) != NO_NODE)
         return FAMILY_NAMES[FAMILY_REDUCTION];
     // Any of a dozen ops turns a wrong zero into a wrong value, and as many constants fold to one.
     if (failure->verdict == VERDICT_MISCOMPILE && diagnosis->is_wrong_zero)
@@ -108,7 +108,7 @@ static const char *group_of(const Repro *repro, const Diagnosis *diagnosis, cons
     return fault_group(graph, wild, arena);
 }
 
-void identity_assign(Repro *repro, const Diagnosis *diagnosis, const bool *wild, Arena *arena) {
+void finding_id_assign(Repro *repro, const Diagnosis *diagnosis, const bool *wild, Arena *arena) {
     const Trial *trial = diagnosis->trial;
     Failure failure = failure_of(&trial->test, &trial->judgement);
     repro->graph = graph_to_text(trial->graph, arena);

@@ -22,7 +22,7 @@ enum {
 };
 
 typedef struct {
-    Lab *lab;
+    Runner *runner;
     const Watcher *watcher;
     Failure failure;
     const Graph *original;
@@ -68,13 +68,13 @@ static bool test_candidates(void *context, const Graph *const *candidates, int c
                             Outcome *outcomes) {
     Reducing *reducing = context;
     Arena *arena = arena_new(), *scratch = arena_new();
-    int restarts = lab_target(reducing->lab)->restarts;
-    Trial *trials = lab_run_only(reducing->lab, candidates, count, arena, reducing->error);
-    reducing->deaths += lab_target(reducing->lab)->restarts - restarts;
+    int restarts = runner_target(reducing->runner)->restarts;
+    Trial *trials = runner_run_only(reducing->runner, candidates, count, arena, reducing->error);
+    reducing->deaths += runner_target(reducing->runner)->restarts - restarts;
     reducing->broken |= !trials;
     for (int i = 0; i < count; i++) {
-        reducing->broken =
-            reducing->broken || !lab_judge(reducing->lab, &trials[i], scratch, reducing->error);
+        reducing->broken = reducing->broken ||
+                           !runner_judge(reducing->runner, &trials[i], scratch, reducing->error);
         outcomes[i] = reducing->broken ? (Outcome){0} : weigh(reducing, &trials[i]);
         arena_reset(scratch);
     }
@@ -86,8 +86,8 @@ static bool test_candidates(void *context, const Graph *const *candidates, int c
 static const void *opaque_value(void *context, const Graph *graph, int node, Arena *arena) {
     Reducing *reducing = context;
     Result result;
-    bool ran = run_one_side(lab_target(reducing->lab)->eager, graph_prefix(graph, node, arena),
-                            arena, &result, reducing->error);
+    bool ran = run_one_side(runner_target(reducing->runner)->eager,
+                            graph_prefix(graph, node, arena), arena, &result, reducing->error);
     bool fits = ran && result.status == RUN_OK &&
                 result.observed[0].dtype == graph->nodes[node].dtype &&
                 shape_equal(&result.observed[0].layout.shape, &graph->nodes[node].layout.shape);
@@ -95,12 +95,12 @@ static const void *opaque_value(void *context, const Graph *graph, int node, Are
 }
 
 static bool can_run(void *context, const Op *op) {
-    const Target *target = lab_target(((Reducing *)context)->lab);
+    const Target *target = runner_target(((Reducing *)context)->runner);
     return (!op->framework_only || target->is_framework) && dialect_dtypes(target->dialect, op);
 }
 
 static Predicate predicate_for(Reducing *reducing) {
-    bool is_framework = lab_target(reducing->lab)->is_framework;
+    bool is_framework = runner_target(reducing->runner)->is_framework;
     // A framework takes about as long for each candidate, so a small graph gets few at a time.
     int batch_size = is_framework ? 10 + graph_op_count(reducing->original) : LARGEST_BATCH;
     // A death takes the compiled code with it, and a hang costs its whole deadline besides.
@@ -127,20 +127,20 @@ static Predicate predicate_for(Reducing *reducing) {
 }
 
 // What is stored must not rest on a shortcut that an exported script does not take.
-static const Trial *run_stock(Lab *lab, const Graph *graph, Arena *arena, Error *error) {
-    lab_target(lab)->is_stock = true;
-    const Trial *trial = lab_run(lab, &graph, 1, arena, error);
-    lab_target(lab)->is_stock = false;
+static const Trial *run_stock(Runner *runner, const Graph *graph, Arena *arena, Error *error) {
+    runner_target(runner)->is_stock = true;
+    const Trial *trial = runner_run(runner, &graph, 1, arena, error);
+    runner_target(runner)->is_stock = false;
     return trial;
 }
 
 // Gives a trial that fails in the same way, or NULL. A flaky case gets several chances.
 static const Trial *confirm(Reducing *reducing, const Graph *graph, Arena *arena, int *failures) {
     const Trial *confirmed = NULL;
-    reducing->broken = !lab_refresh(reducing->lab, reducing->error);
+    reducing->broken = !runner_refresh(reducing->runner, reducing->error);
     *failures = 0;
     for (int run = 0; run < CONFIRMING_RUNS && !reducing->broken; run++) {
-        const Trial *trial = run_stock(reducing->lab, graph, arena, reducing->error);
+        const Trial *trial = run_stock(reducing->runner, graph, arena, reducing->error);
         reducing->broken = !trial;
         if (!trial)
             return NULL;
@@ -157,7 +157,7 @@ static const Trial *confirm(Reducing *reducing, const Graph *graph, Arena *arena
 static bool *find_wildcards(Reducing *reducing, const Diagnosis *diagnosis, Arena *arena) {
     const Graph *graph = diagnosis->trial->graph;
     bool *wild = ARENA_ARRAY(arena, bool, graph->node_count);
-    int reduction = identity_overrunning_reduction(diagnosis);
+    int reduction = finding_overrunning_reduction(diagnosis);
     if (reduction != NO_NODE) {
         for (int i = 0; i < graph->node_count; i++)
             wild[i] = i != reduction;
@@ -179,26 +179,26 @@ static void write_down(const Target *target, const Diagnosis *diagnosis, const b
     result->state = MINIMIZED_DONE;
     result->graph = trial->graph;
     result->repro = describe_case(target, trial, diagnosis, arena);
-    identity_assign(&result->repro, diagnosis, wild, arena);
+    finding_id_assign(&result->repro, diagnosis, wild, arena);
     result->trigger = trigger_from_repro(trial->graph, &failure, wild);
     snprintf(result->trigger.finding, ID_CAPACITY, "%s", result->repro.finding);
 }
 
 static bool record(Reducing *reducing, const Trial *trial, int failures, Arena *arena,
                    Minimized *result) {
-    Lab *lab = reducing->lab;
-    const char *kernel = lab_source(lab, trial->graph, arena);
+    Runner *runner = reducing->runner;
+    const char *kernel = runner_source(runner, trial->graph, arena);
     Diagnosis diagnosis;
-    if (!diagnose(lab, trial, failures < CONFIRMING_RUNS, arena, &diagnosis, reducing->error))
+    if (!diagnose(runner, trial, failures < CONFIRMING_RUNS, arena, &diagnosis, reducing->error))
         return false;
     if (diagnosis.trial->graph != trial->graph)
-        kernel = lab_source(lab, diagnosis.trial->graph, arena);
+        kernel = runner_source(runner, diagnosis.trial->graph, arena);
     trial = diagnosis.trial;
     reducing->failure = failure_in(trial);
     bool *wild = find_wildcards(reducing, &diagnosis, arena);
     if (reducing->broken)
         return false;
-    write_down(lab_target(lab), &diagnosis, wild, arena, result);
+    write_down(runner_target(runner), &diagnosis, wild, arena, result);
     result->repro.kernel = kernel;
     return true;
 }
@@ -231,55 +231,57 @@ static void record_as_it_is(const Target *target, const Trial *trial, Arena *are
     result->repro.runs = result->repro.failures = 1;
 }
 
-// Most of a model has nothing to do with its divergence, and the audit has seen which part has.
-static const Trial *narrow(Lab *lab, const Trial *trial, Arena *arena, Error *error) {
-    if (!trial->audit || !graph_is_model(trial->graph))
+// Most of a model has nothing to do with its divergence, and judging it op by op has seen which
+// part has.
+static const Trial *narrow(Runner *runner, const Trial *trial, Arena *arena, Error *error) {
+    if (!trial->op_by_op || !graph_is_model(trial->graph))
         return trial;
     Explanation explanation =
-        explain_case(trial->judge, &trial->test, &trial->judgement, trial->audit->probes, arena);
-    const Trial *piece = explanation.amplifier == NO_NODE
-                             ? trial
-                             : audit_narrow(lab, trial, explanation.amplifier, arena, error);
-    // Candidates are not audited, so they are compared with what the judge alone says.
-    return piece == trial ? lab_run(lab, &trial->graph, 1, arena, error) : piece;
+        explain_case(trial->judge, &trial->test, &trial->judgement, trial->op_by_op->probes, arena);
+    const Trial *subgraph =
+        explanation.amplifier == NO_NODE
+            ? trial
+            : op_by_op_narrow(runner, trial, explanation.amplifier, arena, error);
+    // Candidates are not judged op by op, so they are compared with what the judge alone says.
+    return subgraph == trial ? runner_run(runner, &trial->graph, 1, arena, error) : subgraph;
 }
 
 // A flaky case gets several chances, and only the first costs a compile. A campaign's small graphs
 // are left to the reducer, which tries each op alone anyway.
-static const Trial *run_until_divergence(Lab *lab, const Graph *graph, bool in_campaign,
+static const Trial *run_until_divergence(Runner *runner, const Graph *graph, bool in_campaign,
                                          Arena *arena, Error *error) {
-    bool is_audited = !in_campaign || graph_is_large(graph);
-    const Trial *trial =
-        is_audited ? audit_run(lab, graph, arena, error) : lab_run(lab, &graph, 1, arena, error);
+    bool is_judged_op_by_op = !in_campaign || graph_is_large(graph);
+    const Trial *trial = is_judged_op_by_op ? op_by_op_run(runner, graph, arena, error)
+                                            : runner_run(runner, &graph, 1, arena, error);
     int chances = graph_is_large(graph) ? 1 : CONFIRMING_RUNS;
     while (trial && !verdict_is_divergence(trial->judgement.verdict) && --chances > 0)
-        trial = lab_run(lab, &graph, 1, arena, error);
-    return trial ? narrow(lab, trial, arena, error) : NULL;
+        trial = runner_run(runner, &graph, 1, arena, error);
+    return trial ? narrow(runner, trial, arena, error) : NULL;
 }
 
-bool minimize_case(Lab *lab, const Graph *graph, const Watcher *watcher, Arena *arena,
+bool minimize_case(Runner *runner, const Graph *graph, const Watcher *watcher, Arena *arena,
                    Minimized *result, Error *error) {
     *result = (Minimized){.state = MINIMIZED_GONE};
-    int compiles = lab_target(lab)->compiles;
-    const Trial *first = run_until_divergence(lab, graph, watcher != NULL, arena, error);
+    int compiles = runner_target(runner)->compiles;
+    const Trial *first = run_until_divergence(runner, graph, watcher != NULL, arena, error);
     if (!first)
         return false;
     result->verdict = first->judgement.verdict;
     if (result->verdict > (watcher ? watcher->least : VERDICT_UNEXPLAINED))
         return true;
-    if (lab_target(lab)->poisoned) {
-        record_as_it_is(lab_target(lab), first, arena, result);
+    if (runner_target(runner)->poisoned) {
+        record_as_it_is(runner_target(runner), first, arena, result);
         return true;
     }
     graph = first->graph;
     result->context = first->context;
-    Reducing reducing = {lab, watcher, failure_in(first), graph, .error = error};
+    Reducing reducing = {runner, watcher, failure_in(first), graph, .error = error};
     Predicate predicate = predicate_for(&reducing);
     Outcome outcome = weigh(&reducing, first);
     Reduction reduction = {graph};
     if (!reducing.is_repeat)
         reduction = reduce_graph(graph, outcome, &predicate, arena);
-    result->compiles = lab_target(lab)->compiles - compiles;
+    result->compiles = runner_target(runner)->compiles - compiles;
     if (reducing.broken || reducing.is_repeat) {
         result->state = MINIMIZED_REPEAT;
         return !reducing.broken;
@@ -302,24 +304,25 @@ bool minimize_case(Lab *lab, const Graph *graph, const Watcher *watcher, Arena *
     return true;
 }
 
-bool record_case(Lab *lab, const Graph *graph, Arena *arena, Minimized *result, Error *error) {
+bool record_case(Runner *runner, const Graph *graph, Arena *arena, Minimized *result,
+                 Error *error) {
     *result = (Minimized){.state = MINIMIZED_GONE};
-    const Trial *first = audit_run(lab, graph, arena, error);
+    const Trial *first = op_by_op_run(runner, graph, arena, error);
     if (!first)
         return false;
     result->verdict = first->judgement.verdict;
     if (!verdict_is_divergence(result->verdict))
         return true;
-    if (lab_target(lab)->poisoned) {
-        record_as_it_is(lab_target(lab), first, arena, result);
+    if (runner_target(runner)->poisoned) {
+        record_as_it_is(runner_target(runner), first, arena, result);
         return true;
     }
-    // Confirming runs are not audited, so they are compared with what the judge alone says.
+    // Confirming runs are not judged op by op, so they are compared with what the judge alone says.
     Trial plain = *first;
     plain.test.ops_are_checked = false;
-    if (!lab_judge(lab, &plain, arena, error))
+    if (!runner_judge(runner, &plain, arena, error))
         return false;
-    Reducing reducing = {lab, NULL, failure_in(&plain), first->graph, .error = error};
+    Reducing reducing = {runner, NULL, failure_in(&plain), first->graph, .error = error};
     int failures;
     if (!confirm(&reducing, first->graph, arena, &failures))
         return !reducing.broken;

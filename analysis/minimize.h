@@ -34,10 +34,10 @@ typedef struct {
 } Minimized;
 
 // False only if the target is unusable. `watcher` may be NULL.
-bool minimize_case(Lab *lab, const Graph *graph, const Watcher *watcher, Arena *arena,
+bool minimize_case(Runner *runner, const Graph *graph, const Watcher *watcher, Arena *arena,
                    Minimized *result, Error *error);
 // The same without the reduction, for a case that is to stay as it is.
-bool record_case(Lab *lab, const Graph *graph, Arena *arena, Minimized *result, Error *error);
+bool record_case(Runner *runner, const Graph *graph, Arena *arena, Minimized *result, Error *error);
 
 // Whether it is small enough to be stored as text, and to be judged whole when it is exported.
 bool graph_fits_database(const Graph *graph);

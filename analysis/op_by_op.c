@@ -8,7 +8,7 @@
 #include <stdlib.h>
 
 enum {
-    FEWEST_AUDITED_OPS = 9,
+    FEWEST_CHECKED_OPS = 9,
     FEWEST_REPEATS = 4, // of each kind of op, on average, for one of each to be tried first
     MOST_SUSPECTED_OPS = 4,
     DEEPEST_CUT = 8,
@@ -22,7 +22,7 @@ typedef struct {
 } Mismatch;
 
 typedef struct {
-    Lab *lab;
+    Runner *runner;
     const Trial *whole;
     Arena *arena;
     Error *error;
@@ -32,26 +32,26 @@ typedef struct {
     int unaccounted;        // an op with a gross mismatch that no cut shows again, or NO_NODE
     const Snapshots *eager; // taken only of a case that diverges
     Trial *fault;
-} Auditor;
+} Checker;
 
 bool graph_is_model(const Graph *graph) {
     int count = graph_op_count(graph);
     return count > MOST_PROBED_OPS || (count > 1 && graph_is_large(graph));
 }
 
-static void note_mismatch(Auditor *auditor, Mismatch mismatch) {
-    const Node *nodes = auditor->whole->graph->nodes;
-    for (Mismatch *at = auditor->mismatches; at < auditor->mismatches + auditor->count; at++) {
+static void note_mismatch(Checker *checker, Mismatch mismatch) {
+    const Node *nodes = checker->whole->graph->nodes;
+    for (Mismatch *at = checker->mismatches; at < checker->mismatches + checker->count; at++) {
         if (nodes[at->node].call.op == nodes[mismatch.node].call.op) {
             *at = mismatch.gap.size > at->gap.size ? mismatch : *at;
             return;
         }
     }
-    *ARENA_PUSH(auditor->arena, auditor->mismatches, auditor->count) = mismatch;
+    *ARENA_PUSH(checker->arena, checker->mismatches, checker->count) = mismatch;
 }
 
 // Whether the op's own envelope holds both results. A framework-only op has none.
-static bool is_own_rounding(const Auditor *auditor, const Graph *alone, const Probe *results,
+static bool is_own_rounding(const Checker *checker, const Graph *alone, const Probe *results,
                             Arena *arena) {
     Observed *sides[2];
     for (int side = 0; side < COUNT_OF(sides); side++) {
@@ -62,7 +62,7 @@ static bool is_own_rounding(const Auditor *auditor, const Graph *alone, const Pr
     }
     Result eager = {RUN_OK, NULL, alone->observation_count, sides[0]};
     Result fused = {RUN_OK, NULL, alone->observation_count, sides[1]};
-    Judge *judge = judge_new_for_sides(alone, lab_target(auditor->lab)->profiles, arena);
+    Judge *judge = judge_new_for_sides(alone, runner_target(checker->runner)->profiles, arena);
     judge_take_samples(judge);
     Judgement judgement = judge_case(judge, &(Case){NULL, &eager, &fused, .values_only = true});
     return verdict_clears(judgement.verdict) || judgement.verdict == VERDICT_REJECTED;
@@ -72,21 +72,21 @@ static bool is_slight(DType dtype, const TensorGap *gap) {
     return !gap->gross && gap->size <= ldexp(SLIGHT_EPSILONS, 1 - DTYPES[dtype].precision);
 }
 
-static bool screen_op(Auditor *auditor, const Snapshots *fused, int node) {
+static bool screen_op(Checker *checker, const Snapshots *fused, int node) {
     Arena *scratch = arena_new();
     Probe results = {.fused = snapshots_result(fused, node)};
     const Graph *alone = results.fused ? snapshots_cut(fused, node, 0, scratch) : NULL;
     Result eager = {RUN_RAISED};
-    bool ok = !alone ||
-              run_one_side(lab_target(auditor->lab)->eager, alone, scratch, &eager, auditor->error);
+    bool ok = !alone || run_one_side(runner_target(checker->runner)->eager, alone, scratch, &eager,
+                                     checker->error);
     if (ok && eager.status == RUN_OK) {
         results.eager = eager.observed;
-        TensorGap gap = gap_at(auditor->whole->judge, node, &results);
+        TensorGap gap = gap_at(checker->whole->judge, node, &results);
         if (gap.differs && !is_slight(results.eager->dtype, &gap) &&
-            !is_own_rounding(auditor, alone, &results, scratch))
-            note_mismatch(auditor, (Mismatch){node, gap});
-    } else if (!auditor->whole->graph->nodes[node].call.op->outside) { // bands judge gradients
-        auditor->is_partial = true;
+            !is_own_rounding(checker, alone, &results, scratch))
+            note_mismatch(checker, (Mismatch){node, gap});
+    } else if (!checker->whole->graph->nodes[node].call.op->outside) { // bands judge gradients
+        checker->is_partial = true;
     }
     arena_free(scratch);
     return ok;
@@ -106,9 +106,9 @@ static const char *cut_text(const Graph *whole, int node, const Graph *cut, Aren
                         graph_op_count(cut) > 1 ? "the ops that feed it, and their" : "its");
 }
 
-static void convict(Auditor *auditor, int node, Trial *cut) {
-    cut->context = cut_text(auditor->whole->graph, node, cut->graph, auditor->arena);
-    auditor->fault = cut;
+static void convict(Checker *checker, int node, Trial *cut) {
+    cut->context = cut_text(checker->whole->graph, node, cut->graph, checker->arena);
+    checker->fault = cut;
 }
 
 static bool differs_in_value(const Judgement *judgement) {
@@ -117,7 +117,7 @@ static bool differs_in_value(const Judgement *judgement) {
 }
 
 // Compiles ever longer cuts that end at the node, until one diverges. `found` is NULL if none does.
-static bool find_diverging_cut(Lab *lab, const Snapshots *values, int node, int deepest,
+static bool find_diverging_cut(Runner *runner, const Snapshots *values, int node, int deepest,
                                Arena *arena, Trial **found, Error *error) {
     *found = NULL;
     for (int depth = 0, ops = 0; depth <= deepest; depth += depth ? depth : 1) {
@@ -125,7 +125,7 @@ static bool find_diverging_cut(Lab *lab, const Snapshots *values, int node, int 
         if (!cut || graph_op_count(cut) == ops)
             break;
         ops = graph_op_count(cut);
-        Trial *trial = lab_run(lab, &cut, 1, arena, error);
+        Trial *trial = runner_run(runner, &cut, 1, arena, error);
         if (!trial)
             return false;
         // A stride or a zero's sign that differs as well must not stand in front of the values.
@@ -147,29 +147,29 @@ static int compare_worst_first(const void *left, const void *right) {
     return order ? order : a->node - b->node;
 }
 
-static bool try_mismatches(Auditor *auditor, const Snapshots *values) {
-    if (auditor->count > 1)
-        qsort(auditor->mismatches, (size_t)auditor->count, sizeof(Mismatch), compare_worst_first);
-    for (int i = 0; i < auditor->count && i < MOST_SUSPECTED_OPS && !auditor->fault; i++) {
-        const Mismatch *mismatch = &auditor->mismatches[i];
+static bool try_mismatches(Checker *checker, const Snapshots *values) {
+    if (checker->count > 1)
+        qsort(checker->mismatches, (size_t)checker->count, sizeof(Mismatch), compare_worst_first);
+    for (int i = 0; i < checker->count && i < MOST_SUSPECTED_OPS && !checker->fault; i++) {
+        const Mismatch *mismatch = &checker->mismatches[i];
         Trial *cut;
-        if (!find_diverging_cut(auditor->lab, values, mismatch->node,
-                                mismatch->gap.gross ? DEEPEST_CUT : 1, auditor->arena, &cut,
-                                auditor->error))
+        if (!find_diverging_cut(checker->runner, values, mismatch->node,
+                                mismatch->gap.gross ? DEEPEST_CUT : 1, checker->arena, &cut,
+                                checker->error))
             return false;
         if (cut && verdict_is_fault(cut->judgement.verdict))
-            convict(auditor, mismatch->node, cut);
+            convict(checker, mismatch->node, cut);
         else if (mismatch->gap.gross && (!cut || cut->judgement.verdict != VERDICT_UNSTABLE))
-            auditor->unaccounted = mismatch->node;
+            checker->unaccounted = mismatch->node;
     }
-    auditor->count = 0;
+    checker->count = 0;
     return true;
 }
 
 // A model repeats a few kinds of op many times. Where it is grossly wrong, one of each kind is
 // likely to show why, and they compile much sooner than the model does.
-static bool try_first_of_each_kind(Auditor *auditor) {
-    const Graph *graph = auditor->whole->graph;
+static bool try_first_of_each_kind(Checker *checker) {
+    const Graph *graph = checker->whole->graph;
     Arena *scratch = arena_new();
     bool *is_taken = ARENA_ARRAY(scratch, bool, op_count());
     int *nodes = ARENA_ARRAY(scratch, int, graph->node_count), count = 0;
@@ -179,22 +179,22 @@ static bool try_first_of_each_kind(Auditor *auditor) {
         if (!op || is_taken[op->index])
             continue;
         is_taken[op->index] = true;
-        cuts[count] = snapshots_cut(auditor->eager, node, 0, scratch);
+        cuts[count] = snapshots_cut(checker->eager, node, 0, scratch);
         nodes[count] = node;
         count += cuts[count] != NULL;
     }
     count = count * FEWEST_REPEATS <= graph_op_count(graph) ? count : 0;
-    const Trial *trials = lab_run_only(auditor->lab, cuts, count, scratch, auditor->error);
+    const Trial *trials = runner_run_only(checker->runner, cuts, count, scratch, checker->error);
     for (int i = 0; trials && i < count; i++) {
         if (trials[i].eager.status != RUN_OK || trials[i].fused.status != RUN_OK)
             continue;
         Probe results = {trials[i].eager.observed, trials[i].fused.observed};
-        TensorGap gap = gap_at(auditor->whole->judge, nodes[i], &results);
+        TensorGap gap = gap_at(checker->whole->judge, nodes[i], &results);
         if (gap.gross)
-            note_mismatch(auditor, (Mismatch){nodes[i], gap});
+            note_mismatch(checker, (Mismatch){nodes[i], gap});
     }
     arena_free(scratch);
-    return trials && try_mismatches(auditor, auditor->eager);
+    return trials && try_mismatches(checker, checker->eager);
 }
 
 // The probes of every op, or NULL if the divergence went away once every value was returned.
@@ -214,97 +214,98 @@ static const Probe *pair_snapshots(const Trial *whole, const Snapshots *eager,
     return is_kept ? probes : NULL;
 }
 
-static const Audit *look_inside(Auditor *auditor, const Snapshots *fused) {
-    const Trial *whole = auditor->whole;
-    Arena *arena = auditor->arena;
-    Audit *audit = ARENA_ARRAY(arena, Audit, 1);
-    audit->eager = auditor->eager;
-    audit->probes = pair_snapshots(whole, audit->eager, fused, arena);
-    if (audit->probes)
-        return audit;
+static const OpByOp *look_inside(Checker *checker, const Snapshots *fused) {
+    const Trial *whole = checker->whole;
+    Arena *arena = checker->arena;
+    OpByOp *op_by_op = ARENA_ARRAY(arena, OpByOp, 1);
+    op_by_op->eager = checker->eager;
+    op_by_op->probes = pair_snapshots(whole, op_by_op->eager, fused, arena);
+    if (op_by_op->probes)
+        return op_by_op;
     int gross = NO_NODE;
-    audit->probes = graph_is_model(whole->graph)
-                        ? probe_by_halves(auditor->lab, whole, &gross, arena, auditor->error)
-                        : probe_case(auditor->lab, whole, arena, auditor->error);
-    if (!audit->probes)
+    op_by_op->probes = graph_is_model(whole->graph)
+                           ? probe_by_halves(checker->runner, whole, &gross, arena, checker->error)
+                           : probe_case(checker->runner, whole, arena, checker->error);
+    if (!op_by_op->probes)
         return NULL;
-    const Snapshots *probed = probe_snapshots(whole->graph, audit->probes, true, arena);
+    const Snapshots *probed = probe_snapshots(whole->graph, op_by_op->probes, true, arena);
     for (int node = 0; node < whole->graph->node_count; node++) {
-        bool is_probed = audit->probes[node].fused && (gross == NO_NODE || node == gross);
-        if (is_probed && !screen_op(auditor, probed, node))
+        bool is_probed = op_by_op->probes[node].fused && (gross == NO_NODE || node == gross);
+        if (is_probed && !screen_op(checker, probed, node))
             return NULL;
     }
-    return try_mismatches(auditor, audit->eager) ? audit : NULL;
+    return try_mismatches(checker, op_by_op->eager) ? op_by_op : NULL;
 }
 
 // Where no envelope reaches, the case is cleared only if every op has been seen to do right.
-static void settle_verdict(const Auditor *auditor, Trial *trial) {
+static void settle_verdict(const Checker *checker, Trial *trial) {
     if (!graph_is_large(trial->graph) || verdict_is_fault(trial->judgement.verdict))
         return;
-    trial->test.ops_are_checked = !auditor->is_partial && auditor->unaccounted == NO_NODE;
+    trial->test.ops_are_checked = !checker->is_partial && checker->unaccounted == NO_NODE;
     trial->judgement = judge_case(trial->judge, &trial->test);
-    if (auditor->unaccounted != NO_NODE)
+    if (checker->unaccounted != NO_NODE)
         trial->context = arena_format(
-            auditor->arena,
+            checker->arena,
             "%s does not give what eager makes of the same operands, though it does when cut out.",
-            place_text(trial->graph, auditor->unaccounted, auditor->arena));
+            place_text(trial->graph, checker->unaccounted, checker->arena));
 }
 
-// Sets the auditor's `fault`, or else `audit` if the case diverges.
-static bool examine(Auditor *auditor, const Audit **audit) {
-    const Graph *graph = auditor->whole->graph;
-    Target *target = lab_target(auditor->lab);
-    bool diverges = verdict_is_divergence(auditor->whole->judgement.verdict);
-    lab_forget_large(auditor->lab);
+// Sets the checker's `fault`, or else `op_by_op` if the case diverges.
+static bool examine(Checker *checker, const OpByOp **op_by_op) {
+    const Graph *graph = checker->whole->graph;
+    Target *target = runner_target(checker->runner);
+    bool diverges = verdict_is_divergence(checker->whole->judgement.verdict);
+    runner_forget_large(checker->runner);
     if (diverges) {
-        auditor->eager = snapshots_take(target->eager, graph, auditor->arena, auditor->error);
-        if (!auditor->eager || !try_first_of_each_kind(auditor))
+        checker->eager = snapshots_take(target->eager, graph, checker->arena, checker->error);
+        if (!checker->eager || !try_first_of_each_kind(checker))
             return false;
-        if (auditor->fault)
+        if (checker->fault)
             return true;
     }
-    const Snapshots *fused = snapshots_take(target->fused, graph, auditor->arena, auditor->error);
+    const Snapshots *fused = snapshots_take(target->fused, graph, checker->arena, checker->error);
     if (!fused)
         return false;
     for (int node = 0; node < graph->node_count; node++)
-        if (!node_is_input(&graph->nodes[node]) && !screen_op(auditor, fused, node))
+        if (!node_is_input(&graph->nodes[node]) && !screen_op(checker, fused, node))
             return false;
-    if (!try_mismatches(auditor, fused))
+    if (!try_mismatches(checker, fused))
         return false;
-    return auditor->fault || !diverges || (*audit = look_inside(auditor, fused)) != NULL;
+    return checker->fault || !diverges || (*op_by_op = look_inside(checker, fused)) != NULL;
 }
 
-Trial *audit_trial(Lab *lab, const Trial *trial, Arena *arena, Error *error) {
+Trial *op_by_op_judge(Runner *runner, const Trial *trial, Arena *arena, Error *error) {
     Trial *same = arena_copy(arena, trial, sizeof *trial);
     if (!symptom_has_element(trial->judgement.symptom))
         return same;
-    Auditor auditor = {lab, trial, arena, error, .unaccounted = NO_NODE};
-    if (!examine(&auditor, &same->audit))
+    Checker checker = {runner, trial, arena, error, .unaccounted = NO_NODE};
+    if (!examine(&checker, &same->op_by_op))
         return NULL;
-    if (auditor.fault && auditor.fault->judgement.verdict <= trial->judgement.verdict)
-        return auditor.fault;
-    settle_verdict(&auditor, same);
+    if (checker.fault && checker.fault->judgement.verdict <= trial->judgement.verdict)
+        return checker.fault;
+    settle_verdict(&checker, same);
     return same;
 }
 
-const Trial *audit_run(Lab *lab, const Graph *graph, Arena *arena, Error *error) {
-    if (graph_op_count(graph) < FEWEST_AUDITED_OPS && !graph_is_model(graph))
-        return lab_run(lab, &graph, 1, arena, error);
-    Trial *trial = lab_run_only(lab, &graph, 1, arena, error);
+const Trial *op_by_op_run(Runner *runner, const Graph *graph, Arena *arena, Error *error) {
+    if (graph_op_count(graph) < FEWEST_CHECKED_OPS && !graph_is_model(graph))
+        return runner_run(runner, &graph, 1, arena, error);
+    Trial *trial = runner_run_only(runner, &graph, 1, arena, error);
     if (!trial)
         return NULL;
     // The band comes last: it takes a dozen times a model's memory, and may not be needed.
-    trial_judge(lab, trial, arena);
+    trial_judge(runner, trial, arena);
     if (verdict_is_fault(trial->judgement.verdict) && !graph_is_model(graph))
         return trial;
-    trial = audit_trial(lab, trial, arena, error);
-    return trial && trial_judge_by_band(lab, trial, arena, error) ? trial : NULL;
+    trial = op_by_op_judge(runner, trial, arena, error);
+    return trial && trial_judge_by_band(runner, trial, arena, error) ? trial : NULL;
 }
 
-const Trial *audit_narrow(Lab *lab, const Trial *trial, int node, Arena *arena, Error *error) {
+const Trial *op_by_op_narrow(Runner *runner, const Trial *trial, int node, Arena *arena,
+                             Error *error) {
     Trial *cut;
-    if (!find_diverging_cut(lab, trial->audit->eager, node, graph_op_count(trial->graph), arena,
-                            &cut, error))
+    if (!find_diverging_cut(runner, trial->op_by_op->eager, node, graph_op_count(trial->graph),
+                            arena, &cut, error))
         return NULL;
     return cut ? cut : trial;
 }

@@ -9,8 +9,8 @@
 
 #include "analysis/prefix_probe.h"
 
-// What an audit has seen of a graph that diverges with no op at fault.
-struct Audit {
+// What op_by_op_judge has seen of a graph that diverges with no op at fault.
+struct OpByOp {
     const Probe *probes;
     const Snapshots *eager;
 };
@@ -20,11 +20,13 @@ bool graph_is_model(const Graph *graph);
 
 // All of these give NULL if the target is unusable.
 
-// As lab_run for one graph, which is audited if it has enough ops or elements to need that.
-const Trial *audit_run(Lab *lab, const Graph *graph, Arena *arena, Error *error);
-// For a trial that has been judged. Gives a piece of its graph that shows a fault, with `context`
-// set; or else the same case, with `audit` set if values differ grossly.
-Trial *audit_trial(Lab *lab, const Trial *trial, Arena *arena, Error *error);
-// For a trial that has its `audit`: the shortest run of ops up to `node` that diverges when fed
+// As runner_run for one graph, which is judged op by op if it has enough ops or elements to need
+// that.
+const Trial *op_by_op_run(Runner *runner, const Graph *graph, Arena *arena, Error *error);
+// For a trial that has been judged. Gives a subgraph that shows a fault, with `context`
+// set; or else the same case, with `op_by_op` set if values differ grossly.
+Trial *op_by_op_judge(Runner *runner, const Trial *trial, Arena *arena, Error *error);
+// For a trial that has its `op_by_op`: the shortest run of ops up to `node` that diverges when fed
 // with real values, or else the trial itself.
-const Trial *audit_narrow(Lab *lab, const Trial *trial, int node, Arena *arena, Error *error);
+const Trial *op_by_op_narrow(Runner *runner, const Trial *trial, int node, Arena *arena,
+                             Error *error);

@@ -4,7 +4,7 @@
 #include "oracle/judge/tensor_difference.h"
 
 typedef struct {
-    Lab *lab;
+    Runner *runner;
     const Trial *trial;
     Arena *arena;
     Error *error;
@@ -12,9 +12,9 @@ typedef struct {
     int *path, length; // the ops that the diverging observation depends on, in order
 } Prober;
 
-static Prober prober_start(Lab *lab, const Trial *trial, Arena *arena, Error *error) {
+static Prober prober_start(Runner *runner, const Trial *trial, Arena *arena, Error *error) {
     const Graph *graph = trial->graph;
-    Prober prober = {lab,
+    Prober prober = {runner,
                      trial,
                      arena,
                      error,
@@ -33,7 +33,7 @@ static bool run_prefixes(Prober *prober, const int *nodes, int count) {
     const Graph **prefixes = ARENA_ARRAY(scratch, const Graph *, count);
     for (int i = 0; i < count; i++)
         prefixes[i] = graph_prefix(prober->trial->graph, nodes[i], scratch);
-    const Trial *trials = lab_run_only(prober->lab, prefixes, count, scratch, prober->error);
+    const Trial *trials = runner_run_only(prober->runner, prefixes, count, scratch, prober->error);
     for (int i = 0; trials && i < count; i++)
         if (trials[i].eager.status == RUN_OK && trials[i].fused.status == RUN_OK)
             prober->probes[nodes[i]] =
@@ -43,8 +43,8 @@ static bool run_prefixes(Prober *prober, const int *nodes, int count) {
     return trials != NULL;
 }
 
-Probe *probe_case(Lab *lab, const Trial *trial, Arena *arena, Error *error) {
-    Prober prober = prober_start(lab, trial, arena, error);
+Probe *probe_case(Runner *runner, const Trial *trial, Arena *arena, Error *error) {
+    Prober prober = prober_start(runner, trial, arena, error);
     return run_prefixes(&prober, prober.path, prober.length) ? prober.probes : NULL;
 }
 
@@ -68,8 +68,8 @@ static int bisect(Prober *prober, int last, bool grossly) {
     return last;
 }
 
-Probe *probe_by_halves(Lab *lab, const Trial *trial, int *gross, Arena *arena, Error *error) {
-    Prober prober = prober_start(lab, trial, arena, error);
+Probe *probe_by_halves(Runner *runner, const Trial *trial, int *gross, Arena *arena, Error *error) {
+    Prober prober = prober_start(runner, trial, arena, error);
     *gross = NO_NODE;
     if (prober.length == 0)
         return prober.probes;

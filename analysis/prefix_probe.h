@@ -11,11 +11,11 @@
 enum { MOST_PROBED_OPS = 24 };
 
 // Probes every op that the diverging value depends on, in one compile.
-Probe *probe_case(Lab *lab, const Trial *trial, Arena *arena, Error *error);
+Probe *probe_case(Runner *runner, const Trial *trial, Arena *arena, Error *error);
 // For a longer or a large graph: closes in on the first op in which the sides differ grossly, and
 // then on the first in which they differ at all, one compile at a time. `gross` gets the former, or
 // NO_NODE. Its operands are probed too.
-Probe *probe_by_halves(Lab *lab, const Trial *trial, int *gross, Arena *arena, Error *error);
+Probe *probe_by_halves(Runner *runner, const Trial *trial, int *gross, Arena *arena, Error *error);
 
 // One side of the probes.
 Snapshots *probe_snapshots(const Graph *graph, const Probe *probes, bool fused, Arena *arena);

@@ -11,7 +11,7 @@
 typedef struct {
     Db *db;
     Target *target;
-    Lab *lab;
+    Runner *runner;
     const char *versions; // with the GPU, and the settings that the options added
     Arena *arena;         // of one pack
 } Session;
@@ -65,7 +65,7 @@ static bool run_replays(Session *session, Replay *replays, int count, Error *err
     if (session->target->poisoned)
         return error_set(error, "a device fault ended this process's use of the GPU; recheck the "
                                 "remaining findings by their ids");
-    const Trial *trials = lab_run(session->lab, graphs, runnable, arena, error);
+    const Trial *trials = runner_run(session->runner, graphs, runnable, arena, error);
     for (int i = 0; trials && i < runnable; i++)
         read_trial(&trials[i], owners[i]);
     return trials != NULL;
@@ -211,7 +211,7 @@ static bool recheck_pack(Session *session, json_t *findings, size_t first, int c
 bool recheck_findings(Db *db, Target *target, json_t *findings,
                       void (*progress)(size_t done, size_t count), Error *error) {
     Arena *arena = arena_new();
-    Session session = {db, target, lab_new(target), target->versions, arena_new()};
+    Session session = {db, target, runner_new(target), target->versions, arena_new()};
     if (device_of_target(target->name) == DEVICE_CUDA)
         session.versions = arena_format(arena, "%s, %s", session.versions, target->device);
     for (int i = 0; i < target->setting_count; i++)
@@ -227,7 +227,7 @@ bool recheck_findings(Db *db, Target *target, json_t *findings,
         if (ok)
             progress(done, total);
     }
-    lab_free(session.lab);
+    runner_free(session.runner);
     arena_free(session.arena);
     arena_free(arena);
     return ok;

@@ -1,4 +1,4 @@
-// The values that a graph's nodes really had on one side, and pieces of the graph that are fed with
+// The values that a graph's nodes really had on one side, and subgraphs that are fed with
 // them. A write in place gives a node a new value, so each snapshot has a time: the number of the
 // first node that can read it.
 #pragma once
@@ -19,5 +19,5 @@ Snapshots *snapshots_take(Executor *side, const Graph *graph, Arena *arena, Erro
 // What a node gave as it ran, or NULL.
 const Observed *snapshots_result(const Snapshots *snapshots, int node);
 // The node and its producers up to `depth` ops back, with inputs that hold the real values and
-// strides. It borrows those. NULL if one is not known, or if the piece is not valid by itself.
+// strides. It borrows those. NULL if one is not known, or if the subgraph is not valid by itself.
 Graph *snapshots_cut(const Snapshots *snapshots, int node, int depth, Arena *arena);

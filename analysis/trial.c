@@ -16,18 +16,18 @@ typedef struct {
     int64_t last_use;
 } Kept;
 
-struct Lab {
+struct Runner {
     Target *target;
     Kept kept[KEPT_COMPILES];
     int64_t uses, spent;
 };
 
-Lab *lab_new(Target *target) {
-    Lab *lab = calloc(1, sizeof *lab);
-    if (!lab)
+Runner *runner_new(Target *target) {
+    Runner *runner = calloc(1, sizeof *runner);
+    if (!runner)
         abort();
-    lab->target = target;
-    return lab;
+    runner->target = target;
+    return runner;
 }
 
 static void forget(Kept *kept) {
@@ -36,13 +36,13 @@ static void forget(Kept *kept) {
     *kept = (Kept){0};
 }
 
-static void forget_all(Lab *lab) {
+static void forget_all(Runner *runner) {
     for (int i = 0; i < KEPT_COMPILES; i++)
-        forget(&lab->kept[i]);
+        forget(&runner->kept[i]);
 }
 
-void lab_forget_large(Lab *lab) {
-    for (Kept *kept = lab->kept; kept < lab->kept + KEPT_COMPILES; kept++) {
+void runner_forget_large(Runner *runner) {
+    for (Kept *kept = runner->kept; kept < runner->kept + KEPT_COMPILES; kept++) {
         size_t size = 0;
         for (int i = 0; i < kept->compiled.count; i++)
             size += kept->compiled.graphs[i]->set_size;
@@ -51,18 +51,18 @@ void lab_forget_large(Lab *lab) {
     }
 }
 
-void lab_free(Lab *lab) {
-    forget_all(lab);
-    free(lab);
+void runner_free(Runner *runner) {
+    forget_all(runner);
+    free(runner);
 }
 
-Target *lab_target(const Lab *lab) { return lab->target; }
+Target *runner_target(const Runner *runner) { return runner->target; }
 
-int64_t lab_spent(const Lab *lab) { return lab->spent; }
+int64_t runner_spent(const Runner *runner) { return runner->spent; }
 
-bool lab_refresh(Lab *lab, Error *error) {
-    forget_all(lab);
-    return !lab->target->refresh || lab->target->refresh(lab->target, error);
+bool runner_refresh(Runner *runner, Error *error) {
+    forget_all(runner);
+    return !runner->target->refresh || runner->target->refresh(runner->target, error);
 }
 
 // Starting a compiler costs about as much as thirty ops, and a graph's own kernel as three.
@@ -100,11 +100,11 @@ const char *case_unchecked(const Case *test) {
 }
 
 // Gives the graph's index in the compile, or -1.
-static int find(Lab *lab, uint64_t hash, Kept **found) {
-    for (Kept *kept = lab->kept; kept < lab->kept + KEPT_COMPILES; kept++) {
+static int find(Runner *runner, uint64_t hash, Kept **found) {
+    for (Kept *kept = runner->kept; kept < runner->kept + KEPT_COMPILES; kept++) {
         for (int i = 0; i < kept->compiled.count; i++) {
             if (kept->hashes[i] == hash) {
-                kept->last_use = ++lab->uses;
+                kept->last_use = ++runner->uses;
                 *found = kept;
                 return i;
             }
@@ -113,10 +113,10 @@ static int find(Lab *lab, uint64_t hash, Kept **found) {
     return -1;
 }
 
-const char *lab_source(Lab *lab, const Graph *graph, Arena *arena) {
-    Executor *fused = lab->target->fused;
+const char *runner_source(Runner *runner, const Graph *graph, Arena *arena) {
+    Executor *fused = runner->target->fused;
     Kept *kept;
-    int index = fused->source ? find(lab, graph_structure_hash(graph), &kept) : -1;
+    int index = fused->source ? find(runner, graph_structure_hash(graph), &kept) : -1;
     const char *source =
         index < 0 ? NULL : fused->source(fused, kept->compiled.fused, index, arena);
     return source ? source : "";
@@ -185,9 +185,9 @@ bool run_one_side(Executor *side, const Graph *graph, Arena *arena, Result *resu
     return ok;
 }
 
-static bool run_if_compiled(Lab *lab, Trial *trial, Arena *arena, Error *error) {
+static bool run_if_compiled(Runner *runner, Trial *trial, Arena *arena, Error *error) {
     Kept *kept;
-    int index = trial->test.eager ? -1 : find(lab, graph_structure_hash(trial->graph), &kept);
+    int index = trial->test.eager ? -1 : find(runner, graph_structure_hash(trial->graph), &kept);
     if (index < 0)
         return true;
     Result *eager, *fused;
@@ -200,15 +200,15 @@ static bool run_if_compiled(Lab *lab, Trial *trial, Arena *arena, Error *error) 
     return ok;
 }
 
-static Kept *take_oldest(Lab *lab) {
-    lab_forget_large(lab);
-    Kept *oldest = lab->kept;
-    for (Kept *kept = lab->kept; kept < lab->kept + KEPT_COMPILES; kept++)
+static Kept *take_oldest(Runner *runner) {
+    runner_forget_large(runner);
+    Kept *oldest = runner->kept;
+    for (Kept *kept = runner->kept; kept < runner->kept + KEPT_COMPILES; kept++)
         if (kept->last_use < oldest->last_use)
             oldest = kept;
     forget(oldest);
     oldest->arena = arena_new();
-    oldest->last_use = ++lab->uses;
+    oldest->last_use = ++runner->uses;
     return oldest;
 }
 
@@ -228,13 +228,13 @@ static int find_new(Trial *trials, int count, Trial **fresh, uint64_t *hashes) {
     return found;
 }
 
-static bool compile_and_run(Lab *lab, Trial *trials, int count, Arena *arena, Error *error) {
+static bool compile_and_run(Runner *runner, Trial *trials, int count, Arena *arena, Error *error) {
     Trial **fresh = arena_alloc(arena, sizeof(Trial *) * (size_t)count);
     uint64_t *hashes = ARENA_ARRAY(arena, uint64_t, count);
     count = find_new(trials, count, fresh, hashes);
     if (count == 0)
         return true;
-    Kept *kept = take_oldest(lab);
+    Kept *kept = take_oldest(runner);
     kept->hashes = arena_copy(kept->arena, hashes, sizeof *hashes * (size_t)count);
     const Graph **graphs = arena_alloc(kept->arena, sizeof(Graph *) * (size_t)count);
     const void **sets = ARENA_ARRAY(arena, const void *, count);
@@ -242,11 +242,11 @@ static bool compile_and_run(Lab *lab, Trial *trials, int count, Arena *arena, Er
         graphs[i] = graph_clone(fresh[i]->graph, kept->arena);
         sets[i] = fresh[i]->test.set;
     }
-    lab->spent += compile_cost(graphs, count);
+    runner->spent += compile_cost(graphs, count);
     Result **eager = arena_alloc(arena, sizeof(Result *) * (size_t)count);
     Result **fused = arena_alloc(arena, sizeof(Result *) * (size_t)count);
     Arena *scratch = arena_new();
-    bool ok = compiled_open(&kept->compiled, lab->target, graphs, count, error) &&
+    bool ok = compiled_open(&kept->compiled, runner->target, graphs, count, error) &&
               compiled_run_all(&kept->compiled, sets, 1, scratch, eager, fused, error);
     for (int i = 0; ok && i < count; i++)
         keep_results(fresh[i], eager[i], fused[i], arena);
@@ -254,50 +254,52 @@ static bool compile_and_run(Lab *lab, Trial *trials, int count, Arena *arena, Er
     return ok;
 }
 
-void trial_judge(const Lab *lab, Trial *trial, Arena *arena) {
-    trial->judge = judge_new_for_sides(trial->graph, lab->target->profiles, arena);
+void trial_judge(const Runner *runner, Trial *trial, Arena *arena) {
+    trial->judge = judge_new_for_sides(trial->graph, runner->target->profiles, arena);
     trial->judgement = judge_worst_result(trial->judge, &trial->test);
     trial->fused = *trial->test.fused;
 }
 
-bool trial_judge_by_band(const Lab *lab, Trial *trial, Arena *arena, Error *error) {
-    if (!trial->judgement.needs_band || !lab->target->band)
+bool trial_judge_by_band(const Runner *runner, Trial *trial, Arena *arena, Error *error) {
+    if (!trial->judgement.needs_band || !runner->target->band)
         return true;
-    if (!case_add_band(lab->target, trial->graph, &trial->test, arena, error))
+    if (!case_add_band(runner->target, trial->graph, &trial->test, arena, error))
         return false;
     trial->judgement = judge_case(trial->judge, &trial->test);
     return true;
 }
 
-bool lab_judge(Lab *lab, Trial *trial, Arena *arena, Error *error) {
-    trial_judge(lab, trial, arena);
-    // To clear a large graph is worth a band's memory only at the end of an audit.
+bool runner_judge(Runner *runner, Trial *trial, Arena *arena, Error *error) {
+    trial_judge(runner, trial, arena);
+    // To clear a large graph is worth a band's memory only once every op has been judged.
     bool is_slight = trial->judgement.verdict == VERDICT_INCOMPLETE;
     return (is_slight && graph_is_large(trial->graph)) ||
-           trial_judge_by_band(lab, trial, arena, error);
+           trial_judge_by_band(runner, trial, arena, error);
 }
 
-Trial *lab_run_only(Lab *lab, const Graph *const *graphs, int count, Arena *arena, Error *error) {
+Trial *runner_run_only(Runner *runner, const Graph *const *graphs, int count, Arena *arena,
+                       Error *error) {
     Trial *trials = ARENA_ARRAY(arena, Trial, count);
     for (int i = 0; i < count; i++) {
         void *set = arena_alloc_raw(arena, graphs[i]->set_size);
         graph_pack_inputs(graphs[i], set);
         trials[i] = (Trial){.graph = graphs[i], .test.set = set};
-        if (!run_if_compiled(lab, &trials[i], arena, error))
+        if (!run_if_compiled(runner, &trials[i], arena, error))
             return NULL;
     }
-    if (!compile_and_run(lab, trials, count, arena, error))
+    if (!compile_and_run(runner, trials, count, arena, error))
         return NULL;
     for (int i = 0; i < count; i++)
-        if (!run_if_compiled(lab, &trials[i], arena, error))
+        if (!run_if_compiled(runner, &trials[i], arena, error))
             return NULL;
     return trials;
 }
 
-Trial *lab_run(Lab *lab, const Graph *const *graphs, int count, Arena *arena, Error *error) {
-    Trial *trials = lab_run_only(lab, graphs, count, arena, error);
+Trial *runner_run(Runner *runner, const Graph *const *graphs, int count, Arena *arena,
+                  Error *error) {
+    Trial *trials = runner_run_only(runner, graphs, count, arena, error);
     for (int i = 0; trials && i < count; i++)
-        if (!lab_judge(lab, &trials[i], arena, error))
+        if (!runner_judge(runner, &trials[i], arena, error))
             return NULL;
     return trials;
 }

@@ -1,14 +1,14 @@
 // Runs single cases on a target and judges them: what `check`, the reducer and `recheck` ask for.
 //
-// A lab keeps its last few compiles, so a graph that differs from a recent one only in its values
-// costs no compile. Graphs run with their own settings: see target_apply_settings.
+// A runner keeps its last few compiles, so a graph that differs from a recent one only in its
+// values costs no compile. Graphs run with their own settings: see target_apply_settings.
 #pragma once
 
 #include "exec/target.h"
 #include "oracle/judge.h"
 
-typedef struct Lab Lab;
-typedef struct Audit Audit;
+typedef struct Runner Runner;
+typedef struct OpByOp OpByOp;
 
 typedef struct {
     const Graph *graph;
@@ -18,31 +18,33 @@ typedef struct {
     Judgement judgement;
     // Either may be NULL: see analysis/op_by_op.h.
     const char *context; // a sentence on where in a longer graph this is to be found
-    const Audit *audit;
+    const OpByOp *op_by_op;
     Gaps gaps; // see trial_with_gaps
 } Trial;
 
-Lab *lab_new(Target *target);
-void lab_free(Lab *lab);
-Target *lab_target(const Lab *lab);
+Runner *runner_new(Target *target);
+void runner_free(Runner *runner);
+Target *runner_target(const Runner *runner);
 // Drops every compile, and moves to a process that has run nothing else.
-bool lab_refresh(Lab *lab, Error *error);
+bool runner_refresh(Runner *runner, Error *error);
 // Drops the compiles that hold a model's weights. The next compile would do that too.
-void lab_forget_large(Lab *lab);
-// What the lab's compiles have cost so far, in the unit of compile_cost.
-int64_t lab_spent(const Lab *lab);
+void runner_forget_large(Runner *runner);
+// What the runner's compiles have cost so far, in the unit of compile_cost.
+int64_t runner_spent(const Runner *runner);
 
 // One trial for each graph, on its own values, with one compile for all that need one. The trials
 // are in `arena` and point to the graphs. NULL if the target is unusable.
-Trial *lab_run(Lab *lab, const Graph *const *graphs, int count, Arena *arena, Error *error);
+Trial *runner_run(Runner *runner, const Graph *const *graphs, int count, Arena *arena,
+                  Error *error);
 // The same in two parts, since on large tensors a judgement takes most of the memory.
-Trial *lab_run_only(Lab *lab, const Graph *const *graphs, int count, Arena *arena, Error *error);
-bool lab_judge(Lab *lab, Trial *trial, Arena *arena, Error *error);
-// The two steps of lab_judge. The second does nothing unless the judgement needs a band.
-void trial_judge(const Lab *lab, Trial *trial, Arena *arena);
-bool trial_judge_by_band(const Lab *lab, Trial *trial, Arena *arena, Error *error);
+Trial *runner_run_only(Runner *runner, const Graph *const *graphs, int count, Arena *arena,
+                       Error *error);
+bool runner_judge(Runner *runner, Trial *trial, Arena *arena, Error *error);
+// The two steps of runner_judge. The second does nothing unless the judgement needs a band.
+void trial_judge(const Runner *runner, Trial *trial, Arena *arena);
+bool trial_judge_by_band(const Runner *runner, Trial *trial, Arena *arena, Error *error);
 // The kernels of a graph that ran recently, or "".
-const char *lab_source(Lab *lab, const Graph *graph, Arena *arena);
+const char *runner_source(Runner *runner, const Graph *graph, Arena *arena);
 
 // Compiles a graph for one executor and runs it once, on its own values. Only the outputs are kept.
 bool run_one_side(Executor *side, const Graph *graph, Arena *arena, Result *result, Error *error);

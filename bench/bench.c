@@ -25,7 +25,7 @@ CampaignOptions bench_options(const char *target, double seconds) {
                              .seed = (uint64_t)(clock_seconds() * 1e6),
                              .no_corpus = true,
                              .no_reduce = true,
-                             .no_sweep = true,
+                             .no_small_graphs = true,
                              .whole_packs = true};
 }
 

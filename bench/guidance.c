@@ -122,7 +122,7 @@ static void run_arm(Arm *arm, bool is_guided, uint64_t first_seed, int seeds, in
         options.seed = hunt.random.state = first_seed + (uint64_t)seed;
         options.cases = most_graphs;
         options.open_target = open_hunt;
-        options.no_sweep = false;
+        options.no_small_graphs = false;
         options.no_guidance = !is_guided;
         *hunt.score = (Score){0};
         json_auto_t *figures = bench_campaign(options);

@@ -30,7 +30,7 @@ static CampaignOptions options_for(const Session *session, const char *target, d
 
 // Shows what share a real campaign gives to reducing.
 static void measure_whole_campaign(CampaignOptions options) {
-    options.no_reduce = options.no_sweep = options.whole_packs = false;
+    options.no_reduce = options.no_small_graphs = options.whole_packs = false;
     options.seed += 2;
     speed_measure("with reducing", options);
 }

@@ -33,7 +33,7 @@ static double run_campaign(CampaignOptions options, const char *database) {
     options.progress = fopencookie(&start, "w", (cookie_io_functions_t){.write = stamp_finding});
     setlinebuf(options.progress);
     options.database = database;
-    options.no_reduce = options.no_sweep = options.whole_packs = false;
+    options.no_reduce = options.no_small_graphs = options.whole_packs = false;
     printf("unfuse, with seed %" PRIu64 ", into %s:\n", options.seed, database);
     json_auto_t *summary = bench_campaign(options);
     fclose(options.progress);
@@ -121,7 +121,7 @@ void yield_of_plain_loop(CampaignOptions options, const char *folder) {
                       .dialect = target->dialect,
                       .op_count = PLAIN_OP_COUNT};
     Random random = {options.seed};
-    Lab *lab = lab_new(target);
+    Runner *runner = runner_new(target);
     Arena *arena = arena_new();
     int graphs = 0, reports = 0, harmless = 0;
     for (; bench_cpu_seconds() - start < options.seconds; arena_reset(arena)) {
@@ -129,9 +129,9 @@ void yield_of_plain_loop(CampaignOptions options, const char *folder) {
         if (!graph || !target_accepts(target, graph, &error))
             continue;
         graph = target_apply_settings(target, with_mild_inputs(graph, &random, arena), arena);
-        Trial *trial = lab_run_only(lab, &graph, 1, arena, &error);
+        Trial *trial = runner_run_only(runner, &graph, 1, arena, &error);
         graphs++;
-        if (!trial || (is_reported(trial) && !lab_judge(lab, trial, arena, &error)))
+        if (!trial || (is_reported(trial) && !runner_judge(runner, trial, arena, &error)))
             bench_fail(&error);
         if (!is_reported(trial))
             continue;
@@ -143,7 +143,7 @@ void yield_of_plain_loop(CampaignOptions options, const char *folder) {
     printf("%.0f CPU-seconds: %d graphs, %d reports, of which the oracle calls %d legal rounding\n",
            bench_cpu_seconds() - start, graphs, reports, harmless);
     arena_free(arena);
-    lab_free(lab);
+    runner_free(runner);
     target->close(target);
 }
 

@@ -86,20 +86,22 @@ static json_t *verdict_json(const char *path, const Showing *showing) {
 }
 
 // A crash may have come from one of the worker's shortcuts, or from what its process ran before.
-static const Trial *audit_run_stock(Lab *lab, const Graph *graph, Arena *arena, Error *error) {
-    lab_target(lab)->is_stock = true;
-    const Trial *trial = lab_refresh(lab, error) ? audit_run(lab, graph, arena, error) : NULL;
-    lab_target(lab)->is_stock = false;
+static const Trial *op_by_op_run_stock(Runner *runner, const Graph *graph, Arena *arena,
+                                       Error *error) {
+    runner_target(runner)->is_stock = true;
+    const Trial *trial =
+        runner_refresh(runner, error) ? op_by_op_run(runner, graph, arena, error) : NULL;
+    runner_target(runner)->is_stock = false;
     return trial;
 }
 
-static const Trial *run_graph(Lab *lab, const Graph *graph, Arena *arena, Error *error) {
-    graph = target_apply_settings(lab_target(lab), graph, arena);
-    if (!target_accepts(lab_target(lab), graph, error))
+static const Trial *run_graph(Runner *runner, const Graph *graph, Arena *arena, Error *error) {
+    graph = target_apply_settings(runner_target(runner), graph, arena);
+    if (!target_accepts(runner_target(runner), graph, error))
         return NULL;
-    const Trial *trial = audit_run(lab, graph, arena, error);
-    if (trial && trial->judgement.verdict == VERDICT_CRASH && lab_target(lab)->is_framework)
-        trial = audit_run_stock(lab, graph, arena, error);
+    const Trial *trial = op_by_op_run(runner, graph, arena, error);
+    if (trial && trial->judgement.verdict == VERDICT_CRASH && runner_target(runner)->is_framework)
+        trial = op_by_op_run_stock(runner, graph, arena, error);
     if (!trial)
         return NULL;
     if (trial->judgement.verdict != VERDICT_REJECTED)
@@ -109,15 +111,15 @@ static const Trial *run_graph(Lab *lab, const Graph *graph, Arena *arena, Error 
     return NULL;
 }
 
-static bool judge_graph(Lab *lab, const Graph *graph, Arena *arena, Showing *showing,
+static bool judge_graph(Runner *runner, const Graph *graph, Arena *arena, Showing *showing,
                         Error *error) {
-    const Trial *trial = run_graph(lab, graph, arena, error);
+    const Trial *trial = run_graph(runner, graph, arena, error);
     bool diverges = trial && verdict_is_divergence(trial->judgement.verdict);
     Diagnosis diagnosis = {.trial = trial};
-    if (!trial || (diverges && !diagnose(lab, trial, false, arena, &diagnosis, error)))
+    if (!trial || (diverges && !diagnose(runner, trial, false, arena, &diagnosis, error)))
         return false;
     Repro repro =
-        describe_case(lab_target(lab), diagnosis.trial, diverges ? &diagnosis : NULL, arena);
+        describe_case(runner_target(runner), diagnosis.trial, diverges ? &diagnosis : NULL, arena);
     *showing = (Showing){trial, diverges, repro};
     return true;
 }
@@ -144,7 +146,7 @@ static int check_graph(const Lineup *lineup, const char *path, const Graph *grap
     int status = STATUS_DONE;
     for (int i = 0; i < lineup->count; i++) {
         Error error;
-        if (!judge_graph(lineup->labs[i], graph, arena, &showings[i], &error)) {
+        if (!judge_graph(lineup->runners[i], graph, arena, &showings[i], &error)) {
             error_prefix(&error, "%s: ", path);
             status = cli_fail(&error);
             continue;

@@ -24,7 +24,7 @@ typedef struct {
     Findings findings;
     bool ops[MAX_OPS];
     const char *from;
-    InputSearch inputs;
+    InputsOnly inputs;
     bool inputs_only, reach;
 } Options;
 

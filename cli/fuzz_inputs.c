@@ -23,10 +23,10 @@ typedef struct {
 } Record;
 
 typedef struct {
-    const InputSearch *search;
+    const InputsOnly *search;
     Arena *arena;
-    Lab *lab;
-    HuntOptions hunt;
+    Runner *runner;
+    InputSearchOptions options;
     double start, next_line; // the latter in seconds from the start
     json_t *mildest;         // an object for each divergence that has been reported
     int new_count, met_splits, record_count;
@@ -65,11 +65,11 @@ static Record *record_split(Session *session, const Split *split, Error *error) 
     for (Record *at = session->records; at < session->records + session->record_count; at++)
         if (at->set == split->set && at->peak == split->peak)
             return at;
-    const Graph *graph = graph_with_inputs(session->hunt.graph, split->set, session->arena);
+    const Graph *graph = graph_with_inputs(session->options.graph, split->set, session->arena);
     Record record = {split->set, split->peak};
     if (!(graph_fits_database(graph)
-              ? record_case(session->lab, graph, session->arena, &record.result, error)
-              : minimize_case(session->lab, graph, NULL, session->arena, &record.result, error)))
+              ? record_case(session->runner, graph, session->arena, &record.result, error)
+              : minimize_case(session->runner, graph, NULL, session->arena, &record.result, error)))
         return NULL;
     Record *kept = ARENA_PUSH(session->arena, session->records, session->record_count);
     *kept = record;
@@ -78,7 +78,7 @@ static Record *record_split(Session *session, const Split *split, Error *error) 
 
 // Each kind of divergence is stored at once, so that a search which is killed has lost only the
 // milder inputs. Whatever fails here is tried again at the end.
-static void store_new_splits(Session *session, const Haul *so_far) {
+static void store_new_splits(Session *session, const InputSearchResult *so_far) {
     double start = clock_seconds();
     for (; session->met_splits < so_far->split_count; session->met_splits++) {
         Error error;
@@ -89,7 +89,7 @@ static void store_new_splits(Session *session, const Haul *so_far) {
     session->start += clock_seconds() - start;
 }
 
-static bool goes_on(void *context, const Haul *so_far) {
+static bool goes_on(void *context, const InputSearchResult *so_far) {
     Session *session = context;
     store_new_splits(session, so_far);
     double now = clock_seconds() - session->start, limit = session->search->campaign->seconds;
@@ -144,7 +144,7 @@ static void print_split(const Split *split, const Repro *repro, const char *path
 }
 
 static bool report_split(Session *session, const Split *split, Error *error) {
-    const Graph *graph = graph_with_inputs(session->hunt.graph, split->set, session->arena);
+    const Graph *graph = graph_with_inputs(session->options.graph, split->set, session->arena);
     Record *record = record_split(session, split, error);
     if (!record)
         return false;
@@ -169,17 +169,17 @@ static bool report_split(Session *session, const Split *split, Error *error) {
     return ok;
 }
 
-static json_t *summarize(const Session *session, const Haul *haul, double seconds) {
+static json_t *summarize(const Session *session, const InputSearchResult *found, double seconds) {
     json_t *verdicts = json_object();
     for (int i = 0; i < VERDICT_COUNT; i++)
-        json_object_set_new(verdicts, VERDICT_NAMES[i], json_integer(haul->verdicts[i]));
+        json_object_set_new(verdicts, VERDICT_NAMES[i], json_integer(found->verdicts[i]));
     json_auto_t *findings = json_object();
     for (size_t i = 0; i < json_array_size(session->mildest); i++)
         json_object_set_new(findings, field_text(json_array_get(session->mildest, i), "id"),
                             json_true());
-    return json_pack("{ss ss si sI sf si si so sO}", "target", lab_target(session->lab)->name,
-                     "seed", arena_format(session->arena, "%" PRIu64, session->hunt.seed), "graphs",
-                     1, "cases", (json_int_t)haul->cases, "seconds", seconds, "findings",
+    return json_pack("{ss ss si sI sf si si so sO}", "target", runner_target(session->runner)->name,
+                     "seed", arena_format(session->arena, "%" PRIu64, session->options.seed),
+                     "graphs", 1, "cases", (json_int_t)found->cases, "seconds", seconds, "findings",
                      (int)json_object_size(findings), "new_findings", session->new_count,
                      "cases_by_verdict", verdicts, "mildest", session->mildest);
 }
@@ -195,48 +195,50 @@ static void print_ending(const Session *session) {
 }
 
 static json_t *search_on(Session *session, Error *error) {
-    Target *target = lab_target(session->lab);
-    HuntOptions *hunt = &session->hunt;
-    hunt->graph = target_apply_settings(target, hunt->graph, session->arena);
-    if (!target_accepts(target, hunt->graph, error))
+    Target *target = runner_target(session->runner);
+    InputSearchOptions *options = &session->options;
+    options->graph = target_apply_settings(target, options->graph, session->arena);
+    if (!target_accepts(target, options->graph, error))
         return NULL;
     catch_signals();
     fprintf(stderr, "searching %s on %s with seed %" PRIu64 "; the other inputs stay as they are\n",
-            ranges_text(hunt->graph, &hunt->ranges, session->arena), target->name, hunt->seed);
+            ranges_text(options->graph, &options->ranges, session->arena), target->name,
+            options->seed);
     session->start = clock_seconds();
-    Haul haul;
-    if (!hunt_run(target, hunt, session->arena, &haul, error))
+    InputSearchResult found;
+    if (!input_search_run(target, options, session->arena, &found, error))
         return NULL;
     double seconds = clock_seconds() - session->start;
     if (!session->search->json)
-        printf("Ran %" PRId64 " case%s of one graph on %s in %s.\n", haul.cases, plural(haul.cases),
-               target->name, duration_text(seconds).text);
+        printf("Ran %" PRId64 " case%s of one graph on %s in %s.\n", found.cases,
+               plural(found.cases), target->name, duration_text(seconds).text);
     fflush(stdout);
-    for (int i = 0; i < haul.split_count; i++)
-        if (!report_split(session, &haul.splits[i], error))
+    for (int i = 0; i < found.split_count; i++)
+        if (!report_split(session, &found.splits[i], error))
             return NULL;
     if (!report_set_aside(session, error))
         return NULL;
     if (!session->search->json)
         print_ending(session);
-    return summarize(session, &haul, seconds);
+    return summarize(session, &found, seconds);
 }
 
-json_t *search_inputs(const InputSearch *search, Error *error) {
+json_t *search_inputs(const InputsOnly *search, Error *error) {
     const CampaignOptions *campaign = search->campaign;
     json_auto_t *mildest = json_array();
     Session session = {search, arena_new(), .next_line = 10, .mildest = mildest};
-    session.hunt = (HuntOptions){campaign->from, .seed = campaign->seed, .cases = campaign->cases,
-                                 .goes_on = goes_on, .context = &session};
+    session.options =
+        (InputSearchOptions){campaign->from, .seed = campaign->seed, .cases = campaign->cases,
+                             .goes_on = goes_on, .context = &session};
     bool is_ready = ranges_read(campaign->from, search->ranges, search->range_count, session.arena,
-                                &session.hunt.ranges, error) &&
+                                &session.options.ranges, error) &&
                     delivery_check(&search->delivery, error);
     Target *target = is_ready ? cli_open_target(&campaign->target, error) : NULL;
     json_t *summary = NULL;
     if (target) {
-        session.lab = lab_new(target);
+        session.runner = runner_new(target);
         summary = search_on(&session, error);
-        lab_free(session.lab);
+        runner_free(session.runner);
         target->close(target);
     }
     for (int i = 0; i < session.record_count; i++)

@@ -12,8 +12,8 @@ typedef struct {
     int range_count;
     Delivery delivery;
     bool json;
-} InputSearch;
+} InputsOnly;
 
 // Prints what it found, and gives the object that --json prints, which the caller owns. NULL on
 // error.
-json_t *search_inputs(const InputSearch *search, Error *error);
+json_t *search_inputs(const InputsOnly *search, Error *error);

@@ -9,7 +9,7 @@
 static bool add_target(Lineup *lineup, const TargetOptions *options, Error *error) {
     Target *target = cli_open_target(options, error);
     if (target)
-        lineup->labs[lineup->count++] = lab_new(target);
+        lineup->runners[lineup->count++] = runner_new(target);
     return target != NULL;
 }
 
@@ -73,9 +73,9 @@ void lineup_close(Lineup *lineup) {
     free(lineup->names);
     lineup->names = NULL;
     while (lineup->count > 0) {
-        Lab *lab = lineup->labs[--lineup->count];
-        Target *target = lab_target(lab);
-        lab_free(lab);
+        Runner *runner = lineup->runners[--lineup->count];
+        Target *target = runner_target(runner);
+        runner_free(runner);
         target->close(target);
     }
 }
@@ -144,7 +144,8 @@ void lineup_print(const Lineup *lineup, const Showing *showings, FILE *file) {
     };
     json_auto_t *rows = json_array();
     for (int i = 0; i < lineup->count; i++)
-        json_array_append_new(rows, make_row(lab_target(lineup->labs[i]), &showings[i], worst));
+        json_array_append_new(rows,
+                              make_row(runner_target(lineup->runners[i]), &showings[i], worst));
     terminal_print_table(rows, columns, COUNT_OF(columns), "  ", file);
     arena_free(arena);
 }

@@ -10,7 +10,7 @@ enum { MAX_LINEUP = 8 };
 // A zeroed one is closed.
 typedef struct {
     int count;
-    Lab *labs[MAX_LINEUP];
+    Runner *runners[MAX_LINEUP];
     char *names; // as they were asked for
 } Lineup;
 

@@ -92,13 +92,13 @@ static bool deliver(const Options *options, Minimized *result, Arena *arena, Err
     return ok;
 }
 
-static bool reduce_on(Lab *lab, const Options *options, const Graph *graph, Arena *arena,
+static bool reduce_on(Runner *runner, const Options *options, const Graph *graph, Arena *arena,
                       Error *error) {
-    Target *target = lab_target(lab);
+    Target *target = runner_target(runner);
     graph = target_apply_settings(target, graph, arena);
     Minimized result;
     if (!target_accepts(target, graph, error) ||
-        !minimize_case(lab, graph, NULL, arena, &result, error))
+        !minimize_case(runner, graph, NULL, arena, &result, error))
         return error_prefix(error, "%s: ", options->path);
     if (result.state != MINIMIZED_DONE)
         return error_set(error,
@@ -123,9 +123,9 @@ int command_reduce(int argc, char **argv) {
                          : NULL;
     bool ok = false;
     if (target) {
-        Lab *lab = lab_new(target);
-        ok = reduce_on(lab, &options, graph, arena, &error);
-        lab_free(lab);
+        Runner *runner = runner_new(target);
+        ok = reduce_on(runner, &options, graph, arena, &error);
+        runner_free(runner);
         target->close(target);
     }
     arena_free(arena);

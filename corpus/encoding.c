@@ -4,7 +4,7 @@
 
 #include <string.h>
 
-size_t unit_write(const Graph *graph, uint8_t *unit, size_t capacity, Arena *arena) {
+size_t corpus_encode(const Graph *graph, uint8_t *unit, size_t capacity, Arena *arena) {
     const Graph *blank = graph_with_inputs(graph, arena_alloc(arena, graph->set_size), arena);
     const char *text = graph_to_text(blank, arena);
     size_t length = strlen(text) + 1;
@@ -15,7 +15,7 @@ size_t unit_write(const Graph *graph, uint8_t *unit, size_t capacity, Arena *are
     return length + graph->set_size;
 }
 
-Graph *unit_read(const uint8_t *unit, size_t size, Arena *arena) {
+Graph *corpus_decode(const uint8_t *unit, size_t size, Arena *arena) {
     const uint8_t *end = size ? memchr(unit, '\0', size) : NULL;
     if (!end)
         return NULL;

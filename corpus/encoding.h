@@ -6,6 +6,6 @@
 #include "ir/graph.h"
 
 // Gives the size, or 0 if it does not fit. The graph must not borrow from `unit`.
-size_t unit_write(const Graph *graph, uint8_t *unit, size_t capacity, Arena *arena);
+size_t corpus_encode(const Graph *graph, uint8_t *unit, size_t capacity, Arena *arena);
 // NULL for bytes that are no unit. The graph borrows nothing from them.
-Graph *unit_read(const uint8_t *unit, size_t size, Arena *arena);
+Graph *corpus_decode(const uint8_t *unit, size_t size, Arena *arena);

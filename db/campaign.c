@@ -1,4 +1,4 @@
-// What a campaign writes: itself, its figures, repros and hits.
+// What a campaign writes: itself, its statistics, repros and hits.
 #include "db/sql.h"
 
 extern const char EMBEDDED_REFRESH_SQL[];
@@ -37,12 +37,12 @@ int64_t db_begin_campaign(Db *db, const char *target, const char *seed, const ch
     return db_finish(db, ok, error) ? sqlite3_last_insert_rowid(db->connection) : 0;
 }
 
-bool db_add_sample(Db *db, int64_t campaign, json_t *figures, bool last, Error *error) {
+bool db_add_sample(Db *db, int64_t campaign, json_t *stats, bool last, Error *error) {
     if (!db_begin(db, error))
         return false;
     json_auto_t *parameters =
         json_pack("{sI sf sI sO}", "campaign", (json_int_t)campaign, "seconds",
-                  field_number(figures, "seconds"), "now", db_now(), "figures", figures);
+                  field_number(stats, "seconds"), "now", db_now(), "figures", stats);
     bool ok = sql_run(db,
                       "INSERT OR REPLACE INTO samples SELECT id, :seconds, :now, :figures"
                       " FROM campaigns WHERE number = :campaign",

@@ -39,9 +39,9 @@ bool db_merge(Db *db, Db *source, Error *error);
 // If its `from` is true, the campaign's repros are private, as are those stored outside one.
 int64_t db_begin_campaign(Db *db, const char *target, const char *seed, const char *versions,
                           const char *device, json_t *options, Error *error);
-// A campaign's figures at one moment, as an object with at least seconds, graphs, cases, coverage
-// and findings. `last` marks the campaign as ended.
-bool db_add_sample(Db *db, int64_t campaign, json_t *figures, bool last, Error *error);
+// A campaign's statistics at one moment, as an object with at least seconds, graphs, cases,
+// coverage and findings. `last` marks the campaign as ended.
+bool db_add_sample(Db *db, int64_t campaign, json_t *stats, bool last, Error *error);
 
 // Stores a repro under its finding, and counts one hit. `campaign` is 0 outside one. `is_new` is
 // set if the finding was not there, or had been marked fixed.
@@ -54,13 +54,13 @@ json_t *db_triggers(Db *db, const char *target, Error *error);
 
 // Saved graphs, as text. The corpus holds those that the search builds on, and the backlog holds
 // diverging cases that a campaign had no time to reduce.
-typedef enum { SHELF_CORPUS, SHELF_BACKLOG } Shelf;
+typedef enum { SAVED_CORPUS, SAVED_BACKLOG } SavedKind;
 
 // `hash` is graph_hash. Adding a graph twice, or removing one that is not there, is no error.
 // `graphs` is an object that maps hashes, as 16 hex digits, to texts.
-bool db_save_graphs(Db *db, Shelf shelf, const char *target, json_t *graphs, Error *error);
-bool db_remove_graph(Db *db, Shelf shelf, const char *target, const char *hash, Error *error);
+bool db_save_graphs(Db *db, SavedKind kind, const char *target, json_t *graphs, Error *error);
+bool db_remove_graph(Db *db, SavedKind kind, const char *target, const char *hash, Error *error);
 // The same kind of object, oldest first. The caller owns it. NULL on error.
-json_t *db_load_graphs(Db *db, Shelf shelf, const char *target, Error *error);
+json_t *db_load_graphs(Db *db, SavedKind kind, const char *target, Error *error);
 // Keeps the newest `keep`.
-bool db_prune_graphs(Db *db, Shelf shelf, const char *target, int keep, Error *error);
+bool db_prune_graphs(Db *db, SavedKind kind, const char *target, int keep, Error *error);

@@ -161,7 +161,7 @@ bool db_add_details(Db *db, json_t *finding, Error *error) {
     return true;
 }
 
-static bool add_figures(json_t *row, void *samples) {
+static bool add_stats(json_t *row, void *samples) {
     return json_array_append(samples, json_object_get(row, "figures")) == 0;
 }
 
@@ -178,7 +178,7 @@ json_t *db_campaigns(Db *db, Error *error) {
         json_t *samples = json_array();
         json_object_set_new(campaign, "samples", samples);
         if (!sql_each(db, "SELECT figures FROM samples WHERE campaign = :id ORDER BY seconds",
-                      json_incref(campaign), add_figures, samples, error))
+                      json_incref(campaign), add_stats, samples, error))
             return NULL;
     }
     return json_incref(campaigns);

@@ -29,7 +29,7 @@ bool db_load_repro(Db *db, json_t *finding, Repro *repro, Error *error);
 // Adds `variants` (its best repros, in brief), `duplicates`, `history` and `rechecks`.
 bool db_add_details(Db *db, json_t *finding, Error *error);
 
-// Every campaign, oldest first, each with the array of its figures as `samples`.
+// Every campaign, oldest first, each with the array of its statistics as `samples`.
 json_t *db_campaigns(Db *db, Error *error);
 // The names of the targets that its campaigns and findings are from.
 json_t *db_targets(Db *db, Error *error);

@@ -1,18 +1,18 @@
 // The saved graphs: the corpus and the backlog.
 #include "db/sql.h"
 
-static const char *const SHELF_NAMES[] = {[SHELF_CORPUS] = "corpus", [SHELF_BACKLOG] = "backlog"};
+static const char *const KIND_NAMES[] = {[SAVED_CORPUS] = "corpus", [SAVED_BACKLOG] = "backlog"};
 
-#define ON_SHELF "shelf = :shelf AND target = :target"
+#define OF_KIND "shelf = :shelf AND target = :target"
 
-// Takes `more`, and adds the parameters of ON_SHELF to it.
-static json_t *on_shelf(Shelf shelf, const char *target, json_t *more) {
-    json_object_set_new(more, "shelf", json_string(SHELF_NAMES[shelf]));
+// Takes `more`, and adds the parameters of OF_KIND to it.
+static json_t *of_kind(SavedKind kind, const char *target, json_t *more) {
+    json_object_set_new(more, "shelf", json_string(KIND_NAMES[kind]));
     json_object_set_new(more, "target", json_text(target));
     return more;
 }
 
-bool db_save_graphs(Db *db, Shelf shelf, const char *target, json_t *graphs, Error *error) {
+bool db_save_graphs(Db *db, SavedKind kind, const char *target, json_t *graphs, Error *error) {
     if (json_object_size(graphs) == 0)
         return true;
     if (!db_begin(db, error))
@@ -25,10 +25,10 @@ bool db_save_graphs(Db *db, Shelf shelf, const char *target, json_t *graphs, Err
         ok = ok &&
              sql_run(db,
                      "INSERT INTO graphs VALUES (:shelf, :target, :hash, max(:now,"
-                     " coalesce((SELECT max(time) FROM graphs WHERE " ON_SHELF "), 0) + 1),"
+                     " coalesce((SELECT max(time) FROM graphs WHERE " OF_KIND "), 0) + 1),"
                      " :text) ON CONFLICT (shelf, target, hash) DO NOTHING",
-                     on_shelf(shelf, target,
-                              json_pack("{ss sO sI}", "hash", hash, "text", text, "now", db_now())),
+                     of_kind(kind, target,
+                             json_pack("{ss sO sI}", "hash", hash, "text", text, "now", db_now())),
                      error);
     }
     return db_finish(db, ok, error);
@@ -39,9 +39,9 @@ static bool write_one(Db *db, const char *sql, json_t *parameters, Error *error)
     return db_begin(db, error) && db_finish(db, sql_run(db, sql, json_incref(owned), error), error);
 }
 
-bool db_remove_graph(Db *db, Shelf shelf, const char *target, const char *hash, Error *error) {
-    return write_one(db, "DELETE FROM graphs WHERE " ON_SHELF " AND hash = :hash",
-                     on_shelf(shelf, target, json_pack("{ss}", "hash", hash)), error);
+bool db_remove_graph(Db *db, SavedKind kind, const char *target, const char *hash, Error *error) {
+    return write_one(db, "DELETE FROM graphs WHERE " OF_KIND " AND hash = :hash",
+                     of_kind(kind, target, json_pack("{ss}", "hash", hash)), error);
 }
 
 static bool add_graph(json_t *row, void *graphs) {
@@ -49,16 +49,16 @@ static bool add_graph(json_t *row, void *graphs) {
     return true;
 }
 
-json_t *db_load_graphs(Db *db, Shelf shelf, const char *target, Error *error) {
+json_t *db_load_graphs(Db *db, SavedKind kind, const char *target, Error *error) {
     json_auto_t *graphs = json_object();
-    bool ok = sql_each(db, "SELECT hash, text FROM graphs WHERE " ON_SHELF " ORDER BY time, hash",
-                       on_shelf(shelf, target, json_object()), add_graph, graphs, error);
+    bool ok = sql_each(db, "SELECT hash, text FROM graphs WHERE " OF_KIND " ORDER BY time, hash",
+                       of_kind(kind, target, json_object()), add_graph, graphs, error);
     return ok ? json_incref(graphs) : NULL;
 }
 
-bool db_prune_graphs(Db *db, Shelf shelf, const char *target, int keep, Error *error) {
+bool db_prune_graphs(Db *db, SavedKind kind, const char *target, int keep, Error *error) {
     return write_one(db,
-                     "DELETE FROM graphs WHERE rowid IN (SELECT rowid FROM graphs WHERE " ON_SHELF
+                     "DELETE FROM graphs WHERE rowid IN (SELECT rowid FROM graphs WHERE " OF_KIND
                      " ORDER BY time DESC, hash DESC LIMIT -1 OFFSET :keep)",
-                     on_shelf(shelf, target, json_pack("{si}", "keep", keep)), error);
+                     of_kind(kind, target, json_pack("{si}", "keep", keep)), error);
 }

@@ -28,12 +28,12 @@ typedef struct {
     // For benchmarks and tests.
     Target *(*open_target)(const TargetOptions *options, Error *error); // NULL: target_open
     bool no_reduce;                                                     // only count divergences
-    bool no_sweep;      // only the generator's own mix, with no single ops and pairs
-    bool no_guidance;   // every graph is fresh from the generator, and every one is compiled
-    bool whole_packs;   // when the time is up, finish the pack, so that no compile goes uncounted
-    bool stop_at_fault; // end with the first miscompile, crash or eager-fault that is stored
+    bool no_small_graphs; // only the generator's own mix, with no single ops and pairs
+    bool no_guidance;     // every graph is fresh from the generator, and every one is compiled
+    bool whole_packs;     // when the time is up, finish the pack, so that no compile goes uncounted
+    bool stop_at_fault;   // end with the first miscompile, crash or eager-fault that is stored
 } CampaignOptions;
 
-// Gives the figures that `fuzz --json` prints, which the caller owns, or NULL on error. SIGINT,
+// Gives the statistics that `fuzz --json` prints, which the caller owns, or NULL on error. SIGINT,
 // SIGTERM, SIGHUP and SIGUSR1 end it early, and that is no error.
 json_t *campaign_run(const CampaignOptions *options, Error *error);

@@ -7,37 +7,36 @@
 const char *const PHASE_NAMES[PHASE_COUNT] = {"generating", "compiling", "running", "judging",
                                               "reducing"};
 
-void figures_enter(Figures *figures, Phase phase) {
+void stats_enter(Stats *stats, Phase phase) {
     double now = clock_seconds();
-    if (figures->phase_start > 0)
-        figures->seconds[figures->phase] += now - figures->phase_start;
-    figures->phase = phase;
-    figures->phase_start = now;
+    if (stats->phase_start > 0)
+        stats->seconds[stats->phase] += now - stats->phase_start;
+    stats->phase = phase;
+    stats->phase_start = now;
 }
 
-void figures_stop_clock(Figures *figures) {
-    figures_enter(figures, figures->phase);
-    figures->phase_start = 0;
+void stats_stop_clock(Stats *stats) {
+    stats_enter(stats, stats->phase);
+    stats->phase_start = 0;
 }
 
-void figures_count_graph(Figures *figures, const Graph *graph) {
-    figures->graphs++;
-    figures->traits |= graph_traits(graph);
+void stats_count_graph(Stats *stats, const Graph *graph) {
+    stats->graphs++;
+    stats->traits |= graph_traits(graph);
     for (int i = 0; i < graph->node_count; i++) {
         const Node *node = &graph->nodes[i];
-        figures->tensors++;
-        figures->elements += shape_elements(&node->layout.shape);
+        stats->tensors++;
+        stats->elements += shape_elements(&node->layout.shape);
         if (node_is_input(node))
             continue;
-        figures->ops++;
+        stats->ops++;
         DType dtype = node_first_operand(graph, node)->dtype;
-        figures->reached[node->call.op->index] |= DTYPE_BIT(dtype);
+        stats->reached[node->call.op->index] |= DTYPE_BIT(dtype);
     }
 }
 
-void figures_count_omission(Figures *figures, const char *message, int64_t graphs) {
-    Omission omission = {.graphs = graphs}, *at = figures->omissions,
-             *last = at + MAX_OMISSIONS - 1;
+void stats_count_omission(Stats *stats, const char *message, int64_t graphs) {
+    Omission omission = {.graphs = graphs}, *at = stats->omissions, *last = at + MAX_OMISSIONS - 1;
     snprintf(omission.reason, sizeof omission.reason, "%.*s", (int)strcspn(message, "\n"), message);
     while (at < last && at->graphs > 0 && strcmp(at->reason, omission.reason) != 0)
         at++;
@@ -45,7 +44,7 @@ void figures_count_omission(Figures *figures, const char *message, int64_t graph
     *at = at < last ? omission : (Omission){"other reasons", omission.graphs};
 }
 
-void figures_add(Figures *total, const Figures *part) {
+void stats_add(Stats *total, const Stats *part) {
     total->graphs += part->graphs;
     total->cases += part->cases;
     total->ops += part->ops;
@@ -70,7 +69,7 @@ void figures_add(Figures *total, const Figures *part) {
         total->reached[i] |= part->reached[i];
     total->traits |= part->traits;
     for (int i = 0; i < MAX_OMISSIONS && part->omissions[i].graphs > 0; i++)
-        figures_count_omission(total, part->omissions[i].reason, part->omissions[i].graphs);
+        stats_count_omission(total, part->omissions[i].reason, part->omissions[i].graphs);
 }
 
 double share_of(double part, double whole) { return whole > 0 ? part / whole : 0; }
@@ -83,49 +82,49 @@ static void put_share(json_t *object, const char *key, int64_t part, int64_t who
     json_object_set_new(object, key, json_real(share_of((double)part, (double)whole)));
 }
 
-json_t *figures_json(const Figures *figures) {
+json_t *stats_json(const Stats *stats) {
     json_t *object = json_object(), *verdicts = json_object(), *phases = json_object();
-    put_count(object, "graphs", figures->graphs);
-    put_count(object, "cases", figures->cases);
+    put_count(object, "graphs", stats->graphs);
+    put_count(object, "cases", stats->cases);
     for (int i = 0; i < VERDICT_COUNT; i++)
-        put_count(verdicts, VERDICT_NAMES[i], figures->verdicts[i]);
+        put_count(verdicts, VERDICT_NAMES[i], stats->verdicts[i]);
     json_object_set_new(object, "cases_by_verdict", verdicts);
-    put_count(object, "rejected_graphs", figures->rejected_graphs);
+    put_count(object, "rejected_graphs", stats->rejected_graphs);
     json_t *unchecked = json_array();
-    for (const Omission *at = figures->omissions;
-         at < figures->omissions + MAX_OMISSIONS && at->graphs; at++)
+    for (const Omission *at = stats->omissions; at < stats->omissions + MAX_OMISSIONS && at->graphs;
+         at++)
         json_array_append_new(unchecked, json_pack("{so sI}", "reason", json_text(at->reason),
                                                    "graphs", (json_int_t)at->graphs));
     json_object_set_new(object, "unchecked", unchecked);
-    put_count(object, "undecided", figures->undecided);
-    put_count(object, "eager_outside", figures->eager_outside);
-    put_count(object, "unconfirmed", figures->unconfirmed);
-    put_count(object, "restarts", figures->restarts);
-    put_share(object, "tight_share", figures->tightness.tight, figures->tightness.finite);
-    put_share(object, "nan_share", figures->tightness.nan, figures->tightness.elements);
-    put_share(object, "ops_per_graph", figures->ops, figures->graphs);
-    put_share(object, "elements_per_tensor", figures->elements, figures->tensors);
-    put_share(object, "work_per_case", figures->work, figures->cases);
+    put_count(object, "undecided", stats->undecided);
+    put_count(object, "eager_outside", stats->eager_outside);
+    put_count(object, "unconfirmed", stats->unconfirmed);
+    put_count(object, "restarts", stats->restarts);
+    put_share(object, "tight_share", stats->tightness.tight, stats->tightness.finite);
+    put_share(object, "nan_share", stats->tightness.nan, stats->tightness.elements);
+    put_share(object, "ops_per_graph", stats->ops, stats->graphs);
+    put_share(object, "elements_per_tensor", stats->elements, stats->tensors);
+    put_share(object, "work_per_case", stats->work, stats->cases);
     for (int i = 0; i < PHASE_COUNT; i++)
-        json_object_set_new(phases, PHASE_NAMES[i], json_real(figures->seconds[i]));
+        json_object_set_new(phases, PHASE_NAMES[i], json_real(stats->seconds[i]));
     json_object_set_new(object, "job_seconds", phases);
-    json_object_set_new(object, "repeat_seconds", json_real(figures->repeat_seconds));
+    json_object_set_new(object, "repeat_seconds", json_real(stats->repeat_seconds));
     return object;
 }
 
-void figures_add_reach(const Figures *figures, const GenOptions *allowed, json_t *object) {
+void stats_add_reach(const Stats *stats, const GenOptions *allowed, json_t *object) {
     json_t *reached = json_object(), *ops = json_array(), *traits = json_array();
     DTypeSet dtypes = 0;
     for (int i = 0; i < op_count(); i++) {
         const Op *op = op_at(i);
-        dtypes |= figures->reached[i];
-        if (figures->reached[i])
-            json_object_set_new(reached, op->name, json_dtypes(figures->reached[i]));
+        dtypes |= stats->reached[i];
+        if (stats->reached[i])
+            json_object_set_new(reached, op->name, json_dtypes(stats->reached[i]));
         else if ((!allowed->ops || allowed->ops[i]) && gen_can_use(allowed, op))
             json_array_append_new(ops, json_string(op->name));
     }
     for (int i = 0; i < TRAIT_COUNT; i++)
-        if (!(figures->traits >> i & 1))
+        if (!(stats->traits >> i & 1))
             json_array_append_new(traits, json_string(TRAIT_NAMES[i]));
     json_object_set_new(object, "reached", reached);
     json_object_set_new(object, "missed",

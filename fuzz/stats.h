@@ -1,5 +1,5 @@
-// What a campaign counts. Each job's figures lie in memory that the supervisor shares, so they are
-// always current, and outlast the job.
+// What a campaign counts. Each job's statistics lie in memory that the supervisor shares, so they
+// are always current, and outlast the job.
 #pragma once
 
 #include "gen/gen.h"
@@ -45,19 +45,19 @@ typedef struct {
     DTypeSet reached[MAX_OPS]; // by Op.index
     Traits traits;
     Omission omissions[MAX_OMISSIONS]; // the last takes all reasons that find no room
-} Figures;
+} Stats;
 
 // Books the time since the last call to the phase that ran.
-void figures_enter(Figures *figures, Phase phase);
-void figures_stop_clock(Figures *figures);
-void figures_count_graph(Figures *figures, const Graph *graph);
+void stats_enter(Stats *stats, Phase phase);
+void stats_stop_clock(Stats *stats);
+void stats_count_graph(Stats *stats, const Graph *graph);
 // By the first line of the message.
-void figures_count_omission(Figures *figures, const char *message, int64_t graphs);
-void figures_add(Figures *total, const Figures *part);
+void stats_count_omission(Stats *stats, const char *message, int64_t graphs);
+void stats_add(Stats *total, const Stats *part);
 
 // 0 if the whole is.
 double share_of(double part, double whole);
 // The caller owns these.
-json_t *figures_json(const Figures *figures);
+json_t *stats_json(const Stats *stats);
 // Adds `reached` (ops and their dtypes), and `missed` (ops, dtypes and traits that `allowed` has).
-void figures_add_reach(const Figures *figures, const GenOptions *allowed, json_t *object);
+void stats_add_reach(const Stats *stats, const GenOptions *allowed, json_t *object);

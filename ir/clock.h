@@ -1,4 +1,4 @@
-// Time that never jumps, for deadlines and figures.
+// Time that never jumps, for deadlines and statistics.
 #pragma once
 
 #include <time.h>

@@ -17,9 +17,9 @@ static double clamp(const InputRange *range, double value) {
     return fmin(fmax(value, range->low), range->high);
 }
 
-static Draft draft_open(const Bait *bait, int index, const void *set) {
-    const InputRange *range = &bait->ranges->items[index];
-    const Node *node = &bait->graph->nodes[range->node];
+static Draft draft_open(const InputDrawer *drawer, int index, const void *set) {
+    const InputRange *range = &drawer->ranges->items[index];
+    const Node *node = &drawer->graph->nodes[range->node];
     Draft draft = {node, range, arena_new(), .count = layout_extent(&node->layout)};
     draft.cells = arena_alloc_raw(draft.arena, sizeof(Cell) * (size_t)draft.count);
     dtype_load_all(node->dtype, (const char *)set + node->set_offset, draft.count, draft.cells);
@@ -28,13 +28,13 @@ static Draft draft_open(const Bait *bait, int index, const void *set) {
     return draft;
 }
 
-static void draft_store(const Bait *bait, Draft *draft, void *set) {
+static void draft_store(const InputDrawer *drawer, Draft *draft, void *set) {
     const Node *node = draft->node;
     for (Cell *cell = draft->cells; cell < draft->cells + draft->count; cell++) {
         cell->f = clamp(draft->range, dtype_is_float(node->dtype) ? cell->f : round(cell->f));
         *cell = dtype_convert(DTYPE_F64, node->dtype, *cell);
     }
-    Fill fill = {bait->random, node->dtype, &node->layout, draft->cells, draft->count};
+    Fill fill = {drawer->random, node->dtype, &node->layout, draft->cells, draft->count};
     values_keep_domain(&fill, &node->domain);
     dtype_store_all(node->dtype, (char *)set + node->set_offset, draft->count, draft->cells);
     arena_free(draft->arena);
@@ -78,48 +78,48 @@ static double every_scale(const Span *span) {
     return ldexp(uniform(span), -random_below(span->random, 30));
 }
 
-void bait_draw(const Bait *bait, double peak, void *set) {
+void inputs_draw(const InputDrawer *drawer, double peak, void *set) {
     static double (*const ARRANGEMENTS[])(const Span *) = {
         uniform, uniform, uniform, normal, ends, constant, nearly_constant, spikes, every_scale};
-    for (int index = 0; index < bait->ranges->count; index++) {
-        Draft draft = draft_open(bait, index, set);
+    for (int index = 0; index < drawer->ranges->count; index++) {
+        Draft draft = draft_open(drawer, index, set);
         double reach = dtype_is_float(draft.node->dtype) ? peak : HUGE_VAL;
-        Span span = {bait->random, clamp(draft.range, -reach), clamp(draft.range, reach),
-                     random_unit(bait->random)};
-        int arrangement = random_below(bait->random, COUNT_OF(ARRANGEMENTS));
+        Span span = {drawer->random, clamp(draft.range, -reach), clamp(draft.range, reach),
+                     random_unit(drawer->random)};
+        int arrangement = random_below(drawer->random, COUNT_OF(ARRANGEMENTS));
         for (int64_t i = 0; i < draft.count; i++)
             draft.cells[i].f = ARRANGEMENTS[arrangement](&span);
-        draft_store(bait, &draft, set);
+        draft_store(drawer, &draft, set);
     }
 }
 
-void bait_scale(const Bait *bait, const void *source, double factor, void *set) {
-    for (int index = 0; index < bait->ranges->count; index++) {
-        Draft draft = draft_open(bait, index, source);
+void inputs_scale(const InputDrawer *drawer, const void *source, double factor, void *set) {
+    for (int index = 0; index < drawer->ranges->count; index++) {
+        Draft draft = draft_open(drawer, index, source);
         for (int64_t i = 0; dtype_is_float(draft.node->dtype) && i < draft.count; i++)
             draft.cells[i].f *= factor;
-        draft_store(bait, &draft, set);
+        draft_store(drawer, &draft, set);
     }
 }
 
-void bait_nudge(const Bait *bait, const void *source, void *set) {
-    Random *random = bait->random;
-    double peak = bait_peak(bait, source);
-    for (int index = 0; index < bait->ranges->count; index++) {
-        Draft draft = draft_open(bait, index, source);
+void inputs_nudge(const InputDrawer *drawer, const void *source, void *set) {
+    Random *random = drawer->random;
+    double peak = inputs_peak(drawer, source);
+    for (int index = 0; index < drawer->ranges->count; index++) {
+        Draft draft = draft_open(drawer, index, source);
         double reach = dtype_is_float(draft.node->dtype) ? ldexp(peak, -random_below(random, 20))
                                                          : draft.range->high - draft.range->low;
         for (int moves = 1 + random_below(random, draft.count / 8 + 1); moves > 0; moves--)
             draft.cells[random_below(random, draft.count)].f +=
                 reach * (2 * random_unit(random) - 1);
-        draft_store(bait, &draft, set);
+        draft_store(drawer, &draft, set);
     }
 }
 
-double bait_peak(const Bait *bait, const void *set) {
+double inputs_peak(const InputDrawer *drawer, const void *set) {
     double peak = 0;
-    for (int index = 0; index < bait->ranges->count; index++) {
-        Draft draft = draft_open(bait, index, set);
+    for (int index = 0; index < drawer->ranges->count; index++) {
+        Draft draft = draft_open(drawer, index, set);
         for (int64_t i = 0; dtype_is_float(draft.node->dtype) && i < draft.count; i++)
             peak = fmax(peak, fabs(draft.cells[i].f));
         arena_free(draft.arena);

@@ -1,4 +1,4 @@
-// Draws the input sets of a hunt (fuzz/inputs/search.h). Each function rewrites the inputs that
+// Draws the input sets of a search (fuzz/inputs/search.h). Each function rewrites the inputs that
 // have a range in a set that holds the graph's own values, and keeps them within that range.
 //
 // The `peak` of a set is the largest magnitude among those inputs, integers aside.
@@ -10,12 +10,12 @@ typedef struct {
     const Graph *graph;
     const InputRanges *ranges;
     Random *random;
-} Bait;
+} InputDrawer;
 
 // New values in some arrangement, up to that magnitude.
-void bait_draw(const Bait *bait, double peak, void *set);
+void inputs_draw(const InputDrawer *drawer, double peak, void *set);
 // The values of `source`, times a factor.
-void bait_scale(const Bait *bait, const void *source, double factor, void *set);
+void inputs_scale(const InputDrawer *drawer, const void *source, double factor, void *set);
 // The values of `source`, with a few of them moved.
-void bait_nudge(const Bait *bait, const void *source, void *set);
-double bait_peak(const Bait *bait, const void *set);
+void inputs_nudge(const InputDrawer *drawer, const void *source, void *set);
+double inputs_peak(const InputDrawer *drawer, const void *set);

@@ -18,11 +18,11 @@ enum {
 };
 
 typedef struct {
-    const HuntOptions *options;
-    Haul *result;
+    const InputSearchOptions *options;
+    InputSearchResult *result;
     Arena *arena;
     Random random;
-    Bait bait;
+    InputDrawer drawer;
     Judge *judge;
     void *own; // the graph's own input set
     double own_peak;
@@ -32,7 +32,7 @@ typedef struct {
     double closest_size; // of that difference
     int64_t drawn, compared;
     const char *refusal; // eager's last
-} Hunt;
+} Search;
 
 // In powers of two. All zeros are as ordinary as anything.
 static double extremeness(double peak) {
@@ -45,56 +45,56 @@ static double between_scales(Random *random, double low, double high) {
 }
 
 // Sides split where one has overflowed and the other not yet, which is a narrow band of scales.
-static double draw_peak(Hunt *hunt) {
-    Random *random = &hunt->random;
-    double ordinary = fmax(fmin(1, hunt->top), hunt->bottom), choice = random_unit(random);
-    if (choice < 0.4 && hunt->edge > 0)
-        return hunt->edge * exp2(1 - random_unit(random) * (2 << random_below(random, 5)));
-    if (choice < 0.55 || hunt->top == 0)
-        return hunt->top;
+static double draw_peak(Search *search) {
+    Random *random = &search->random;
+    double ordinary = fmax(fmin(1, search->top), search->bottom), choice = random_unit(random);
+    if (choice < 0.4 && search->edge > 0)
+        return search->edge * exp2(1 - random_unit(random) * (2 << random_below(random, 5)));
+    if (choice < 0.55 || search->top == 0)
+        return search->top;
     if (choice < 0.8)
-        return between_scales(random, ordinary, hunt->top);
+        return between_scales(random, ordinary, search->top);
     if (choice < 0.9)
-        return between_scales(random, fmin(fmax(hunt->bottom, 1e-44), ordinary), ordinary);
+        return between_scales(random, fmin(fmax(search->bottom, 1e-44), ordinary), ordinary);
     return ordinary;
 }
 
 // A step towards the ordinary, from all the way down to a thousandth of it.
-static void draw_milder(Hunt *hunt, const Split *split, void *set) {
-    Random *random = &hunt->random;
+static void draw_milder(Search *search, const Split *split, void *set) {
+    Random *random = &search->random;
     double factor = pow(split->peak, -exp2(-12 * random_unit(random) * random_unit(random)));
     if (random_chance(random, 0.5))
-        bait_scale(&hunt->bait, split->set, factor, set);
+        inputs_scale(&search->drawer, split->set, factor, set);
     else
-        bait_draw(&hunt->bait, split->peak * factor, set);
+        inputs_draw(&search->drawer, split->peak * factor, set);
 }
 
-static void draw_set(Hunt *hunt, void *set) {
-    Random *random = &hunt->random;
-    const Haul *result = hunt->result;
+static void draw_set(Search *search, void *set) {
+    Random *random = &search->random;
+    const InputSearchResult *result = search->result;
     const Split *split =
         result->split_count ? &result->splits[random_below(random, result->split_count)] : NULL;
-    if (hunt->drawn++ == 0)
-        bait_scale(&hunt->bait, hunt->own, 1, set);
+    if (search->drawn++ == 0)
+        inputs_scale(&search->drawer, search->own, 1, set);
     else if (split && extremeness(split->peak) > 0 && random_chance(random, 0.4))
-        draw_milder(hunt, split, set);
-    else if (hunt->closest_size > 0 && random_chance(random, 0.25))
-        bait_nudge(&hunt->bait, hunt->closest, set);
-    else if (isnormal(hunt->own_peak) && random_chance(random, 0.15))
-        bait_scale(&hunt->bait, hunt->own, draw_peak(hunt) / hunt->own_peak, set);
+        draw_milder(search, split, set);
+    else if (search->closest_size > 0 && random_chance(random, 0.25))
+        inputs_nudge(&search->drawer, search->closest, set);
+    else if (isnormal(search->own_peak) && random_chance(random, 0.15))
+        inputs_scale(&search->drawer, search->own, draw_peak(search) / search->own_peak, set);
     else
-        bait_draw(&hunt->bait, draw_peak(hunt), set);
+        inputs_draw(&search->drawer, draw_peak(search), set);
 }
 
-static void note_split(Hunt *hunt, Failure failure, const void *set, double peak) {
-    Haul *result = hunt->result;
-    size_t size = hunt->options->graph->set_size;
+static void note_split(Search *search, Failure failure, const void *set, double peak) {
+    InputSearchResult *result = search->result;
+    size_t size = search->options->graph->set_size;
     Symptom symptom = failure.symptom == SYMPTOM_INF ? SYMPTOM_NAN : failure.symptom;
     Split *split = result->splits, *end = split + result->split_count;
     while (split < end && (split->verdict != failure.verdict || split->symptom != symptom))
         split++;
     if (split == end) {
-        *split = (Split){failure.verdict, symptom, arena_alloc_raw(hunt->arena, size), HUGE_VAL};
+        *split = (Split){failure.verdict, symptom, arena_alloc_raw(search->arena, size), HUGE_VAL};
         result->split_count++;
     }
     split->hits++;
@@ -112,38 +112,38 @@ static bool has_nonfinite(const Observed *observed) {
     return false;
 }
 
-static void note_near_miss(Hunt *hunt, const Case *test, int observation) {
-    const Graph *graph = hunt->options->graph;
+static void note_near_miss(Search *search, const Case *test, int observation) {
+    const Graph *graph = search->options->graph;
     Probe results = {&test->eager->observed[observation], &test->fused->observed[observation]};
-    double size = gap_at(hunt->judge, graph->observations[observation].node, &results).size;
-    if (size > hunt->closest_size) {
-        hunt->closest_size = size;
-        memcpy(hunt->closest, test->set, graph->set_size);
+    double size = gap_at(search->judge, graph->observations[observation].node, &results).size;
+    if (size > search->closest_size) {
+        search->closest_size = size;
+        memcpy(search->closest, test->set, graph->set_size);
     }
 }
 
-static void judge_one(Hunt *hunt, Case *test) {
-    Judgement judgement = judge_worst_result(hunt->judge, test);
-    bool has_gaps = hunt->options->graph->gaps.count > 0 && verdict_clears(judgement.verdict);
-    hunt->result->verdicts[has_gaps ? VERDICT_INCOMPLETE : judgement.verdict]++;
+static void judge_one(Search *search, Case *test) {
+    Judgement judgement = judge_worst_result(search->judge, test);
+    bool has_gaps = search->options->graph->gaps.count > 0 && verdict_clears(judgement.verdict);
+    search->result->verdicts[has_gaps ? VERDICT_INCOMPLETE : judgement.verdict]++;
     if (judgement.verdict == VERDICT_REJECTED) {
-        if (!hunt->refusal)
-            hunt->refusal = judge_refusal(hunt->judge, test, hunt->arena);
+        if (!search->refusal)
+            search->refusal = judge_refusal(search->judge, test, search->arena);
         return;
     }
-    hunt->result->cases++;
-    double peak = bait_peak(&hunt->bait, test->set);
+    search->result->cases++;
+    double peak = inputs_peak(&search->drawer, test->set);
     if (verdict_is_divergence(judgement.verdict))
-        note_split(hunt, failure_of(test, &judgement), test->set, peak);
+        note_split(search, failure_of(test, &judgement), test->set, peak);
     else if (judgement.observation >= 0)
-        note_near_miss(hunt, test, judgement.observation);
+        note_near_miss(search, test, judgement.observation);
     if (test->eager->status != RUN_OK || test->fused->status != RUN_OK)
         return;
-    hunt->compared++;
-    bool may_lower_edge = peak > 1 && (hunt->edge == 0 || peak < hunt->edge);
-    for (int i = 0; may_lower_edge && i < hunt->options->graph->output_count; i++)
+    search->compared++;
+    bool may_lower_edge = peak > 1 && (search->edge == 0 || peak < search->edge);
+    for (int i = 0; may_lower_edge && i < search->options->graph->output_count; i++)
         if (has_nonfinite(&test->eager->observed[i]))
-            hunt->edge = peak;
+            search->edge = peak;
 }
 
 static int batch_size(const Graph *graph) {
@@ -152,21 +152,22 @@ static int batch_size(const Graph *graph) {
     return (int)fmax(1, fmin(LARGEST_BATCH, (double)(by_bytes < by_work ? by_bytes : by_work)));
 }
 
-static bool run_batch(Hunt *hunt, const Compiled *compiled, char *sets, int count, Error *error) {
-    size_t size = hunt->options->graph->set_size;
+static bool run_batch(Search *search, const Compiled *compiled, char *sets, int count,
+                      Error *error) {
+    size_t size = search->options->graph->set_size;
     for (int i = 0; i < count; i++)
-        draw_set(hunt, sets + size * (size_t)i);
+        draw_set(search, sets + size * (size_t)i);
     Arena *scratch = arena_new();
     Result *eager, *fused;
     bool ok = compiled_run(compiled, 0, sets, count, scratch, &eager, &fused, error);
     for (int i = 0; ok && i < count; i++)
-        judge_one(hunt, &(Case){sets + size * (size_t)i, &eager[i], &fused[i]});
+        judge_one(search, &(Case){sets + size * (size_t)i, &eager[i], &fused[i]});
     arena_free(scratch);
     return ok;
 }
 
-static bool run_batches(Hunt *hunt, const Compiled *compiled, Error *error) {
-    const HuntOptions *options = hunt->options;
+static bool run_batches(Search *search, const Compiled *compiled, Error *error) {
+    const InputSearchOptions *options = search->options;
     int most = batch_size(options->graph);
     Arena *scratch = arena_new();
     char *sets = arena_alloc_raw(scratch, options->graph->set_size * (size_t)most);
@@ -174,13 +175,13 @@ static bool run_batches(Hunt *hunt, const Compiled *compiled, Error *error) {
         graph_pack_inputs(options->graph, sets + options->graph->set_size * (size_t)i);
     bool ok = true;
     for (bool goes_on = true; ok && goes_on;) {
-        int64_t left = options->cases ? options->cases - hunt->result->cases : INT64_MAX;
-        ok = run_batch(hunt, compiled, sets, left < most ? (int)left : most, error);
+        int64_t left = options->cases ? options->cases - search->result->cases : INT64_MAX;
+        ok = run_batch(search, compiled, sets, left < most ? (int)left : most, error);
         // A graph that does not compile fails on every input.
-        bool is_hopeless =
-            hunt->compared == 0 && (hunt->result->cases > 0 || hunt->drawn >= FRUITLESS_CASES);
-        goes_on = options->goes_on(options->context, hunt->result) && !is_hopeless &&
-                  hunt->result->cases != (options->cases ? options->cases : -1) &&
+        bool is_hopeless = search->compared == 0 &&
+                           (search->result->cases > 0 || search->drawn >= FRUITLESS_CASES);
+        goes_on = options->goes_on(options->context, search->result) && !is_hopeless &&
+                  search->result->cases != (options->cases ? options->cases : -1) &&
                   !compiled->target->poisoned;
     }
     arena_free(scratch);
@@ -193,36 +194,37 @@ static int compare_serious_first(const void *left, const void *right) {
                                     : (int)a->symptom - (int)b->symptom;
 }
 
-static void measure_ranges(Hunt *hunt) {
-    const InputRanges *ranges = &hunt->options->ranges;
+static void measure_ranges(Search *search) {
+    const InputRanges *ranges = &search->options->ranges;
     for (const InputRange *range = ranges->items; range < ranges->items + ranges->count; range++) {
-        if (!dtype_is_float(hunt->options->graph->nodes[range->node].dtype))
+        if (!dtype_is_float(search->options->graph->nodes[range->node].dtype))
             continue;
-        hunt->top = fmax(hunt->top, fmax(-range->low, range->high));
-        hunt->bottom = fmax(hunt->bottom, fmax(range->low, -range->high));
+        search->top = fmax(search->top, fmax(-range->low, range->high));
+        search->bottom = fmax(search->bottom, fmax(range->low, -range->high));
     }
 }
 
-bool hunt_run(Target *target, const HuntOptions *options, Arena *arena, Haul *result,
-              Error *error) {
+bool input_search_run(Target *target, const InputSearchOptions *options, Arena *arena,
+                      InputSearchResult *result, Error *error) {
     const Graph *graph = options->graph;
-    *result = (Haul){.splits = ARENA_ARRAY(arena, Split, VERDICT_COUNT * SYMPTOM_COUNT)};
+    *result =
+        (InputSearchResult){.splits = ARENA_ARRAY(arena, Split, VERDICT_COUNT * SYMPTOM_COUNT)};
     Compiled compiled;
     if (!compiled_open(&compiled, target, &graph, 1, error))
         return false;
     Arena *scratch = arena_new();
-    Hunt hunt = {options, result, arena, {options->seed}};
-    hunt.bait = (Bait){graph, &options->ranges, &hunt.random};
-    hunt.judge = judge_new_for_sides(graph, target->profiles, scratch);
-    hunt.own = arena_alloc_raw(scratch, graph->set_size);
-    hunt.closest = arena_alloc_raw(scratch, graph->set_size);
-    graph_pack_inputs(graph, hunt.own);
-    hunt.own_peak = bait_peak(&hunt.bait, hunt.own);
-    measure_ranges(&hunt);
-    bool ok = run_batches(&hunt, &compiled, error);
+    Search search = {options, result, arena, {options->seed}};
+    search.drawer = (InputDrawer){graph, &options->ranges, &search.random};
+    search.judge = judge_new_for_sides(graph, target->profiles, scratch);
+    search.own = arena_alloc_raw(scratch, graph->set_size);
+    search.closest = arena_alloc_raw(scratch, graph->set_size);
+    graph_pack_inputs(graph, search.own);
+    search.own_peak = inputs_peak(&search.drawer, search.own);
+    measure_ranges(&search);
+    bool ok = run_batches(&search, &compiled, error);
     compiled_close(&compiled);
     arena_free(scratch);
     qsort(result->splits, (size_t)result->split_count, sizeof(Split), compare_serious_first);
     return ok && (result->cases > 0 ||
-                  error_set(error, "eager rejects every input that was tried: %s", hunt.refusal));
+                  error_set(error, "eager rejects every input that was tried: %s", search.refusal));
 }

@@ -9,7 +9,7 @@
 #include "oracle/verdict.h"
 
 typedef struct {
-    Verdict verdict; // before any band or audit
+    Verdict verdict; // before any band, or judging op by op
     Symptom symptom; // NaN and Inf are one kind
     void *set;
     double peak; // the largest magnitude in the inputs that were searched
@@ -20,17 +20,18 @@ typedef struct {
     int64_t cases, verdicts[VERDICT_COUNT];
     int split_count;
     Split *splits; // the most serious first
-} Haul;
+} InputSearchResult;
 
 typedef struct {
     const Graph *graph; // with the target's settings
     InputRanges ranges;
     uint64_t seed;
     int64_t cases; // 0 for no limit
-    // Asked after each few cases. False ends the hunt.
-    bool (*goes_on)(void *context, const Haul *so_far);
+    // Asked after each few cases. False ends the search.
+    bool (*goes_on)(void *context, const InputSearchResult *so_far);
     void *context;
-} HuntOptions;
+} InputSearchOptions;
 
 // False if the target is unusable, or if eager rejects every input.
-bool hunt_run(Target *target, const HuntOptions *options, Arena *arena, Haul *result, Error *error);
+bool input_search_run(Target *target, const InputSearchOptions *options, Arena *arena,
+                      InputSearchResult *result, Error *error);

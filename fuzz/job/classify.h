@@ -1,4 +1,5 @@
-// Judges the cases of one graph, and sorts what diverges into hits of known findings and new leads.
+// Judges the cases of one graph, and sorts what diverges into hits of known findings and pending
+// cases.
 #pragma once
 
 #include "fuzz/job/job.h"
@@ -8,9 +9,9 @@ typedef struct {
     int count;
     const void *sets;
     Result *eager, *fused;
-    const Graph *const *company; // see Lead
+    const Graph *const *company; // see PendingCase
     int company_count;
 } Runs;
 
 // Gives whether any case ran on both sides.
-bool sift_runs(Job *job, const Runs *runs);
+bool classify_runs(Job *job, const Runs *runs);

@@ -7,7 +7,7 @@
 #include "fuzz/job/features.h"
 #include "fuzz/job/run_pack.h"
 
-typedef struct Chooser Chooser;
+typedef struct CompileQueue CompileQueue;
 
 // A graph that has been compiled, with what the compiler said of it.
 typedef struct {
@@ -15,12 +15,12 @@ typedef struct {
     const Feedback *feedback;
 } CompiledGraph;
 
-Chooser *chooser_new(Job *job, Arena *arena);
+CompileQueue *compile_queue_new(Job *job, Arena *arena);
 // Both copy the graph, and run the pack once it is full.
-void chooser_propose(Chooser *chooser, const Graph *graph, const Features *features);
-void chooser_insist(Chooser *chooser, const Graph *graph);
+void compile_queue_propose(CompileQueue *queue, const Graph *graph, const Features *features);
+void compile_queue_require(CompileQueue *queue, const Graph *graph);
 // The graphs of the last pack, one at a time; NULL in `graph` after the last. Take them all before
 // proposing more.
-CompiledGraph chooser_next_compiled(Chooser *chooser);
+CompiledGraph compile_queue_next_done(CompileQueue *queue);
 // Notes that a graph with these features was compiled. Gives whether any was for the first time.
-bool chooser_learn(Chooser *chooser, const Features *features);
+bool compile_queue_learn(CompileQueue *queue, const Features *features);

@@ -47,7 +47,7 @@ static void read_notice(Job *job, json_t *notice) {
         json_array_append(job->saved, json_object_get(notice, "text"));
     else if (field_is(notice, "type", "backlog") && field_integer(notice, "job") == job->index &&
              field_integer(notice, "generation") == job->generation)
-        leads_resume(job, field_text(notice, "text"), field_text(notice, "hash"));
+        reduce_queue_resume(job, field_text(notice, "text"), field_text(notice, "hash"));
     else if (field_is(notice, "type", "trigger") &&
              trigger_from_json(field_text(notice, "finding"), json_object_get(notice, "trigger"),
                                &trigger))
@@ -59,12 +59,12 @@ void job_exchange(Job *job) {
         job_report(job, json_pack("{ss so}", "type", "hits", "hits", job->hits));
         job->hits = json_object();
     }
-    job->figures->restarts += job->target->restarts - job->worker_restarts;
+    job->stats->restarts += job->target->restarts - job->worker_restarts;
     job->worker_restarts = job->target->restarts;
     if (job->target->poisoned)
         _exit(EXIT_REPLACE_ME);
-    while (inbox_fill(&job->bulletin))
-        for (json_t *notice; (notice = inbox_take(&job->bulletin)); json_decref(notice))
+    while (inbox_fill(&job->broadcast))
+        for (json_t *notice; (notice = inbox_take(&job->broadcast)); json_decref(notice))
             read_notice(job, notice);
 }
 
@@ -73,13 +73,13 @@ int64_t job_cases_left(const Job *job) {
     if (options->cases == 0)
         return INT64_MAX;
     int64_t share = options->cases / options->jobs + (job->index < options->cases % options->jobs);
-    return share - job->figures->cases;
+    return share - job->stats->cases;
 }
 
 void job_finish(Job *job) {
-    leads_follow(job, job->options->is_gate ? BUDGET_SPARES_SHELVED : BUDGET_SPARES_FAULTS);
+    reduce_queue_run(job, job->options->is_gate ? BUDGET_SPARES_BACKLOG : BUDGET_SPARES_FAULTS);
     job_exchange(job);
-    lab_free(job->lab);
+    runner_free(job->runner);
     job->target->close(job->target);
     _exit(0);
 }
@@ -109,7 +109,7 @@ static void keep_freed_memory(void) {
 
 void job_run(Job *job) {
     keep_freed_memory();
-    job->figures = &job->shared->figures[job->index];
+    job->stats = &job->shared->stats[job->index];
 
     // Mixed, so that the jobs of neighbouring seeds do not share a stream.
     Random mixer = {job->options->seed};
@@ -123,14 +123,14 @@ void job_run(Job *job) {
     // A framework's time goes by the op, and most of its faults need two at most.
     if (job->target->is_framework && !job->gen.op_count)
         job->gen.op_count = FRAMEWORK_OP_COUNT;
-    job->lab = lab_new(job->target);
+    job->runner = runner_new(job->target);
     job->known.arena = arena_new();
-    job->leads = leads_new(job->target, job->known.arena);
+    job->pending = reduce_queue_new(job->target, job->known.arena);
     job->hits = json_object();
     job->saved = json_array();
     job_exchange(job);
-    // What ended the last job may end this one in its first pack, so its leads go first.
+    // What ended the last job may end this one in its first pack, so its pending cases go first.
     if (job->generation > 0)
-        leads_follow(job, BUDGET_SPARES_FAULTS);
-    search_run(job);
+        reduce_queue_run(job, BUDGET_SPARES_FAULTS);
+    libfuzzer_run(job);
 }

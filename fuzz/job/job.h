@@ -11,14 +11,14 @@
 
 // In memory that the supervisor and all jobs share.
 typedef struct {
-    atomic_bool is_open; // the bulletin holds what the database knows
+    atomic_bool is_open; // the broadcast holds what the database knows
     double closing_time; // from then on, faults that wait go before more searching
     double ending_time;  // from then on, nothing is searched
     uint8_t coverage[COVERAGE_SIZE];
-    Figures figures[]; // one for each job
+    Stats stats[]; // one for each job
 } Shared;
 
-typedef struct Leads Leads;
+typedef struct ReduceQueue ReduceQueue;
 
 typedef struct {
     const CampaignOptions *options;
@@ -26,21 +26,21 @@ typedef struct {
     int generation; // how often this job has been restarted
     Shared *shared;
     int report_fd;
-    Inbox bulletin;
+    Inbox broadcast; // what the supervisor tells all jobs
 
     // Set up by job_run.
-    Figures *figures;
+    Stats *stats;
     Random random;
     GenOptions gen;
     Target *target;
-    Lab *lab;
+    Runner *runner;
     Known known;
-    Leads *leads;
+    ReduceQueue *pending;
     json_t *hits;        // by finding, since they were last reported
     json_t *saved;       // texts of graphs from the database and from other jobs, still to be read
     int64_t fuzz_cost;   // of the search's compiles, in the unit of compile_cost
     int failing_graphs;  // in a row, with no case that could be compared
-    int worker_restarts; // that `figures` has been told of
+    int worker_restarts; // that `stats` has been told of
 } Job;
 
 // In the new process. It ends when its cases are done, or is killed.
@@ -53,7 +53,7 @@ _Noreturn void job_fail(Job *job, const Error *error);
 void job_report(Job *job, json_t *message);
 void job_report_graph(Job *job, const char *type, const Graph *graph);
 void job_count_hit(Job *job, const char *finding, int64_t count);
-// Reports the hits, and reads what is new on the bulletin.
+// Reports the hits, and reads what is new in the broadcast.
 void job_exchange(Job *job);
 // INT64_MAX if there is no limit.
 int64_t job_cases_left(const Job *job);

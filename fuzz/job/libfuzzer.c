@@ -31,7 +31,7 @@ enum {
 // A framework compiles too few graphs in a night for mutation to get far.
 static const double FRESH_SHARES[2] = {0.5, 0.75};
 // Of the graphs around a model, those that start afresh from it.
-static const double PIECE_SHARE = 0.5;
+static const double SLICE_SHARE = 0.5;
 
 // Of the proposals, while there are pairs of ops that have not been compiled.
 static const double PAIR_SHARE = 0.3;
@@ -42,14 +42,14 @@ typedef enum { ORIGIN_MUTATION, ORIGIN_REQUIRED, ORIGIN_SAVED, ORIGIN_COMPILED }
 // libFuzzer's callbacks take no context.
 static struct {
     Job *job;
-    Chooser *chooser;
+    CompileQueue *queue;
     Pairs *pairs;  // or NULL
     Arena *arena;  // of one callback
     Origin origin; // of the unit that runs next
     const Feedback *feedback;
     const char *const *starting;
     bool has_run_from;
-    Pieces *pieces; // of the graph to search around, if that is too large to take whole
+    ModelSlices *slices; // of the graph to search around, if that is too large to take whole
     size_t next_saved;
     Features features;
 } search;
@@ -76,7 +76,7 @@ static const Graph *read_if_allowed(const char *text) {
 
 static const Graph *next_starting(void) {
     const Graph *from = search.job->options->from;
-    if (from && !search.pieces && !search.has_run_from) {
+    if (from && !search.slices && !search.has_run_from) {
         search.has_run_from = true;
         return from;
     }
@@ -102,14 +102,14 @@ static const Graph *next_saved(void) {
 
 static const Graph *next_open_pairs(void) {
     Random *random = &search.job->random;
-    if (!search.pairs || search.job->figures->graphs < GRAPHS_BEFORE_PAIRS ||
+    if (!search.pairs || search.job->stats->graphs < GRAPHS_BEFORE_PAIRS ||
         !random_chance(random, PAIR_SHARE))
         return NULL;
     return pairs_draw_graph(search.pairs, random, search.arena);
 }
 
 static const Graph *next_replay(void) {
-    CompiledGraph compiled = chooser_next_compiled(search.chooser);
+    CompiledGraph compiled = compile_queue_next_done(search.queue);
     search.origin = ORIGIN_COMPILED;
     search.feedback = compiled.feedback;
     const Graph *graph = compiled.graph;
@@ -128,7 +128,7 @@ static const Graph *next_replay(void) {
 // mutate, mutants only repeat the ops of those, so their share grows from nothing.
 static double fresh_share(const Job *job) {
     return fmax(FRESH_SHARES[job->target->is_framework],
-                1 - (double)job->figures->graphs / (2 * GRAPHS_BEFORE_MUTANTS));
+                1 - (double)job->stats->graphs / (2 * GRAPHS_BEFORE_MUTANTS));
 }
 
 static const Graph *derive(const Graph *first, const Graph *second) {
@@ -136,8 +136,8 @@ static const Graph *derive(const Graph *first, const Graph *second) {
     const Graph *from = job->options->from;
     if (job->options->no_guidance)
         first = second = NULL;
-    if (search.pieces && (!first || random_chance(&job->random, PIECE_SHARE))) {
-        first = pieces_draw(search.pieces, &job->random);
+    if (search.slices && (!first || random_chance(&job->random, SLICE_SHARE))) {
+        first = model_slices_draw(search.slices, &job->random);
         if (!first || (is_allowed(first) && random_chance(&job->random, 0.5)))
             return first;
     }
@@ -157,9 +157,9 @@ size_t LLVMFuzzerCustomCrossOver(const uint8_t *first, size_t first_size, const 
         arena_reset(search.arena);
         const Graph *graph = next_replay();
         if (!graph)
-            graph = derive(unit_read(first, first_size, search.arena),
-                           unit_read(second, second_size, search.arena));
-        size_t size = graph ? unit_write(graph, unit, capacity, search.arena) : 0;
+            graph = derive(corpus_decode(first, first_size, search.arena),
+                           corpus_decode(second, second_size, search.arena));
+        size_t size = graph ? corpus_encode(graph, unit, capacity, search.arena) : 0;
         if (size > 0)
             return size;
     }
@@ -181,19 +181,19 @@ static void learn_from_compile(const Graph *graph, bool is_kept) {
         features->hashes[features->count++] = search.feedback->features[i];
     for (int i = 0; i < features->count; i++)
         search.job->shared->coverage[features->hashes[i] % COVERAGE_SIZE] = 1;
-    if (chooser_learn(search.chooser, features) && is_kept)
+    if (compile_queue_learn(search.queue, features) && is_kept)
         job_report_graph(search.job, "corpus", graph);
 }
 
 static int run_unit(const uint8_t *unit, size_t size) {
     counters[0] = 1; // libFuzzer gives up if its first, empty input sets none
     arena_reset(search.arena);
-    const Graph *graph = unit_read(unit, size, search.arena);
+    const Graph *graph = corpus_decode(unit, size, search.arena);
     if (!graph)
         return 0;
     if (search.job->options->no_guidance) {
         if (search.origin == ORIGIN_MUTATION)
-            chooser_propose(search.chooser, graph, &search.features);
+            compile_queue_propose(search.queue, graph, &search.features);
         return 0;
     }
     Features *features = &search.features;
@@ -206,26 +206,26 @@ static int run_unit(const uint8_t *unit, size_t size) {
     for (int i = 0; is_kept && i < features->count; i++)
         counters[features->hashes[i] % COVERAGE_SIZE] = 1;
     if (search.origin == ORIGIN_SAVED)
-        chooser_learn(search.chooser, features);
+        compile_queue_learn(search.queue, features);
     else if (search.origin == ORIGIN_REQUIRED)
-        chooser_insist(search.chooser, graph);
+        compile_queue_require(search.queue, graph);
     else if (search.origin == ORIGIN_MUTATION)
-        chooser_propose(search.chooser, graph, features);
+        compile_queue_propose(search.queue, graph, features);
     return 0;
 }
 
-void search_run(Job *job) {
+void libfuzzer_run(Job *job) {
     Arena *lasting = arena_new();
     search.job = job;
-    search.chooser = chooser_new(job, lasting);
+    search.queue = compile_queue_new(job, lasting);
     search.arena = arena_new();
     const Graph *from = job->options->from;
     Error error;
-    if (from && graph_needs_pieces(from) &&
-        !(search.pieces = pieces_new(job->target, from, lasting, &error)))
+    if (from && graph_needs_slicing(from) &&
+        !(search.slices = model_slices_new(job->target, from, lasting, &error)))
         job_fail(job, &error);
     // A framework compiles too few graphs to get through the pairs of even the common ops.
-    if (!job->target->is_framework && !from && !job->options->no_sweep &&
+    if (!job->target->is_framework && !from && !job->options->no_small_graphs &&
         !job->options->no_guidance)
         search.pairs = pairs_new(&job->gen, lasting);
     bool is_first = job->index == 0 && job->generation == 0;
@@ -260,7 +260,7 @@ void search_run(Job *job) {
     };
     int argc = COUNT_OF(arguments) - 1;
     char **argv = arguments;
-    figures_enter(job->figures, PHASE_GENERATE);
+    stats_enter(job->stats, PHASE_GENERATE);
     LLVMFuzzerRunDriver(&argc, &argv, run_unit);
     job_finish(job);
 }

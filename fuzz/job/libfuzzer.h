@@ -3,4 +3,4 @@
 
 #include "fuzz/job/job.h"
 
-_Noreturn void search_run(Job *job);
+_Noreturn void libfuzzer_run(Job *job);

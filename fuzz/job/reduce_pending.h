@@ -1,8 +1,8 @@
-// Reduces one lead of a campaign, and reports what comes of it to the supervisor.
+// Reduces one pending case of a campaign, and reports what comes of it to the supervisor.
 #pragma once
 
 #include "fuzz/job/reduce_queue.h"
 
-// `with_company` is tried if the lead does not fail alone, and may be NULL. Gives whether it led to
+// `with_company` is tried if the case does not fail alone, and may be NULL. Gives whether it led to
 // a finding that was not known.
-bool pursue_lead(Job *job, const Lead *lead, const Graph *with_company, Arena *arena);
+bool reduce_pending(Job *job, const PendingCase *pending, const Graph *with_company, Arena *arena);

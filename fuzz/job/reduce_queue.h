@@ -1,7 +1,7 @@
-// Leads: diverging cases that no known fault accounts for, waiting to be reduced.
+// ReduceQueue: diverging cases that no known fault accounts for, waiting to be reduced.
 //
-// Reducing costs far more than finding, so each kind of lead has a budget, as a share of what the
-// search has compiled. The smallest lead goes first, and what it teaches often settles the others.
+// Reducing costs far more than finding, so each kind of case has a budget, as a share of what the
+// search has compiled. The smallest case goes first, and what it teaches often settles the others.
 #pragma once
 
 #include "fuzz/job/job.h"
@@ -24,22 +24,22 @@ typedef struct {
     // The graphs that it was compiled with, in case it fails only in their company.
     const Graph *const *company;
     int company_count;
-} Lead;
+} PendingCase;
 
 Merit merit_of(const Graph *graph, const Failure *failure);
 
-Leads *leads_new(const Target *target, Arena *arena);
+ReduceQueue *reduce_queue_new(const Target *target, Arena *arena);
 // Copies what it keeps.
-void leads_offer(Job *job, const Lead *lead);
+void reduce_queue_offer(Job *job, const PendingCase *pending);
 // Takes up a case that an earlier campaign had no time for.
-void leads_resume(Job *job, const char *text, const char *hash);
+void reduce_queue_resume(Job *job, const char *text, const char *hash);
 
-// Which leads have no budget to keep to.
+// Which cases have no budget to keep to.
 typedef enum {
     BUDGET_FOR_ALL,
     BUDGET_SPARES_FAULTS,
-    BUDGET_SPARES_SHELVED, // all that would be left waiting for the next campaign
+    BUDGET_SPARES_BACKLOG, // all that would be left waiting for the next campaign
 } Budgeting;
 
-// Reduces leads while their budgets last.
-void leads_follow(Job *job, Budgeting budgeting);
+// Reduces cases while their budgets last.
+void reduce_queue_run(Job *job, Budgeting budgeting);

@@ -51,19 +51,19 @@ static int count_sets(const Job *job, const Graph *const *graphs, int count) {
 }
 
 static void *draw_sets(Job *job, const Graph *graph, int count, Arena *arena) {
-    figures_enter(job->figures, PHASE_GENERATE);
+    stats_enter(job->stats, PHASE_GENERATE);
     void *sets = arena_alloc_raw(arena, graph->set_size * (size_t)count);
     gen_input_sets(graph, &job->random, count, sets);
-    figures_enter(job->figures, PHASE_RUN);
+    stats_enter(job->stats, PHASE_RUN);
     return sets;
 }
 
-static void sift_and_count(Job *job, const Runs *runs) {
+static void classify_and_count(Job *job, const Runs *runs) {
     if (job_cases_left(job) <= 0)
         return;
-    figures_enter(job->figures, PHASE_JUDGE);
-    figures_count_graph(job->figures, runs->graph);
-    if (sift_runs(job, runs)) {
+    stats_enter(job->stats, PHASE_JUDGE);
+    stats_count_graph(job->stats, runs->graph);
+    if (classify_runs(job, runs)) {
         job->failing_graphs = 0;
     } else if (++job->failing_graphs == MAX_FAILING_GRAPHS) {
         Error error;
@@ -83,7 +83,7 @@ static void run_each(Job *job, const Compiled *compiled) {
         if (!compiled_run(compiled, i, runs.sets, runs.count, arena, &runs.eager, &runs.fused,
                           &error))
             job_fail(job, &error);
-        sift_and_count(job, &runs);
+        classify_and_count(job, &runs);
         arena_reset(arena);
     }
     arena_free(arena);
@@ -114,12 +114,12 @@ static void run_together(Job *job, const Compiled *compiled, Arena *arena) {
     for (int i = 0; i < compiled->count; i++) {
         Runs runs = {compiled->graphs[i], count, sets[i], eager[i], fused[i]};
         find_company(compiled, &runs, arena);
-        sift_and_count(job, &runs);
+        classify_and_count(job, &runs);
     }
 }
 
-void batch_run(Job *job, const Graph *const *graphs, int count, Feedback *feedback) {
-    figures_enter(job->figures, PHASE_COMPILE);
+void run_pack(Job *job, const Graph *const *graphs, int count, Feedback *feedback) {
+    stats_enter(job->stats, PHASE_COMPILE);
     Arena *arena = arena_new();
     Compiled compiled;
     Error error;

@@ -13,4 +13,4 @@ typedef struct {
 } Feedback;
 
 // `feedback` has an entry for each graph.
-void batch_run(Job *job, const Graph *const *graphs, int count, Feedback *feedback);
+void run_pack(Job *job, const Graph *const *graphs, int count, Feedback *feedback);

@@ -4,40 +4,41 @@
 // rounds those are known, and larger graphs deserve more of the time.
 enum { EAGER_ROUNDS = 2 };
 
-Sweep sweep_start(const GenOptions *options, SweepPlace place, Random *random, Arena *arena) {
-    Sweep sweep = {*options, arena_alloc(arena, sizeof(Op *) * (size_t)op_count()),
-                   .next = place.job, .stride = place.jobs};
+SmallGraphs small_graphs_start(const GenOptions *options, JobPlace place, Random *random,
+                               Arena *arena) {
+    SmallGraphs small = {*options, arena_alloc(arena, sizeof(Op *) * (size_t)op_count()),
+                         .next = place.job, .stride = place.jobs};
     Random shared = {place.seed};
     for (int i = 0; i < op_count(); i++) {
         const Op *op = op_at(i);
         if ((options->ops && !options->ops[i]) || !gen_can_use(options, op))
             continue;
-        int position = random_below(&shared, sweep.count + 1);
-        sweep.ops[sweep.count++] = sweep.ops[position];
-        sweep.ops[position] = op;
+        int position = random_below(&shared, small.count + 1);
+        small.ops[small.count++] = small.ops[position];
+        small.ops[position] = op;
     }
     if (place.is_restart)
-        sweep.next += sweep.count;
-    sweep.drills = drills_list(options, arena, &sweep.drill_count);
-    sweep.due = ARENA_ARRAY(arena, double, sweep.drill_count);
-    for (int i = 0; i < sweep.drill_count; i++)
-        sweep.due[i] = random_unit(random) / sweep.drills[i].weight;
-    return sweep;
+        small.next += small.count;
+    small.drills = drills_list(options, arena, &small.drill_count);
+    small.due = ARENA_ARRAY(arena, double, small.drill_count);
+    for (int i = 0; i < small.drill_count; i++)
+        small.due[i] = random_unit(random) / small.drills[i].weight;
+    return small;
 }
 
-double sweep_share(const Sweep *sweep) {
+double small_graphs_share(const SmallGraphs *small) {
     // JAX compiles an op that runs alone too, so its faults mostly take several.
-    if (!sweep->options.for_framework || sweep->options.dialect == DIALECT_JAX)
+    if (!small->options.for_framework || small->options.dialect == DIALECT_JAX)
         return 0.25;
-    return sweep->next < sweep->count ? 0.95 : sweep->round < EAGER_ROUNDS ? 0.88 : 0.6;
+    return small->next < small->count ? 0.95 : small->round < EAGER_ROUNDS ? 0.88 : 0.6;
 }
 
 // Each family is as likely as any other, however many rows it has.
-static const Op *draw_by_family(const Sweep *sweep, Random *random) {
+static const Op *draw_by_family(const SmallGraphs *small, Random *random) {
     Family family = (Family)random_below(random, FAMILY_COUNT);
-    const Op *chosen = sweep->ops[random_below(random, sweep->count)];
-    for (int i = 0, total = 0; i < sweep->count; i++) {
-        const Op *op = sweep->ops[i];
+    const Op *chosen = small->ops[random_below(random, small->count)];
+    for (int i = 0, total = 0; i < small->count; i++) {
+        const Op *op = small->ops[i];
         if (op->family == family && random_below(random, total += op->weight) < op->weight)
             chosen = op;
     }
@@ -45,28 +46,28 @@ static const Op *draw_by_family(const Sweep *sweep, Random *random) {
 }
 
 // Drills come at even intervals: drawing them would repeat some, and miss a third of the others.
-static const Drill *take_turn(Sweep *sweep) {
+static const Drill *take_turn(SmallGraphs *small) {
     int first = 0;
-    for (int i = 1; i < sweep->drill_count; i++)
-        if (sweep->due[i] < sweep->due[first])
+    for (int i = 1; i < small->drill_count; i++)
+        if (small->due[i] < small->due[first])
             first = i;
-    sweep->round = sweep->due[first];
-    sweep->due[first] += 1 / sweep->drills[first].weight;
-    return &sweep->drills[first];
+    small->round = small->due[first];
+    small->due[first] += 1 / small->drills[first].weight;
+    return &small->drills[first];
 }
 
-Graph *sweep_next(Sweep *sweep, Random *random, Arena *arena) {
-    if (sweep->count == 0)
+Graph *small_graphs_next(SmallGraphs *small, Random *random, Arena *arena) {
+    if (small->count == 0)
         return NULL;
-    if (sweep->next < sweep->count && random_chance(random, 0.7)) {
-        const Op *op = sweep->ops[sweep->next];
-        sweep->next += sweep->stride;
+    if (small->next < small->count && random_chance(random, 0.7)) {
+        const Op *op = small->ops[small->next];
+        small->next += small->stride;
         Drill plain = drill_plain(op);
-        return op->outside ? gen_small_graph(&sweep->options, op, NULL, random, arena)
-                           : drill_graph(&sweep->options, &plain, random, arena);
+        return op->outside ? gen_small_graph(&small->options, op, NULL, random, arena)
+                           : drill_graph(&small->options, &plain, random, arena);
     }
-    if (sweep->drill_count > 0 && random_chance(random, sweep->options.for_framework ? 0.92 : 0.7))
-        return drill_graph(&sweep->options, take_turn(sweep), random, arena);
-    const Op *first = draw_by_family(sweep, random), *second = draw_by_family(sweep, random);
-    return gen_small_graph(&sweep->options, first, second, random, arena);
+    if (small->drill_count > 0 && random_chance(random, small->options.for_framework ? 0.92 : 0.7))
+        return drill_graph(&small->options, take_turn(small), random, arena);
+    const Op *first = draw_by_family(small, random), *second = draw_by_family(small, random);
+    return gen_small_graph(&small->options, first, second, random, arena);
 }

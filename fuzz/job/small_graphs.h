@@ -15,17 +15,18 @@ typedef struct {
     double *due; // for each drill, the round in which it comes next
     int drill_count;
     double round; // in each, a drill of weight 1 comes once
-} Sweep;
+} SmallGraphs;
 
 // Jobs with the same seed share the first lap. One that `is_restart` leaves it out.
 typedef struct {
     uint64_t seed;
     int job, jobs;
     bool is_restart;
-} SweepPlace;
+} JobPlace;
 
-Sweep sweep_start(const GenOptions *options, SweepPlace place, Random *random, Arena *arena);
-// The chance that the next graph to be compiled should be the sweep's.
-double sweep_share(const Sweep *sweep);
+SmallGraphs small_graphs_start(const GenOptions *options, JobPlace place, Random *random,
+                               Arena *arena);
+// The chance that the next graph to be compiled should be one of these.
+double small_graphs_share(const SmallGraphs *small);
 // NULL if this draw gave no graph.
-Graph *sweep_next(Sweep *sweep, Random *random, Arena *arena);
+Graph *small_graphs_next(SmallGraphs *small, Random *random, Arena *arena);

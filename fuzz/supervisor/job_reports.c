@@ -9,7 +9,7 @@
 #include <string.h>
 #include <unistd.h>
 
-enum { MAX_BULLETIN_SIZE = 48 << 20 }; // beyond it the corpus is no longer passed on
+enum { MAX_BROADCAST_SIZE = 48 << 20 }; // beyond it the corpus is no longer passed on
 
 static const double SEARCHING_SHARE = 0.85;
 
@@ -18,71 +18,71 @@ static const char *target_name(const Supervisor *supervisor) {
 }
 
 static void post_trigger(Supervisor *supervisor, const char *finding, json_t *trigger, pid_t from) {
-    message_send(supervisor->bulletin, json_pack("{ss ss sO? si}", "type", "trigger", "finding",
-                                                 finding, "trigger", trigger, "from", from));
+    message_send(supervisor->broadcast, json_pack("{ss ss sO? si}", "type", "trigger", "finding",
+                                                  finding, "trigger", trigger, "from", from));
 }
 
 static void post_corpus(Supervisor *supervisor, json_t *text, pid_t from) {
-    if (lseek(supervisor->bulletin, 0, SEEK_END) < MAX_BULLETIN_SIZE)
-        message_send(supervisor->bulletin,
+    if (lseek(supervisor->broadcast, 0, SEEK_END) < MAX_BROADCAST_SIZE)
+        message_send(supervisor->broadcast,
                      json_pack("{ss sO si}", "type", "corpus", "text", text, "from", from));
 }
 
-static void post_lead(Supervisor *supervisor, int index, const char *hash, json_t *text) {
-    message_send(supervisor->bulletin,
+static void post_pending(Supervisor *supervisor, int index, const char *hash, json_t *text) {
+    message_send(supervisor->broadcast,
                  json_pack("{ss ss sO si si}", "type", "backlog", "hash", hash, "text", text, "job",
                            index, "generation", supervisor->processes[index].generation));
 }
 
-static void note_lead(Process *process, const char *hash, json_t *text) {
-    if (!process->leads)
-        process->leads = json_object();
-    json_object_set(process->leads, hash, text);
+static void note_pending(Process *process, const char *hash, json_t *text) {
+    if (!process->pending)
+        process->pending = json_object();
+    json_object_set(process->pending, hash, text);
 }
 
-static void settle_lead(Supervisor *supervisor, int index, const char *hash) {
-    if (json_object_del(supervisor->processes[index].leads, hash) != 0)
+static void settle_pending(Supervisor *supervisor, int index, const char *hash) {
+    if (json_object_del(supervisor->processes[index].pending, hash) != 0)
         return;
     json_object_del(supervisor->unsaved.backlog, hash);
     json_object_set_new(supervisor->unsaved.settled, hash, json_true());
 }
 
-void ledger_hand_over(Supervisor *supervisor, int index) {
+void job_reports_hand_over(Supervisor *supervisor, int index) {
     Process *process = &supervisor->processes[index];
-    settle_lead(supervisor, index, process->pursuing);
+    settle_pending(supervisor, index, process->reducing);
     const char *hash;
     json_t *text;
-    json_object_foreach (process->leads, hash, text) {
-        post_lead(supervisor, index, hash, text);
+    json_object_foreach (process->pending, hash, text) {
+        post_pending(supervisor, index, hash, text);
     }
 }
 
-static bool is_readable(Supervisor *supervisor, const char *shelf, const char *hash, json_t *text) {
+static bool is_readable(Supervisor *supervisor, const char *type, const char *hash, json_t *text) {
     Arena *arena = arena_new();
     Error error;
     bool readable =
         graph_parse(json_string_value(text), json_string_length(text), hash, NULL, arena, &error);
     if (!readable)
-        status_note(supervisor, "warning: skipping a damaged %s entry: %.*s", shelf,
+        status_note(supervisor, "warning: skipping a damaged %s entry: %.*s", type,
                     (int)strcspn(error.message, "\n"), error.message);
     arena_free(arena);
     return readable;
 }
 
-static bool post_shelf(Supervisor *supervisor, Shelf shelf, Error *error) {
-    const char *type = shelf == SHELF_CORPUS ? "corpus" : "backlog", *hash;
-    json_auto_t *graphs = db_load_graphs(supervisor->db, shelf, supervisor->shelf, error);
+static bool post_saved(Supervisor *supervisor, SavedKind kind, Error *error) {
+    const char *type = kind == SAVED_CORPUS ? "corpus" : "backlog", *hash;
+    json_auto_t *graphs = db_load_graphs(supervisor->db, kind, supervisor->saved_under, error);
     json_t *text;
     int count = 0;
     json_object_foreach (graphs, hash, text) {
         if (!is_readable(supervisor, type, hash, text))
             continue;
         int index = count++ % supervisor->options->jobs;
-        if (shelf == SHELF_CORPUS) {
+        if (kind == SAVED_CORPUS) {
             post_corpus(supervisor, text, 0);
         } else {
-            note_lead(&supervisor->processes[index], hash, text);
-            post_lead(supervisor, index, hash, text);
+            note_pending(&supervisor->processes[index], hash, text);
+            post_pending(supervisor, index, hash, text);
         }
     }
     return graphs != NULL;
@@ -96,8 +96,8 @@ static bool post_what_is_known(Supervisor *supervisor, Error *error) {
     }
     const CampaignOptions *options = supervisor->options;
     return triggers &&
-           (options->no_corpus || ((options->from || post_shelf(supervisor, SHELF_CORPUS, error)) &&
-                                   post_shelf(supervisor, SHELF_BACKLOG, error)));
+           (options->no_corpus || ((options->from || post_saved(supervisor, SAVED_CORPUS, error)) &&
+                                   post_saved(supervisor, SAVED_BACKLOG, error)));
 }
 
 static bool begin(Supervisor *supervisor, json_t *ready, Error *error) {
@@ -152,7 +152,7 @@ static void gather_hits(Supervisor *supervisor, json_t *hits) {
     }
 }
 
-bool ledger_take(Supervisor *supervisor, int index, json_t *report, Error *error) {
+bool job_reports_take(Supervisor *supervisor, int index, json_t *report, Error *error) {
     const char *hash = field_text(report, "hash");
     json_t *text = json_object_get(report, "text");
     pid_t from = supervisor->processes[index].pid;
@@ -163,14 +163,14 @@ bool ledger_take(Supervisor *supervisor, int index, json_t *report, Error *error
     if (field_is(report, "type", "repro"))
         return take_repro(supervisor, json_object_get(report, "repro"), from, error);
     if (field_is(report, "type", "settled")) {
-        settle_lead(supervisor, index, hash);
-    } else if (field_is(report, "type", "pursuing")) {
-        snprintf(supervisor->processes[index].pursuing, ID_CAPACITY, "%s", hash);
+        settle_pending(supervisor, index, hash);
+    } else if (field_is(report, "type", "reducing")) {
+        snprintf(supervisor->processes[index].reducing, ID_CAPACITY, "%s", hash);
     } else if (field_is(report, "type", "hits")) {
         gather_hits(supervisor, json_object_get(report, "hits"));
     } else if (field_is(report, "type", "backlog")) {
         json_object_set(supervisor->unsaved.backlog, hash, text);
-        note_lead(&supervisor->processes[index], hash, text);
+        note_pending(&supervisor->processes[index], hash, text);
     } else if (field_is(report, "type", "corpus")) {
         json_object_set(supervisor->unsaved.corpus, hash, text);
         post_corpus(supervisor, text, from);

@@ -30,7 +30,7 @@ static bool take_reports(Supervisor *supervisor, int index, Error *error) {
         json_auto_t *report = inbox_take(&supervisor->processes[index].reports);
         if (!report)
             return true;
-        if (!ledger_take(supervisor, index, report, error))
+        if (!job_reports_take(supervisor, index, report, error))
             return false;
     }
 }
@@ -54,7 +54,7 @@ static bool serve_job(Supervisor *supervisor, int index, bool is_readable, Error
     Process *process = &supervisor->processes[index];
     if (is_readable && inbox_fill(&process->reports))
         return take_reports(supervisor, index, error);
-    double phase_start = supervisor->shared->figures[index].phase_start;
+    double phase_start = supervisor->shared->stats[index].phase_start;
     bool hangs = phase_start > 0 && clock_seconds() - phase_start > LONGEST_PHASE_SECONDS;
     if (!hangs && !has_ended(process))
         return true;
@@ -85,7 +85,7 @@ static bool keep_schedule(Supervisor *supervisor, Schedule *due, Error *error) {
     }
     if (now >= due->sample) {
         due->sample = now + clamp(now / 10, 2, 60);
-        json_array_append_new(supervisor->unsaved.samples, status_figures(supervisor, false));
+        json_array_append_new(supervisor->unsaved.samples, status_stats(supervisor, false));
     }
     if (now < due->flush)
         return true;
@@ -152,7 +152,7 @@ static bool end_jobs(Supervisor *supervisor, int signals, bool ok, Error *error)
 }
 
 static json_t *summarize(const Supervisor *supervisor) {
-    json_auto_t *figures = status_figures(supervisor, true);
+    json_auto_t *stats = status_stats(supervisor, true);
     char seed[24];
     snprintf(seed, sizeof seed, "%" PRIu64, supervisor->options->seed);
     const json_t *ready = supervisor->ready;
@@ -161,7 +161,7 @@ static json_t *summarize(const Supervisor *supervisor) {
                   field_text(ready, "device"), "versions", field_text(ready, "versions"), "seed",
                   seed, "jobs", supervisor->options->jobs, "campaign",
                   (json_int_t)supervisor->campaign, "new", supervisor->new_findings);
-    json_object_update(summary, figures);
+    json_object_update(summary, stats);
     json_object_set_new(summary, "interrupted", json_boolean(supervisor->is_interrupted));
     return summary;
 }
@@ -201,17 +201,17 @@ static json_t *run(Supervisor *supervisor, Error *error) {
 }
 
 json_t *campaign_run(const CampaignOptions *options, Error *error) {
-    size_t size = sizeof(Shared) + sizeof(Figures) * (size_t)options->jobs;
+    size_t size = sizeof(Shared) + sizeof(Stats) * (size_t)options->jobs;
     Shared *shared = mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
-    int bulletin = memfd_create("bulletin", MFD_CLOEXEC);
-    if (shared == MAP_FAILED || bulletin < 0) {
+    int broadcast = memfd_create("broadcast", MFD_CLOEXEC);
+    if (shared == MAP_FAILED || broadcast < 0) {
         error_set(error, "cannot share memory with the jobs: %s", strerror(errno));
         return NULL;
     }
     json_auto_t *findings = json_object(), *new_findings = json_array();
     Supervisor supervisor = {options,
                              shared,
-                             .bulletin = bulletin,
+                             .broadcast = broadcast,
                              .findings = findings,
                              .new_findings = new_findings,
                              .unsaved = unsaved_new()};
@@ -219,8 +219,8 @@ json_t *campaign_run(const CampaignOptions *options, Error *error) {
     json_decref(supervisor.ready);
     unsaved_free(&supervisor.unsaved);
     for (int i = 0; i < options->jobs; i++)
-        json_decref(supervisor.processes[i].leads);
-    close(bulletin);
+        json_decref(supervisor.processes[i].pending);
+    close(broadcast);
     munmap(shared, size);
     return summary;
 }

@@ -55,9 +55,9 @@ static _Noreturn void become_job(Supervisor *supervisor, int index, int report_f
     if (device == DEVICE_ANY || device == DEVICE_CUDA)
         choose_gpu(index);
     static Job job;
-    job =
-        (Job){supervisor->options, index,     process->generation,
-              supervisor->shared,  report_fd, .bulletin = {supervisor->bulletin, .is_file = true}};
+    job = (Job){supervisor->options, index,
+                process->generation, supervisor->shared,
+                report_fd,           .broadcast = {supervisor->broadcast, .is_file = true}};
     job_run(&job);
 }
 
@@ -80,7 +80,7 @@ bool process_start(Supervisor *supervisor, int index, Error *error) {
     close(ends[1]);
     process->pid = pid;
     process->reports = (Inbox){ends[0]};
-    process->graphs_at_start = supervisor->shared->figures[index].graphs;
+    process->graphs_at_start = supervisor->shared->stats[index].graphs;
     return true;
 }
 
@@ -90,7 +90,7 @@ int process_end(Supervisor *supervisor, int index) {
     kill(-process->pid, SIGKILL);
     TEMP_FAILURE_RETRY(waitpid(process->pid, &status, 0));
     process->pid = 0;
-    figures_stop_clock(&supervisor->shared->figures[index]);
+    stats_stop_clock(&supervisor->shared->stats[index]);
     return status;
 }
 
@@ -108,7 +108,7 @@ static bool give_up(const Process *process, int status, Error *error) {
 // the job has run a sound case since its last one.
 bool process_forgive(Supervisor *supervisor, int index, const char *message, Error *error) {
     Process *process = &supervisor->processes[index];
-    const int64_t *verdicts = supervisor->shared->figures[index].verdicts;
+    const int64_t *verdicts = supervisor->shared->stats[index].verdicts;
     int64_t sound = verdicts[VERDICT_AGREE] + verdicts[VERDICT_NOISE];
     if (sound == process->sound_at_error)
         return error_set(error, "%s", message);
@@ -120,11 +120,10 @@ bool process_forgive(Supervisor *supervisor, int index, const char *message, Err
 
 bool process_replace(Supervisor *supervisor, int index, Error *error) {
     Process *process = &supervisor->processes[index];
-    Figures *figures = &supervisor->shared->figures[index];
+    Stats *stats = &supervisor->shared->stats[index];
     int status = process_end(supervisor, index);
     bool is_done = WIFEXITED(status) && WEXITSTATUS(status) == 0;
-    process->idle_deaths =
-        figures->graphs > process->graphs_at_start ? 0 : process->idle_deaths + 1;
+    process->idle_deaths = stats->graphs > process->graphs_at_start ? 0 : process->idle_deaths + 1;
     bool ok = is_done || process->idle_deaths < MAX_IDLE_DEATHS || give_up(process, status, error);
     inbox_close(&process->reports);
     close(process->log);
@@ -133,8 +132,8 @@ bool process_replace(Supervisor *supervisor, int index, Error *error) {
     status_note(supervisor, "job %d ended (%s) and is started again", index + 1,
                 WIFSIGNALED(status) ? strsignal(WTERMSIG(status))
                                     : "its target needs a new process");
-    figures->restarts++;
+    stats->restarts++;
     process->generation++;
-    ledger_hand_over(supervisor, index);
+    job_reports_hand_over(supervisor, index);
     return process_start(supervisor, index, error);
 }

@@ -41,31 +41,30 @@ Phrase verdict_counts_text(const json_t *findings) {
 size_t status_waiting(const Supervisor *supervisor) {
     size_t waiting = 0;
     for (int i = 0; i < supervisor->options->jobs; i++)
-        waiting += json_object_size(supervisor->processes[i].leads);
+        waiting += json_object_size(supervisor->processes[i].pending);
     return waiting;
 }
 
-json_t *status_figures(const Supervisor *supervisor, bool with_reach) {
-    Figures total = {0};
+json_t *status_stats(const Supervisor *supervisor, bool with_reach) {
+    Stats total = {0};
     for (int i = 0; i < supervisor->options->jobs; i++)
-        figures_add(&total, &supervisor->shared->figures[i]);
+        stats_add(&total, &supervisor->shared->stats[i]);
     json_int_t coverage = 0;
     for (int i = 0; i < COVERAGE_SIZE; i++)
         coverage += supervisor->shared->coverage[i];
-    json_t *figures = figures_json(&total);
+    json_t *stats = stats_json(&total);
     json_object_update_new(
-        figures,
-        json_pack("{sf sI sI sI}", "seconds",
-                  supervisor->ready ? clock_seconds() - supervisor->start : 0.0, "coverage",
-                  coverage, "findings", (json_int_t)json_object_size(supervisor->findings),
-                  "new_findings", (json_int_t)json_array_size(supervisor->new_findings)));
-    json_object_set_new(figures, "waiting", json_integer((json_int_t)status_waiting(supervisor)));
+        stats, json_pack("{sf sI sI sI}", "seconds",
+                         supervisor->ready ? clock_seconds() - supervisor->start : 0.0, "coverage",
+                         coverage, "findings", (json_int_t)json_object_size(supervisor->findings),
+                         "new_findings", (json_int_t)json_array_size(supervisor->new_findings)));
+    json_object_set_new(stats, "waiting", json_integer((json_int_t)status_waiting(supervisor)));
     GenOptions allowed = supervisor->options->gen;
     allowed.for_framework = field_flag(supervisor->ready, "is_framework");
     dialect_find(field_text(supervisor->ready, "target"), &allowed.dialect);
     if (with_reach)
-        figures_add_reach(&total, &allowed, figures);
-    return figures;
+        stats_add_reach(&total, &allowed, stats);
+    return stats;
 }
 
 bool status_is_live(const Supervisor *supervisor) {
@@ -94,56 +93,56 @@ void status_note(Supervisor *supervisor, const char *format, ...) {
     fputc('\n', file);
 }
 
-static double rate(const json_t *figures, const char *key) {
-    return share_of(field_number(figures, key), field_number(figures, "seconds"));
+static double rate(const json_t *stats, const char *key) {
+    return share_of(field_number(stats, key), field_number(stats, "seconds"));
 }
 
 static const char *lock_remark(const Supervisor *supervisor) {
     return supervisor->is_waiting ? "; the database is locked" : "";
 }
 
-static void print_line(const Supervisor *supervisor, const json_t *figures, FILE *file) {
+static void print_line(const Supervisor *supervisor, const json_t *stats, FILE *file) {
     fprintf(file,
             "[%s] %" PRId64 " graphs (%.1f/s), %" PRId64 " cases (%.0f/s), coverage %" PRId64
             ", %.0f%% decidable, %" PRId64 " restarts, new findings: %s%s\n",
-            duration_text(field_number(figures, "seconds")).text, field_integer(figures, "graphs"),
-            rate(figures, "graphs"), field_integer(figures, "cases"), rate(figures, "cases"),
-            field_integer(figures, "coverage"), 100 * field_number(figures, "tight_share"),
-            field_integer(figures, "restarts"), verdict_counts_text(supervisor->new_findings).text,
+            duration_text(field_number(stats, "seconds")).text, field_integer(stats, "graphs"),
+            rate(stats, "graphs"), field_integer(stats, "cases"), rate(stats, "cases"),
+            field_integer(stats, "coverage"), 100 * field_number(stats, "tight_share"),
+            field_integer(stats, "restarts"), verdict_counts_text(supervisor->new_findings).text,
             lock_remark(supervisor));
 }
 
-static void print_jobs(const Supervisor *supervisor, const json_t *figures, FILE *file) {
+static void print_jobs(const Supervisor *supervisor, const json_t *stats, FILE *file) {
     fputs("  jobs       ", file);
     for (int phase = 0; phase < PHASE_COUNT; phase++) {
         int count = 0;
         for (int i = 0; i < supervisor->options->jobs; i++)
-            count += supervisor->processes[i].pid &&
-                     supervisor->shared->figures[i].phase == (Phase)phase;
+            count +=
+                supervisor->processes[i].pid && supervisor->shared->stats[i].phase == (Phase)phase;
         if (count > 0)
             fprintf(file, "%d %s, ", count, PHASE_NAMES[phase]);
     }
-    fprintf(file, "%" PRId64 " restarts\n", field_integer(figures, "restarts"));
+    fprintf(file, "%" PRId64 " restarts\n", field_integer(stats, "restarts"));
 }
 
 // Wrapping is off meanwhile, so that a narrow terminal still has one row for each line.
-static int print_screen(const Supervisor *supervisor, const json_t *figures, FILE *file) {
-    double seconds = field_number(figures, "seconds"), limit = supervisor->options->seconds;
+static int print_screen(const Supervisor *supervisor, const json_t *stats, FILE *file) {
+    double seconds = field_number(stats, "seconds"), limit = supervisor->options->seconds;
     fprintf(file, "\033[?7l\n  time       %s", duration_text(seconds).text);
     if (limit > 0)
         fprintf(file, ", %s left", duration_text(limit - seconds).text);
     fprintf(file, "\n  ran        %" PRId64 " graphs (%.1f/s), %" PRId64 " cases (%.0f/s)\n",
-            field_integer(figures, "graphs"), rate(figures, "graphs"),
-            field_integer(figures, "cases"), rate(figures, "cases"));
+            field_integer(stats, "graphs"), rate(stats, "graphs"), field_integer(stats, "cases"),
+            rate(stats, "cases"));
     fprintf(file, "  coverage   %" PRId64 " features, %.0f%% of finite elements decidable\n",
-            field_integer(figures, "coverage"), 100 * field_number(figures, "tight_share"));
+            field_integer(stats, "coverage"), 100 * field_number(stats, "tight_share"));
     fprintf(file, "  new        %s", verdict_counts_text(supervisor->new_findings).text);
     if (supervisor->last_finding > 0)
         fprintf(file, "; last %s ago",
                 duration_text(clock_seconds() - supervisor->last_finding).text);
-    fprintf(file, "; %" PRId64 " waiting%s\n", field_integer(figures, "waiting"),
+    fprintf(file, "; %" PRId64 " waiting%s\n", field_integer(stats, "waiting"),
             lock_remark(supervisor));
-    print_jobs(supervisor, figures, file);
+    print_jobs(supervisor, stats, file);
     fputs("\033[?7h", file);
     return 6;
 }
@@ -152,10 +151,10 @@ void status_show(Supervisor *supervisor) {
     FILE *file = supervisor->options->progress;
     if (!file)
         return;
-    json_auto_t *figures = status_figures(supervisor, false);
+    json_auto_t *stats = status_stats(supervisor, false);
     status_clear(supervisor);
     if (status_is_live(supervisor))
-        supervisor->status_lines = print_screen(supervisor, figures, file);
+        supervisor->status_lines = print_screen(supervisor, stats, file);
     else
-        print_line(supervisor, figures, file);
+        print_line(supervisor, stats, file);
 }

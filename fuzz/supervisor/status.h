@@ -1,4 +1,4 @@
-// Figures for people: shared by the live status and the summary at the end.
+// Stats for people: shared by the live status and the summary at the end.
 #pragma once
 
 #include <jansson.h>

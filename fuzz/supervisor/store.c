@@ -61,7 +61,7 @@ bool store_begin(Supervisor *supervisor, const json_t *ready, Error *error) {
     if (!supervisor->db && !(supervisor->db = db_open(options->database, DB_CREATE, error)))
         return false;
     // What comes of a user's graph is private, so no other campaign may build on it.
-    snprintf(supervisor->shelf, sizeof supervisor->shelf,
+    snprintf(supervisor->saved_under, sizeof supervisor->saved_under,
              options->from ? "%s from %016" PRIx64 : "%s", field_text(ready, "target"),
              options->from ? graph_hash(options->from) : 0);
     supervisor->campaign = add_campaign(options, ready, supervisor->db, error);
@@ -90,15 +90,15 @@ static bool write_repro(json_t *json, const Destination *to, Error *error) {
     return true;
 }
 
-static bool write_shelf(Db *db, Shelf shelf, const char *target, json_t *graphs, int size,
+static bool write_saved(Db *db, SavedKind kind, const char *target, json_t *graphs, int size,
                         Error *error) {
-    return json_object_size(graphs) == 0 || (db_save_graphs(db, shelf, target, graphs, error) &&
-                                             db_prune_graphs(db, shelf, target, size, error));
+    return json_object_size(graphs) == 0 || (db_save_graphs(db, kind, target, graphs, error) &&
+                                             db_prune_graphs(db, kind, target, size, error));
 }
 
 static bool write_unsaved(const Supervisor *supervisor, const Destination *to, Error *error) {
     const Unsaved *unsaved = &supervisor->unsaved;
-    const char *target = supervisor->shelf, *hash;
+    const char *target = supervisor->saved_under, *hash;
     if (!db_begin(to->db, error))
         return false;
     bool ok = true;
@@ -111,11 +111,11 @@ static bool write_unsaved(const Supervisor *supervisor, const Destination *to, E
         ok = ok && db_add_sample(to->db, to->campaign, item, to->is_last, error);
     }
     json_object_foreach (unsaved->settled, hash, item) {
-        ok = ok && db_remove_graph(to->db, SHELF_BACKLOG, target, hash, error);
+        ok = ok && db_remove_graph(to->db, SAVED_BACKLOG, target, hash, error);
     }
     ok = ok && db_add_hits(to->db, to->campaign, unsaved->hits, error) &&
-         write_shelf(to->db, SHELF_BACKLOG, target, unsaved->backlog, BACKLOG_SIZE, error) &&
-         write_shelf(to->db, SHELF_CORPUS, target, unsaved->corpus, CORPUS_SIZE, error);
+         write_saved(to->db, SAVED_BACKLOG, target, unsaved->backlog, BACKLOG_SIZE, error) &&
+         write_saved(to->db, SAVED_CORPUS, target, unsaved->corpus, CORPUS_SIZE, error);
     return db_finish(to->db, ok, error);
 }
 
@@ -209,7 +209,7 @@ bool store_finish(Supervisor *supervisor, int signals, Error *error) {
     if (!outwait_lock(supervisor, false, signals, error))
         return false;
     bool is_locked = !is_empty(&supervisor->unsaved);
-    json_array_append_new(supervisor->unsaved.samples, status_figures(supervisor, true));
+    json_array_append_new(supervisor->unsaved.samples, status_stats(supervisor, true));
     if (!is_locked && !outwait_lock(supervisor, true, signals, error))
         return false;
     return is_empty(&supervisor->unsaved) || set_aside(supervisor, error);

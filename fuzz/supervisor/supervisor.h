@@ -12,8 +12,8 @@ typedef struct {
     pid_t pid; // 0 unless it runs
     Inbox reports;
     int log;                    // its standard error
-    json_t *leads;              // texts by hash: its share of the backlog
-    char pursuing[ID_CAPACITY]; // the one that it took up last
+    json_t *pending;            // texts by hash: its share of the backlog
+    char reducing[ID_CAPACITY]; // the one that it took up last
     int generation;
     int64_t graphs_at_start;
     int idle_deaths;        // in a row, each before it had run a graph
@@ -32,13 +32,13 @@ typedef struct {
     const CampaignOptions *options;
     Shared *shared;
     Process processes[MAX_JOBS];
-    int bulletin;
+    int broadcast;
     sigset_t caller_mask;
 
     Db *db;
     int64_t campaign;
-    char shelf[160]; // the target that its corpus and backlog are saved under
-    json_t *ready;   // the first job's report of its target; NULL until then
+    char saved_under[160]; // the target that its corpus and backlog are saved under
+    json_t *ready;         // the first job's report of its target; NULL until then
     double start, last_finding;
     json_t *findings;     // all that this campaign has met, by id
     json_t *new_findings; // an array of those that the database did not have
@@ -63,9 +63,10 @@ bool process_replace(Supervisor *supervisor, int index, Error *error);
 // job_reports.c
 
 // Takes one report of a job.
-bool ledger_take(Supervisor *supervisor, int index, json_t *report, Error *error);
-// For a job that is about to be started again: hands it its leads, except the one that it died on.
-void ledger_hand_over(Supervisor *supervisor, int index);
+bool job_reports_take(Supervisor *supervisor, int index, json_t *report, Error *error);
+// For a job that is about to be started again: hands it its pending cases, except the one that it
+// died on.
+void job_reports_hand_over(Supervisor *supervisor, int index);
 
 // store.c
 
@@ -81,8 +82,8 @@ bool store_finish(Supervisor *supervisor, int signals, Error *error);
 
 // status.c
 
-// The campaign's figures now. The caller owns them.
-json_t *status_figures(const Supervisor *supervisor, bool with_reach);
+// The campaign's statistics now. The caller owns them.
+json_t *status_stats(const Supervisor *supervisor, bool with_reach);
 // The diverging cases that are not reduced yet, and would be kept for the next campaign.
 size_t status_waiting(const Supervisor *supervisor);
 bool status_is_live(const Supervisor *supervisor);

@@ -129,13 +129,13 @@ static void shelves_keep_their_order(void **state) {
     (void)state;
     Db *db = open_db("a.db", DB_CREATE);
     json_auto_t *graphs = json_pack("{ss ss ss ss}", R3, "w", R1, "x", B, "y", A, "z");
-    check(db_save_graphs(db, SHELF_CORPUS, "t", graphs, &error));
-    check(db_save_graphs(db, SHELF_CORPUS, "t", graphs, &error));
-    check(db_save_graphs(db, SHELF_BACKLOG, "t", graphs, &error));
-    check(db_remove_graph(db, SHELF_CORPUS, "t", R1, &error));
-    check(db_prune_graphs(db, SHELF_CORPUS, "t", 2, &error));
-    json_auto_t *corpus = db_load_graphs(db, SHELF_CORPUS, "t", &error);
-    json_auto_t *backlog = db_load_graphs(db, SHELF_BACKLOG, "t", &error);
+    check(db_save_graphs(db, SAVED_CORPUS, "t", graphs, &error));
+    check(db_save_graphs(db, SAVED_CORPUS, "t", graphs, &error));
+    check(db_save_graphs(db, SAVED_BACKLOG, "t", graphs, &error));
+    check(db_remove_graph(db, SAVED_CORPUS, "t", R1, &error));
+    check(db_prune_graphs(db, SAVED_CORPUS, "t", 2, &error));
+    json_auto_t *corpus = db_load_graphs(db, SAVED_CORPUS, "t", &error);
+    json_auto_t *backlog = db_load_graphs(db, SAVED_BACKLOG, "t", &error);
     assert_int_equal(json_object_size(corpus), 2);
     assert_string_equal(json_object_iter_key(json_object_iter(corpus)), B);
     assert_true(json_equal(backlog, graphs));
@@ -164,7 +164,7 @@ static void fill(Db *db, const char *outcome) {
     add(db, 0, B, R3, 3);
     json_auto_t *figures = json_pack("{si}", "seconds", 1), *graphs = json_pack("{ss}", A, outcome);
     check(db_add_sample(db, campaign, figures, true, &error));
-    check(db_save_graphs(db, SHELF_CORPUS, "t", graphs, &error));
+    check(db_save_graphs(db, SAVED_CORPUS, "t", graphs, &error));
     check(db_add_recheck(db, &(Recheck){A, "t", "v", outcome}, &error));
 }
 

@@ -169,11 +169,11 @@ static const struct {
 static int count_kinds(uint64_t seed, int *hits) {
     Arena *lasting = arena_new(), *arena = arena_new();
     Random random = {seed};
-    Sweep sweep = sweep_start(&FRAMEWORK, (SweepPlace){.jobs = 1}, &random, lasting);
+    SmallGraphs sweep = small_graphs_start(&FRAMEWORK, (JobPlace){.jobs = 1}, &random, lasting);
     int ops = 0;
     for (int i = 0; i < GRAPHS; i++) {
         arena_reset(arena);
-        const Graph *graph = sweep_next(&sweep, &random, arena);
+        const Graph *graph = small_graphs_next(&sweep, &random, arena);
         ops += graph ? graph_op_count(graph) : 0;
         for (int n = 0; graph && n < graph->node_count; n++)
             for (int k = 0; graph->nodes[n].call.op && k < COUNT_OF(KINDS); k++)
@@ -204,9 +204,10 @@ static void jobs_share_a_first_lap_that_has_every_op(void **state) {
     int graphs = 0;
     for (int job = 0; job < JOBS; job++) {
         Random random = {(uint64_t)job};
-        Sweep sweep = sweep_start(&FRAMEWORK, (SweepPlace){7, job, JOBS}, &random, arena);
+        SmallGraphs sweep =
+            small_graphs_start(&FRAMEWORK, (JobPlace){7, job, JOBS}, &random, arena);
         for (; sweep.next < sweep.count; graphs++) {
-            const Graph *graph = sweep_next(&sweep, &random, arena);
+            const Graph *graph = small_graphs_next(&sweep, &random, arena);
             for (int n = 0; graph && n < graph->node_count; n++)
                 if (graph->nodes[n].call.op)
                     seen[graph->nodes[n].call.op->index] = true;
