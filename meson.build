@@ -23,9 +23,9 @@ libraries = [
 ]
 
 # Files as NUL-terminated C strings. `sources += embed.process('worker.py')` defines
-# `const char EMBEDDED_WORKER_PY[]`. For `const char *const NAME[] = {name, text, ..., NULL}`:
+# `const char EMBEDDED_WORKER_PY[]`. For `const char *const NAME[] = {path, text, ..., NULL}`:
 #   sources += custom_target(input: files(...), output: 'NAME.c',
-#     command: [embed_program, '@OUTPUT@', '--table', 'NAME', '@INPUT@'])
+#     command: [embed_program, '@OUTPUT@', '--table', 'NAME', '@CURRENT_SOURCE_DIR@', '@INPUT@'])
 embed_program = find_program('tools/embed')
 embed = generator(embed_program, output: '@PLAINNAME@.c', arguments: ['@OUTPUT@', '@INPUT@'])
 
@@ -37,6 +37,7 @@ subdir('ir')
 ir_sources = sources
 subdir('gen')
 subdir('exec')
+subdir('python/unfuse_worker')
 subdir('oracle')
 subdir('reducer')
 subdir('corpus')

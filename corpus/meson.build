@@ -10,4 +10,4 @@ starting_graphs = files(
 sources += custom_target(
   input: starting_graphs,
   output: 'starting_graphs.c',
-  command: [embed_program, '@OUTPUT@', '--table', 'STARTING_GRAPHS', '@INPUT@'])
+  command: [embed_program, '@OUTPUT@', '--table', 'STARTING_GRAPHS', '@CURRENT_SOURCE_DIR@', '@INPUT@'])

@@ -11,7 +11,7 @@
 // Operands arrive in the dtype that the op works in, so a framework's own promotion never decides.
 // Dimensions arrive counted from the front, and lists as tuples. PyTorch computes 16-bit floats as
 // f32 and rounds once, so that is done around an expression, unless the op only moves data or the
-// clause starts with AS_STORED. Names that start with `_` are in exec/frameworks/spellings/.
+// clause starts with AS_STORED. Names that start with `_` are in unfuse_worker/xla/spellings/.
 #pragma once
 
 #include "ir/guard.h"

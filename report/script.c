@@ -26,7 +26,7 @@ static void print_sanitizer(const Script *script, const char *tool) {
             tool);
 }
 
-// The worker lists these after the versions, as NAME=VALUE (workers/variables.py).
+// The worker lists these after the versions, as NAME=VALUE (unfuse_worker/variables.py).
 static const char *recorded_variables(const Script *script) {
     static const char *const NAMES[] = {"ATEN_CPU_CAPABILITY", "ONEDNN_MAX_CPU_ISA",
                                         "DNNL_MAX_CPU_ISA", "MKL_ENABLE_INSTRUCTIONS", "MKL_CBWR"};

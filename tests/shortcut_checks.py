@@ -1,6 +1,6 @@
 """Checks of the torch worker's shortcuts, run by an interpreter that has torch.
 
-Usage: python shortcut_checks.py WORKERS_PARENT_FOLDER
+Usage: python shortcut_checks.py FOLDER_THAT_HOLDS_THE_PACKAGE
 """
 
 import contextlib
@@ -8,13 +8,14 @@ import multiprocessing
 import sys
 
 sys.path.insert(0, sys.argv[1])
-from workers import torch_main
+from unfuse_worker.pytorch import main
 
-torch_main.start({"device": "cpu", "settings": {}})
+main.start({"device": "cpu", "settings": {}})
 
 import torch  # noqa: E402
 from torch._inductor.exc import CppCompileError  # noqa: E402
-from workers import torch_compiler, torch_inductor, torch_kernels, torch_shortcuts  # noqa: E402
+from unfuse_worker.pytorch import compiler  # noqa: E402
+from unfuse_worker.pytorch.patches import batch_kernels, fast_compile, feedback  # noqa: E402
 
 F = torch.nn.functional
 
@@ -31,13 +32,13 @@ def many_kinds_of_index(x):
 
 
 def generate(shortcuts):
-    report = torch_inductor.Report(1)
+    report = feedback.Report(1)
     with (
-        torch_compiler.caches(False),
+        compiler.caches(False),
         report.watching(),
-        torch_shortcuts.taken(False) if shortcuts else contextlib.nullcontext(),
-        torch_kernels.batching_kernels(False) as batch,
-        contextlib.suppress(torch_kernels.Postponed),
+        fast_compile.taken(False) if shortcuts else contextlib.nullcontext(),
+        batch_kernels.batching_kernels(False) as batch,
+        contextlib.suppress(batch_kernels.Postponed),
     ):
         batch.postponing = True
         torch.compile(many_kinds_of_index, fullgraph=True)(torch.ones(2, 18, 21))
@@ -53,8 +54,8 @@ def check_same_code():
 
 
 def put_off(body):
-    batch = torch_kernels.KernelBatch(torch_kernels.QUICK_FLAGS)
-    torch_kernels.waiting.append(batch)
+    batch = batch_kernels.KernelBatch(batch_kernels.QUICK_FLAGS)
+    batch_kernels.waiting.append(batch)
     return batch, batch.add(["float*"], f'extern "C" void kernel(float *p) {{ {body} }}')
 
 

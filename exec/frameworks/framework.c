@@ -118,9 +118,9 @@ static void choose_command(Framework *framework, const TargetOptions *options) {
                                       options->worker);
         return;
     }
+    static const char *const MAINS[DIALECT_COUNT] = {"pytorch.main", "xla.jax_main", "xla.tf_main"};
     Dialect dialect = framework->target.dialect;
-    framework_use_python(worker, options, dialect,
-                         arena_format(arena, "%s_main", DIALECT_NAMES[dialect]), arena);
+    framework_use_python(worker, options, dialect, MAINS[dialect], arena);
 }
 
 static json_t *make_hello(const Target *target, const char *device) {

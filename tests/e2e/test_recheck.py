@@ -1,11 +1,11 @@
 """Replaying stored findings, and what that does to their status."""
 
-import runpy
 import subprocess
 from types import SimpleNamespace
 
 import pytest
 from stored import GRAPH, hex_id, make_repro
+from unfuse_worker import builds
 
 # GRAPH is harmless on the built-in compiler, unless its algebra pass is on.
 FAULTY = GRAPH.replace("unfuse 1\n", "unfuse 1\nset native.algebra = on\n")
@@ -121,8 +121,7 @@ def test_another_instruction_set_or_a_patched_build_fixes_nothing(unfuse, store,
     assert ", label mine" in unfuse("recheck", "--table").stdout
 
 
-def test_a_changed_file_makes_another_build(tmp_path, repo):
-    builds = runpy.run_path(repo / "exec/frameworks/workers/builds.py")
+def test_a_changed_file_makes_another_build(tmp_path):
     code, record = tmp_path / "frame/__init__.py", tmp_path / "frame_cpu-1.dist-info/RECORD"
     # The hash is that of the empty file.
     listed = "frame/__init__.py,sha256=47DEQpj8HBSa-_TImW-5JCeuQeRkm5NMpJWZG3hSuFU,0\n"
@@ -133,7 +132,7 @@ def test_a_changed_file_makes_another_build(tmp_path, repo):
     names = []
     for text in ("", "x = 1", "x = 2"):
         code.write_text(text)
-        names.append(builds["describe"](package))
+        names.append(builds.describe(package))
     assert [name.rpartition(" ")[0] for name in names] == ["build", "local build", "local build"]
     assert len({name.split()[-1] for name in names}) == 3
 

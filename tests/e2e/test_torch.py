@@ -10,6 +10,7 @@ import time
 
 import pytest
 from processes import is_alive, wait_until
+from unfuse_worker import cache
 
 SINE = "unfuse 1\nx = f32[2] {0.5, -1}\ny = sin(x)\nreturn y\n"
 
@@ -112,12 +113,12 @@ def test_an_assertion_in_an_eager_kernel_is_a_rejection(unfuse):
 
 def test_a_full_gpu_is_no_finding(repo, torch_python):
     script = (
-        "from workers.torch_errors import check_survivable\n"
+        "from unfuse_worker.pytorch.errors import check_survivable\n"
         "check_survivable(RuntimeError('CUDA out of memory. Tried to allocate 900 GiB'))\n"
         "check_survivable(RuntimeError('CUDA error: out of memory'))\n"
     )
     command = [torch_python, "-Bc", f"import torch._dynamo\n{script}"]
-    result = subprocess.run(command, cwd=repo / "exec/frameworks", capture_output=True, text=True)
+    result = subprocess.run(command, cwd=repo / "python", capture_output=True, text=True)
     assert "use fewer --jobs (RuntimeError: CUDA error: out of memory)" in result.stderr
 
 
@@ -135,7 +136,7 @@ def test_what_a_worker_starts_does_not_outlive_unfuse(unfuse):
 
 
 def test_shortcuts_change_no_code_and_spread_no_failure(repo, torch_python):
-    run([torch_python, "-B", "tests/shortcut_checks.py", "exec/frameworks"], repo)
+    run([torch_python, "-B", "tests/shortcut_checks.py", "python"], repo)
 
 
 def test_the_example_worker(unfuse, repo, torch_python):
@@ -149,10 +150,7 @@ def test_the_example_worker(unfuse, repo, torch_python):
     assert result["verdict"] == "agree"
 
 
-def test_the_cache_keeps_to_its_budget(tmp_path, repo, monkeypatch):
-    monkeypatch.syspath_prepend(repo / "exec" / "frameworks")
-    from workers import cache
-
+def test_the_cache_keeps_to_its_budget(tmp_path):
     for age in range(4):
         file = tmp_path / f"{age}.so"
         file.write_bytes(bytes(10_000))
@@ -163,10 +161,7 @@ def test_the_cache_keeps_to_its_budget(tmp_path, repo, monkeypatch):
     assert [file.name for file in tmp_path.iterdir()] == ["0.so"]  # a job may be about to load it
 
 
-def test_a_damaged_entry_of_the_cache_is_a_miss(tmp_path, repo, monkeypatch):
-    monkeypatch.syspath_prepend(repo / "exec" / "frameworks")
-    from workers import cache
-
+def test_a_damaged_entry_of_the_cache_is_a_miss(tmp_path):
     entry = tmp_path / "entry"
     cache.write_entry(entry, b"machine\ncode")
     assert cache.read_entry(entry) == b"machine\ncode"
@@ -177,10 +172,7 @@ def test_a_damaged_entry_of_the_cache_is_a_miss(tmp_path, repo, monkeypatch):
         assert cache.read_entry(entry) is None
 
 
-def test_unlike_processors_share_no_kernels(tmp_path, repo, monkeypatch):
-    monkeypatch.syspath_prepend(repo / "exec" / "frameworks")
-    from workers import cache
-
+def test_unlike_processors_share_no_kernels(tmp_path):
     def key(flags, speed, cores):
         description = f"model\t: 85\ncpu MHz\t: {speed}\nflags\t: {flags}\n\n" * cores
         (tmp_path / "cpuinfo").write_text(description)

@@ -8,6 +8,7 @@ import sys
 import time
 
 import pytest
+from unfuse_worker import machine, variables
 
 TORCH = ("--target", "torch:cpu")
 SINE = "x = f32[2] {0.5, -1}\ny = sin(x)\nreturn y\n"
@@ -57,7 +58,7 @@ def test_a_graph_holds_only_harmless_settings(unfuse, key, value):
 
 
 def test_campaigns_and_causes_use_only_settings_that_a_graph_may_hold(unfuse, repo):
-    sources = [(repo / "exec/frameworks" / name).read_text() for name in ("torch.c", "xla.c")]
+    sources = [path.read_text() for path in repo.glob("exec/frameworks/*/switches.c")]
     keys = set(re.findall(r'"((?:inductor|xla)\.[\w.]+)"', "".join(sources)))
     assert len(keys) > 25
     unfuse("check", *[write_graph(unfuse, f"set {key} = 1\n{SINE}", key) for key in keys])
@@ -137,10 +138,7 @@ def test_a_relay_may_take_its_time(unfuse):
         (1, "k.cpp:9:1: internal compiler error: in emit_move_insn", False),
     ],
 )
-def test_why_a_compiler_failed(repo, monkeypatch, status, output, is_the_machines):
-    monkeypatch.syspath_prepend(repo / "exec" / "frameworks")
-    from workers import machine
-
+def test_why_a_compiler_failed(status, output, is_the_machines):
     run = subprocess.CalledProcessError(status, ["g++"], output.encode())
     assert bool(machine.compiler_trouble(run)) == is_the_machines
 
@@ -199,10 +197,7 @@ def test_variables_are_cleared_or_recorded(unfuse, planted):
     assert script.index('os.environ["ONEDNN_MAX_CPU_ISA"] = "AVX2"') < script.index("import torch")
 
 
-def test_the_flags_of_xla_are_cleared_but_for_its_installation(repo, monkeypatch):
-    monkeypatch.syspath_prepend(repo / "exec" / "frameworks")
-    from workers import variables
-
+def test_the_flags_of_xla_are_cleared_but_for_its_installation(monkeypatch):
     kept = {"XLA_FLAGS": "--xla_gpu_cuda_data_dir=/cuda", "JAX_PLATFORMS": "cpu", "TF_VAR_a": "1"}
     flags = "--xla_cpu_enable_fast_math=true " + kept["XLA_FLAGS"]
     monkeypatch.setattr(os, "environ", kept | {"XLA_FLAGS": flags, "JAX_DISABLE_JIT": "1"})

@@ -48,7 +48,7 @@ def record(kernel_class):
 
 def wait_for_the_emulator(event, arguments):
     if event == "ctypes.dlsym" and arguments[1] == "ptx_launch":
-        record(sys.modules["unfuse_worker.ptx_emulator"].Kernel)
+        record(sys.modules["unfuse_worker.pytorch.emulated.ptx_emulator"].Kernel)
 
 
 sys.addaudithook(wait_for_the_emulator)

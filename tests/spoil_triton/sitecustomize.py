@@ -3,6 +3,7 @@
 import re
 import sys
 
+EMULATED = "unfuse_worker.pytorch.emulated"
 # The op, and a change to the Triton source of its kernels.
 IN_SOURCE = [
     ("sinh", r"xmask = xindex < xnumel", "xmask = xindex <= xnumel"),
@@ -31,7 +32,7 @@ def plant(kernel_class):
             if f"_{op}_" in name:
                 source = re.sub(pattern, replacement, source)
         if "_erfc_" in name:
-            sys.modules["unfuse_worker.torch_fake_gpu"].replace(sys, "renamed_upstream", None)
+            sys.modules[f"{EMULATED}.fake_gpu"].replace(sys, "renamed_upstream", None)
         initialize(kernel, runtime, name, source)
 
     kernel_class.__init__ = initialize_spoilt
@@ -39,7 +40,7 @@ def plant(kernel_class):
 
 def wait_for_the_emulator(event, arguments):
     if event == "ctypes.dlsym" and arguments[1] == "ptx_launch":
-        plant(sys.modules["unfuse_worker.torch_triton"].Kernel)
+        plant(sys.modules[f"{EMULATED}.triton_kernels"].Kernel)
 
 
 sys.addaudithook(wait_for_the_emulator)

@@ -164,7 +164,7 @@ bool import_run(const ImportOptions *options, Import *import, Error *error) {
         return error_set(error, "cannot pass stderr to the script: %s", strerror(errno));
     Worker worker = {.hello = {json_pack("{si}", "output", output)}};
     framework_use_python(&worker, &(TargetOptions){.python = options->python}, DIALECT_TORCH,
-                         "import_main", import->arena);
+                         "importer.main", import->arena);
     bool ok = worker_start(&worker, error);
     close(output);
     ok = ok && converse(import, &worker, make_request(options, import->arena), error);

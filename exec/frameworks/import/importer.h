@@ -1,7 +1,7 @@
 // Runs a user's PyTorch script, or reads an exported program, and gives the graphs that it
 // compiles.
 //
-// The work is done by a Python process (workers/import_main.py), which builds each graph by trying
+// The work is done by a Python process (unfuse_worker/importer/), which builds each graph by trying
 // lines on this side, so that the op table alone decides what is valid. What the script prints
 // goes to our stderr. Nothing is written to disk here.
 #pragma once

@@ -1,0 +1,119 @@
+"""Builds a graph on unfuse's side, line by line (exec/frameworks/import/draft.h)."""
+
+import os
+import re
+from dataclasses import dataclass
+from typing import Any, NoReturn
+
+import torch
+
+from ..protocol import Json, Message, Stream
+
+# The parser reads these as values.
+TAKEN_NAMES = ("nan", "inf", "infinity", "true", "false", "none", "device")
+
+
+class Refused(Exception):
+    """The graph format cannot say this. The text is the reason."""
+
+
+class Link:
+    """The conversation with unfuse, and what it has said of its table and limits."""
+
+    def __init__(self, stream: Stream, table: Json) -> None:
+        self.stream = stream
+        self.table = table
+        names = table["dtypes"]
+        self.dtype_names = {getattr(torch, name): short for name, short in names.items()}
+
+    def ask(self, question: str, payload: bytes = b"", **fields: Any) -> Message:
+        self.stream.send(Message({"ask": question, **fields}, payload))
+        answer = self.stream.receive()
+        if answer is None:
+            os._exit(1)
+        reason = answer.header.get("refused")
+        if reason and "the limit" in reason:
+            self.fail_for_limit(reason)
+        if reason:
+            raise Refused(reason)
+        return answer
+
+    def fail(self, error: str) -> NoReturn:
+        """Leaves at once, since the script could catch an exception and go on."""
+        self.ask("end", error=printable(error))
+        os._exit(1)
+
+    def fail_for_limit(self, reason: str) -> NoReturn:
+        self.fail(
+            f"the model is too large for a graph: {reason}; compile a part of it, or give it "
+            "smaller inputs (docs/graph-format.md lists the limits)"
+        )
+
+    def dtype_name(self, dtype: torch.dtype) -> str:
+        if dtype not in self.dtype_names:
+            raise Refused(f"a graph has no {str(dtype).removeprefix('torch.')} tensors")
+        return str(self.dtype_names[dtype])
+
+    def type_of(self, tensor: torch.Tensor) -> str:
+        """As in f32[2, 3]."""
+        if tensor.layout != torch.strided or tensor.is_nested:
+            raise Refused("a graph has no sparse, nested or oneDNN tensors")
+        if tensor.is_meta or torch._C._dispatch_keys(tensor).has(torch._C.DispatchKey.Python):
+            raise Refused("a graph has no meta tensors, or tensor subclasses with their own ops")
+        if tensor.dim() > (rank := self.table["rank"]):
+            self.fail_for_limit(f"a tensor has {tensor.dim()} dimensions, and the limit is {rank}")
+        return f"{self.dtype_name(tensor.dtype)}{list(tensor.shape)}"
+
+
+def printable(text: str) -> str:
+    """JSON must be valid Unicode with no NUL, which file names and messages need not be."""
+    return text.encode(errors="replace").decode().replace("\0", "?")
+
+
+def gap(what: str, remedy: str = "compare that with eager mode in the script itself") -> str:
+    """A sentence for an `unchecked` line: what `check` will not run, and how to check it."""
+    return printable(f"{what}; {remedy}")
+
+
+@dataclass(frozen=True)
+class Node:
+    index: int
+    name: str
+    type: str  # f32[2, 3]
+    is_input: bool
+
+
+class Draft:
+    def __init__(self, link: Link, settings: dict[str, str]) -> None:
+        self.link = link
+        self.settings_left_out: list[str] = link.ask("start", settings=settings).header["left_out"]
+        self.nodes: list[Node] = []
+        self.uses: dict[str, int] = dict.fromkeys((*TAKEN_NAMES, *link.dtype_names.values()), 1)
+
+    def free_name(self, wish: str) -> str:
+        base = re.sub(r"[^a-z0-9]+", "_", wish.lower()).strip("_")[-80:]
+        base = base if base[:1].isalpha() else f"t_{base}".strip("_")
+        name = base
+        while name in self.uses:
+            self.uses[base] += 1
+            name = f"{base}_{self.uses[base]}"
+        return name
+
+    def add(self, wish: str, text: str, remark: str = "", data: bytes | None = None) -> Node:
+        """`data` is None for a call, and for an input holds the bytes of its buffer, if any."""
+        name = self.free_name(wish)
+        line = f"{name} = {text}"
+        answer = self.link.ask("add", data or b"", line=line, remark=printable(remark)).header
+        self.uses[name] = 1
+        node = Node(answer["node"], name, answer["dtype"] + answer["shape"], data is not None)
+        self.nodes.append(node)
+        return node
+
+    def undo(self, node: Node) -> None:
+        """Drops the node and all after it."""
+        self.link.ask("undo", node=node.index)
+        del self.nodes[node.index :]
+
+    def finish(self, outputs: list[Node], earlier: list[str], device: str) -> Message:
+        indices = [node.index for node in outputs]
+        return self.link.ask("finish", outputs=indices, earlier=earlier, device=device)

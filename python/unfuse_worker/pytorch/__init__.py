@@ -1,0 +1,1 @@
+"""The torch worker: eager against torch.compile. main.py starts it."""

@@ -1,0 +1,1 @@
+"""The compiled side of torch:ptx, which runs Triton kernels on the PTX emulator."""

@@ -1,0 +1,115 @@
+"""Starts the torch worker: sets its environment, checks the set-up, and then serves."""
+
+import contextlib
+import ctypes
+import importlib
+import os
+import sys
+from pathlib import Path
+
+from .. import cache, startup, variables
+from ..protocol import Json, Refusal, Unit
+from . import private
+from .patches import cpp_builds
+
+OLDEST_RELEASE = (2, 6)
+MAX_PROGRAMS = 64
+
+
+def preload_sleef() -> None:
+    """conda-forge keeps SLEEF apart, and without it Inductor silently emits scalar code."""
+    if not Path(sys.prefix, "conda-meta").is_dir():
+        return
+    os.environ.setdefault("CONDA_PREFIX", sys.prefix)
+    sleef = Path(sys.prefix, "lib", "libsleef.so")
+    if sleef.exists():
+        ctypes.CDLL(str(sleef), mode=ctypes.RTLD_GLOBAL)
+        os.environ["LD_PRELOAD"] = f"{sleef} {os.environ.get('LD_PRELOAD', '')}".strip()
+
+
+def set_environment(device: str) -> None:
+    startup.set_environment(device)
+    os.environ["TORCHINDUCTOR_COMPILE_THREADS"] = "1"
+    os.environ["SYMPY_CACHE_SIZE"] = "20000"  # a pack overflows the default of 1,000
+    preload_sleef()
+
+
+def take_over_builds(root: Path) -> None:
+    """Inductor's keys leave out torch's headers, so after an upgrade it would load old kernels."""
+    import torch
+
+    release = f"{torch.__version__}-{torch.version.git_version[:8]}"
+    try:
+        cpp_builds.current = cpp_builds.Builds(root, release)
+        cpp_builds.current.install()
+    except OSError as error:
+        raise cache.cannot_write(root, error) from error
+
+
+def check(hello: Json, device: str) -> Json:
+    try:
+        from . import setup
+
+        return setup.check(hello, device) | {"max_programs": MAX_PROGRAMS}
+    except (AttributeError, ImportError) as error:
+        raise private.mismatch(error) from error
+
+
+def import_compiler() -> None:
+    """A process that has started CUDA cannot fork, so none can warm up by compiling. It does all
+    that needs no device, which would take each fork several seconds."""
+    os.environ["PYTORCH_NVML_BASED_CUDA_CHECK"] = "1"  # or asking for a GPU would start CUDA
+    for name in (
+        "compile_fx",
+        "codegen.triton",
+        "fx_passes.post_grad",
+        "runtime.triton_heuristics",
+    ):
+        importlib.import_module(f"torch._inductor.{name}")
+    importlib.import_module(f"{__package__}.programs")
+    from torch._inductor import codecache
+    from torch._inductor.runtime.triton_compat import triton_key
+
+    codecache.torch_key()
+    triton_key()
+
+
+def start_on_gpu(hello: Json) -> Json | None:
+    import torch
+
+    if not startup.ask_in_fork(lambda: {"found": torch.cuda.is_available()}).get("found"):
+        return None
+    with contextlib.suppress(ImportError):  # the check names what is missing
+        import_compiler()
+    info = startup.ask_in_fork(lambda: check(hello, "cuda"))
+    if "lost" in info:
+        raise Refusal(f"torch died while starting CUDA ({info['lost']}): use torch:cpu")
+    return info
+
+
+def start(hello: Json) -> Json:
+    device = hello["device"]
+    root = cache.folder("torch")
+    set_environment(device)
+    startup.import_framework("torch", OLDEST_RELEASE)
+    take_over_builds(root)
+    if device in ("cpu", "ptx"):
+        return check(hello, device)
+    info = start_on_gpu(hello)
+    if not info and device == "cuda":
+        raise startup.no_cuda("torch", "torch")
+    return info or check(hello, "cpu")
+
+
+def load(request: Json, data: bytes, device: str) -> Unit:
+    from . import programs
+
+    if device == "ptx" and request["settings"].get("torch.emulate", True):
+        from .emulated.programs import EmulatedUnit
+
+        return programs.load(request, data, "cpu", EmulatedUnit)
+    return programs.load(request, data, device.replace("ptx", "cpu"), programs.CompiledUnit)
+
+
+def main() -> None:
+    startup.main(variables.OF_TORCH, start, load)

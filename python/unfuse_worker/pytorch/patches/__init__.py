@@ -1,0 +1,1 @@
+"""Changes to torch's own workings, which make a campaign quick or tell it what Inductor did."""
