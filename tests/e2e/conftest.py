@@ -19,6 +19,10 @@ BINARY = Path(os.environ.get("UNFUSE", ROOT / "build" / "unfuse")).absolute()
 # In seconds. Only a hang should reach it, however busy the machine is.
 DEADLINE = 1800
 
+# Under nohup, all that a test starts would ignore SIGHUP too. A handler is not inherited.
+if signal.getsignal(signal.SIGHUP) == signal.SIG_IGN:
+    signal.signal(signal.SIGHUP, lambda *_: None)
+
 
 class Started(subprocess.Popen[str]):
     """Is killed if its `with` block fails, since waiting for a campaign could take for ever."""

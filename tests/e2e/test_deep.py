@@ -129,6 +129,7 @@ def test_inputs_only_stores_as_it_goes(unfuse, signals):
     with unfuse.start("fuzz", *HOST, "--from", graph, "--inputs-only", "--seed", 1) as process:
         while not unfuse("list", "--json", status=None).stdout.strip("[] \n"):
             assert process.poll() is None
+            time.sleep(0.05)
         for number in signals:
             process.send_signal(number)
             time.sleep(0.01)
