@@ -86,9 +86,10 @@ Failure failure_of(const Case *test, const Judgement *judgement) {
 Failure failure_traced(Failure failure, const Graph *graph, Judge *judge, const Case *test) {
     if (failure.verdict != VERDICT_UNSTABLE)
         return failure;
-    Outline outline = judge_outline(judge, test, failure.observation, failure.element);
-    failure.loose = outline.loose == NO_NODE ? NULL : graph->nodes[outline.loose].call.op;
-    failure.is_magnified = outline.magnifier != NO_NODE;
+    UnstableSignature signature =
+        explain_signature(judge, test, failure.observation, failure.element);
+    failure.loose = signature.loose == NO_NODE ? NULL : graph->nodes[signature.loose].call.op;
+    failure.is_magnified = signature.magnifier != NO_NODE;
     return failure;
 }
 

@@ -16,7 +16,7 @@ typedef struct {
     double size; // of the difference there, relative to the larger side: at most 1
     int lean;    // 1 if only the fused side is NaN or Inf there, -1 if only eager is
 
-    // Of an unstable case, once it is traced: see Outline.
+    // Of an unstable case, once it is traced: see UnstableSignature.
     const Op *loose;
     bool is_magnified;
     bool is_unbounded; // too deep to be traced

@@ -28,7 +28,7 @@ static uint8_t **mark_downstream(const Trigger *trigger, const Sighting *sightin
             marks[graph->nodes[node].step] = fired;
     }
     if (marks)
-        taint_spread(graph, sighting->evaluation, marks, sighting->arena);
+        dependence_spread(graph, sighting->evaluation, marks, sighting->arena);
     return marks;
 }
 

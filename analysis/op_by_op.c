@@ -18,7 +18,7 @@ enum {
 // An op whose fused result is not what eager makes of the same operands.
 typedef struct {
     int node;
-    TensorGap gap;
+    TensorDifference difference;
 } Mismatch;
 
 typedef struct {
@@ -43,7 +43,7 @@ static void note_mismatch(Checker *checker, Mismatch mismatch) {
     const Node *nodes = checker->whole->graph->nodes;
     for (Mismatch *at = checker->mismatches; at < checker->mismatches + checker->count; at++) {
         if (nodes[at->node].call.op == nodes[mismatch.node].call.op) {
-            *at = mismatch.gap.size > at->gap.size ? mismatch : *at;
+            *at = mismatch.difference.size > at->difference.size ? mismatch : *at;
             return;
         }
     }
@@ -68,8 +68,9 @@ static bool is_own_rounding(const Checker *checker, const Graph *alone, const Pr
     return verdict_clears(judgement.verdict) || judgement.verdict == VERDICT_REJECTED;
 }
 
-static bool is_slight(DType dtype, const TensorGap *gap) {
-    return !gap->gross && gap->size <= ldexp(SLIGHT_EPSILONS, 1 - DTYPES[dtype].precision);
+static bool is_slight(DType dtype, const TensorDifference *difference) {
+    return !difference->gross &&
+           difference->size <= ldexp(SLIGHT_EPSILONS, 1 - DTYPES[dtype].precision);
 }
 
 static bool screen_op(Checker *checker, const Snapshots *fused, int node) {
@@ -81,10 +82,10 @@ static bool screen_op(Checker *checker, const Snapshots *fused, int node) {
                                      checker->error);
     if (ok && eager.status == RUN_OK) {
         results.eager = eager.observed;
-        TensorGap gap = gap_at(checker->whole->judge, node, &results);
-        if (gap.differs && !is_slight(results.eager->dtype, &gap) &&
+        TensorDifference difference = tensor_difference_at(checker->whole->judge, node, &results);
+        if (difference.differs && !is_slight(results.eager->dtype, &difference) &&
             !is_own_rounding(checker, alone, &results, scratch))
-            note_mismatch(checker, (Mismatch){node, gap});
+            note_mismatch(checker, (Mismatch){node, difference});
     } else if (!checker->whole->graph->nodes[node].call.op->outside) { // bands judge gradients
         checker->is_partial = true;
     }
@@ -143,7 +144,8 @@ static bool find_diverging_cut(Runner *runner, const Snapshots *values, int node
 
 static int compare_worst_first(const void *left, const void *right) {
     const Mismatch *a = left, *b = right;
-    int order = (a->gap.size < b->gap.size) - (a->gap.size > b->gap.size);
+    int order =
+        (a->difference.size < b->difference.size) - (a->difference.size > b->difference.size);
     return order ? order : a->node - b->node;
 }
 
@@ -154,12 +156,12 @@ static bool try_mismatches(Checker *checker, const Snapshots *values) {
         const Mismatch *mismatch = &checker->mismatches[i];
         Trial *cut;
         if (!find_diverging_cut(checker->runner, values, mismatch->node,
-                                mismatch->gap.gross ? DEEPEST_CUT : 1, checker->arena, &cut,
+                                mismatch->difference.gross ? DEEPEST_CUT : 1, checker->arena, &cut,
                                 checker->error))
             return false;
         if (cut && verdict_is_fault(cut->judgement.verdict))
             convict(checker, mismatch->node, cut);
-        else if (mismatch->gap.gross && (!cut || cut->judgement.verdict != VERDICT_UNSTABLE))
+        else if (mismatch->difference.gross && (!cut || cut->judgement.verdict != VERDICT_UNSTABLE))
             checker->unaccounted = mismatch->node;
     }
     checker->count = 0;
@@ -189,9 +191,10 @@ static bool try_first_of_each_kind(Checker *checker) {
         if (trials[i].eager.status != RUN_OK || trials[i].fused.status != RUN_OK)
             continue;
         Probe results = {trials[i].eager.observed, trials[i].fused.observed};
-        TensorGap gap = gap_at(checker->whole->judge, nodes[i], &results);
-        if (gap.gross)
-            note_mismatch(checker, (Mismatch){nodes[i], gap});
+        TensorDifference difference =
+            tensor_difference_at(checker->whole->judge, nodes[i], &results);
+        if (difference.gross)
+            note_mismatch(checker, (Mismatch){nodes[i], difference});
     }
     arena_free(scratch);
     return trials && try_mismatches(checker, checker->eager);
@@ -210,7 +213,7 @@ static const Probe *pair_snapshots(const Trial *whole, const Snapshots *eager,
             seen = node > seen ? node : seen;
     }
     bool is_kept = whole->judgement.symptom == SYMPTOM_ZERO_SIGN ||
-                   gap_at(whole->judge, seen, &probes[seen]).gross;
+                   tensor_difference_at(whole->judge, seen, &probes[seen]).gross;
     return is_kept ? probes : NULL;
 }
 

@@ -59,8 +59,9 @@ static int bisect(Prober *prober, int last, bool grossly) {
         int middle = (first + last) / 2, node = prober->path[middle];
         if (!probe_once(prober, node))
             return -1;
-        TensorGap gap = gap_at(prober->trial->judge, node, &prober->probes[node]);
-        if (grossly ? gap.gross : gap.differs)
+        TensorDifference difference =
+            tensor_difference_at(prober->trial->judge, node, &prober->probes[node]);
+        if (grossly ? difference.gross : difference.differs)
             last = middle;
         else
             first = middle + 1;

@@ -6,24 +6,24 @@ typedef struct {
     const Graph *graph;
     Evaluation *evaluation;
     uint8_t **marks;
-} Taint;
+} Spread;
 
 static bool any(const uint8_t *marks, int64_t start, int64_t count) {
     return marks && count > 0 && memchr(marks + start, 1, (size_t)count);
 }
 
-static bool step_is_marked(const Taint *taint, Ref ref) {
-    return ref != NO_REF && any(taint->marks[ref], 0, taint->graph->steps[ref].elements);
+static bool step_is_marked(const Spread *spread, Ref ref) {
+    return ref != NO_REF && any(spread->marks[ref], 0, spread->graph->steps[ref].elements);
 }
 
 // An opaque step has no operands of its own, so its node's stand in.
-static bool reads_mark(const Taint *taint, const Step *step) {
-    const Node *node = &taint->graph->nodes[step->node];
+static bool reads_mark(const Spread *spread, const Step *step) {
+    const Node *node = &spread->graph->nodes[step->node];
     for (int i = 0; step->kind == STEP_OPAQUE && i < node_operand_count(node); i++)
-        if (step_is_marked(taint, taint->graph->nodes[node_operand(node, i)].step))
+        if (step_is_marked(spread, spread->graph->nodes[node_operand(node, i)].step))
             return true;
     for (int i = 0; i < MAX_OPERANDS; i++)
-        if (step_is_marked(taint, step->operands[i]))
+        if (step_is_marked(spread, step->operands[i]))
             return true;
     return false;
 }
@@ -33,66 +33,66 @@ static void merge(const uint8_t *marks, int64_t count, uint8_t *out) {
         out[i] |= marks[i];
 }
 
-static void spread_over_rows(const Taint *taint, const Step *step, uint8_t *out) {
-    int64_t length = step_row_length(&taint->graph->steps[step->operands[0]]);
+static void spread_over_rows(const Spread *spread, const Step *step, uint8_t *out) {
+    int64_t length = step_row_length(&spread->graph->steps[step->operands[0]]);
     int64_t width = step_row_length(step);
     for (int64_t row = 0; row * width < step->elements; row++)
-        if (any(taint->marks[step->operands[0]], row * length, length))
+        if (any(spread->marks[step->operands[0]], row * length, length))
             memset(out + row * width, 1, (size_t)width);
 }
 
-static void spread_over_dot(const Taint *taint, const Step *step, uint8_t *out) {
+static void spread_over_dot(const Spread *spread, const Step *step, uint8_t *out) {
     int64_t rows = step->shape.dims[1], columns = step->shape.dims[2];
-    int64_t length = step_row_length(&taint->graph->steps[step->operands[0]]);
+    int64_t length = step_row_length(&spread->graph->steps[step->operands[0]]);
     for (int64_t i = 0; i < step->elements; i++) {
         int64_t row = i / columns, column = row / rows * columns + i % columns;
-        out[i] |= any(taint->marks[step->operands[0]], row * length, length) ||
-                  any(taint->marks[step->operands[1]], column * length, length);
+        out[i] |= any(spread->marks[step->operands[0]], row * length, length) ||
+                  any(spread->marks[step->operands[1]], column * length, length);
     }
     if (step->operands[2] != NO_REF)
-        merge(taint->marks[step->operands[2]], step->elements, out);
+        merge(spread->marks[step->operands[2]], step->elements, out);
 }
 
-static void spread_over_positions(const Taint *taint, const Step *step, uint8_t *out) {
-    const Step *source = &taint->graph->steps[step->operands[0]];
-    const Step *index = &taint->graph->steps[step->operands[1]];
-    const uint8_t *from = taint->marks[step->operands[0]];
-    if (index->opaque || step_is_marked(taint, step->operands[1])) {
+static void spread_over_positions(const Spread *spread, const Step *step, uint8_t *out) {
+    const Step *source = &spread->graph->steps[step->operands[0]];
+    const Step *index = &spread->graph->steps[step->operands[1]];
+    const uint8_t *from = spread->marks[step->operands[0]];
+    if (index->opaque || step_is_marked(spread, step->operands[1])) {
         memset(out, 1, (size_t)step->elements);
         return;
     }
-    const Cell *positions = evaluate(taint->evaluation, step->operands[1]);
+    const Cell *positions = evaluate(spread->evaluation, step->operands[1]);
     if (step->kind == STEP_GATHER) {
         for (int64_t i = 0; i < step->elements; i++)
             out[i] |= from[step_clamp_position(positions[i].i, source->elements)];
         return;
     }
-    const uint8_t *values = taint->marks[step->operands[2]];
+    const uint8_t *values = spread->marks[step->operands[2]];
     merge(from, step->elements, out);
     for (int64_t i = 0; values && i < index->elements; i++)
         out[step_clamp_position(positions[i].i, step->elements)] |= values[i];
 }
 
-static void spread_over_step(const Taint *taint, Ref ref, uint8_t *out) {
-    const Step *step = &taint->graph->steps[ref];
+static void spread_over_step(const Spread *spread, Ref ref, uint8_t *out) {
+    const Step *step = &spread->graph->steps[ref];
     switch (step->kind) {
     case STEP_VIEW: {
-        const int32_t *positions = evaluation_view_positions(taint->evaluation, ref);
+        const int32_t *positions = evaluation_view_positions(spread->evaluation, ref);
         for (int64_t i = 0; i < step->elements; i++)
-            out[i] |= taint->marks[step->operands[0]][positions ? positions[i] : i];
+            out[i] |= spread->marks[step->operands[0]][positions ? positions[i] : i];
         break;
     }
     case STEP_GATHER:
     case STEP_SCATTER:
-        spread_over_positions(taint, step, out);
+        spread_over_positions(spread, step, out);
         break;
     case STEP_REDUCE:
     case STEP_SCAN:
     case STEP_SORT:
-        spread_over_rows(taint, step, out);
+        spread_over_rows(spread, step, out);
         break;
     case STEP_DOT:
-        spread_over_dot(taint, step, out);
+        spread_over_dot(spread, step, out);
         break;
     case STEP_BITCAST:
     case STEP_OPAQUE:
@@ -100,17 +100,17 @@ static void spread_over_step(const Taint *taint, Ref ref, uint8_t *out) {
         break;
     default:
         for (int i = 0; i < MAX_OPERANDS && step->operands[i] != NO_REF; i++)
-            merge(taint->marks[step->operands[i]], step->elements, out);
+            merge(spread->marks[step->operands[i]], step->elements, out);
     }
 }
 
-void taint_spread(const Graph *graph, Evaluation *evaluation, uint8_t **marks, Arena *arena) {
-    Taint taint = {graph, evaluation, marks};
+void dependence_spread(const Graph *graph, Evaluation *evaluation, uint8_t **marks, Arena *arena) {
+    Spread spread = {graph, evaluation, marks};
     for (Ref ref = 0; ref < graph->step_count; ref++) {
-        if (!reads_mark(&taint, &graph->steps[ref]))
+        if (!reads_mark(&spread, &graph->steps[ref]))
             continue;
         if (!marks[ref])
             marks[ref] = ARENA_ARRAY(arena, uint8_t, graph->steps[ref].elements);
-        spread_over_step(&taint, ref, marks[ref]);
+        spread_over_step(&spread, ref, marks[ref]);
     }
 }

@@ -5,4 +5,4 @@
 
 // `marks` has an entry for each step: NULL, or a byte for each element. Fills in those that follow
 // from the ones given. `evaluation` is bound to the case, and gives the positions of gathers.
-void taint_spread(const Graph *graph, Evaluation *evaluation, uint8_t **marks, Arena *arena);
+void dependence_spread(const Graph *graph, Evaluation *evaluation, uint8_t **marks, Arena *arena);

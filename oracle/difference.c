@@ -30,28 +30,28 @@ static double select_rank(double *values, int64_t count, int64_t rank) {
 }
 
 // For an envelope, that of its member nearest to zero. Not finite if there is none.
-static double magnitude_at(const Yardstick *yardstick, int64_t index) {
-    if (!yardstick->envelopes) {
-        return fabs(dtype_load(yardstick->dtype, yardstick->data, index).f);
+static double magnitude_at(const Scale *scale, int64_t index) {
+    if (!scale->envelopes) {
+        return fabs(dtype_load(scale->dtype, scale->data, index).f);
     }
-    const Envelope *envelope = &yardstick->envelopes[index];
+    const Envelope *envelope = &scale->envelopes[index];
     return greater(greater(envelope_finite_low(envelope), -envelope_finite_high(envelope)), 0);
 }
 
-double yardstick_median(Yardstick *yardstick) {
-    if (!yardstick->has_median) {
+double scale_median(Scale *scale) {
+    if (!scale->has_median) {
         Arena *scratch = arena_new();
-        double *sizes = arena_alloc_raw(scratch, sizeof(double) * (size_t)yardstick->count);
+        double *sizes = arena_alloc_raw(scratch, sizeof(double) * (size_t)scale->count);
         int64_t kept = 0;
-        for (int64_t i = 0; i < yardstick->count; i++) {
-            sizes[kept] = magnitude_at(yardstick, i);
+        for (int64_t i = 0; i < scale->count; i++) {
+            sizes[kept] = magnitude_at(scale, i);
             kept += isfinite(sizes[kept]) && sizes[kept] > 0 ? 1 : 0;
         }
-        yardstick->median = kept > 0 ? select_rank(sizes, kept, kept / 2) : 0;
-        yardstick->has_median = true;
+        scale->median = kept > 0 ? select_rank(sizes, kept, kept / 2) : 0;
+        scale->has_median = true;
         arena_free(scratch);
     }
-    return yardstick->median;
+    return scale->median;
 }
 
 Symptom difference_symptom(DType dtype, Cell a, Cell b) {
@@ -78,32 +78,32 @@ double difference_size(DType dtype, Cell a, Cell b) {
     return symptom == SYMPTOM_NAN || symptom == SYMPTOM_INF ? HUGE_VAL : 0;
 }
 
-double difference_relative(Yardstick *yardstick, Cell a, Cell b) {
-    double size = difference_size(yardstick->dtype, a, b);
-    if (size == 0 || isinf(size) || !dtype_is_float(yardstick->dtype)) {
+double difference_relative(Scale *scale, Cell a, Cell b) {
+    double size = difference_size(scale->dtype, a, b);
+    if (size == 0 || isinf(size) || !dtype_is_float(scale->dtype)) {
         return size;
     }
-    return size / greater(greater(fabs(a.f), fabs(b.f)), yardstick_median(yardstick));
+    return size / greater(greater(fabs(a.f), fabs(b.f)), scale_median(scale));
 }
 
-bool difference_is_gross(Yardstick *yardstick, Cell a, Cell b) {
-    Symptom symptom = difference_symptom(yardstick->dtype, a, b);
-    if (symptom != SYMPTOM_VALUE || !dtype_is_float(yardstick->dtype)) {
+bool difference_is_gross(Scale *scale, Cell a, Cell b) {
+    Symptom symptom = difference_symptom(scale->dtype, a, b);
+    if (symptom != SYMPTOM_VALUE || !dtype_is_float(scale->dtype)) {
         return symptom != SYMPTOM_NONE;
     }
     double distance = fabs(a.f - b.f);
-    return distance > yardstick->share * greater(fabs(a.f), fabs(b.f)) &&
-           distance > yardstick->share * yardstick_median(yardstick);
+    return distance > scale->share * greater(fabs(a.f), fabs(b.f)) &&
+           distance > scale->share * scale_median(scale);
 }
 
-bool envelope_is_loose(Yardstick *yardstick, const Envelope *envelope) {
-    if (envelope_is_single(yardstick->dtype, envelope)) {
+bool envelope_is_loose(Scale *scale, const Envelope *envelope) {
+    if (envelope_is_single(scale->dtype, envelope)) {
         return false;
     }
-    if (!dtype_is_float(yardstick->dtype) || envelope->flags & MAY_NONFINITE ||
+    if (!dtype_is_float(scale->dtype) || envelope->flags & MAY_NONFINITE ||
         (envelope->flags == MAY_ZERO && !envelope_has_interval(envelope))) {
         return true;
     }
-    return difference_is_gross(yardstick, (Cell){.f = envelope_finite_low(envelope)},
+    return difference_is_gross(scale, (Cell){.f = envelope_finite_low(envelope)},
                                (Cell){.f = envelope_finite_high(envelope)});
 }

@@ -71,7 +71,8 @@ bool judge_measure(Judge *judge, const Case *test, Tightness *tightness);
 typedef struct {
     int loose;     // the first op whose envelope admits grossly different results
     int magnifier; // one that widens an earlier op's envelope many times over; may be the same
-} Outline;
+} UnstableSignature;
 
 // Among the ops that the given element depends on.
-Outline judge_outline(Judge *judge, const Case *test, int observation, int64_t element);
+UnstableSignature explain_signature(Judge *judge, const Case *test, int observation,
+                                    int64_t element);

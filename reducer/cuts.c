@@ -1,4 +1,4 @@
-// Takes ops away: keeps small pieces of the graph, or removes one op or output at a time.
+// Takes ops away: keeps small subgraphs of the graph, or removes one op or output at a time.
 #include "reducer/passes.h"
 
 #include "ir/edit.h"
@@ -150,7 +150,7 @@ static void offer_pairs(Gate *gate, Subject *subject, OpList ops) {
     }
 }
 
-void pass_cut_pieces(Gate *gate, Subject *subject) {
+void pass_cut_subgraphs(Gate *gate, Subject *subject) {
     enum { FEWEST_WINDOWS = 3 };
     OpList ops = suspects(subject), firsts = first_of_each_kind(subject, ops);
     int room = gate_room(gate);

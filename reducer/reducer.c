@@ -35,8 +35,8 @@ static RoundEnd test_batch(Reducer *reducer) {
 }
 
 static void offer_fewer_ops(Gate *gate, Subject *subject) {
-    pass_cut_pieces(gate, subject);
-    // A piece that fails makes the removals needless, and one usually does.
+    pass_cut_subgraphs(gate, subject);
+    // A subgraph that fails makes the removals needless, and one usually does.
     if (gate_count(gate) < FEW_OPS || gate_count(gate) > gate_room(gate) ||
         graph_op_count(subject->graph) > gate_room(gate))
         pass_remove_ops(gate, subject);

@@ -112,11 +112,11 @@ static double rounding_tolerance(const Script *script) {
         framework_profiles(script->dialect,
                            strcmp(script->device, "cuda") == 0 ? DEVICE_CUDA : DEVICE_CPU)
             .fused;
-    Bounds *bounds = bounds_new(graph, profile, script->arena);
+    Propagation *propagation = propagation_new(graph, profile, script->arena);
     double widest = 0;
     for (int i = 0; i < graph->observation_count; i++) {
         const Step *step = &graph->steps[graph->observations[i].step];
-        const Envelope *envelopes = bounds_of(bounds, graph->observations[i].step);
+        const Envelope *envelopes = propagate(propagation, graph->observations[i].step);
         for (int64_t k = 0; dtype_is_float(step->dtype) && k < step->elements; k++)
             widest = fmax(widest, allowance(step->dtype, &envelopes[k]));
     }

@@ -165,13 +165,13 @@ static const char *value_kind(DType dtype, Cell value) {
     }
 }
 
-static Fault check_values(const Graph *graph, int index, const Observed *real, Bounds *bounds,
-                          Arena *arena) {
+static Fault check_values(const Graph *graph, int index, const Observed *real,
+                          Propagation *propagation, Arena *arena) {
     const Observation *observation = &graph->observations[index];
     const Step *step = &graph->steps[observation->step];
     if (step->opaque)
         return (Fault){0};
-    const Envelope *envelopes = bounds_of(bounds, observation->step);
+    const Envelope *envelopes = propagate(propagation, observation->step);
     for (int64_t i = 0; i < step->elements; i++) {
         Cell value = dtype_load(real->dtype, real->data, i);
         if (!envelope_contains(real->dtype, &envelopes[i], value))
@@ -185,14 +185,14 @@ static Fault check_values(const Graph *graph, int index, const Observed *real, B
 }
 
 static Fault check_result(const Check *check, const Graph *graph, const Result *result,
-                          Bounds *bounds, Arena *arena) {
+                          Propagation *propagation, Arena *arena) {
     if (result->status != RUN_OK)
         return (Fault){"rejected", result->message};
     Fault fault = {0};
     for (int i = 0; i < graph->observation_count && !fault.kind; i++) {
         fault = check_form(check, graph, i, result->observed, arena);
         if (!fault.kind)
-            fault = check_values(graph, i, &result->observed[i], bounds, arena);
+            fault = check_values(graph, i, &result->observed[i], propagation, arena);
     }
     return fault;
 }
@@ -245,15 +245,15 @@ static bool check_graph(Check *check, const char *label, const Graph *graph, Ran
     gen_input_sets(graph, random, check->sets, sets);
     const Result *results = run(check->target->eager, graph, sets, check->sets, arena);
     Evaluation *evaluation = evaluation_new(graph, arena);
-    Bounds *bounds = bounds_new(graph, check->target->profiles.eager, arena);
+    Propagation *propagation = propagation_new(graph, check->target->profiles.eager, arena);
     for (int i = 0; i < check->sets; i++) {
         const void *set = sets + (size_t)i * graph->set_size;
         evaluation_bind(evaluation, set);
         if (!evaluation_accepts(evaluation))
             continue;
-        bounds_bind(bounds, set);
+        propagation_bind(propagation, set);
         check->cases++;
-        Fault fault = check_result(check, graph, &results[i], bounds, arena);
+        Fault fault = check_result(check, graph, &results[i], propagation, arena);
         if (!passes(check, label, graph, set, fault, arena))
             return false;
     }
@@ -336,9 +336,9 @@ static bool check_generated(Check *check, Arena *arena) {
         void *set = arena_alloc(arena, graph->set_size);
         graph_pack_inputs(graph, set);
         const Result *result = run(check->target->eager, graph, set, 1, arena);
-        Bounds *bounds = bounds_new(graph, check->target->profiles.eager, arena);
+        Propagation *propagation = propagation_new(graph, check->target->profiles.eager, arena);
         rejected += result->status != RUN_OK;
-        Fault fault = check_result(check, graph, result, bounds, arena);
+        Fault fault = check_result(check, graph, result, propagation, arena);
         check->failures += !passes(check, "generated", graph, set, fault, arena);
     }
     arena_free(lasting);

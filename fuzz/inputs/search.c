@@ -115,7 +115,8 @@ static bool has_nonfinite(const Observed *observed) {
 static void note_near_miss(Search *search, const Case *test, int observation) {
     const Graph *graph = search->options->graph;
     Probe results = {&test->eager->observed[observation], &test->fused->observed[observation]};
-    double size = gap_at(search->judge, graph->observations[observation].node, &results).size;
+    double size =
+        tensor_difference_at(search->judge, graph->observations[observation].node, &results).size;
     if (size > search->closest_size) {
         search->closest_size = size;
         memcpy(search->closest, test->set, graph->set_size);

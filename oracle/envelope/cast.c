@@ -56,9 +56,9 @@ static Envelope integer_to_integer(DType to, const Envelope *x) {
     }
     int64_t min = dtype_wrap(to, x->min);
     int64_t max = dtype_wrap(to, x->max);
-    bool in_one_piece =
+    bool is_unbroken =
         min <= max && (uint64_t)max - (uint64_t)min == (uint64_t)x->max - (uint64_t)x->min;
-    return in_one_piece ? envelope_integers(min, max) : envelope_anything(to);
+    return is_unbroken ? envelope_integers(min, max) : envelope_anything(to);
 }
 
 void cast_envelopes(DType from, DType to, const Envelope *x, int64_t count, Envelope *result) {

@@ -74,7 +74,7 @@ static Envelope reduce_row(Folder *folder, const Envelope *row, int64_t count) {
     switch (folder->fold) {
     case FOLD_ARGMAX:
     case FOLD_ARGMIN:
-        return order_arg_extreme(folder->dtype, folder->fold == FOLD_ARGMAX, row, count);
+        return sort_arg_extreme(folder->dtype, folder->fold == FOLD_ARGMAX, row, count);
     case FOLD_MEAN:
         return moment_mean(row, count, &folder->arithmetic);
     case FOLD_M2:
@@ -94,7 +94,7 @@ static Envelope reduce_row(Folder *folder, const Envelope *row, int64_t count) {
 
 static void scan_row(Folder *folder, const Envelope *row, int64_t count, Envelope *result) {
     if (folder->fold == FOLD_ARGMAX || folder->fold == FOLD_ARGMIN) {
-        order_scan_arg_extreme(folder->dtype, folder->fold == FOLD_ARGMAX, row, count, result);
+        sort_scan_arg_extreme(folder->dtype, folder->fold == FOLD_ARGMAX, row, count, result);
         return;
     }
     folder_start(folder);

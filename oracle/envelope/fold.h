@@ -19,8 +19,8 @@ void gather_envelopes(const Step *step, const Envelope *x, int64_t x_count,
 
 // These work on one row of `count` elements of `dtype`.
 
-Envelope order_arg_extreme(DType dtype, bool maximum, const Envelope *row, int64_t count);
-void order_scan_arg_extreme(DType dtype, bool maximum, const Envelope *row, int64_t count,
-                            Envelope *result);
-void order_sort(const Step *step, DType dtype, const Envelope *row, int64_t count, Arena *scratch,
-                Envelope *result);
+Envelope sort_arg_extreme(DType dtype, bool maximum, const Envelope *row, int64_t count);
+void sort_scan_arg_extreme(DType dtype, bool maximum, const Envelope *row, int64_t count,
+                           Envelope *result);
+void sort_envelopes(const Step *step, DType dtype, const Envelope *row, int64_t count,
+                    Arena *scratch, Envelope *result);

@@ -109,13 +109,14 @@ map_arithmetic(const MapPlan *plan, Shortcut shortcut, const Envelope *a, const 
                 (Envelope){.low = rounds ? lesser(ends.low, ends.rounded_low) : ends.low,
                            .high = rounds ? greater(ends.high, ends.rounded_high) : ends.high};
         } else {
-            result[i] = map_by_pieces(plan, &a[i], &b[i]);
+            result[i] = map_monotone(plan, &a[i], &b[i]);
         }
     }
 }
 
 // A function of one operand that is monotone on each side of zero, with only a relative budget.
-static void map_monotone(const MapPlan *plan, const Envelope *a, int64_t count, Envelope *result) {
+static void map_relative_budget(const MapPlan *plan, const Envelope *a, int64_t count,
+                                Envelope *result) {
     const Budget *budget = &plan->budget;
     const double normal = 2 * DTYPES[plan->dtype].smallest_normal;
     const double largest = DTYPES[plan->dtype].largest / 2;
@@ -135,7 +136,7 @@ static void map_monotone(const MapPlan *plan, const Envelope *a, int64_t count, 
             result[i] = (Envelope){.low = rounds ? lesser(low, (double)(float)low) : low,
                                    .high = rounds ? greater(high, (double)(float)high) : high};
         } else {
-            result[i] = map_by_pieces(plan, &a[i], &a[i]);
+            result[i] = map_monotone(plan, &a[i], &a[i]);
         }
     }
 }
@@ -170,11 +171,11 @@ void map_envelopes(const MapPlan *plan, const Envelope *a, const Envelope *b, in
         }
         break;
     case SHORTCUT_MONOTONE:
-        map_monotone(plan, a, count, result);
+        map_relative_budget(plan, a, count, result);
         break;
     case SHORTCUT_NONE:
         for (int64_t i = 0; i < count; i++) {
-            result[i] = map_by_pieces(plan, &a[i], &b[i]);
+            result[i] = map_monotone(plan, &a[i], &b[i]);
         }
         break;
     }

@@ -38,7 +38,7 @@ void map_envelopes(const MapPlan *plan, const Envelope *a, const Envelope *b, in
                    Envelope *result);
 
 // One element of each kind of map. For a formula of one operand, pass `a` as `b` too.
-Envelope map_by_pieces(const MapPlan *plan, const Envelope *a, const Envelope *b);
+Envelope map_monotone(const MapPlan *plan, const Envelope *a, const Envelope *b);
 Envelope map_integers(const Formula *formula, DType dtype, const Envelope *a, const Envelope *b);
 // The floating maximum or minimum, in which NaN wins, and either zero where +0 meets -0.
 Envelope map_extreme(bool maximum, const Envelope *a, const Envelope *b);

@@ -1,4 +1,4 @@
-// Bounds an integer formula. Operands are uncertain only downstream of floats, so nearly every
+// Propagation an integer formula. Operands are uncertain only downstream of floats, so nearly every
 // element takes the first branch of map_integers.
 #include "oracle/envelope/map.h"
 

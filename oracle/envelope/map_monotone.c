@@ -1,84 +1,86 @@
-// The general way to bound a floating formula: cut each operand into pieces on which the formula
+// The general way to bound a floating formula: cut each operand into segments on which the formula
 // is monotone, and evaluate it at their corners. Special results thus come from the formula itself.
 #include "oracle/envelope/map.h"
 
 // One special value, or an interval of finite values of one sign.
 typedef struct {
     double low, high;
-} Piece;
+} Segment;
 
 // Two NaNs, infinities and zeros, and the two signs, cut in three at each turn.
-enum { MAX_PIECES = 8 + 2 * MAX_TURNS };
+enum { MAX_SEGMENTS = 8 + 2 * MAX_TURNS };
 
 typedef struct {
     int count;
-    Piece items[MAX_PIECES];
-} Pieces;
+    Segment items[MAX_SEGMENTS];
+} Segments;
 
-static inline void push(Pieces *pieces, double low, double high) {
-    pieces->items[pieces->count++] = (Piece){low, high};
+static inline void push(Segments *segments, double low, double high) {
+    segments->items[segments->count++] = (Segment){low, high};
 }
 
-// `turns` ascend. Each becomes a piece of its own, since the domain may end there.
-static void push_interval(Pieces *pieces, double low, double high, const double *turns, int count) {
+// `turns` ascend. Each becomes a segment of its own, since the domain may end there.
+static void push_interval(Segments *segments, double low, double high, const double *turns,
+                          int count) {
     for (int i = 0; i < count; i++) {
         if (turns[i] < low || turns[i] > high) {
             continue;
         }
         if (low < turns[i]) {
-            push(pieces, low, nextafter(turns[i], low));
+            push(segments, low, nextafter(turns[i], low));
         }
-        push(pieces, turns[i], turns[i]);
+        push(segments, turns[i], turns[i]);
         low = nextafter(turns[i], HUGE_VAL);
     }
     if (low <= high) {
-        push(pieces, low, high);
+        push(segments, low, high);
     }
 }
 
-static void split(const MapPlan *plan, const Envelope *envelope, bool is_first, Pieces *pieces) {
+static void split(const MapPlan *plan, const Envelope *envelope, bool is_first,
+                  Segments *segments) {
     static const double UNITS[] = {-1, 1};
     bool is_power = plan->formula->rule == RULE_POWER;
     const double *turns = is_power ? UNITS : plan->formula->turns;
     int turn_count = !is_first ? 0 : is_power ? 2 : plan->formula->turn_count;
 
-    pieces->count = 0;
+    segments->count = 0;
     if (envelope->low < 0) {
-        push_interval(pieces, envelope->low, lesser(envelope->high, -DBL_TRUE_MIN), turns,
+        push_interval(segments, envelope->low, lesser(envelope->high, -DBL_TRUE_MIN), turns,
                       turn_count);
     }
     if (envelope->high > 0) {
-        push_interval(pieces, greater(envelope->low, DBL_TRUE_MIN), envelope->high, turns,
+        push_interval(segments, greater(envelope->low, DBL_TRUE_MIN), envelope->high, turns,
                       turn_count);
     }
     // In the order of the flags' bits.
     static const double SPECIALS[] = {(double)NAN, HUGE_VAL, -HUGE_VAL, 0.0, -0.0};
     for (unsigned flags = envelope->flags; flags != 0; flags &= flags - 1) {
         double value = SPECIALS[__builtin_ctz(flags)];
-        push(pieces, value, value);
+        push(segments, value, value);
     }
     // The sign of a NaN is open, and copysign and signbit can see it.
     if (envelope->flags & MAY_NAN && !plan->propagates_nan) {
-        push(pieces, -(double)NAN, -(double)NAN);
+        push(segments, -(double)NAN, -(double)NAN);
     }
 }
 
-static inline bool is_point(Piece piece) { return !(piece.low < piece.high); }
+static inline bool is_point(Segment segment) { return !(segment.low < segment.high); }
 static inline bool is_special(double value) { return value == 0 || !isfinite(value); }
 
 static inline bool is_addition(const MapPlan *plan) {
     return plan->shortcut == SHORTCUT_ADD || plan->shortcut == SHORTCUT_SUBTRACT;
 }
 
-static Piece magnitudes(Piece piece) {
-    return signbit(piece.low) ? (Piece){-piece.high, -piece.low} : piece;
+static Segment magnitudes(Segment segment) {
+    return signbit(segment.low) ? (Segment){-segment.high, -segment.low} : segment;
 }
 
 // The doubles on both sides of a product.
-static Piece enclose_product(double a, double b) {
+static Segment enclose_product(double a, double b) {
     double product = a * b;
     if (is_special(a) || is_special(b)) {
-        return (Piece){product, product};
+        return (Segment){product, product};
     }
     double residue;
     if (isinf(product)) {
@@ -92,8 +94,8 @@ static Piece enclose_product(double a, double b) {
         double b_fraction = frexp(b, &b_exponent);
         residue = fma(a_fraction, b_fraction, -ldexp(product, -a_exponent - b_exponent));
     }
-    return (Piece){residue < 0 ? nextafter(product, -HUGE_VAL) : product,
-                   residue > 0 ? nextafter(product, HUGE_VAL) : product};
+    return (Segment){residue < 0 ? nextafter(product, -HUGE_VAL) : product,
+                     residue > 0 ? nextafter(product, HUGE_VAL) : product};
 }
 
 // A result just beyond the range of doubles is brought inside it, where the budget can apply.
@@ -110,7 +112,8 @@ static double evaluate_precisely(const Formula *formula, double a, double b) {
 }
 
 // What the formula may give for one pair of operands, before rounding. Both ends may be NaN.
-__attribute__((always_inline)) static inline Piece corner(const MapPlan *plan, double a, double b) {
+__attribute__((always_inline)) static inline Segment corner(const MapPlan *plan, double a,
+                                                            double b) {
     const Formula *formula = plan->formula;
     if (plan->exact_product) {
         return enclose_product(a, formula->arity == 1 ? a : b);
@@ -121,11 +124,11 @@ __attribute__((always_inline)) static inline Piece corner(const MapPlan *plan, d
         double rounded = map_sum_as_f32(a, b);
         // Zero and Inf are added later, apart from the interval.
         rounded = is_special(rounded) ? sum : rounded;
-        return (Piece){lesser(sum, rounded), greater(sum, rounded)};
+        return (Segment){lesser(sum, rounded), greater(sum, rounded)};
     }
     bool needs_precision = !plan->budget.exact && plan->dtype == DTYPE_F64;
     double value = needs_precision ? evaluate_precisely(formula, a, b) : formula->in_double(a, b);
-    Piece result = {value, value};
+    Segment result = {value, value};
     if (plan->budget.exact || isnan(value)) {
         return result;
     }
@@ -138,9 +141,9 @@ __attribute__((always_inline)) static inline Piece corner(const MapPlan *plan, d
     return result;
 }
 
-static void add_corners(const MapPlan *plan, Piece a, Piece b, Envelope *result) {
+static void add_corners(const MapPlan *plan, Segment a, Segment b, Envelope *result) {
     if (is_point(a) && is_point(b)) {
-        Piece value = corner(plan, a.low, b.low);
+        Segment value = corner(plan, a.low, b.low);
         if (!(value.low < value.high)) {
             envelope_add(result, value.low);
         } else {
@@ -152,13 +155,13 @@ static void add_corners(const MapPlan *plan, Piece a, Piece b, Envelope *result)
     const double bs[] = {b.low, b.high};
     int a_count = is_point(a) ? 1 : 2;
     int b_count = is_point(b) ? 1 : 2;
-    Piece hull = {HUGE_VAL, -HUGE_VAL};
+    Segment hull = {HUGE_VAL, -HUGE_VAL};
     for (int i = 0; i < a_count; i++) {
         for (int j = 0; j < b_count; j++) {
-            Piece value = corner(plan, as[i], bs[j]);
+            Segment value = corner(plan, as[i], bs[j]);
             result->flags |= envelope_flag(value.low) | envelope_flag(value.high);
             if (!isnan(value.low)) {
-                hull = (Piece){lesser(hull.low, value.low), greater(hull.high, value.high)};
+                hull = (Segment){lesser(hull.low, value.low), greater(hull.high, value.high)};
             }
         }
     }
@@ -170,7 +173,7 @@ static void add_corners(const MapPlan *plan, Piece a, Piece b, Envelope *result)
     }
 }
 
-static void add_equality(const MapPlan *plan, Piece a, Piece b, Envelope *result) {
+static void add_equality(const MapPlan *plan, Segment a, Segment b, Envelope *result) {
     add_corners(plan, a, b, result);
     if (a.low <= b.high && b.low <= a.high) {
         envelope_add(result, plan->formula->in_double(1, 1));
@@ -180,9 +183,9 @@ static void add_equality(const MapPlan *plan, Piece a, Piece b, Envelope *result
 // Shorter than the distance between two extremes of a sine, or two poles of a tangent.
 static const double SHORT_OF_PI = 3;
 
-static void add_wave(const MapPlan *plan, Piece a, Envelope *result) {
+static void add_wave(const MapPlan *plan, Segment a, Envelope *result) {
     Envelope wave = envelope_of_flags(0);
-    add_corners(plan, a, (Piece){0, 0}, &wave);
+    add_corners(plan, a, (Segment){0, 0}, &wave);
     if (!is_point(a)) {
         double width = a.high - a.low;
         bool peaks = width >= SHORT_OF_PI;
@@ -195,7 +198,7 @@ static void add_wave(const MapPlan *plan, Piece a, Envelope *result) {
             peaks = rises_first && !rises_last;
             dips = !rises_first && rises_last;
         }
-        Piece top;
+        Segment top;
         budget_widen(&plan->budget, greater(-a.low, a.high), 0, 1, &top.low, &top.high);
         if (peaks || dips) {
             envelope_add_range(&wave, dips ? -top.high : envelope_finite_low(&wave),
@@ -205,15 +208,15 @@ static void add_wave(const MapPlan *plan, Piece a, Envelope *result) {
     envelope_join(plan->dtype, result, &wave);
 }
 
-static void add_tangent(const MapPlan *plan, Piece a, Envelope *result) {
+static void add_tangent(const MapPlan *plan, Segment a, Envelope *result) {
     if (!is_point(a) && (a.high - a.low >= SHORT_OF_PI || tan(a.low) > tan(a.high))) {
         envelope_add_range(result, -0x1p63, 0x1p63); // no double lies nearer to a pole
     } else {
-        add_corners(plan, a, (Piece){0, 0}, result);
+        add_corners(plan, a, (Segment){0, 0}, result);
     }
 }
 
-static void add_power(const MapPlan *plan, Piece a, Piece b, Envelope *result) {
+static void add_power(const MapPlan *plan, Segment a, Segment b, Envelope *result) {
     if (!signbit(a.low) || isnan(a.low) || is_point(b)) {
         add_corners(plan, a, b, result);
         return;
@@ -225,7 +228,7 @@ static void add_power(const MapPlan *plan, Piece a, Piece b, Envelope *result) {
         if (!has_whole) {
             return;
         }
-        b = (Piece){ceil(b.low), floor(b.high)};
+        b = (Segment){ceil(b.low), floor(b.high)};
         if (is_point(b)) {
             add_corners(plan, a, b, result);
             return;
@@ -240,9 +243,9 @@ static void add_power(const MapPlan *plan, Piece a, Piece b, Envelope *result) {
     }
 }
 
-static void add_modulo(const MapPlan *plan, Piece a, Piece b, Envelope *result) {
-    Piece dividend = magnitudes(a);
-    Piece divisor = magnitudes(b);
+static void add_modulo(const MapPlan *plan, Segment a, Segment b, Envelope *result) {
+    Segment dividend = magnitudes(a);
+    Segment divisor = magnitudes(b);
     // Monotone for as long as the quotient stays the same.
     if (is_special(a.low) || is_special(b.low) || (is_point(a) && is_point(b)) ||
         (dividend.high < 0x1p50 * divisor.low &&
@@ -255,7 +258,7 @@ static void add_modulo(const MapPlan *plan, Piece a, Piece b, Envelope *result) 
     envelope_add_range(result, a.low < 0 ? -bound : 0.0, a.low < 0 ? -0.0 : bound);
 }
 
-static void add_pair(const MapPlan *plan, Piece a, Piece b, Envelope *result) {
+static void add_pair(const MapPlan *plan, Segment a, Segment b, Envelope *result) {
     switch (plan->formula->rule) {
     case RULE_CORNERS:
         add_corners(plan, a, b, result);
@@ -309,22 +312,22 @@ static void add_unrounded_product(const Envelope *term, bool negated, Envelope *
     }
 }
 
-// Most operands are one piece as they stand.
-static inline bool as_piece(const Envelope *envelope, Piece *piece) {
+// Most operands are one segment as they stand.
+static inline bool as_segment(const Envelope *envelope, Segment *segment) {
     if (envelope->flags == 0) {
-        *piece = (Piece){envelope->low, envelope->high};
+        *segment = (Segment){envelope->low, envelope->high};
         return greater(envelope->low, -envelope->high) > 0;
     }
     double zero = envelope->flags == MAY_PLUS_ZERO ? 0.0 : -0.0;
-    *piece = (Piece){zero, zero};
+    *segment = (Segment){zero, zero};
     return !envelope_has_interval(envelope) &&
            (envelope->flags == MAY_PLUS_ZERO || envelope->flags == MAY_MINUS_ZERO);
 }
 
 static void add_all_pairs(const MapPlan *plan, const Envelope *a, const Envelope *b,
                           Envelope *result) {
-    Pieces first;
-    Pieces second;
+    Segments first;
+    Segments second;
     split(plan, a, true, &first);
     if (plan->formula->arity == 2) {
         split(plan, b, false, &second);
@@ -339,9 +342,10 @@ static void add_all_pairs(const MapPlan *plan, const Envelope *a, const Envelope
     }
 }
 
-// Masks, padding and relu make zeros and comparisons common. Where one corner of two pieces decides
-// those, this gives what all corners would.
-static inline bool decide_by_one_corner(const MapPlan *plan, Piece a, Piece b, Envelope *result) {
+// Masks, padding and relu make zeros and comparisons common. Where one corner of two segments
+// decides those, this gives what all corners would.
+static inline bool decide_by_one_corner(const MapPlan *plan, Segment a, Segment b,
+                                        Envelope *result) {
     const Formula *formula = plan->formula;
     if (formula->predicate) {
         if (formula->arity == 2 && a.low <= b.high && b.low <= a.high &&
@@ -362,15 +366,15 @@ static inline bool decide_by_one_corner(const MapPlan *plan, Piece a, Piece b, E
     return gives_zero;
 }
 
-Envelope map_by_pieces(const MapPlan *plan, const Envelope *a, const Envelope *b) {
+Envelope map_monotone(const MapPlan *plan, const Envelope *a, const Envelope *b) {
     const Formula *formula = plan->formula;
     if (plan->propagates_nan && (envelope_is_nan(a) || envelope_is_nan(b))) {
         return envelope_of_flags(MAY_NAN);
     }
     Envelope result = envelope_of_flags(0);
-    Piece first;
-    Piece second = {0, 0};
-    if (as_piece(a, &first) && (formula->arity == 1 || as_piece(b, &second)) &&
+    Segment first;
+    Segment second = {0, 0};
+    if (as_segment(a, &first) && (formula->arity == 1 || as_segment(b, &second)) &&
         (is_point(first) || (formula->turn_count == 0 && formula->rule != RULE_POWER))) {
         if (decide_by_one_corner(plan, first, second, &result)) {
             return result;

@@ -40,7 +40,7 @@ static inline Envelope keys_of(DType dtype, const Envelope *x, bool ascending) {
     return keys;
 }
 
-Envelope order_arg_extreme(DType dtype, bool maximum, const Envelope *row, int64_t count) {
+Envelope sort_arg_extreme(DType dtype, bool maximum, const Envelope *row, int64_t count) {
     // The leader is the first element that is sure to reach the bar. Another can win only by
     // passing the bar, or by reaching it earlier in the row.
     int64_t bar = INT64_MIN;
@@ -64,8 +64,8 @@ Envelope order_arg_extreme(DType dtype, bool maximum, const Envelope *row, int64
     return result;
 }
 
-void order_scan_arg_extreme(DType dtype, bool maximum, const Envelope *row, int64_t count,
-                            Envelope *result) {
+void sort_scan_arg_extreme(DType dtype, bool maximum, const Envelope *row, int64_t count,
+                           Envelope *result) {
     // As above, but the last of equals wins. The bar only rises, so both ends only move forward.
     int64_t bar = INT64_MIN;
     int64_t leader = 0;
@@ -145,8 +145,8 @@ static void sort_values(DType dtype, const Envelope *row, Entry *entries, int64_
     }
 }
 
-void order_sort(const Step *step, DType dtype, const Envelope *row, int64_t count, Arena *scratch,
-                Envelope *result) {
+void sort_envelopes(const Step *step, DType dtype, const Envelope *row, int64_t count,
+                    Arena *scratch, Envelope *result) {
     Entry *entries = arena_alloc_raw(scratch, sizeof(Entry) * (size_t)count);
     for (int64_t i = 0; i < count; i++) {
         Envelope keys = keys_of(dtype, &row[i], true);

@@ -85,26 +85,26 @@ static void explain_values(Subject *subject, const Probe *probes, Explanation *e
     Ref step = subject->observation->step;
     Arena *scratch = arena_new();
     long double **reference = NULL;
-    bounds_bind(judge->bounds, subject->test->set);
+    propagation_bind(judge->propagation, subject->test->set);
     if (!judge->samples && judge_is_modelled(judge, step, subject->eager)) {
-        reference = reference_evaluate(judge->graph, judge->bounds, step, scratch);
+        reference = long_double_evaluate(judge->graph, judge->propagation, step, scratch);
         subject->reference = reference[step];
-        subject->envelopes = bounds_of(judge->bounds, step);
+        subject->envelopes = propagate(judge->propagation, step);
     }
-    Course course = course_find(judge, subject->judgement, probes, reference, scratch);
+    Origin origin = origin_find(judge, subject->judgement, probes, reference, scratch);
     // Before a fault the sides may differ by rounding, which is not where it starts.
     bool is_fault =
-        subject->judgement->verdict < VERDICT_UNSTABLE && course.first_outside != NO_NODE;
-    explanation->origin = is_fault ? course.first_outside : course.origin;
-    explanation->amplifier = is_fault ? course.first_outside : course.amplifier;
+        subject->judgement->verdict < VERDICT_UNSTABLE && origin.first_outside != NO_NODE;
+    explanation->origin = is_fault ? origin.first_outside : origin.node;
+    explanation->amplifier = is_fault ? origin.first_outside : origin.amplifier;
     if (subject->judgement->verdict == VERDICT_UNSTABLE) {
-        explanation->mechanism = MECHANISM_WORDS[course.mechanism].name;
+        explanation->mechanism = MECHANISM_WORDS[origin.mechanism].name;
     }
     explain_elements(subject, explanation);
     explanation->headline =
         arena_format(subject->arena, "%s, eager gives %s", explanation->elements[0].fused,
                      explanation->elements[0].eager);
-    explanation->summary = explain_summary(subject, &course, explanation);
+    explanation->summary = explain_summary(subject, &origin, explanation);
     arena_free(scratch);
 }
 
@@ -131,7 +131,7 @@ Explanation explain_case(Judge *judge, const Case *test, const Judgement *judgem
     // The envelope to show is the one that the side at fault has left.
     Judge as_eager = *judge;
     if (judgement->verdict == VERDICT_EAGER_FAULT) {
-        as_eager.bounds = judge_eager_bounds(judge);
+        as_eager.propagation = judge_eager_propagation(judge);
         as_eager.profile = judge->eager_profile;
         judge = &as_eager;
     }

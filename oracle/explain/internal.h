@@ -22,5 +22,5 @@ const char *explain_list(Arena *arena, const int64_t *items, int count);
 // worst_elements.c: fills in the worst elements, and the side that is nearer to the reference.
 void explain_elements(const Subject *subject, Explanation *explanation);
 // sentences.c: for an explanation that has its elements.
-const char *explain_summary(const Subject *subject, const Course *course,
+const char *explain_summary(const Subject *subject, const Origin *origin,
                             const Explanation *explanation);

@@ -8,7 +8,7 @@ typedef long double Real;
 
 typedef struct {
     const Graph *graph;
-    Bounds *bounds;
+    Propagation *propagation;
     Arena *arena;
     const Step *step, *first; // the step being computed, and its first operand
     const Real *in[MAX_OPERANDS];
@@ -161,10 +161,11 @@ static Real source_at(const Work *work, int64_t index) {
     if (step->kind == STEP_IOTA) {
         return (Real)index;
     }
-    return from_cell(step->dtype,
-                     step->kind == STEP_INPUT
-                         ? dtype_load(step->dtype, bounds_input(work->bounds, step->node), index)
-                         : step->constant);
+    return from_cell(
+        step->dtype,
+        step->kind == STEP_INPUT
+            ? dtype_load(step->dtype, propagation_input(work->propagation, step->node), index)
+            : step->constant);
 }
 
 static Real derived_at(const Work *work, int64_t i) {
@@ -180,7 +181,7 @@ static Real derived_at(const Work *work, int64_t i) {
         return work->in[x[i] != 0 ? 1 : 2][i];
     case STEP_VIEW: {
         const int32_t *positions =
-            bounds_view_positions(work->bounds, (Ref)(step - work->graph->steps));
+            propagation_view_positions(work->propagation, (Ref)(step - work->graph->steps));
         return x[positions ? positions[i] : i];
     }
     case STEP_GATHER:
@@ -218,7 +219,8 @@ static void compute(const Work *work) {
     }
 }
 
-long double **reference_evaluate(const Graph *graph, Bounds *bounds, Ref target, Arena *arena) {
+long double **long_double_evaluate(const Graph *graph, Propagation *propagation, Ref target,
+                                   Arena *arena) {
     Real **values = ARENA_ARRAY(arena, Real *, graph->step_count);
     bool *needed = ARENA_ARRAY(arena, bool, graph->step_count);
     steps_mark_needed(graph, target, 0, needed);
@@ -227,7 +229,7 @@ long double **reference_evaluate(const Graph *graph, Bounds *bounds, Ref target,
         if (!needed[ref]) {
             continue;
         }
-        Work work = {.graph = graph, .bounds = bounds, .arena = arena, .step = step};
+        Work work = {.graph = graph, .propagation = propagation, .arena = arena, .step = step};
         work.first = step->operands[0] == NO_REF ? NULL : &graph->steps[step->operands[0]];
         for (int i = 0; i < MAX_OPERANDS; i++) {
             work.in[i] = step->operands[i] == NO_REF ? NULL : values[step->operands[i]];

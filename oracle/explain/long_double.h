@@ -6,5 +6,7 @@
 #include "oracle/envelope/propagate.h"
 
 // The values of step `target` and of all that it depends on, indexed by step, for the inputs that
-// `bounds` is bound to. The other entries are NULL. The step may not be opaque. Integers are exact.
-long double **reference_evaluate(const Graph *graph, Bounds *bounds, Ref target, Arena *arena);
+// `propagation` is bound to. The other entries are NULL. The step may not be opaque. Integers are
+// exact.
+long double **long_double_evaluate(const Graph *graph, Propagation *propagation, Ref target,
+                                   Arena *arena);

@@ -50,7 +50,7 @@ static bool is_named(const Formula *formula, const char *const *names, int count
 
 // Against its own size alone, however small that is beside the rest of its tensor.
 static bool is_vague(const Envelope *x) {
-    Yardstick own = {.dtype = DTYPE_F64, .share = difference_share(false), .has_median = true};
+    Scale own = {.dtype = DTYPE_F64, .share = difference_share(false), .has_median = true};
     return x && envelope_is_loose(&own, x);
 }
 
@@ -181,7 +181,7 @@ static Mechanism of_site(const Site *site) {
 static const Envelope *floating_operand(Judge *judge, const Step *step, int index) {
     Ref ref = step->operands[index];
     return ref != NO_REF && dtype_is_float(judge->graph->steps[ref].dtype)
-               ? bounds_of(judge->bounds, ref)
+               ? propagate(judge->propagation, ref)
                : NULL;
 }
 
@@ -229,7 +229,7 @@ static Mechanism of_step(Judge *judge, const Trace *trace, Ref ref, const long d
     }
     Site site = {
         .step = step,
-        .result = &bounds_of(judge->bounds, ref)[element],
+        .result = &propagate(judge->propagation, ref)[element],
         .operand_flags = operand_flags(judge, ref, element),
         .reference = reference ? &reference[element] : NULL,
     };

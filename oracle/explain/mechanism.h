@@ -30,5 +30,5 @@ typedef struct {
 
 extern const MechanismWords MECHANISM_WORDS[MECHANISM_COUNT];
 
-// `trace` holds uncertain elements only. `reference` is what reference_evaluate gave, or NULL.
+// `trace` holds uncertain elements only. `reference` is what long_double_evaluate gave, or NULL.
 Mechanism mechanism_of(Judge *judge, const Trace *trace, int node, long double *const *reference);

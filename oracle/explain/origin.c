@@ -14,41 +14,39 @@ typedef struct {
     bool differs, gross;
     bool eager_outside, fused_outside;
     double size; // of the largest difference
-} Gap;
+} NodeDifference;
 
-static Gap measure_gap(Judge *judge, const Trace *trace, int node, const Probe *probe) {
-    Gap gap = {0};
+static NodeDifference measure_node(Judge *judge, const Trace *trace, int node, const Probe *probe) {
+    NodeDifference difference = {0};
     Ref ref = judge->graph->nodes[node].step;
     const Observed *eager = probe->eager;
     const Observed *fused = probe->fused;
     if (!eager || !fused || eager->dtype != fused->dtype ||
         !shape_equal(&eager->layout.shape, &fused->layout.shape)) {
-        return gap;
+        return difference;
     }
     DType dtype = eager->dtype;
     // Later ops may read a view through its buffer. Then the view's own step is not reached, and a
     // cone does not have it.
     bool has_step = ref != NO_REF;
-    Yardstick yardstick =
-        judge_yardstick(judge, has_step ? ref : judge->graph->nodes[node].first_step, eager);
+    Scale scale = judge_scale(judge, has_step ? ref : judge->graph->nodes[node].first_step, eager);
     bool modelled = has_step && judge_is_modelled(judge, ref, eager);
-    const Envelope *envelopes = modelled ? bounds_of(judge->bounds, ref) : NULL;
-    const uint8_t *reached = has_step && yardstick.count == judge->graph->steps[ref].elements
-                                 ? trace->reached[ref]
-                                 : NULL;
-    for (int64_t i = 0; i < yardstick.count; i++) {
+    const Envelope *envelopes = modelled ? propagate(judge->propagation, ref) : NULL;
+    const uint8_t *reached =
+        has_step && scale.count == judge->graph->steps[ref].elements ? trace->reached[ref] : NULL;
+    for (int64_t i = 0; i < scale.count; i++) {
         Cell a = dtype_load(dtype, eager->data, i);
         Cell b = dtype_load(dtype, fused->data, i);
         if ((reached && !reached[i]) || difference_symptom(dtype, a, b) == SYMPTOM_NONE) {
             continue;
         }
-        gap.differs = true;
-        gap.gross |= difference_is_gross(&yardstick, a, b);
-        gap.size = greater(gap.size, difference_size(dtype, a, b));
-        gap.eager_outside |= envelopes && !envelope_contains(dtype, &envelopes[i], a);
-        gap.fused_outside |= envelopes && !envelope_contains(dtype, &envelopes[i], b);
+        difference.differs = true;
+        difference.gross |= difference_is_gross(&scale, a, b);
+        difference.size = greater(difference.size, difference_size(dtype, a, b));
+        difference.eager_outside |= envelopes && !envelope_contains(dtype, &envelopes[i], a);
+        difference.fused_outside |= envelopes && !envelope_contains(dtype, &envelopes[i], b);
     }
-    return gap;
+    return difference;
 }
 
 static bool *find_path(const Graph *graph, const Trace *trace, Arena *arena) {
@@ -64,72 +62,74 @@ static bool *find_path(const Graph *graph, const Trace *trace, Arena *arena) {
 
 // A residue is a gross difference from the start, since the exact value is zero. What makes it
 // matter is the op that multiplies its size the most.
-static int find_magnifier(const Graph *graph, const Gap *gaps, int from) {
+static int find_magnifier(const Graph *graph, const NodeDifference *differences, int from) {
     int magnifier = from;
     double best = NOTABLE_GROWTH;
-    double size = gaps[from].size;
+    double size = differences[from].size;
     for (int node = from + 1; node < graph->node_count && size > 0 && isfinite(size); node++) {
-        if (gaps[node].size / size > best) {
-            best = gaps[node].size / size;
+        if (differences[node].size / size > best) {
+            best = differences[node].size / size;
             magnifier = node;
         }
-        size = greater(size, gaps[node].size);
+        size = greater(size, differences[node].size);
     }
     return magnifier;
 }
 
-static void follow_probes(Course *course, const Graph *graph, const Gap *gaps, Verdict verdict) {
+static void follow_probes(Origin *origin, const Graph *graph, const NodeDifference *differences,
+                          Verdict verdict) {
     for (int node = graph->node_count - 1; node >= 0; node--) {
-        const Gap *gap = &gaps[node];
-        course->origin = gap->differs ? node : course->origin;
-        course->amplifier = gap->gross ? node : course->amplifier;
-        if (verdict == VERDICT_EAGER_FAULT ? gap->eager_outside : gap->fused_outside) {
-            course->first_outside = node;
+        const NodeDifference *difference = &differences[node];
+        origin->node = difference->differs ? node : origin->node;
+        origin->amplifier = difference->gross ? node : origin->amplifier;
+        if (verdict == VERDICT_EAGER_FAULT ? difference->eager_outside
+                                           : difference->fused_outside) {
+            origin->first_outside = node;
         }
     }
-    course->observed = course->origin != NO_NODE;
-    if (course->amplifier == NO_NODE) {
-        course->amplifier = course->origin;
+    origin->observed = origin->node != NO_NODE;
+    if (origin->amplifier == NO_NODE) {
+        origin->amplifier = origin->node;
     }
 }
 
 // An op may show a difference that an earlier one made: a value that was kept wide in a fused
 // kernel is rounded when the graph is cut there, and then looks the same on both sides.
-static void find_mechanism(Course *course, Judge *judge, const Trace *trace, int first_loose,
+static void find_mechanism(Origin *origin, Judge *judge, const Trace *trace, int first_loose,
                            long double *const *reference) {
-    if (course->amplifier != NO_NODE) {
-        course->mechanism = mechanism_of(judge, trace, course->amplifier, reference);
-        course->mechanism_node = course->amplifier;
+    if (origin->amplifier != NO_NODE) {
+        origin->mechanism = mechanism_of(judge, trace, origin->amplifier, reference);
+        origin->mechanism_node = origin->amplifier;
     }
-    if (first_loose == NO_NODE || first_loose >= course->amplifier) {
+    if (first_loose == NO_NODE || first_loose >= origin->amplifier) {
         return;
     }
     Mechanism earlier = mechanism_of(judge, trace, first_loose, reference);
-    if (course->mechanism == MECHANISM_ROUNDING || earlier == MECHANISM_OVERFLOW ||
+    if (origin->mechanism == MECHANISM_ROUNDING || earlier == MECHANISM_OVERFLOW ||
         earlier == MECHANISM_UNDERFLOW) {
-        course->mechanism = earlier;
-        course->mechanism_node = first_loose;
+        origin->mechanism = earlier;
+        origin->mechanism_node = first_loose;
     }
 }
 
 // Inf or NaN on one side is the news, whatever smaller differences come before it.
-static bool find_overflow(Course *course, Judge *judge, const Trace *trace, const Gap *gaps,
-                          long double *const *reference) {
+static bool find_overflow(Origin *origin, Judge *judge, const Trace *trace,
+                          const NodeDifference *differences, long double *const *reference) {
     int node = 0;
-    while (node < judge->graph->node_count && !isinf(gaps[node].size)) {
+    while (node < judge->graph->node_count && !isinf(differences[node].size)) {
         node++;
     }
     if (node == judge->graph->node_count ||
         mechanism_of(judge, trace, node, reference) != MECHANISM_OVERFLOW) {
         return false;
     }
-    course->mechanism = MECHANISM_OVERFLOW;
-    course->mechanism_node = course->amplifier = node;
+    origin->mechanism = MECHANISM_OVERFLOW;
+    origin->mechanism_node = origin->amplifier = node;
     return true;
 }
 
-static Course course_new(bool *on_path) {
-    return (Course){.origin = NO_NODE,
+static Origin origin_new(bool *on_path) {
+    return (Origin){.node = NO_NODE,
                     .amplifier = NO_NODE,
                     .first_outside = NO_NODE,
                     .mechanism = MECHANISM_ROUNDING,
@@ -137,46 +137,46 @@ static Course course_new(bool *on_path) {
                     .on_path = on_path};
 }
 
-static Course course_of(Judge *judge, Ref step, int64_t element, const Judgement *judgement,
+static Origin origin_of(Judge *judge, Ref step, int64_t element, const Judgement *judgement,
                         const Probe *probes, long double *const *reference, Arena *arena) {
     const Graph *graph = judge->graph;
     bool is_unstable = judgement->verdict == VERDICT_UNSTABLE;
     Trace trace = trace_element(judge, step, element, is_unstable, arena);
-    Course course = course_new(find_path(graph, &trace, arena));
-    Gap *gaps = ARENA_ARRAY(arena, Gap, graph->node_count);
+    Origin origin = origin_new(find_path(graph, &trace, arena));
+    NodeDifference *differences = ARENA_ARRAY(arena, NodeDifference, graph->node_count);
     for (int node = 0; probes && node < graph->node_count; node++) {
-        if (course.on_path[node]) {
-            gaps[node] = measure_gap(judge, &trace, node, &probes[node]);
+        if (origin.on_path[node]) {
+            differences[node] = measure_node(judge, &trace, node, &probes[node]);
         }
     }
-    follow_probes(&course, graph, gaps, judgement->verdict);
-    if (!is_unstable || find_overflow(&course, judge, &trace, gaps, reference)) {
-        return course;
+    follow_probes(&origin, graph, differences, judgement->verdict);
+    if (!is_unstable || find_overflow(&origin, judge, &trace, differences, reference)) {
+        return origin;
     }
     int first_loose = trace_first_loose_op(judge, &trace);
-    if (!course.observed) {
-        course.origin = course.amplifier = first_loose;
+    if (!origin.observed) {
+        origin.node = origin.amplifier = first_loose;
     }
-    find_mechanism(&course, judge, &trace, first_loose, reference);
+    find_mechanism(&origin, judge, &trace, first_loose, reference);
     // An op that only hands a difference on, as a ReLU does, may be the first where it is gross.
-    if (course.observed && course.mechanism_node >= course.origin &&
-        gaps[course.amplifier].size <= gaps[course.mechanism_node].size) {
-        course.amplifier = course.mechanism_node;
+    if (origin.observed && origin.mechanism_node >= origin.node &&
+        differences[origin.amplifier].size <= differences[origin.mechanism_node].size) {
+        origin.amplifier = origin.mechanism_node;
     }
-    if (course.mechanism == MECHANISM_ROUNDING && judgement->symptom == SYMPTOM_ZERO_SIGN) {
-        course.mechanism = MECHANISM_ZERO_SIGN;
+    if (origin.mechanism == MECHANISM_ROUNDING && judgement->symptom == SYMPTOM_ZERO_SIGN) {
+        origin.mechanism = MECHANISM_ZERO_SIGN;
     }
-    if (course.observed &&
-        (course.mechanism == MECHANISM_RESIDUE || course.mechanism == MECHANISM_CANCELLATION)) {
-        course.amplifier = find_magnifier(graph, gaps, course.amplifier);
+    if (origin.observed &&
+        (origin.mechanism == MECHANISM_RESIDUE || origin.mechanism == MECHANISM_CANCELLATION)) {
+        origin.amplifier = find_magnifier(graph, differences, origin.amplifier);
         // Some cancellation brings every divisor near zero, so the division is the news.
-        if (course.mechanism == MECHANISM_CANCELLATION &&
-            mechanism_of(judge, &trace, course.amplifier, reference) == MECHANISM_DIVISION) {
-            course.mechanism = MECHANISM_DIVISION;
-            course.mechanism_node = course.amplifier;
+        if (origin.mechanism == MECHANISM_CANCELLATION &&
+            mechanism_of(judge, &trace, origin.amplifier, reference) == MECHANISM_DIVISION) {
+            origin.mechanism = MECHANISM_DIVISION;
+            origin.mechanism_node = origin.amplifier;
         }
     }
-    return course;
+    return origin;
 }
 
 // The op is bounded alone, on operands that span what the two sides gave it.
@@ -191,40 +191,42 @@ static Mechanism mechanism_at(Judge *judge, const Probe *probes, int node, int64
 }
 
 // For an element that has no cone, from the probes of whole tensors.
-static Course course_from_probes(Judge *judge, const Judgement *judgement, const Probe *probes,
+static Origin origin_from_probes(Judge *judge, const Judgement *judgement, const Probe *probes,
                                  Arena *arena) {
     const Graph *graph = judge->graph;
-    Course course = course_new(ARENA_ARRAY(arena, bool, graph->node_count));
+    Origin origin = origin_new(ARENA_ARRAY(arena, bool, graph->node_count));
     int *needed = ARENA_ARRAY(arena, int, graph->node_count);
     graph_prune(graph, &graph->observations[judgement->observation].node, 1, arena, needed);
-    TensorGap gap = {0};
+    TensorDifference difference = {0};
     double earlier = 0;
-    for (int node = 0; probes && node < graph->node_count && !gap.gross; node++) {
-        earlier = greater(earlier, gap.size);
-        gap = needed[node] == NO_NODE ? (TensorGap){0} : gap_at(judge, node, &probes[node]);
-        course.origin = gap.differs && course.origin == NO_NODE ? node : course.origin;
-        course.amplifier = gap.gross ? node : course.origin;
+    for (int node = 0; probes && node < graph->node_count && !difference.gross; node++) {
+        earlier = greater(earlier, difference.size);
+        difference = needed[node] == NO_NODE ? (TensorDifference){0}
+                                             : tensor_difference_at(judge, node, &probes[node]);
+        origin.node = difference.differs && origin.node == NO_NODE ? node : origin.node;
+        origin.amplifier = difference.gross ? node : origin.node;
     }
-    course.observed = course.origin != NO_NODE;
+    origin.observed = origin.node != NO_NODE;
     // A difference that creeps up from layer to layer has no one op to thank.
-    if (gap.gross && gap.element >= 0 && gap.size > NOTABLE_GROWTH * earlier)
-        course.mechanism = mechanism_at(judge, probes, course.amplifier, gap.element, arena);
-    course.mechanism_node = course.amplifier;
-    return course;
+    if (difference.gross && difference.element >= 0 && difference.size > NOTABLE_GROWTH * earlier)
+        origin.mechanism = mechanism_at(judge, probes, origin.amplifier, difference.element, arena);
+    origin.mechanism_node = origin.amplifier;
+    return origin;
 }
 
-Course course_find(Judge *judge, const Judgement *judgement, const Probe *probes,
+Origin origin_find(Judge *judge, const Judgement *judgement, const Probe *probes,
                    long double *const *reference, Arena *arena) {
     Ref step = judge->graph->observations[judgement->observation].step;
     if (!judge->samples) {
-        return course_of(judge, step, judgement->element, judgement, probes, reference, arena);
+        return origin_of(judge, step, judgement->element, judgement, probes, reference, arena);
     }
     const Cone *cone = cone_around(judge, step, judgement->element, NULL, arena);
     if (!cone) {
-        return course_from_probes(judge, judgement, probes, arena);
+        return origin_from_probes(judge, judgement, probes, arena);
     }
-    return course_of(cone->judge, cone->step, cone_place(cone, judgement->element), judgement,
-                     cone_probes(cone, judge->graph, probes, arena),
-                     reference_evaluate(cone->judge->graph, cone->judge->bounds, cone->step, arena),
-                     arena);
+    return origin_of(
+        cone->judge, cone->step, cone_place(cone, judgement->element), judgement,
+        cone_probes(cone, judge->graph, probes, arena),
+        long_double_evaluate(cone->judge->graph, cone->judge->propagation, cone->step, arena),
+        arena);
 }

@@ -16,12 +16,12 @@ static const char *op_name(const Subject *subject, int node) {
 }
 
 // "clamp and log": the ops after `from` up to the amplifier, or that alone if they are many.
-static const char *amplifiers_text(const Subject *subject, const Course *course, int from) {
-    const char *text = op_name(subject, course->amplifier);
+static const char *amplifiers_text(const Subject *subject, const Origin *origin, int from) {
+    const char *text = op_name(subject, origin->amplifier);
     int between[2];
     int count = 0;
-    for (int node = from + 1; node < course->amplifier; node++) {
-        if (course->on_path[node]) {
+    for (int node = from + 1; node < origin->amplifier; node++) {
+        if (origin->on_path[node]) {
             if (count == COUNT_OF(between)) {
                 return text;
             }
@@ -35,36 +35,36 @@ static const char *amplifiers_text(const Subject *subject, const Course *course,
     return text;
 }
 
-static const char *course_sentence(const Subject *subject, const Course *course) {
+static const char *origin_sentence(const Subject *subject, const Origin *origin) {
     Arena *arena = subject->arena;
-    if (course->origin == NO_NODE) {
+    if (origin->node == NO_NODE) {
         return "";
     }
-    const char *origin = op_name(subject, course->origin);
+    const char *start = op_name(subject, origin->node);
     const char *where =
-        arena_format(arena, ", where %s", MECHANISM_WORDS[course->mechanism].clause);
-    if (subject->judgement->from_band && course->mechanism == MECHANISM_ROUNDING) {
+        arena_format(arena, ", where %s", MECHANISM_WORDS[origin->mechanism].clause);
+    if (subject->judgement->from_band && origin->mechanism == MECHANISM_ROUNDING) {
         where = "";
     }
-    int site = course->mechanism_node;
-    if (!course->observed) {
-        return arena_format(arena, "Correct results can first differ grossly in %s%s. ", origin,
+    int site = origin->mechanism_node;
+    if (!origin->observed) {
+        return arena_format(arena, "Correct results can first differ grossly in %s%s. ", start,
                             where);
     }
-    if (site < course->origin) {
+    if (site < origin->node) {
         return arena_format(arena, "The difference starts in %s%s, and first shows in %s. ",
-                            op_name(subject, site), where, origin);
+                            op_name(subject, site), where, start);
     }
-    const char *text = arena_format(arena, "The difference starts in %s", origin);
-    if (site != course->origin) {
+    const char *text = arena_format(arena, "The difference starts in %s", start);
+    if (site != origin->node) {
         text = arena_format(arena, "%s and is amplified by %s", text, op_name(subject, site));
     }
-    if (site >= course->amplifier) {
+    if (site >= origin->amplifier) {
         return arena_format(arena, "%s%s. ", text, where);
     }
     return arena_format(arena, "%s%s, and %s by %s. ", text, where,
-                        site == course->origin ? "is amplified" : "then",
-                        amplifiers_text(subject, course, site));
+                        site == origin->node ? "is amplified" : "then",
+                        amplifiers_text(subject, origin, site));
 }
 
 static const char *nearer_sentence(Arena *arena, const Explanation *explanation) {
@@ -85,7 +85,7 @@ static const char *place_text(const Subject *subject, const ElementReport *worst
         worst->tensor, index);
 }
 
-static const char *fault_summary(const Subject *subject, const Course *course,
+static const char *fault_summary(const Subject *subject, const Origin *origin,
                                  const ElementReport *worst) {
     Arena *arena = subject->arena;
     bool is_fused = subject->judgement->verdict == VERDICT_MISCOMPILE;
@@ -104,10 +104,10 @@ static const char *fault_summary(const Subject *subject, const Course *course,
         return arena_format(arena, "%s. No op writes to that input, so it must keep its bits.",
                             facts);
     }
-    const char *first = course->first_outside == NO_NODE
+    const char *first = origin->first_outside == NO_NODE
                             ? ""
                             : arena_format(arena, " The first wrong result is that of %s.",
-                                           op_name(subject, course->first_outside));
+                                           op_name(subject, origin->first_outside));
     return arena_format(
         arena, "%s. Whatever the rounding and order, correct arithmetic gives %s%s.%s", facts,
         worst->envelope[0] == '[' ? "a value in " : "", worst->envelope, first);
@@ -133,12 +133,12 @@ static const char *unexplained_summary(const Subject *subject, const ElementRepo
                         worst->fused, place_text(subject, worst), worst->eager, reason);
 }
 
-const char *explain_summary(const Subject *subject, const Course *course,
+const char *explain_summary(const Subject *subject, const Origin *origin,
                             const Explanation *explanation) {
     Arena *arena = subject->arena;
     switch (subject->judgement->verdict) {
     case VERDICT_UNSTABLE:
-        return arena_format(arena, "%s%s%s", course_sentence(subject, course),
+        return arena_format(arena, "%s%s%s", origin_sentence(subject, origin),
                             subject->judgement->from_band
                                 ? "The framework's float64 run moves about as much when its values "
                                   "are perturbed, which is weaker evidence than an envelope."
@@ -152,6 +152,6 @@ const char *explain_summary(const Subject *subject, const Course *course,
     case VERDICT_NOISE:
         return "The sides differ only slightly, and nothing shows either to be at fault.";
     default:
-        return fault_summary(subject, course, &explanation->elements[0]);
+        return fault_summary(subject, origin, &explanation->elements[0]);
     }
 }

@@ -15,7 +15,7 @@ static const Step *operand_step(const Tracer *tracer, int index) {
 }
 
 static const Envelope *operand_envelopes(const Tracer *tracer, int index) {
-    return bounds_of(tracer->judge->bounds, tracer->step->operands[index]);
+    return propagate(tracer->judge->propagation, tracer->step->operands[index]);
 }
 
 static void reach(Tracer *tracer, Ref ref, int64_t start, int64_t count) {
@@ -28,7 +28,7 @@ static void reach(Tracer *tracer, Ref ref, int64_t start, int64_t count) {
 }
 
 static void reach_operand(Tracer *tracer, int index, int64_t start, int64_t count) {
-    Ref operand = bounds_operand(tracer->judge->bounds, tracer->ref, index);
+    Ref operand = propagation_operand(tracer->judge->propagation, tracer->ref, index);
     if (operand != NO_REF) {
         reach(tracer, operand, start, count);
     }
@@ -81,7 +81,8 @@ static void follow_bitcast(Tracer *tracer, int64_t element) {
 static void follow_element(Tracer *tracer, int64_t element) {
     switch (tracer->step->kind) {
     case STEP_VIEW: {
-        const int32_t *positions = bounds_view_positions(tracer->judge->bounds, tracer->ref);
+        const int32_t *positions =
+            propagation_view_positions(tracer->judge->propagation, tracer->ref);
         reach_operand(tracer, 0, positions ? positions[element] : element, 1);
         break;
     }
@@ -146,7 +147,7 @@ static void follow_step(Tracer *tracer, bool uncertain_only) {
     const Step *step = tracer->step;
     uint8_t *reached = tracer->trace.reached[tracer->ref];
     if (uncertain_only) {
-        const Envelope *envelopes = bounds_of(tracer->judge->bounds, tracer->ref);
+        const Envelope *envelopes = propagate(tracer->judge->propagation, tracer->ref);
         for (int64_t i = 0; i < step->elements; i++) {
             reached[i] = reached[i] && !envelope_is_single(step->dtype, &envelopes[i]);
         }
@@ -186,9 +187,9 @@ int64_t trace_loose_element(Judge *judge, const Trace *trace, Ref step) {
     if (!reached) {
         return -1;
     }
-    Yardstick yardstick = judge_step_yardstick(judge, step);
-    for (int64_t i = 0; i < yardstick.count; i++) {
-        if (reached[i] && envelope_is_loose(&yardstick, &yardstick.envelopes[i])) {
+    Scale scale = judge_step_scale(judge, step);
+    for (int64_t i = 0; i < scale.count; i++) {
+        if (reached[i] && envelope_is_loose(&scale, &scale.envelopes[i])) {
             return i;
         }
     }

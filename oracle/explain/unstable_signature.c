@@ -7,7 +7,7 @@
 // Of the widest interval among the elements of a step that have been reached.
 static double reached_width(Judge *judge, const Trace *trace, Ref ref) {
     const Step *step = &judge->graph->steps[ref];
-    const Envelope *envelopes = bounds_of(judge->bounds, ref);
+    const Envelope *envelopes = propagate(judge->propagation, ref);
     double width = 0;
     for (int64_t i = 0; i < step->elements; i++) {
         if (trace->reached[ref][i]) {
@@ -49,32 +49,33 @@ static bool passes_uncertainty_on(const Judge *judge, const Trace *trace, int lo
     return false;
 }
 
-static Outline outline_of(Judge *judge, Ref step, int64_t element, Arena *scratch) {
+static UnstableSignature signature_of(Judge *judge, Ref step, int64_t element, Arena *scratch) {
     Trace trace = trace_element(judge, step, element, true, scratch);
-    Outline outline = {trace_first_loose_op(judge, &trace), NO_NODE};
-    if (outline.loose != NO_NODE) {
-        outline.magnifier = passes_uncertainty_on(judge, &trace, outline.loose)
-                                ? outline.loose
-                                : find_magnifier(judge, &trace, outline.loose);
+    UnstableSignature signature = {trace_first_loose_op(judge, &trace), NO_NODE};
+    if (signature.loose != NO_NODE) {
+        signature.magnifier = passes_uncertainty_on(judge, &trace, signature.loose)
+                                  ? signature.loose
+                                  : find_magnifier(judge, &trace, signature.loose);
     }
-    return outline;
+    return signature;
 }
 
-Outline judge_outline(Judge *judge, const Case *test, int observation, int64_t element) {
-    Outline outline = {NO_NODE, NO_NODE};
+UnstableSignature explain_signature(Judge *judge, const Case *test, int observation,
+                                    int64_t element) {
+    UnstableSignature signature = {NO_NODE, NO_NODE};
     if (observation < 0) {
-        return outline;
+        return signature;
     }
     Arena *scratch = arena_new();
-    bounds_bind(judge->bounds, test->set);
+    propagation_bind(judge->propagation, test->set);
     Ref step = judge->graph->observations[observation].step;
     const Cone *cone =
         judge->samples && element >= 0 ? cone_around(judge, step, element, NULL, scratch) : NULL;
     if (cone) {
-        outline = outline_of(cone->judge, cone->step, cone_place(cone, element), scratch);
+        signature = signature_of(cone->judge, cone->step, cone_place(cone, element), scratch);
     } else if (!judge->samples) {
-        outline = outline_of(judge, step, element, scratch);
+        signature = signature_of(judge, step, element, scratch);
     }
     arena_free(scratch);
-    return outline;
+    return signature;
 }

@@ -40,7 +40,7 @@ static Facts facts_from_cone(const Subject *subject, int64_t element) {
         cone_new(subject->judge, subject->observation->step, &element, 1, NULL, scratch);
     if (cone) {
         long double **values =
-            reference_evaluate(cone->judge->graph, cone->judge->bounds, cone->step, scratch);
+            long_double_evaluate(cone->judge->graph, cone->judge->propagation, cone->step, scratch);
         facts = (Facts){true, true, *cone_envelope(cone, element),
                         values[cone->step][cone_place(cone, element)]};
     }
@@ -104,7 +104,7 @@ typedef struct {
     double size;
 } Candidate;
 
-static Candidate grade_element(const Subject *subject, Yardstick *yardstick, int64_t element) {
+static Candidate grade_element(const Subject *subject, Scale *scale, int64_t element) {
     DType dtype = subject->eager->dtype;
     Cell eager = dtype_load(dtype, subject->eager->data, element);
     Cell fused = dtype_load(dtype, subject->fused->data, element);
@@ -114,7 +114,7 @@ static Candidate grade_element(const Subject *subject, Yardstick *yardstick, int
     const Envelope *envelope = subject->envelopes ? &subject->envelopes[element] : NULL;
     bool one_outside = envelope && envelope_contains(dtype, envelope, eager) !=
                                        envelope_contains(dtype, envelope, fused);
-    int grade = 1 + difference_is_gross(yardstick, eager, fused) + 2 * one_outside;
+    int grade = 1 + difference_is_gross(scale, eager, fused) + 2 * one_outside;
     return (Candidate){element, grade, difference_size(dtype, eager, fused)};
 }
 
@@ -150,14 +150,13 @@ void explain_elements(const Subject *subject, Explanation *explanation) {
     const Judgement *judgement = subject->judgement;
     const Case *test = subject->test;
     const uint8_t *excused = test->excused ? test->excused[judgement->observation] : NULL;
-    Yardstick yardstick =
-        judge_yardstick(subject->judge, subject->observation->step, subject->eager);
+    Scale scale = judge_scale(subject->judge, subject->observation->step, subject->eager);
     Candidate best[OTHERS] = {0};
-    for (int64_t i = 0; i < yardstick.count; i++) {
+    for (int64_t i = 0; i < scale.count; i++) {
         if (i == judgement->element || (excused && excused[i])) {
             continue;
         }
-        Candidate candidate = grade_element(subject, &yardstick, i);
+        Candidate candidate = grade_element(subject, &scale, i);
         for (int k = 0; k < OTHERS; k++) {
             if (candidate.grade > best[k].grade ||
                 (candidate.grade == best[k].grade && candidate.size > best[k].size)) {

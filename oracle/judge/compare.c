@@ -25,22 +25,22 @@ static bool is_worse(const Difference *a, const Difference *b) {
     return a->gross != b->gross ? a->gross : a->size > b->size;
 }
 
-void tally_record(Tally *tally, const Difference *difference) {
-    tally->counts[difference->verdict]++;
-    if (is_worse(difference, &tally->worst)) {
-        tally->worst = *difference;
+void differences_add(Differences *found, const Difference *difference) {
+    found->counts[difference->verdict]++;
+    if (is_worse(difference, &found->worst)) {
+        found->worst = *difference;
     }
 }
 
-void tally_record_legal(Tally *tally, Difference difference) {
+void differences_add_legal(Differences *found, Difference difference) {
     difference.verdict = verdict_for(true, true, difference.gross);
-    tally_record(tally, &difference);
+    differences_add(found, &difference);
 }
 
-void tally_record_unchecked(Tally *tally, Difference difference, const char *reason) {
+void differences_add_unchecked(Differences *found, Difference difference, const char *reason) {
     difference.verdict = difference.gross ? VERDICT_UNEXPLAINED : VERDICT_NOISE;
-    tally->unchecked = difference.gross ? tally->unchecked : reason;
-    tally_record(tally, &difference);
+    found->unchecked = difference.gross ? found->unchecked : reason;
+    differences_add(found, &difference);
 }
 
 // A zero of the wrong sign does not explain a difference in value or class. Its fault shows where
@@ -54,22 +54,23 @@ static bool is_inside(DType dtype, const Envelope *envelope, Cell value, Symptom
 }
 
 static void record_against(const Envelope *eager, const Envelope *fused,
-                           const Comparison *comparison, Difference difference, Tally *tally) {
+                           const Comparison *comparison, Difference difference,
+                           Differences *found) {
     DType dtype = comparison->eager->dtype;
     bool eager_inside = is_inside(dtype, eager, difference.eager, difference.symptom);
     bool fused_inside = is_inside(dtype, fused, difference.fused, difference.symptom);
     difference.verdict = verdict_for(eager_inside, fused_inside, difference.gross);
-    tally->eager_outside |= !eager_inside;
-    tally_record(tally, &difference);
+    found->eager_outside |= !eager_inside;
+    differences_add(found, &difference);
 }
 
-static void record_unbounded(const Case *test, Difference difference, Tally *tally) {
+static void record_unbounded(const Case *test, Difference difference, Differences *found) {
     difference.is_unbounded = true;
     if (test->ops_are_checked) {
-        tally_record_legal(tally, difference);
+        differences_add_legal(found, difference);
     } else {
-        tally_record_unchecked(
-            tally, difference,
+        differences_add_unchecked(
+            found, difference,
             "the graph is too deep for an envelope, and not every op was seen to "
             "do right alone: check a smaller part of it");
     }
@@ -85,7 +86,7 @@ static int compare_worst_first(const void *a, const void *b) {
 // out by an unstable part elsewhere. Gives how many there are.
 static int take_sample(Comparison *comparison, Difference *sample) {
     int count = 0;
-    int64_t stretch = comparison->yardstick.count / SAMPLE_SIZE + 1;
+    int64_t stretch = comparison->scale.count / SAMPLE_SIZE + 1;
     for (Difference difference = BEFORE_FIRST_DIFFERENCE;
          comparison_next(comparison, &difference);) {
         if (count == 0 || sample[count - 1].element / stretch != difference.element / stretch) {
@@ -98,7 +99,7 @@ static int take_sample(Comparison *comparison, Difference *sample) {
     return count;
 }
 
-static void tally_by_sample(Judge *judge, Comparison *comparison, Ref step, Tally *tally) {
+static void compare_by_sample(Judge *judge, Comparison *comparison, Ref step, Differences *found) {
     Difference sample[SAMPLE_SIZE];
     int count = take_sample(comparison, sample);
     int64_t elements[SAMPLE_SIZE] = {0};
@@ -109,27 +110,27 @@ static void tally_by_sample(Judge *judge, Comparison *comparison, Ref step, Tall
     const Cone *cone = cone_of_first(judge, step, elements, &count, NULL, scratch);
     for (int i = 0; i < count; i++) {
         if (!cone) {
-            record_unbounded(comparison->test, sample[i], tally);
+            record_unbounded(comparison->test, sample[i], found);
             continue;
         }
-        const Envelope *eager =
-            bounds_of(judge_eager_bounds(cone->judge), cone->step) + cone_place(cone, elements[i]);
-        record_against(eager, cone_envelope(cone, elements[i]), comparison, sample[i], tally);
+        const Envelope *eager = propagate(judge_eager_propagation(cone->judge), cone->step) +
+                                cone_place(cone, elements[i]);
+        record_against(eager, cone_envelope(cone, elements[i]), comparison, sample[i], found);
     }
     arena_free(scratch);
 }
 
-void tally_by_envelopes(Judge *judge, Comparison *comparison, Ref step, Tally *tally) {
+void compare_by_envelopes(Judge *judge, Comparison *comparison, Ref step, Differences *found) {
     if (judge->samples) {
-        tally_by_sample(judge, comparison, step, tally);
+        compare_by_sample(judge, comparison, step, found);
         return;
     }
     const Envelope *eager = NULL, *fused = NULL;
     for (Difference difference = BEFORE_FIRST_DIFFERENCE;
          comparison_next(comparison, &difference);) {
-        fused = fused ? fused : bounds_of(judge->bounds, step);
-        eager = eager ? eager : bounds_of(judge_eager_bounds(judge), step);
+        fused = fused ? fused : propagate(judge->propagation, step);
+        eager = eager ? eager : propagate(judge_eager_propagation(judge), step);
         record_against(&eager[difference.element], &fused[difference.element], comparison,
-                       difference, tally);
+                       difference, found);
     }
 }

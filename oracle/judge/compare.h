@@ -23,17 +23,17 @@ typedef struct {
     int64_t counts[VERDICT_COUNT];
     const char *unchecked; // why some slight difference is not known to be legal, or NULL
     bool needs_band, may_clear_by_band, eager_outside;
-} Tally;
+} Differences;
 
-#define NO_DIFFERENCE                                                                              \
-    ((Tally){.worst = {.verdict = VERDICT_AGREE, .observation = -1, .element = -1}})
+#define NO_DIFFERENCES                                                                             \
+    ((Differences){.worst = {.verdict = VERDICT_AGREE, .observation = -1, .element = -1}})
 
 // One observation of a case, on both sides.
 typedef struct {
     const Case *test;
     int index;
     const Observed *eager, *fused;
-    Yardstick yardstick;
+    Scale scale;
     const uint8_t *excused;
     bool may_add_nan; // see judge_may_add_nan
 } Comparison;
@@ -63,7 +63,7 @@ static inline bool comparison_measure(Comparison *comparison, int64_t element,
         .element = element,
         .eager = eager,
         .fused = fused,
-        .gross = difference_is_gross(&comparison->yardstick, eager, fused),
+        .gross = difference_is_gross(&comparison->scale, eager, fused),
         .size = difference_size(dtype, eager, fused),
     };
     return true;
@@ -73,7 +73,7 @@ static inline bool comparison_measure(Comparison *comparison, int64_t element,
 // Start with BEFORE_FIRST_DIFFERENCE.
 #define BEFORE_FIRST_DIFFERENCE ((Difference){.element = -1})
 static inline bool comparison_next(Comparison *comparison, Difference *difference) {
-    for (int64_t i = difference->element + 1; i < comparison->yardstick.count; i++) {
+    for (int64_t i = difference->element + 1; i < comparison->scale.count; i++) {
         if (comparison_measure(comparison, i, difference) && difference->symptom != SYMPTOM_NONE) {
             return true;
         }
@@ -88,14 +88,14 @@ static inline Verdict verdict_for(bool eager_inside, bool fused_inside, bool gro
     return !gross ? VERDICT_NOISE : eager_inside ? VERDICT_UNSTABLE : VERDICT_UNEXPLAINED;
 }
 
-void tally_record(Tally *tally, const Difference *difference);
+void differences_add(Differences *found, const Difference *difference);
 // For a difference in which both sides are known to be right.
-void tally_record_legal(Tally *tally, Difference difference);
+void differences_add_legal(Differences *found, Difference difference);
 // For one that nothing decides. A gross one is unexplained, and any other leaves the case
 // incomplete.
-void tally_record_unchecked(Tally *tally, Difference difference, const char *reason);
+void differences_add_unchecked(Differences *found, Difference difference, const char *reason);
 // Judges the differences of an observation that has no envelope.
-void tally_by_band(const Judge *judge, Comparison *comparison, Tally *tally);
+void compare_by_band(const Judge *judge, Comparison *comparison, Differences *found);
 // Judges the differences of a modelled observation, whose value is `step`: all of them, or a sample
 // if the judge takes samples.
-void tally_by_envelopes(Judge *judge, Comparison *comparison, Ref step, Tally *tally);
+void compare_by_envelopes(Judge *judge, Comparison *comparison, Ref step, Differences *found);

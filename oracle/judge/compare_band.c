@@ -43,7 +43,7 @@ static InputRange input_range(const Judge *judge) {
     InputRange range = {0};
     for (int i = graph->output_count; i < graph->observation_count; i++) {
         const Step *step = &graph->steps[graph->observations[i].step];
-        const void *data = bounds_input(judge->bounds, graph->observations[i].node);
+        const void *data = propagation_input(judge->propagation, graph->observations[i].node);
         for (int64_t k = 0; dtype_is_float(step->dtype) && k < step->elements; k++) {
             Cell value = dtype_load(step->dtype, data, k);
             ValueClass class = dtype_classify(step->dtype, value);
@@ -70,11 +70,10 @@ static BandOpinion ask_band(Comparison *comparison, const InputRange *inputs,
     const Case *test = comparison->test;
     BandOpinion opinion =
         band_opinion(test->band, test->band_count, comparison->index, difference->element,
-                     &comparison->yardstick, inputs->largest, difference->eager, difference->fused);
+                     &comparison->scale, inputs->largest, difference->eager, difference->fused);
     // The f64 run has eager's formula, so it cannot vouch for where that overflows.
     bool has_overflowed = opinion == BAND_BLAMES_FUSED && !inputs->has_nonfinite &&
-                          dtype_is_float(comparison->yardstick.dtype) &&
-                          !isfinite(difference->eager.f);
+                          dtype_is_float(comparison->scale.dtype) && !isfinite(difference->eager.f);
     bool is_added_nan = comparison->may_add_nan && isnan(difference->fused.f);
     return band_blames(opinion) && (has_overflowed || is_added_nan) ? BAND_CANNOT_TELL : opinion;
 }
@@ -105,7 +104,7 @@ static bool is_open_in_class(const Judge *judge, Ref ref) {
     if (step->opaque) {
         return false;
     }
-    const Envelope *x = bounds_of(judge->bounds, ref);
+    const Envelope *x = propagate(judge->propagation, ref);
     for (int64_t i = 0; i < step->elements; i++) {
         if (is_open(step->dtype, &x[i])) {
             return true;
@@ -157,7 +156,7 @@ static bool is_another_function_in_f64(const Graph *graph) {
     return false;
 }
 
-static void tally_without_band(const Judge *judge, Comparison *comparison, Tally *tally) {
+static void compare_without_band(const Judge *judge, Comparison *comparison, Differences *found) {
     const Case *test = comparison->test;
     // A band would take a dozen times a large graph's memory.
     bool is_left_to_ops =
@@ -166,20 +165,20 @@ static void tally_without_band(const Judge *judge, Comparison *comparison, Tally
          comparison_next(comparison, &difference);) {
         difference.is_unbounded = is_left_to_ops;
         if (is_left_to_ops || is_gradient_zero(judge, &difference)) {
-            tally_record_legal(tally, difference);
+            differences_add_legal(found, difference);
             continue;
         }
-        tally_record_unchecked(tally, difference, UNVOUCHED);
-        tally->needs_band |= test->band_count == 0 && difference.gross;
-        tally->may_clear_by_band |= test->band_count == 0;
+        differences_add_unchecked(found, difference, UNVOUCHED);
+        found->needs_band |= test->band_count == 0 && difference.gross;
+        found->may_clear_by_band |= test->band_count == 0;
     }
 }
 
-void tally_by_band(const Judge *judge, Comparison *comparison, Tally *tally) {
+void compare_by_band(const Judge *judge, Comparison *comparison, Differences *found) {
     const Case *test = comparison->test;
     if (!band_covers(test->band, test->band_count, comparison->index, comparison->eager) ||
         is_another_function_in_f64(judge->graph)) {
-        tally_without_band(judge, comparison, tally);
+        compare_without_band(judge, comparison, found);
         return;
     }
     comparison->may_add_nan = judge_may_add_nan(judge, comparison->index);
@@ -190,13 +189,13 @@ void tally_by_band(const Judge *judge, Comparison *comparison, Tally *tally) {
         BandOpinion opinion = ask_band(comparison, &inputs, &difference);
         difference.from_band = difference.gross && !is_gradient_zero(judge, &difference);
         if (opinion == BAND_HOLDS_BOTH || is_gradient_zero(judge, &difference)) {
-            tally_record_legal(tally, difference);
+            differences_add_legal(found, difference);
         } else if (difference.gross && convicts && band_blames(opinion)) {
             difference.verdict =
                 opinion == BAND_BLAMES_FUSED ? VERDICT_MISCOMPILE : VERDICT_EAGER_FAULT;
-            tally_record(tally, &difference);
+            differences_add(found, &difference);
         } else {
-            tally_record_unchecked(tally, difference, UNVOUCHED);
+            differences_add_unchecked(found, difference, UNVOUCHED);
         }
     }
 }

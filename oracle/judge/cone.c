@@ -16,11 +16,11 @@ static int64_t place_in(const ConePart *part, int64_t element) {
     return low;
 }
 
-static Ref emit(Carver *carver, Step step) {
+static Ref emit(ConeBuilder *builder, Step step) {
     step.elements = shape_elements(&step.shape);
     step.opaque = false;
-    carver->graph->steps[carver->graph->step_count] = step;
-    return carver->graph->step_count++;
+    builder->graph->steps[builder->graph->step_count] = step;
+    return builder->graph->step_count++;
 }
 
 static Step blank_step(StepKind kind, const Step *like, int64_t count) {
@@ -41,87 +41,87 @@ static void *pick_elements(const ConePart *part, DType dtype, const void *data, 
     return picked;
 }
 
-static Ref emit_input(Carver *carver, Ref ref, const void *data) {
-    const ConePart *part = &carver->cone->parts[ref];
-    Step step = blank_step(STEP_INPUT, original(carver, ref), part->count);
-    Graph *graph = carver->graph;
+static Ref emit_input(ConeBuilder *builder, Ref ref, const void *data) {
+    const ConePart *part = &builder->cone->parts[ref];
+    Step step = blank_step(STEP_INPUT, original(builder, ref), part->count);
+    Graph *graph = builder->graph;
     step.node = graph->node_count++;
     graph->nodes[step.node] =
-        (Node){.input.data = pick_elements(part, step.dtype, data, carver->arena), .step = NO_REF};
-    return emit(carver, step);
+        (Node){.input.data = pick_elements(part, step.dtype, data, builder->arena), .step = NO_REF};
+    return emit(builder, step);
 }
 
 // This admits both sides, and all that lies between them.
-static Ref emit_frontier(Carver *carver, Ref ref) {
-    const ConePart *part = &carver->cone->parts[ref];
-    Step either = blank_step(STEP_EITHER, original(carver, ref), part->count);
+static Ref emit_frontier(ConeBuilder *builder, Ref ref) {
+    const ConePart *part = &builder->cone->parts[ref];
+    Step either = blank_step(STEP_EITHER, original(builder, ref), part->count);
     either.rewrite = REWRITE_FUSION;
-    either.operands[0] = emit_input(carver, ref, part->probe->eager->data);
-    either.operands[1] = emit_input(carver, ref, part->probe->fused->data);
-    return emit(carver, either);
+    either.operands[0] = emit_input(builder, ref, part->probe->eager->data);
+    either.operands[1] = emit_input(builder, ref, part->probe->fused->data);
+    return emit(builder, either);
 }
 
-static Ref emit_view(Carver *carver, Ref ref, int operand, Shape shape) {
-    const ConePart *part = &carver->cone->parts[ref];
-    Ref source = carver_look_through(carver, original(carver, ref)->operands[operand], NULL);
-    const ConePart *held = &carver->cone->parts[source];
-    Step view = blank_step(STEP_VIEW, original(carver, source), 0);
+static Ref emit_view(ConeBuilder *builder, Ref ref, int operand, Shape shape) {
+    const ConePart *part = &builder->cone->parts[ref];
+    Ref source = look_through(builder, original(builder, ref)->operands[operand], NULL);
+    const ConePart *held = &builder->cone->parts[source];
+    Step view = blank_step(STEP_VIEW, original(builder, source), 0);
     view.shape = shape;
-    view.node = original(carver, ref)->node;
+    view.node = original(builder, ref)->node;
     view.operands[0] = held->step;
     int32_t *reads = part->reads[operand];
     int64_t count = part->read_counts[operand];
     if (count != held->count || memcmp(reads, held->elements, sizeof *reads * (size_t)count) != 0) {
         for (int64_t i = 0; i < count; i++)
             reads[i] = (int32_t)place_in(held, reads[i]);
-        carver->positions[carver->graph->step_count] = reads;
+        builder->positions[builder->graph->step_count] = reads;
     }
-    return emit(carver, view);
+    return emit(builder, view);
 }
 
-static Ref emit_computed(Carver *carver, Ref ref) {
-    const ConePart *part = &carver->cone->parts[ref];
-    Step step = *original(carver, ref);
+static Ref emit_computed(ConeBuilder *builder, Ref ref) {
+    const ConePart *part = &builder->cone->parts[ref];
+    Step step = *original(builder, ref);
     int64_t count = part->count, length = part->row_length;
     bool keeps_rows = step.kind == STEP_SCAN || step.kind == STEP_SORT;
     Shape rows = SHAPE(keeps_rows && length > 0 ? count / length : count, 1, length);
     step.shape = keeps_rows ? rows : SHAPE(count, 1, 1);
     for (int i = 0; i < MAX_OPERANDS; i++) {
         bool is_rows = i < 2 && (keeps_rows || step.kind == STEP_REDUCE || step.kind == STEP_DOT);
-        step.operands[i] =
-            part->reads[i] ? emit_view(carver, ref, i, is_rows ? rows : SHAPE(part->read_counts[i]))
-                           : NO_REF;
+        step.operands[i] = part->reads[i] ? emit_view(builder, ref, i,
+                                                      is_rows ? rows : SHAPE(part->read_counts[i]))
+                                          : NO_REF;
     }
-    return emit(carver, step);
+    return emit(builder, step);
 }
 
-static Ref emit_part(Carver *carver, Ref ref) {
-    const Step *step = original(carver, ref);
-    const ConePart *part = &carver->cone->parts[ref];
+static Ref emit_part(ConeBuilder *builder, Ref ref) {
+    const Step *step = original(builder, ref);
+    const ConePart *part = &builder->cone->parts[ref];
     if (part->probe)
-        return emit_frontier(carver, ref);
+        return emit_frontier(builder, ref);
     if (step->kind == STEP_INPUT)
-        return emit_input(carver, ref, bounds_input(carver->judge->bounds, step->node));
+        return emit_input(builder, ref, propagation_input(builder->judge->propagation, step->node));
     if (step->kind == STEP_IOTA)
-        return emit_input(carver, ref, NULL);
-    return part->only_moves ? emit_view(carver, ref, 0, SHAPE(part->count))
-                            : emit_computed(carver, ref);
+        return emit_input(builder, ref, NULL);
+    return part->only_moves ? emit_view(builder, ref, 0, SHAPE(part->count))
+                            : emit_computed(builder, ref);
 }
 
-static void emit_graph(Carver *carver) {
-    const Graph *whole = carver->judge->graph;
-    Arena *arena = carver->arena;
-    Cone *cone = carver->cone;
-    Graph *graph = carver->graph = graph_new(arena);
-    int capacity = carver->part_count * (1 + MAX_OPERANDS);
+static void emit_graph(ConeBuilder *builder) {
+    const Graph *whole = builder->judge->graph;
+    Arena *arena = builder->arena;
+    Cone *cone = builder->cone;
+    Graph *graph = builder->graph = graph_new(arena);
+    int capacity = builder->part_count * (1 + MAX_OPERANDS);
     graph->steps = ARENA_ARRAY(arena, Step, capacity);
-    carver->positions = ARENA_ARRAY(arena, int32_t *, capacity);
-    graph->nodes = ARENA_ARRAY(arena, Node, whole->node_count + carver->source_count);
+    builder->positions = ARENA_ARRAY(arena, int32_t *, capacity);
+    graph->nodes = ARENA_ARRAY(arena, Node, whole->node_count + builder->source_count);
     memcpy(graph->nodes, whole->nodes, sizeof(Node) * (size_t)whole->node_count);
     graph->node_count = whole->node_count;
     Ref *firsts = ARENA_ARRAY(arena, Ref, whole->step_count + 1);
     for (Ref ref = 0; ref < whole->step_count; ref++) {
-        cone->parts[ref].step = cone->parts[ref].marks ? emit_part(carver, ref) : NO_REF;
+        cone->parts[ref].step = cone->parts[ref].marks ? emit_part(builder, ref) : NO_REF;
         firsts[ref + 1] = graph->step_count;
     }
     for (Node *node = graph->nodes; node < graph->nodes + whole->node_count; node++) {
@@ -129,12 +129,12 @@ static void emit_graph(Carver *carver) {
         node->step = node->step == NO_REF ? NO_REF : cone->parts[node->step].step;
     }
     cone->step = cone->parts[cone->start].step;
-    cone->judge = judge_new(graph, carver->judge->profile | REWRITE_BIT(REWRITE_FUSION), arena);
-    cone->judge->eager_profile = carver->judge->eager_profile | REWRITE_BIT(REWRITE_FUSION);
+    cone->judge = judge_new(graph, builder->judge->profile | REWRITE_BIT(REWRITE_FUSION), arena);
+    cone->judge->eager_profile = builder->judge->eager_profile | REWRITE_BIT(REWRITE_FUSION);
     cone->judge->samples = false;
     for (Ref ref = 0; ref < graph->step_count; ref++)
         if (graph->steps[ref].kind == STEP_VIEW)
-            bounds_set_view_positions(cone->judge->bounds, ref, carver->positions[ref]);
+            propagation_set_view_positions(cone->judge->propagation, ref, builder->positions[ref]);
 }
 
 static bool fits_step(const Probe *probe, const Step *step) {
@@ -151,15 +151,15 @@ Cone *cone_new(Judge *judge, Ref start, const int64_t *elements, int count,
     const Graph *graph = judge->graph;
     Cone *cone = ARENA_ARRAY(arena, Cone, 1);
     *cone = (Cone){.start = start, .parts = ARENA_ARRAY(arena, ConePart, graph->step_count)};
-    Carver carver = {judge, frontier, arena, cone};
+    ConeBuilder builder = {judge, frontier, arena, cone};
     for (int node = 0; frontier && node < frontier->node; node++) {
         Ref ref = graph->nodes[node].step;
         if (ref != NO_REF && fits_step(&frontier->probes[node], &graph->steps[ref]))
             cone->parts[ref].probe = &frontier->probes[node];
     }
-    if (!carver_plan(&carver, elements, count))
+    if (!plan_cone(&builder, elements, count))
         return NULL;
-    emit_graph(&carver);
+    emit_graph(&builder);
     return cone;
 }
 
@@ -190,7 +190,7 @@ int64_t cone_place(const Cone *cone, int64_t element) {
 }
 
 const Envelope *cone_envelope(const Cone *cone, int64_t element) {
-    return &bounds_of(cone->judge->bounds, cone->step)[cone_place(cone, element)];
+    return &propagate(cone->judge->propagation, cone->step)[cone_place(cone, element)];
 }
 
 static const Observed *pick_observed(const ConePart *part, const Step *step, const Observed *whole,

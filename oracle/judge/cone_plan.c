@@ -1,16 +1,16 @@
 #include "oracle/judge/cone_plan.h"
 
 // A single op cannot be cut any smaller, so it gets what it takes.
-static bool afford(Carver *carver, int64_t elements) {
-    carver->cone->size += elements;
-    return carver->cone->size <= LARGEST_CONE || graph_op_count(carver->judge->graph) == 1;
+static bool afford(ConeBuilder *builder, int64_t elements) {
+    builder->cone->size += elements;
+    return builder->cone->size <= LARGEST_CONE || graph_op_count(builder->judge->graph) == 1;
 }
 
-static uint64_t *marks_of(const Carver *carver, Ref ref) {
-    ConePart *part = &carver->cone->parts[ref];
+static uint64_t *marks_of(const ConeBuilder *builder, Ref ref) {
+    ConePart *part = &builder->cone->parts[ref];
     if (!part->marks)
         part->marks =
-            ARENA_ARRAY(carver->arena, uint64_t, original(carver, ref)->elements / 64 + 1);
+            ARENA_ARRAY(builder->arena, uint64_t, original(builder, ref)->elements / 64 + 1);
     return part->marks;
 }
 
@@ -19,16 +19,16 @@ static void mark(uint64_t *marks, int64_t element) {
 }
 
 // Each marked element takes along the whole run of `run` elements that it lies in.
-static bool list_elements(Carver *carver, Ref ref, int64_t run) {
-    ConePart *part = &carver->cone->parts[ref];
-    int64_t words = original(carver, ref)->elements / 64 + 1, marked = 0;
+static bool list_elements(ConeBuilder *builder, Ref ref, int64_t run) {
+    ConePart *part = &builder->cone->parts[ref];
+    int64_t words = original(builder, ref)->elements / 64 + 1, marked = 0;
     for (int64_t word = 0; word < words; word++)
         marked += __builtin_popcountll(part->marks[word]);
-    int64_t most = original(carver, ref)->elements;
+    int64_t most = original(builder, ref)->elements;
     most = marked * run < most ? marked * run : most;
-    if (!afford(carver, most))
+    if (!afford(builder, most))
         return false;
-    part->elements = arena_alloc_raw(carver->arena, sizeof(int32_t) * (size_t)most);
+    part->elements = arena_alloc_raw(builder->arena, sizeof(int32_t) * (size_t)most);
     for (int64_t word = 0, next = 0; word < words; word++) {
         for (uint64_t bits = part->marks[word]; bits; bits &= bits - 1) {
             int64_t element = word * 64 + __builtin_ctzll(bits);
@@ -43,7 +43,8 @@ static bool list_elements(Carver *carver, Ref ref, int64_t run) {
 }
 
 // The first of the operand's elements that one element of the step reads.
-static int64_t first_read(const Carver *carver, const Step *step, int operand, int64_t element) {
+static int64_t first_read(const ConeBuilder *builder, const Step *step, int operand,
+                          int64_t element) {
     if (step->kind == STEP_VIEW)
         return layout_position(step->view, element);
     bool folds = step->kind == STEP_REDUCE || (step->kind == STEP_DOT && operand < 2);
@@ -54,12 +55,12 @@ static int64_t first_read(const Carver *carver, const Step *step, int operand, i
         int64_t height = step->shape.dims[1], width = step->shape.dims[2];
         row = operand == 0 ? element / width : element / width / height * width + element % width;
     }
-    return row * step_row_length(original(carver, step->operands[0]));
+    return row * step_row_length(original(builder, step->operands[0]));
 }
 
-Ref carver_look_through(const Carver *carver, Ref ref, int64_t *element) {
-    for (const Step *step = original(carver, ref);
-         step->kind == STEP_VIEW && step->elements > LARGEST_CONE; step = original(carver, ref)) {
+Ref look_through(const ConeBuilder *builder, Ref ref, int64_t *element) {
+    for (const Step *step = original(builder, ref);
+         step->kind == STEP_VIEW && step->elements > LARGEST_CONE; step = original(builder, ref)) {
         if (element)
             *element = layout_position(step->view, *element);
         ref = step->operands[0];
@@ -67,108 +68,108 @@ Ref carver_look_through(const Carver *carver, Ref ref, int64_t *element) {
     return ref;
 }
 
-static bool start_reads(Carver *carver, ConePart *part, int operand, int64_t count) {
-    if (!afford(carver, count))
+static bool start_reads(ConeBuilder *builder, ConePart *part, int operand, int64_t count) {
+    if (!afford(builder, count))
         return false;
     part->read_counts[operand] = count;
-    part->reads[operand] = arena_alloc_raw(carver->arena, sizeof(int32_t) * (size_t)count);
+    part->reads[operand] = arena_alloc_raw(builder->arena, sizeof(int32_t) * (size_t)count);
     return true;
 }
 
-static void mark_reads(const Carver *carver, Ref ref, int operand) {
-    const ConePart *part = &carver->cone->parts[ref];
-    uint64_t *marks = marks_of(
-        carver, carver_look_through(carver, original(carver, ref)->operands[operand], NULL));
+static void mark_reads(const ConeBuilder *builder, Ref ref, int operand) {
+    const ConePart *part = &builder->cone->parts[ref];
+    uint64_t *marks =
+        marks_of(builder, look_through(builder, original(builder, ref)->operands[operand], NULL));
     for (int64_t i = 0; i < part->read_counts[operand]; i++)
         mark(marks, part->reads[operand][i]);
 }
 
-static bool read_operand(Carver *carver, Ref ref, int operand) {
-    const Step *step = original(carver, ref);
-    ConePart *part = &carver->cone->parts[ref];
+static bool read_operand(ConeBuilder *builder, Ref ref, int operand) {
+    const Step *step = original(builder, ref);
+    ConePart *part = &builder->cone->parts[ref];
     bool folds = step->kind == STEP_REDUCE || (step->kind == STEP_DOT && operand < 2);
-    int64_t run = part->is_whole ? original(carver, step->operands[operand])->elements
+    int64_t run = part->is_whole ? original(builder, step->operands[operand])->elements
                   : folds        ? part->row_length
                                  : 1;
     int64_t runs = part->is_whole ? 1 : part->count;
-    if (!start_reads(carver, part, operand, runs * run))
+    if (!start_reads(builder, part, operand, runs * run))
         return false;
     for (int64_t i = 0; i < runs; i++) {
-        int64_t first = part->is_whole ? 0 : first_read(carver, step, operand, part->elements[i]);
+        int64_t first = part->is_whole ? 0 : first_read(builder, step, operand, part->elements[i]);
         for (int64_t k = 0; k < run; k++) {
             int64_t element = first + k;
-            carver_look_through(carver, step->operands[operand], &element);
+            look_through(builder, step->operands[operand], &element);
             part->reads[operand][i * run + k] = (int32_t)element;
         }
     }
-    mark_reads(carver, ref, operand);
+    mark_reads(builder, ref, operand);
     return true;
 }
 
 // A gather whose positions are certain, as those of padding and of an embedding are, is a view.
-static bool resolve_gather(Carver *carver, Ref ref) {
-    const Step *step = original(carver, ref);
-    ConePart *part = &carver->cone->parts[ref];
-    int64_t length = original(carver, step->operands[0])->elements;
+static bool resolve_gather(ConeBuilder *builder, Ref ref) {
+    const Step *step = original(builder, ref);
+    ConePart *part = &builder->cone->parts[ref];
+    int64_t length = original(builder, step->operands[0])->elements;
     Arena *scratch = arena_new();
     int64_t *wanted = ARENA_ARRAY(scratch, int64_t, part->count);
     for (int64_t i = 0; i < part->count; i++)
         wanted[i] = part->elements[i];
-    const Cone *positions = cone_new(carver->judge, step->operands[1], wanted, (int)part->count,
-                                     carver->frontier, scratch);
-    bool is_certain = positions && length > 0 && start_reads(carver, part, 0, part->count);
+    const Cone *positions = cone_new(builder->judge, step->operands[1], wanted, (int)part->count,
+                                     builder->frontier, scratch);
+    bool is_certain = positions && length > 0 && start_reads(builder, part, 0, part->count);
     for (int64_t i = 0; is_certain && i < part->count; i++) {
         const Envelope *position = cone_envelope(positions, wanted[i]);
         is_certain = position->min == position->max;
         int64_t element = step_clamp_position(position->min, length);
-        carver_look_through(carver, step->operands[0], &element);
+        look_through(builder, step->operands[0], &element);
         part->reads[0][i] = (int32_t)element;
     }
     arena_free(scratch);
     if (is_certain)
-        mark_reads(carver, ref, 0);
+        mark_reads(builder, ref, 0);
     return is_certain;
 }
 
-static bool plan_step(Carver *carver, Ref ref) {
-    const Step *step = original(carver, ref);
-    ConePart *part = &carver->cone->parts[ref];
+static bool plan_step(ConeBuilder *builder, Ref ref) {
+    const Step *step = original(builder, ref);
+    ConePart *part = &builder->cone->parts[ref];
     if (part->probe || step->operands[0] == NO_REF) {
-        carver->source_count += 2;
-        return (part->probe || step->kind != STEP_OPAQUE) && list_elements(carver, ref, 1);
+        builder->source_count += 2;
+        return (part->probe || step->kind != STEP_OPAQUE) && list_elements(builder, ref, 1);
     }
     if (step->kind == STEP_GATHER) {
-        if (!list_elements(carver, ref, 1))
+        if (!list_elements(builder, ref, 1))
             return false;
-        part->only_moves = resolve_gather(carver, ref);
+        part->only_moves = resolve_gather(builder, ref);
         if (part->only_moves)
             return true;
         part->count = 0;
     }
     bool keeps_rows = step->kind == STEP_SCAN || step->kind == STEP_SORT;
     if (keeps_rows || step->kind == STEP_REDUCE || step->kind == STEP_DOT)
-        part->row_length = step_row_length(original(carver, step->operands[0]));
+        part->row_length = step_row_length(original(builder, step->operands[0]));
     part->only_moves = step->kind == STEP_VIEW;
     part->is_whole =
         step->kind == STEP_GATHER || step->kind == STEP_SCATTER || step->kind == STEP_BITCAST;
-    if (!list_elements(carver, ref,
+    if (!list_elements(builder, ref,
                        part->is_whole ? step->elements : (keeps_rows ? part->row_length : 1)))
         return false;
     for (int i = 0; i < MAX_OPERANDS; i++)
-        if (bounds_operand(carver->judge->bounds, ref, i) != NO_REF &&
-            !read_operand(carver, ref, i))
+        if (propagation_operand(builder->judge->propagation, ref, i) != NO_REF &&
+            !read_operand(builder, ref, i))
             return false;
     return true;
 }
 
-bool carver_plan(Carver *carver, const int64_t *elements, int count) {
-    const Cone *cone = carver->cone;
-    uint64_t *marks = marks_of(carver, cone->start);
+bool plan_cone(ConeBuilder *builder, const int64_t *elements, int count) {
+    const Cone *cone = builder->cone;
+    uint64_t *marks = marks_of(builder, cone->start);
     for (int i = 0; i < count; i++)
         mark(marks, elements[i]);
     for (Ref ref = cone->start; ref >= 0; ref--) {
-        carver->part_count += cone->parts[ref].marks != NULL;
-        if (cone->parts[ref].marks && !plan_step(carver, ref))
+        builder->part_count += cone->parts[ref].marks != NULL;
+        if (cone->parts[ref].marks && !plan_step(builder, ref))
             return false;
     }
     return true;

@@ -26,15 +26,15 @@ typedef struct {
     int source_count; // of the inputs that the cone's graph will need
     Graph *graph;
     int32_t **positions; // for each view among its steps
-} Carver;
+} ConeBuilder;
 
-static inline const Step *original(const Carver *carver, Ref ref) {
-    return &carver->judge->graph->steps[ref];
+static inline const Step *original(const ConeBuilder *builder, Ref ref) {
+    return &builder->judge->graph->steps[ref];
 }
 
 // Sweeps back from the cone's start, filling in its parts. False if there can be no cone.
-bool carver_plan(Carver *carver, const int64_t *elements, int count);
+bool plan_cone(ConeBuilder *builder, const int64_t *elements, int count);
 // A view with more elements than any cone, such as the windows of a convolution, is looked through
 // rather than marked. Gives the step behind it, and moves `element`, unless NULL, to its place
 // there.
-Ref carver_look_through(const Carver *carver, Ref ref, int64_t *element);
+Ref look_through(const ConeBuilder *builder, Ref ref, int64_t *element);

@@ -37,28 +37,27 @@ static Envelope gather_runs(const Result *band, int count, int observation, int6
     return runs;
 }
 
-static Place place_of(const Envelope *runs, Yardstick *yardstick, double largest_input,
-                      Cell value) {
-    if (envelope_contains(yardstick->dtype, runs, value)) {
+static Place place_of(const Envelope *runs, Scale *scale, double largest_input, Cell value) {
+    if (envelope_contains(scale->dtype, runs, value)) {
         return PLACE_VOUCHED;
     }
-    if (!dtype_is_float(yardstick->dtype) || !envelope_has_finite(runs)) {
+    if (!dtype_is_float(scale->dtype) || !envelope_has_finite(runs)) {
         return PLACE_FAR;
     }
     double low = envelope_finite_low(runs);
     double high = envelope_finite_high(runs);
-    double scale = greater(greater(-low, high), yardstick_median(yardstick));
-    int precision = DTYPES[yardstick->dtype].precision;
-    double residue = ldexp(largest_input, (dtype_is_half(yardstick->dtype) ? 3 : 7) - precision);
-    double spread = 4 * (high - low) + yardstick->share / 4 * scale +
-                    4 * DTYPES[yardstick->dtype].smallest_normal;
+    double size = greater(greater(-low, high), scale_median(scale));
+    int precision = DTYPES[scale->dtype].precision;
+    double residue = ldexp(largest_input, (dtype_is_half(scale->dtype) ? 3 : 7) - precision);
+    double spread =
+        4 * (high - low) + scale->share / 4 * size + 4 * DTYPES[scale->dtype].smallest_normal;
     double margin = spread + residue;
     if (isinf(value.f)) { // as near as the greatest finite value is
-        value.f = copysign(DTYPES[yardstick->dtype].largest, value.f);
+        value.f = copysign(DTYPES[scale->dtype].largest, value.f);
     }
     double distance = isnan(value.f) ? HUGE_VAL : greater(low - value.f, value.f - high);
     // A formula that loses some digits, as the gradient of sinc does near 0, is not a wrong one.
-    double far = greater(4 * margin, LEAST_FAULT_SHARE * scale);
+    double far = greater(4 * margin, LEAST_FAULT_SHARE * size);
     return distance <= spread   ? PLACE_VOUCHED
            : distance <= margin ? PLACE_INSIDE
            : distance <= far    ? PLACE_NEAR
@@ -66,16 +65,16 @@ static Place place_of(const Envelope *runs, Yardstick *yardstick, double largest
 }
 
 BandOpinion band_opinion(const Result *band, int count, int observation, int64_t element,
-                         Yardstick *yardstick, double largest_input, Cell eager, Cell fused) {
-    DType dtype = yardstick->dtype;
+                         Scale *scale, double largest_input, Cell eager, Cell fused) {
+    DType dtype = scale->dtype;
     Envelope runs = gather_runs(band, count, observation, element, dtype);
-    bool is_loose = envelope_is_loose(yardstick, &runs);
+    bool is_loose = envelope_is_loose(scale, &runs);
     // The band cannot tell whether the sign of a zero is open.
     if (!is_loose && difference_symptom(dtype, eager, fused) == SYMPTOM_ZERO_SIGN) {
         return BAND_CANNOT_TELL;
     }
-    Place eager_place = place_of(&runs, yardstick, largest_input, eager);
-    Place fused_place = place_of(&runs, yardstick, largest_input, fused);
+    Place eager_place = place_of(&runs, scale, largest_input, eager);
+    Place fused_place = place_of(&runs, scale, largest_input, fused);
     if (eager_place == PLACE_VOUCHED && fused_place == PLACE_VOUCHED) {
         return BAND_HOLDS_BOTH;
     }

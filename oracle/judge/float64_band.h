@@ -25,4 +25,4 @@ static inline bool band_blames(BandOpinion opinion) {
 
 // For an element in which the sides differ.
 BandOpinion band_opinion(const Result *band, int count, int observation, int64_t element,
-                         Yardstick *yardstick, double largest_input, Cell eager, Cell fused);
+                         Scale *scale, double largest_input, Cell eager, Cell fused);

@@ -6,7 +6,7 @@ Judge *judge_new(const Graph *graph, Rewrites profile, Arena *arena) {
                      .arena = arena,
                      .profile = profile,
                      .eager_profile = profile,
-                     .bounds = bounds_new(graph, profile, arena),
+                     .propagation = propagation_new(graph, profile, arena),
                      .samples = graph_is_large(graph)};
     judge->has_16_bits = ARENA_ARRAY(arena, bool, graph->step_count);
     bool any_16_bits = false;
@@ -36,8 +36,8 @@ Judge *judge_new_for_sides(const Graph *graph, Profiles profiles, Arena *arena) 
     return judge;
 }
 
-Bounds *judge_eager_bounds(const Judge *judge) {
-    return bounds_narrowed(judge->bounds, judge->eager_profile);
+Propagation *judge_eager_propagation(const Judge *judge) {
+    return propagation_narrowed(judge->propagation, judge->eager_profile);
 }
 
 void judge_take_samples(Judge *judge) { judge->samples = true; }
@@ -48,8 +48,8 @@ bool judge_is_modelled(const Judge *judge, Ref ref, const Observed *observed) {
            shape_equal(&observed->layout.shape, &step->shape);
 }
 
-Yardstick judge_yardstick(const Judge *judge, Ref step, const Observed *observed) {
-    return (Yardstick){
+Scale judge_scale(const Judge *judge, Ref step, const Observed *observed) {
+    return (Scale){
         .dtype = observed->dtype,
         .share = difference_share(judge->has_16_bits[step] || dtype_is_half(observed->dtype)),
         .count = shape_elements(&observed->layout.shape),
@@ -57,21 +57,21 @@ Yardstick judge_yardstick(const Judge *judge, Ref step, const Observed *observed
     };
 }
 
-Yardstick judge_step_yardstick(Judge *judge, Ref ref) {
+Scale judge_step_scale(Judge *judge, Ref ref) {
     const Step *step = &judge->graph->steps[ref];
-    return (Yardstick){
+    return (Scale){
         .dtype = step->dtype,
         .share = difference_share(judge->has_16_bits[ref] || dtype_is_half(step->dtype)),
         .count = step->elements,
-        .envelopes = bounds_of(judge->bounds, ref),
+        .envelopes = propagate(judge->propagation, ref),
     };
 }
 
-static void record_metadata(Tally *tally, int observation, Symptom symptom) {
-    tally_record(tally, &(Difference){.verdict = VERDICT_MISCOMPILE,
-                                      .symptom = symptom,
-                                      .observation = observation,
-                                      .element = -1});
+static void record_metadata(Differences *found, int observation, Symptom symptom) {
+    differences_add(found, &(Difference){.verdict = VERDICT_MISCOMPILE,
+                                         .symptom = symptom,
+                                         .observation = observation,
+                                         .element = -1});
 }
 
 // Only strides that lead to another element count, as in PyTorch's own checks.
@@ -85,9 +85,9 @@ static bool strides_differ(const Layout *a, const Layout *b) {
 }
 
 // A buffer that no op writes keeps its bits, down to the payload of a NaN.
-static void judge_unwritten(Comparison *comparison, const void *original, Tally *tally) {
+static void judge_unwritten(Comparison *comparison, const void *original, Differences *found) {
     DType dtype = comparison->eager->dtype;
-    for (int64_t i = 0; i < comparison->yardstick.count; i++) {
+    for (int64_t i = 0; i < comparison->scale.count; i++) {
         Difference difference;
         if (comparison_measure(comparison, i, &difference)) {
             bool eager_kept = same_bits(dtype, comparison->eager->data, original, i);
@@ -96,22 +96,22 @@ static void judge_unwritten(Comparison *comparison, const void *original, Tally 
             if (difference.symptom == SYMPTOM_NONE) {
                 difference.symptom = SYMPTOM_NAN;
             }
-            tally->eager_outside |= !eager_kept;
-            tally_record(tally, &difference);
+            found->eager_outside |= !eager_kept;
+            differences_add(found, &difference);
         }
     }
 }
 
-static void judge_observation(Judge *judge, const Case *test, int index, Tally *tally) {
+static void judge_observation(Judge *judge, const Case *test, int index, Differences *found) {
     const Observation *observation = &judge->graph->observations[index];
     const Observed *eager = &test->eager->observed[index];
     const Observed *fused = &test->fused->observed[index];
     if (!shape_equal(&eager->layout.shape, &fused->layout.shape)) {
-        record_metadata(tally, index, SYMPTOM_SHAPE);
+        record_metadata(found, index, SYMPTOM_SHAPE);
         return;
     }
     if (eager->dtype != fused->dtype) {
-        record_metadata(tally, index, SYMPTOM_DTYPE);
+        record_metadata(found, index, SYMPTOM_DTYPE);
         return;
     }
     int64_t count = shape_elements(&eager->layout.shape);
@@ -119,9 +119,9 @@ static void judge_observation(Judge *judge, const Case *test, int index, Tally *
         return;
     }
     if (!test->values_only && eager->storage != fused->storage) {
-        record_metadata(tally, index, SYMPTOM_ALIAS);
+        record_metadata(found, index, SYMPTOM_ALIAS);
     } else if (!test->values_only && strides_differ(&eager->layout, &fused->layout)) {
-        record_metadata(tally, index, SYMPTOM_STRIDE);
+        record_metadata(found, index, SYMPTOM_STRIDE);
     }
     if (memcmp(eager->data, fused->data, dtype_bytes(eager->dtype, count)) == 0) {
         return;
@@ -130,15 +130,16 @@ static void judge_observation(Judge *judge, const Case *test, int index, Tally *
                              index,
                              eager,
                              fused,
-                             judge_yardstick(judge, observation->step, eager),
+                             judge_scale(judge, observation->step, eager),
                              test->excused ? test->excused[index] : NULL};
     if (!judge_is_modelled(judge, observation->step, eager)) {
-        tally->eager_outside |= !judge->graph->steps[observation->step].opaque;
-        tally_by_band(judge, &comparison, tally);
+        found->eager_outside |= !judge->graph->steps[observation->step].opaque;
+        compare_by_band(judge, &comparison, found);
     } else if (observation->is_input && !observation->written) {
-        judge_unwritten(&comparison, bounds_input(judge->bounds, observation->node), tally);
+        judge_unwritten(&comparison, propagation_input(judge->propagation, observation->node),
+                        found);
     } else {
-        tally_by_envelopes(judge, &comparison, observation->step, tally);
+        compare_by_envelopes(judge, &comparison, observation->step, found);
     }
 }
 
@@ -170,23 +171,23 @@ static Judgement judge_runs(Judge *judge, const Case *test) {
     if (test->fused->count != count) {
         return judgement_of(VERDICT_MISCOMPILE, SYMPTOM_SHAPE);
     }
-    Tally tally = NO_DIFFERENCE;
-    bounds_bind(judge->bounds, test->set);
+    Differences found = NO_DIFFERENCES;
+    propagation_bind(judge->propagation, test->set);
     for (int i = 0; i < count; i++) {
-        judge_observation(judge, test, i, &tally);
+        judge_observation(judge, test, i, &found);
     }
-    bool is_incomplete = tally.unchecked && verdict_clears(tally.worst.verdict);
+    bool is_incomplete = found.unchecked && verdict_clears(found.worst.verdict);
     return (Judgement){
-        .verdict = is_incomplete ? VERDICT_INCOMPLETE : tally.worst.verdict,
-        .unchecked = is_incomplete ? tally.unchecked : NULL,
-        .symptom = tally.worst.symptom,
-        .observation = tally.worst.observation,
-        .element = tally.worst.element,
-        .count = tally.counts[tally.worst.verdict],
-        .needs_band = tally.needs_band || (is_incomplete && tally.may_clear_by_band),
-        .from_band = tally.worst.from_band,
-        .is_unbounded = tally.worst.is_unbounded,
-        .eager_outside = tally.eager_outside,
+        .verdict = is_incomplete ? VERDICT_INCOMPLETE : found.worst.verdict,
+        .unchecked = is_incomplete ? found.unchecked : NULL,
+        .symptom = found.worst.symptom,
+        .observation = found.worst.observation,
+        .element = found.worst.element,
+        .count = found.counts[found.worst.verdict],
+        .needs_band = found.needs_band || (is_incomplete && found.may_clear_by_band),
+        .from_band = found.worst.from_band,
+        .is_unbounded = found.worst.is_unbounded,
+        .eager_outside = found.eager_outside,
     };
 }
 

@@ -8,8 +8,8 @@ typedef struct {
     bool differs, gross;
     double size;     // of the worst difference: see difference_relative
     int64_t element; // where that is
-} TensorGap;
+} TensorDifference;
 
 // For what both sides gave at one node of the judge's graph. The signs of zeros do not count. All
 // is zero for a probe that lacks a side.
-TensorGap gap_at(const Judge *judge, int node, const Probe *probe);
+TensorDifference tensor_difference_at(const Judge *judge, int node, const Probe *probe);

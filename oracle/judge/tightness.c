@@ -25,7 +25,7 @@ bool judge_measure(Judge *judge, const Case *test, Tightness *tightness) {
         return true;
     }
     bool inside = true;
-    bounds_bind(judge->bounds, test->set);
+    propagation_bind(judge->propagation, test->set);
     for (int index = 0; index < graph->output_count; index++) {
         Ref ref = graph->observations[index].step;
         const Step *step = &graph->steps[ref];
@@ -34,7 +34,7 @@ bool judge_measure(Judge *judge, const Case *test, Tightness *tightness) {
             inside &= step->opaque;
             continue;
         }
-        const Envelope *envelopes = bounds_of(judge->bounds, ref);
+        const Envelope *envelopes = propagate(judge->propagation, ref);
         for (int64_t i = 0; i < step->elements; i++) {
             Cell value = dtype_load(step->dtype, eager->data, i);
             inside &= envelope_contains(step->dtype, &envelopes[i], value);

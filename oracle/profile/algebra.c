@@ -30,7 +30,7 @@ static const struct {
 enum { MAX_LETTERS = 3, MAX_SWAPS = 3 };
 
 typedef struct {
-    Bounds *bounds;
+    Propagation *propagation;
     const Graph *graph;
     Rewrites profile;
     const Step *step;
@@ -89,7 +89,8 @@ static bool matches(Match *match, Source source) {
 }
 
 static const Envelope *read_letter(const Match *match, int letter) {
-    return source_read(match->bounds, &match->letters[letter], match->step->elements, match->arena);
+    return source_read(match->propagation, &match->letters[letter], match->step->elements,
+                       match->arena);
 }
 
 static const Envelope *as_intermediate(const Match *match, const Envelope *x) {
@@ -120,7 +121,7 @@ static const Envelope *evaluate_text(Match *match) {
         MapPlan plan = map_plan(formula_find(name, length), step->dtype, match->profile, true);
         map_envelopes(&plan, operands[0], operands[1], step->elements, result);
         if (profile_flushes(match->profile, DTYPE_F32)) {
-            liberties_flush(step->dtype, step->elements, result);
+            admit_flush(step->dtype, step->elements, result);
         }
     } else if (isalpha((unsigned char)*name)) {
         return read_letter(match, *name - 'a');
@@ -175,8 +176,8 @@ static void admit_unrounded_exp(Match match, Ref ref, Envelope *result) {
     }
 }
 
-void liberties_identities(Bounds *bounds, const Graph *graph, Rewrites profile, Ref ref,
-                          Envelope *result) {
+void admit_identities(Propagation *propagation, const Graph *graph, Rewrites profile, Ref ref,
+                      Envelope *result) {
     const Step *step = &graph->steps[ref];
     Arena *arena = NULL;
     double ulps = 0.5;
@@ -184,7 +185,7 @@ void liberties_identities(Bounds *bounds, const Graph *graph, Rewrites profile, 
         const char *from = IDENTITIES[i].from;
         bool may_match = strncmp(from, step->formula->name, strcspn(from, "(")) == 0;
         for (unsigned swaps = 0; may_match && swaps < 1U << MAX_SWAPS; swaps++) {
-            Match match = {bounds, graph, profile, step, .at = from, .swaps = swaps};
+            Match match = {propagation, graph, profile, step, .at = from, .swaps = swaps};
             if (!matches(&match, (Source){ref}) || match.swaps != 0) {
                 continue;
             }
@@ -202,14 +203,14 @@ void liberties_identities(Bounds *bounds, const Graph *graph, Rewrites profile, 
         admit_rounding(step->dtype, ulps, &result[k]);
     }
     arena_free(arena);
-    admit_unrounded_exp((Match){bounds, graph, profile, step}, ref, result);
+    admit_unrounded_exp((Match){propagation, graph, profile, step}, ref, result);
 }
 
-void liberties_merged_product(Bounds *bounds, const Graph *graph, Rewrites profile, Ref ref,
-                              Envelope *result) {
+void admit_merged_product(Propagation *propagation, const Graph *graph, Rewrites profile, Ref ref,
+                          Envelope *result) {
     const Step *step = &graph->steps[ref];
     const Step *rows = &graph->steps[step->operands[0]];
-    Match match = {bounds, graph, profile, rows, .at = "mul(a,b)"};
+    Match match = {propagation, graph, profile, rows, .at = "mul(a,b)"};
     if (!matches(&match, (Source){step->operands[0]})) {
         return;
     }
@@ -229,7 +230,7 @@ void liberties_merged_product(Bounds *bounds, const Graph *graph, Rewrites profi
     arena_free(match.arena);
 }
 
-void liberties_unsigned_zero(int64_t count, Envelope *sums) {
+void admit_unsigned_zero(int64_t count, Envelope *sums) {
     for (int64_t i = 0; i < count; i++) {
         sums[i].flags |= sums[i].flags & MAY_ZERO ? MAY_ZERO : 0U;
     }

@@ -5,7 +5,7 @@
 #include <string.h>
 
 // A result that rounds up to the least normal number may be flushed before it is rounded.
-void liberties_flush(DType dtype, int64_t count, Envelope *envelopes) {
+void admit_flush(DType dtype, int64_t count, Envelope *envelopes) {
     double normal = DTYPES[dtype_compute(dtype)].smallest_normal;
     for (int64_t i = 0; i < count; i++) {
         Envelope *x = &envelopes[i];
@@ -14,12 +14,12 @@ void liberties_flush(DType dtype, int64_t count, Envelope *envelopes) {
     }
 }
 
-const Envelope *liberties_flushed(const Envelope *operand, int64_t count, Arena *arena) {
+const Envelope *admit_flushed(const Envelope *operand, int64_t count, Arena *arena) {
     Envelope *result = ARENA_ARRAY(arena, Envelope, count);
     for (int64_t i = 0; i < count; i++) {
         result[i] = operand[i];
     }
-    liberties_flush(DTYPE_F32, count, result);
+    admit_flush(DTYPE_F32, count, result);
     return result;
 }
 
@@ -40,8 +40,8 @@ static bool may_be_subnormal(const Envelope *x, int64_t count, double normal) {
     return false;
 }
 
-void liberties_flushed_ties(const Graph *graph, const Step *step, const Envelope *const *operands,
-                            Envelope *result) {
+void admit_flushed_ties(const Graph *graph, const Step *step, const Envelope *const *operands,
+                        Envelope *result) {
     double normal = DTYPES[dtype_compute(step->dtype)].smallest_normal;
     bool has_ties = false;
     for (int i = 0; picks_extreme(step) && i < MAX_OPERANDS && operands[i]; i++) {
@@ -60,7 +60,7 @@ static double truncate_to_tf32(double value) {
     return ldexp(trunc(ldexp(value, FRACTION_BITS - exponent)), exponent - FRACTION_BITS);
 }
 
-void liberties_truncated(const Envelope *factor, int64_t count, Envelope *result) {
+void admit_truncated(const Envelope *factor, int64_t count, Envelope *result) {
     for (int64_t i = 0; i < count; i++) {
         if (envelope_has_interval(&factor[i])) {
             Envelope low =
@@ -73,14 +73,14 @@ void liberties_truncated(const Envelope *factor, int64_t count, Envelope *result
     }
 }
 
-const Envelope *liberties_tf32(const Envelope *factor, int64_t count, Arena *arena) {
+const Envelope *admit_tf32(const Envelope *factor, int64_t count, Arena *arena) {
     Envelope *result = ARENA_ARRAY(arena, Envelope, count);
     MapPlan plan = map_plan(formula_find("tf32", strlen("tf32")), DTYPE_F32, 0, false);
     map_envelopes(&plan, factor, NULL, count, result);
     for (int64_t i = 0; i < count; i++) {
         envelope_join(DTYPE_F32, &result[i], &factor[i]);
     }
-    liberties_truncated(factor, count, result);
+    admit_truncated(factor, count, result);
     return result;
 }
 
@@ -100,8 +100,8 @@ static double greatest_norm(const Envelope *rows, int64_t count, int64_t depth) 
     return (double)sqrtl(greatest);
 }
 
-void liberties_fast_convolution(const Step *step, DType dtype, const Envelope *windows,
-                                const Envelope *filters, int64_t depth, Envelope *result) {
+void admit_fast_convolution(const Step *step, DType dtype, const Envelope *windows,
+                            const Envelope *filters, int64_t depth, Envelope *result) {
     // The transforms multiply by up to 8 on the way out, and by up to 5 for each axis on the way
     // in.
     enum { ERROR_GROWTH = 8, RANGE_GROWTH = 256 };

@@ -25,7 +25,7 @@ typedef struct {
 } Term;
 
 typedef struct {
-    Bounds *bounds;
+    Propagation *propagation;
     const Graph *graph;
     int64_t elements;
     Arena *arena;
@@ -46,7 +46,7 @@ static Source operand_of(const Step *step, int index, Source source) {
 }
 
 static const Envelope *read(const Chain *chain, Source source) {
-    return source_read(chain->bounds, &source, chain->elements, chain->arena);
+    return source_read(chain->propagation, &source, chain->elements, chain->arena);
 }
 
 static void count_op(Chain *chain, const Step *step, double ulps) {
@@ -135,7 +135,7 @@ static Envelope every_grouping(const Chain *chain, const MapPlan *add, DType dty
             Envelope sum;
             map_envelopes(add, &sums[part], &sums[set ^ part], 1, &sum);
             envelope_add_rounded(chain->dtype, &sum);
-            liberties_flush(dtype, 1, &sum);
+            admit_flush(dtype, 1, &sum);
             envelope_join(dtype, &sums[set], &sum);
         }
     }
@@ -277,10 +277,10 @@ static void admit_logarithm(const Chain *chain, const Step *step, int64_t i, Env
     envelope_add_rounded(step->dtype, result);
 }
 
-void liberties_regrouping(Bounds *bounds, const Graph *graph, Rewrites profile, Ref ref,
-                          Envelope *result) {
+void admit_regrouping(Propagation *propagation, const Graph *graph, Rewrites profile, Ref ref,
+                      Envelope *result) {
     const Step *step = &graph->steps[ref];
-    Chain chain = {bounds,      graph,       step->elements,
+    Chain chain = {propagation, graph,       step->elements,
                    arena_new(), step->dtype, .only_multiplies = true};
     bool is_sum = is_map(step, "add") || is_map(step, "sub");
     bool is_log = is_map(step, "log") || is_map(step, "log2") || is_map(step, "log10");

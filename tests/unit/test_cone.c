@@ -11,11 +11,12 @@ static void expect_same_as_whole(Judge *judge, Ref ref, Random *random, Arena *a
         elements[i] = random_below(random, step->elements);
     const Cone *cone = cone_new(judge, ref, elements, COUNT_OF(elements), NULL, arena);
     assert_non_null(cone);
-    const long double *whole = reference_evaluate(judge->graph, judge->bounds, ref, arena)[ref];
-    const long double *part =
-        reference_evaluate(cone->judge->graph, cone->judge->bounds, cone->step, arena)[cone->step];
+    const long double *whole =
+        long_double_evaluate(judge->graph, judge->propagation, ref, arena)[ref];
+    const long double *part = long_double_evaluate(cone->judge->graph, cone->judge->propagation,
+                                                   cone->step, arena)[cone->step];
     for (int i = 0; i < COUNT_OF(elements); i++) {
-        const Envelope *expected = &bounds_of(judge->bounds, ref)[elements[i]];
+        const Envelope *expected = &propagate(judge->propagation, ref)[elements[i]];
         assert_string_equal(envelope_text(step->dtype, cone_envelope(cone, elements[i])).text,
                             envelope_text(step->dtype, expected).text);
         long double a = whole[elements[i]], b = part[cone_place(cone, elements[i])];

@@ -341,7 +341,7 @@ static void test_extremes_and_their_indices(void **state) {
 static void sort(const Row *row, bool descending, bool stable, bool indices, Envelope *result) {
     Step step = {.kind = STEP_SORT, .sort = {descending, indices, stable}};
     Arena *scratch = arena_new();
-    order_sort(&step, row->dtype, row->envelopes, row->count, scratch, result);
+    sort_envelopes(&step, row->dtype, row->envelopes, row->count, scratch, result);
     arena_free(scratch);
 }
 

@@ -149,9 +149,9 @@ static void test_reference_is_inside_envelopes(void **state) {
         }
         Ref ref = graph->observations[0].step;
         const Step *step = &graph->steps[ref];
-        Bounds *bounds = bounds_new(graph, 0, arena);
-        const long double *reference = reference_evaluate(graph, bounds, ref, arena)[ref];
-        const Envelope *envelopes = bounds_of(bounds, ref);
+        Propagation *propagation = propagation_new(graph, 0, arena);
+        const long double *reference = long_double_evaluate(graph, propagation, ref, arena)[ref];
+        const Envelope *envelopes = propagate(propagation, ref);
         for (int64_t i = 0; i < step->elements; i++, compared++) {
             Cell value = dtype_is_float(step->dtype)
                              ? (Cell){.f = dtype_round(step->dtype, (double)reference[i])}

@@ -381,17 +381,17 @@ static void test_first_loose_op_follows_the_element(void **state) {
                              "x = f32[2, 3] {1e8, 1, -1e8, 0.1, 0.2, 0.7}\n"
                              "s = sum(x, dim=1)\nf = floor(s)\ny = flip(f, [0])\nreturn y",
                              0);
-    assert_int_equal(judge_outline(trial->judge, &trial->test, 0, 0).loose, 2);
-    assert_int_equal(judge_outline(trial->judge, &trial->test, 0, 1).loose, 1);
+    assert_int_equal(explain_signature(trial->judge, &trial->test, 0, 0).loose, 2);
+    assert_int_equal(explain_signature(trial->judge, &trial->test, 0, 1).loose, 1);
     trial = trial_new(*state, RELU, 0);
-    assert_int_equal(judge_outline(trial->judge, &trial->test, 0, 0).loose, NO_NODE);
+    assert_int_equal(explain_signature(trial->judge, &trial->test, 0, 0).loose, NO_NODE);
 }
 
-static void expect_every_step_inside(const Graph *graph, const void *set, Bounds *bounds,
+static void expect_every_step_inside(const Graph *graph, const void *set, Propagation *propagation,
                                      Evaluation *evaluation, Arena *arena) {
     for (Ref ref = 0; ref < graph->step_count; ref++) {
         const Step *step = &graph->steps[ref];
-        const Envelope *envelopes = bounds_of(bounds, ref);
+        const Envelope *envelopes = propagate(propagation, ref);
         const Cell *values = evaluate(evaluation, ref);
         for (int64_t i = 0; i < step->elements; i++) {
             if (!envelope_contains(step->dtype, &envelopes[i], values[i])) {
@@ -419,14 +419,14 @@ static void test_generated_graphs_are_inside_tight_envelopes(void **state) {
         Rewrites profile = index % 4 == 0 ? REWRITE_BIT(REWRITE_COUNT) - 1 : DEFAULT_PASSES;
         char *sets = arena_alloc(arena, graph->set_size * SETS);
         gen_input_sets(graph, &random, SETS, sets);
-        Bounds *bounds = bounds_new(graph, profile, arena);
+        Propagation *propagation = propagation_new(graph, profile, arena);
         Judge *judge = judge_new(graph, DEFAULT_PASSES, arena);
         Evaluation *evaluation = evaluation_new(graph, arena);
         for (size_t i = 0; i < SETS; i++) {
             const char *set = sets + i * graph->set_size;
-            bounds_bind(bounds, set);
+            propagation_bind(propagation, set);
             evaluation_bind(evaluation, set);
-            expect_every_step_inside(graph, set, bounds, evaluation, arena);
+            expect_every_step_inside(graph, set, propagation, evaluation, arena);
             Side eager = side_new(graph, evaluation, arena);
             assert_true(
                 judge_measure(judge, &(Case){.set = set, .eager = &eager.result}, &tightness));
