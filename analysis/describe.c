@@ -141,19 +141,21 @@ static json_t *describe_worst(const Explanation *explanation) {
 
 static const char *summarize(const Target *target, const Trial *trial, const Diagnosis *diagnosis,
                              const Explanation *explanation, Arena *arena) {
-    static const char *const ON_THE_CPU[] = {[CPU_NOT_ASKED] = "",
-                                             [CPU_HAS_IT] = " torch:cpu has it too.",
+    static const char *const ON_THE_CPU[] = {[CPU_HAS_IT] = "has it too",
                                              [CPU_FAILS_OTHERWISE] =
-                                                 " torch:cpu gets this case wrong in another way.",
-                                             [CPU_LACKS_IT] = " torch:cpu does not have it."};
+                                                 "gets this case wrong in another way",
+                                             [CPU_LACKS_IT] = "does not have it"};
     const char *summary =
         join(or_empty(trial->context), " ", or_empty(explanation->summary), arena);
     if (!diagnosis || device_of_target(target->name) != DEVICE_PTX)
         return summary;
+    const char *outcome = ON_THE_CPU[diagnosis->on_the_cpu];
+    const char *on_the_cpu =
+        outcome ? arena_format(arena, " %s:cpu %s.", target->dialect->name, outcome) : "";
     return arena_format(arena,
                         "%s%s This was emulated: `unfuse recheck --target %s` tries it on a GPU.%s",
                         summary, *summary && summary[strlen(summary) - 1] != '.' ? "." : "",
-                        target_on_hardware(target->name).text, ON_THE_CPU[diagnosis->on_the_cpu]);
+                        target_on_hardware(target->name).text, on_the_cpu);
 }
 
 Repro describe_case(const Target *target, const Trial *trial, const Diagnosis *diagnosis,

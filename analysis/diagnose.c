@@ -47,12 +47,11 @@ static bool find_shown(const Inquiry *inquiry, const Suspect *suspects,
 }
 
 // Gives the index of the first suspect that fits its variant, `count` if none does, or -1 on error.
-// The built-in compiler takes any settings in one compile. A framework needs one for each, and a
-// large graph has no room for all at once.
+// All go in one compile, unless the target needs one for each or a large graph leaves no room.
 static int first_to_fit(const Inquiry *inquiry, const Suspect *suspects,
                         const Graph *const *variants, int count, Error *error) {
-    bool is_alone =
-        runner_target(inquiry->runner)->is_framework || inquiry->trial->graph->work > LARGE_WORK;
+    bool is_alone = runner_target(inquiry->runner)->compiles_settings_apart ||
+                    inquiry->trial->graph->work > LARGE_WORK;
     int group = is_alone ? 1 : count;
     bool shows[MAX_SUSPECTS] = {0};
     for (int i = 0; i < count; i++) {
@@ -96,7 +95,7 @@ static const char *find_cause(const Inquiry *inquiry, Arena *arena, bool *is_one
     }
     int found = first_to_fit(inquiry, suspects, alone, count, error);
     // Where each of several passes is enough by itself, the last one to go is named.
-    if (found == count && !target->is_framework)
+    if (found == count && !target->compiles_settings_apart)
         found = first_to_fit(inquiry, suspects, together, count, error);
     if (found < 0)
         return NULL;

@@ -1,6 +1,7 @@
 #include "analysis/failure.h"
 
 #include "analysis/trial.h"
+#include "exec/frameworks/list.h"
 
 #include <ctype.h>
 #include <math.h>
@@ -123,11 +124,9 @@ bool has_ordinary_inputs(const Graph *graph) {
 }
 
 const char *graph_backend(const Graph *graph) {
-    static const Setting USUAL[] = {
-        {"torch.backend", "inductor"}, {"jax.backend", "xla"}, {"tf.backend", "xla"}};
-    for (int i = 0; i < COUNT_OF(USUAL); i++) {
-        const char *backend = graph_setting(graph, USUAL[i].key);
-        if (backend && strcmp(backend, USUAL[i].value) != 0)
+    for (const Framework *const *each = FRAMEWORKS; *each; each++) {
+        const char *backend = graph_setting(graph, (*each)->usual_backend.key);
+        if (backend && strcmp(backend, (*each)->usual_backend.value) != 0)
             return backend;
     }
     return "";

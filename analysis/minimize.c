@@ -96,25 +96,26 @@ static const void *opaque_value(void *context, const Graph *graph, int node, Are
 
 static bool can_run(void *context, const Op *op) {
     const Target *target = runner_target(((Reducing *)context)->runner);
-    return (!op->framework_only || target->is_framework) && dialect_dtypes(target->dialect, op);
+    return dialect_dtypes(target->dialect, op) != 0;
 }
 
 static Predicate predicate_for(Reducing *reducing) {
-    bool is_framework = runner_target(reducing->runner)->is_framework;
-    // A framework takes about as long for each candidate, so a small graph gets few at a time.
-    int batch_size = is_framework ? 10 + graph_op_count(reducing->original) : LARGEST_BATCH;
+    const Target *target = runner_target(reducing->runner);
+    // A slow compiler takes about as long for each candidate, so a small graph gets few at a time.
+    int batch_size =
+        target->compiles_slowly ? 10 + graph_op_count(reducing->original) : LARGEST_BATCH;
     // A death takes the compiled code with it, and a hang costs its whole deadline besides.
-    bool hangs = is_framework && reducing->failure.symptom == SYMPTOM_TIMEOUT;
-    bool dies = hangs || (is_framework && reducing->failure.symptom == SYMPTOM_SIGNAL);
+    bool hangs = target->loses_compiles && reducing->failure.symptom == SYMPTOM_TIMEOUT;
+    bool dies = hangs || (target->loses_compiles && reducing->failure.symptom == SYMPTOM_SIGNAL);
     // These cannot share a compile, so all after the first that fails would be wasted.
     if (dies || reducing->original->earlier_call_count > 0)
         batch_size = hangs ? 1 : BATCH_WHEN_ALONE;
-    bool is_minor =
-        is_framework && !verdict_is_fault(reducing->failure.verdict) && reducing->watcher;
+    bool is_minor = target->compiles_slowly && !verdict_is_fault(reducing->failure.verdict) &&
+                    reducing->watcher;
     return (Predicate){
         .context = reducing,
         .test = test_candidates,
-        .opaque_value = is_framework ? opaque_value : NULL,
+        .opaque_value = dialect_can(target->dialect, CAN_OPAQUE) ? opaque_value : NULL,
         .batch_size = batch_size < LARGEST_BATCH ? batch_size : LARGEST_BATCH,
         .max_rounds = is_minor || hangs ? ROUNDS_FOR_MINOR_CASES
                       : dies            ? ROUNDS_FOR_DEATHS

@@ -85,8 +85,7 @@ static bool newer_release_has(const Session *session, const Replay *replay, cons
 }
 
 static bool follows(const Session *session, const char *versions) {
-    // The built-in compiler has one line of builds.
-    return session->target->is_framework ? versions_follow(versions, session->versions)
+    return session->target->has_branches ? versions_follow(versions, session->versions)
                                          : release_compare(session->versions, versions) >= 0;
 }
 

@@ -1,4 +1,5 @@
 #include "bench/bench.h"
+#include "exec/open.h"
 
 #include <errno.h>
 #include <glob.h>

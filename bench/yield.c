@@ -116,10 +116,7 @@ void yield_of_plain_loop(CampaignOptions options, const char *folder) {
     Target *target = bench_open_plain(&options.target, &error);
     if (!target)
         bench_fail(&error);
-    GenOptions gen = {.dtypes = ALL_DTYPES,
-                      .for_framework = target->is_framework,
-                      .dialect = target->dialect,
-                      .op_count = PLAIN_OP_COUNT};
+    GenOptions gen = {.dtypes = ALL_DTYPES, .dialect = target->dialect, .op_count = PLAIN_OP_COUNT};
     Random random = {options.seed};
     Runner *runner = runner_new(target);
     Arena *arena = arena_new();

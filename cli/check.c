@@ -100,7 +100,7 @@ static const Trial *run_graph(Runner *runner, const Graph *graph, Arena *arena, 
     if (!target_accepts(runner_target(runner), graph, error))
         return NULL;
     const Trial *trial = op_by_op_run(runner, graph, arena, error);
-    if (trial && trial->judgement.verdict == VERDICT_CRASH && runner_target(runner)->is_framework)
+    if (trial && trial->judgement.verdict == VERDICT_CRASH && runner_target(runner)->has_shortcuts)
         trial = op_by_op_run_stock(runner, graph, arena, error);
     if (!trial)
         return NULL;

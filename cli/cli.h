@@ -2,7 +2,7 @@
 #pragma once
 
 #include "db/json.h"
-#include "exec/target.h"
+#include "exec/open.h"
 
 #include <argp.h>
 

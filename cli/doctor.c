@@ -1,5 +1,6 @@
 // unfuse doctor: tries each thing that a target needs, and says how to get what is missing.
 #include "cli/cli.h"
+#include "exec/frameworks/list.h"
 #include "exec/fused/cuda_api.h"
 
 #include <stdio.h>
@@ -69,12 +70,16 @@ static bool check_everything(TargetOptions options, Arena *arena) {
     bool has_host =
         check_target(&(TargetOptions){.target = "native:cpu", .passes = options.passes}, arena);
     bool runs_kernels = check_cuda(arena);
-    for (Dialect dialect = 0; dialect < DIALECT_COUNT; dialect++) {
-        TargetOptions own = target_options_for(&options, DIALECT_NAMES[dialect], arena);
+    for (const Framework *const *each = FRAMEWORKS; *each; each++) {
+        TargetOptions own = target_options_for(&options, (*each)->dialect.name, arena);
         check_target(&own, arena);
     }
-    TargetOptions emulated = target_options_for(&options, "torch:ptx", arena);
-    check_target(&emulated, arena);
+    for (const Framework *const *each = FRAMEWORKS; *each; each++) {
+        const char *name = arena_format(arena, "%s:ptx", (*each)->dialect.name);
+        TargetOptions emulated = target_options_for(&options, name, arena);
+        if (framework_has_device(*each, DEVICE_PTX))
+            check_target(&emulated, arena);
+    }
     return has_host || runs_kernels;
 }
 

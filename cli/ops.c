@@ -1,5 +1,6 @@
 // unfuse ops: the op table.
 #include "cli/cli.h"
+#include "exec/frameworks/list.h"
 #include "ir/op.h"
 #include "report/terminal.h"
 
@@ -11,8 +12,7 @@ enum { KEY_JSON = 0x100, KEY_TARGET };
 
 typedef struct {
     bool json;
-    bool is_native;
-    Dialect dialect;
+    const Dialect *dialect;
 } Options;
 
 static error_t parse_option(int key, char *text, struct argp_state *state) {
@@ -23,10 +23,9 @@ static error_t parse_option(int key, char *text, struct argp_state *state) {
     }
     if (key != KEY_TARGET)
         return ARGP_ERR_UNKNOWN;
-    options->dialect = DIALECT_TORCH;
-    options->is_native =
-        strcmp(text, "native") == 0 || strncmp(text, "native:", strlen("native:")) == 0;
-    if (!options->is_native && !dialect_find(text, &options->dialect))
+    const Framework *framework = framework_find(text);
+    options->dialect = framework ? &framework->dialect : NULL;
+    if (!framework && !target_is_named(text, "native"))
         argp_error(state, "unknown target '%s': use one of native, torch, jax and tf", text);
     return 0;
 }
@@ -86,9 +85,9 @@ static json_t *describe_parameters(const Op *op) {
 
 static json_t *describe_targets(const Op *op) {
     json_t *targets = op->framework_only ? json_array() : json_pack("[s]", "native");
-    for (Dialect dialect = 0; dialect < DIALECT_COUNT; dialect++)
-        if (dialect_dtypes(dialect, op))
-            json_array_append_new(targets, json_string(DIALECT_NAMES[dialect]));
+    for (const Framework *const *each = FRAMEWORKS; *each; each++)
+        if (dialect_dtypes(&(*each)->dialect, op))
+            json_array_append_new(targets, json_string((*each)->dialect.name));
     return targets;
 }
 
@@ -117,13 +116,13 @@ int command_ops(int argc, char **argv) {
     static const Column COLUMNS[] = {{"name", "NAME"},     {"family", "FAMILY"},
                                      {"tier", "TIER"},     {"targets", "TARGETS"},
                                      {"dtypes", "DTYPES"}, {"parameters", "PARAMETERS"}};
-    Options options = {0};
+    Options options = {.dialect = &REFERENCE_FRAMEWORK->dialect};
     argp_parse(&ARGP, argc, argv, 0, NULL, &options);
     json_auto_t *rows = json_array();
     for (int i = 0; i < op_count(); i++) {
         const Op *op = op_at(i);
         DTypeSet available = dialect_dtypes(options.dialect, op);
-        if (!available || (options.is_native && op->framework_only))
+        if (!available)
             continue;
         json_t *row = describe_op(op, available);
         if (!options.json)

@@ -1,5 +1,6 @@
 sources += files(
   'native.c',
+  'open.c',
   'target.c',
 )
 

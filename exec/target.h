@@ -1,7 +1,8 @@
-// A target: a pair of executors to compare, and what is known about them.
+// A target: a pair of executors to compare, and what is known about them. exec/open.h opens one.
 #pragma once
 
 #include "exec/executor.h"
+#include "exec/suspect.h"
 #include "ir/device_kind.h"
 #include "ir/dialect.h"
 
@@ -18,17 +19,7 @@ typedef struct {
     int option_count;
 } TargetOptions;
 
-// A setting to try when looking for a cause.
-typedef struct {
-    Setting setting;
-    const char *cause;
-    // A stage is the cause if the divergence still shows with it (a backend that stops early).
-    // Any other suspect is the cause if the divergence is gone with it.
-    bool is_stage;
-    bool is_one_fault; // whatever it causes, in whichever op
-} Suspect;
-
-enum { MAX_SUSPECTS = 24, BAND_RUNS = 6 };
+enum { BAND_RUNS = 6 };
 
 typedef struct Target Target;
 struct Target {
@@ -39,12 +30,20 @@ struct Target {
     Profiles profiles;    // what its envelopes admit
     Executor *eager, *fused;
 
-    bool is_framework; // runs framework-only ops, gradients, autocast and earlier calls
-    Dialect dialect;   // which may rule some of those out, and other graphs
-    int pack_size;     // graphs in one compile of a campaign
-    int set_count;     // input sets for each of them
-    int restarts;      // how often a worker was replaced
-    int compiles;      // calls to the compiler so far
+    const Dialect *dialect; // the graphs that it runs; NULL for the built-in compiler
+
+    // What it costs, and how it behaves. The built-in compiler has none of these flags.
+    bool compiles_slowly;         // in seconds, and the longer the more ops a pack has
+    bool compiles_settings_apart; // graphs with different settings cannot share a compile
+    bool loses_compiles;          // a run that dies or hangs takes the compiled code with it
+    bool has_shortcuts;           // see is_stock
+    bool has_branches;            // its builds come in several lines (report/versions.h)
+    bool has_shallow_faults;      // see Framework
+    int pack_size;                // graphs in one compile of a campaign
+    int set_count;                // input sets for each of them
+
+    int restarts; // how often a worker was replaced
+    int compiles; // calls to the compiler so far
 
     // While this is set, graphs are compiled as a user's own script would compile them, with none
     // of the worker's shortcuts.
@@ -78,10 +77,6 @@ struct Target {
     bool (*refresh)(Target *self, Error *error);
 };
 
-// Checks all that can be checked up front. On failure the message names the fix.
-Target *target_open(const TargetOptions *options, Error *error);
-// Of options that were given for several targets, those that concern one.
-TargetOptions target_options_for(const TargetOptions *options, const char *target, Arena *arena);
 // The graph with the target's settings added, which override its own. Shares as
 // graph_with_setting does.
 const Graph *target_apply_settings(const Target *target, const Graph *graph, Arena *arena);

@@ -14,7 +14,7 @@ enum { MAX_JOBS = 256 };
 
 typedef struct {
     TargetOptions target;
-    GenOptions gen; // for_framework and dialect are taken from the target
+    GenOptions gen; // its dialect is taken from the target
     const char *database;
     double seconds; // from when the target is ready; 0 for no limit
     int64_t cases;  // over all jobs; 0 for no limit

@@ -120,7 +120,7 @@ void stats_add_reach(const Stats *stats, const GenOptions *allowed, json_t *obje
         dtypes |= stats->reached[i];
         if (stats->reached[i])
             json_object_set_new(reached, op->name, json_dtypes(stats->reached[i]));
-        else if ((!allowed->ops || allowed->ops[i]) && gen_can_use(allowed, op))
+        else if ((!allowed->ops || allowed->ops[i]) && dialect_dtypes(allowed->dialect, op))
             json_array_append_new(ops, json_string(op->name));
     }
     for (int i = 0; i < TRAIT_COUNT; i++)

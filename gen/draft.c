@@ -127,12 +127,16 @@ static bool needs_framework(const Graph *graph, int node) {
     return false;
 }
 
-static bool is_spelled(const Draft *draft, int node) {
+static bool is_in_dialect(const Draft *draft, int node) {
     Wording wording;
     Error reason;
-    return draft->options.dialect == DIALECT_TORCH ||
-           (!draft->graph->nodes[node].call.in_place &&
-            dialect_spell(draft->options.dialect, draft->graph, node, &wording, &reason));
+    const Dialect *dialect = draft->options.dialect;
+    if (draft->graph->nodes[node].call.in_place && !dialect_can(dialect, CAN_IN_PLACE))
+        return false;
+    if (!dialect_can(dialect, CAN_OPAQUE) && needs_framework(draft->graph, node))
+        return false;
+    return !dialect || !dialect->spelling ||
+           dialect_spell(dialect, draft->graph, node, &wording, &reason);
 }
 
 static bool names_forbidden_dtype(const Draft *draft, const Call *call) {
@@ -165,8 +169,7 @@ int draft_try_call(Draft *draft, const Call *call, bool steer) {
     int64_t elements = shape_elements(&graph->nodes[index].layout.shape);
     bool swollen = elements > largest && elements > 4 * scale + typical;
     bool vanished = elements == 0 && largest > 0 && random_chance(draft->random, 0.85);
-    if (graph->nodes[index].doubtful || !is_spelled(draft, index) ||
-        (!draft->options.for_framework && needs_framework(graph, index)) ||
+    if (graph->nodes[index].doubtful || !is_in_dialect(draft, index) ||
         (steer && (swollen || vanished || !is_worth_keeping(draft, index)))) {
         draft_truncate(draft, index);
         return NO_NODE;

@@ -21,6 +21,8 @@ typedef enum {
     THEME_COUNT
 } Theme;
 
+extern const Capabilities THEME_NEEDS[THEME_COUNT];
+
 // Sizes at which a compiler takes another path.
 typedef enum {
     SIZING_ANY,

@@ -71,7 +71,8 @@ static bool suits(const GenOptions *options, const Form *form, const Op *op) {
     if (!style_has_theme(options, theme) || !style_allows(options, theme, op) || !dtypes ||
         !has_dtype || (theme == THEME_GRADIENT && op->no_gradient))
         return false;
-    if ((form->writes || form->focus.striding) && options->dialect != DIALECT_TORCH)
+    if (!dialect_can(options->dialect,
+                     (form->writes ? CAN_IN_PLACE : 0) | (form->focus.striding ? CAN_STRIDES : 0)))
         return false;
     if (form->mixed)
         return count_tensors(op) > 1 && op->promotion != PROMOTE_SAME;

@@ -6,18 +6,12 @@
 #include "ir/dialect.h"
 
 typedef struct {
-    const bool *ops; // by Op.index: which may be used. NULL allows all
-    DTypeSet dtypes; // for inputs and casts; masks and indices are brought in any case
-    // Framework-only ops, gradients, autocast, scalar inputs, dynamic shapes and earlier calls.
-    bool for_framework;
-    // With any but PyTorch's, only calls that it spells, with no strided input and no write.
-    Dialect dialect;
-    int op_count;     // typical ops in a graph; 0 means 10
-    int64_t elements; // typical elements in a tensor; 0 means 256
+    const bool *ops;        // by Op.index: which may be used. NULL allows all
+    DTypeSet dtypes;        // for inputs and casts; masks and indices are brought in any case
+    const Dialect *dialect; // of the target; NULL for the built-in compiler
+    int op_count;           // typical ops in a graph; 0 means 10
+    int64_t elements;       // typical elements in a tensor; 0 means 256
 } GenOptions;
-
-// Whether the target has the op at all, whatever `ops` and `dtypes` allow.
-bool gen_can_use(const GenOptions *options, const Op *op);
 
 // All of these give NULL when the options leave no way to do it; that is rare otherwise.
 

@@ -21,7 +21,7 @@ static void fill_graph(Draft *draft) {
     int op_count = draft->style.op_count;
     // At the start a template has inputs as its operands, and later computed ones.
     while (op_count - graph_op_count(draft->graph) >= TEMPLATE_ROOM &&
-           random_chance(random, draft->options.for_framework ? 0.8 : 0.58)) {
+           random_chance(random, dialect_can(draft->options.dialect, CAN_OPAQUE) ? 0.8 : 0.58)) {
         int done = graph_op_count(draft->graph);
         if (random_chance(random, 0.4))
             grow(draft, done + random_below(random, op_count - done - TEMPLATE_ROOM));
@@ -65,7 +65,7 @@ static bool fill_small_graph(Draft *draft, const Op *first, const Op *second) {
 Graph *gen_small_graph(const GenOptions *options, const Op *first, const Op *second, Random *random,
                        Arena *arena) {
     bool outside = first->outside || (second && second->outside);
-    if (outside && !options->for_framework)
+    if (outside && !dialect_can(options->dialect, CAN_OPAQUE))
         return NULL;
     Arena *scratch = arena_new();
     Graph *graph = NULL;

@@ -93,7 +93,7 @@ static Layout draw_layout(Draft *draft, const Shape *shape) {
 
 int draft_add_laid_out(Draft *draft, DType dtype, const Layout *layout, Range range) {
     Layout plain = layout_contiguous(&layout->shape);
-    layout = draft->options.dialect == DIALECT_TORCH ? layout : &plain;
+    layout = dialect_can(draft->options.dialect, CAN_STRIDES) ? layout : &plain;
     Input input = {.dtype = dtype, .layout = *layout};
     Error error;
     if (!graph_check_input(draft->graph, &input, &error))

@@ -18,8 +18,9 @@ int replay_input(Replay *replay, int index) {
     Input input = node->input;
     Error error;
     if (input.is_scalar)
-        return draft->options.for_framework ? graph_add_input(draft->graph, NULL, &input, &error)
-                                            : NO_NODE;
+        return dialect_can(draft->options.dialect, CAN_OPAQUE)
+                   ? graph_add_input(draft->graph, NULL, &input, &error)
+                   : NO_NODE;
     Shape shape = input.layout.shape;
     for (int i = 0; i < shape.rank; i++)
         shape.dims[i] = shape.dims[i] == replay->old_size ? replay->new_size : shape.dims[i];
@@ -108,13 +109,14 @@ bool draft_has_tensor(const Draft *draft, int node) {
 
 Draft draft_from_parent(const GenOptions *options, const Graph *parent, Random *random,
                         Arena *arena) {
-    Theme theme = options->for_framework ? theme_of_graph(parent) : THEME_PLAIN;
-    if (options->for_framework && theme == THEME_PLAIN && random_chance(random, 0.04))
+    bool has_themes = dialect_can(options->dialect, CAN_OPAQUE);
+    Theme theme = has_themes ? theme_of_graph(parent) : THEME_PLAIN;
+    if (has_themes && theme == THEME_PLAIN && random_chance(random, 0.04))
         theme = THEME_GRADIENT;
     // Otherwise the themes that need a compile of their own would pile up in a corpus.
     else if (theme != THEME_PLAIN && theme != THEME_SCALARS && random_chance(random, 0.15))
         theme = THEME_PLAIN;
-    if (options->dialect != DIALECT_TORCH)
+    if (!dialect_can(options->dialect, THEME_NEEDS[theme]))
         theme = THEME_PLAIN;
     Draft draft = draft_start(options, theme, graph_new(arena), random);
     const char *autocast = graph_setting(parent, "autocast");

@@ -51,29 +51,30 @@ bool draft_draw_dtype(Draft *draft, DTypeSet allowed, bool mixed, DType *dtype) 
     return true;
 }
 
+const Capabilities THEME_NEEDS[THEME_COUNT] = {
+    [THEME_GRADIENT] = CAN_GRADIENTS,     [THEME_AUTOCAST] = CAN_AUTOCAST,
+    [THEME_DYNAMIC] = CAN_DYNAMIC_SHAPES, [THEME_SCALARS] = CAN_EARLIER_CALLS,
+    [THEME_SIZES] = CAN_EARLIER_CALLS,    [THEME_ALIASING] = CAN_EARLIER_CALLS,
+};
+
 bool style_has_theme(const GenOptions *options, Theme theme) {
     bool needs_floats = theme == THEME_GRADIENT || theme == THEME_AUTOCAST;
     if (needs_floats && options->dtypes != 0 && !(options->dtypes & FLOATS))
         return false;
-    return theme == THEME_PLAIN || (options->for_framework && options->dialect == DIALECT_TORCH);
+    return dialect_can(options->dialect, THEME_NEEDS[theme]);
 }
 
 Theme style_draw_theme(const GenOptions *options, Random *random) {
-    if (!options->for_framework)
+    if (!dialect_can(options->dialect, CAN_OPAQUE))
         return THEME_PLAIN;
     Theme theme = (Theme)draw_weighted(random, THEME_WEIGHTS, THEME_COUNT);
     return style_has_theme(options, theme) ? theme : THEME_PLAIN;
 }
 
-bool gen_can_use(const GenOptions *options, const Op *op) {
-    return (options->for_framework || !op->framework_only) &&
-           dialect_dtypes(options->dialect, op) != 0;
-}
-
 bool style_allows(const GenOptions *options, Theme theme, const Op *op) {
     if ((options->ops && !options->ops[op->index]) || op->outside)
         return false;
-    if (!gen_can_use(options, op))
+    if (!dialect_dtypes(options->dialect, op))
         return false;
     if (theme == THEME_GRADIENT && op->only_in_place)
         return false;
@@ -136,7 +137,7 @@ static int64_t draw_elements(const GenOptions *options, Random *random) {
     double rare = random_unit(random);
     if (rare < 0.01)
         octaves = 4 + 3.5 * random_unit(random); // long reductions are split
-    else if (rare < (options->for_framework ? 0.16 : 0.06))
+    else if (rare < (dialect_can(options->dialect, CAN_OPAQUE) ? 0.16 : 0.06))
         octaves = 1 + 2.5 * random_unit(random); // loops are tiled
     else if (rare > 0.9)
         octaves = -7 + 4 * random_unit(random); // loops are unrolled, or stay scalar
@@ -184,8 +185,10 @@ Style style_draw(const GenOptions *options, Theme theme, Random *random, Arena *
     if (style.elements > 16 * options->elements)
         style.op_count = (style.op_count + 2) / 3;
     lean_to_theme(&style, options, random);
-    if (options->dialect != DIALECT_TORCH)
-        style.strided = style.shared = style.in_place = 0;
+    if (!dialect_can(options->dialect, CAN_STRIDES))
+        style.strided = style.shared = 0;
+    if (!dialect_can(options->dialect, CAN_IN_PLACE))
+        style.in_place = 0;
     style.weights = draw_weights(options, &style, random, arena);
     return style;
 }

@@ -11,7 +11,7 @@ void draft_open_theme(Draft *draft) {
         graph_set(draft->graph, "autocast", random_chance(draft->random, 0.7) ? "bf16" : "f16",
                   &error);
     else if (draft->style.theme == THEME_DYNAMIC)
-        graph_set(draft->graph, "torch.dynamic", "True", &error);
+        graph_set(draft->graph, DYNAMIC_SHAPES_KEY, "True", &error);
 }
 
 Theme theme_of_graph(const Graph *graph) {

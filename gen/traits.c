@@ -144,7 +144,7 @@ static Traits override_traits(const Graph *graph, const Override *override) {
 }
 
 Traits graph_traits(const Graph *graph) {
-    const char *dynamic = graph_setting(graph, "torch.dynamic");
+    const char *dynamic = graph_setting(graph, DYNAMIC_SHAPES_KEY);
     Traits traits = output_traits(graph) |
                     when(graph_setting(graph, "autocast") != NULL, TRAIT_AUTOCAST) |
                     when(dynamic && strcmp(dynamic, "True") == 0, TRAIT_DYNAMIC);

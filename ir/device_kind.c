@@ -6,6 +6,10 @@
 const char *const DEVICE_NAMES[DEVICE_KIND_COUNT] = {
     [DEVICE_ANY] = "any", [DEVICE_CUDA] = "cuda", [DEVICE_CPU] = "cpu", [DEVICE_PTX] = "ptx"};
 
+bool target_is_named(const char *target, const char *name) {
+    return strcspn(target, ":") == strlen(name) && strncmp(target, name, strlen(name)) == 0;
+}
+
 DeviceKind device_of_target(const char *target) {
     const char *colon = target ? strchr(target, ':') : NULL;
     if (!colon)

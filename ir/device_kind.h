@@ -7,6 +7,8 @@ typedef enum { DEVICE_ANY, DEVICE_CUDA, DEVICE_CPU, DEVICE_PTX, DEVICE_KIND_COUN
 
 extern const char *const DEVICE_NAMES[DEVICE_KIND_COUNT]; // "any", "cuda", ...
 
+// Whether the part before the colon is that.
+bool target_is_named(const char *target, const char *name);
 // Of a name such as "torch:ptx". DEVICE_ANY without a suffix, and DEVICE_KIND_COUNT for an unknown
 // one.
 DeviceKind device_of_target(const char *target);

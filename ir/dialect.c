@@ -2,28 +2,17 @@
 
 #include <string.h>
 
-const char *const DIALECT_NAMES[DIALECT_COUNT] = {"torch", "jax", "tf"};
-
-bool dialect_find(const char *target, Dialect *dialect) {
-    size_t length = strcspn(target, ":");
-    for (int i = 0; i < DIALECT_COUNT; i++) {
-        if (strlen(DIALECT_NAMES[i]) == length && strncmp(target, DIALECT_NAMES[i], length) == 0) {
-            *dialect = (Dialect)i;
-            return true;
-        }
-    }
-    return false;
+bool dialect_can(const Dialect *dialect, Capabilities wanted) {
+    return !(wanted & ~(dialect ? dialect->can : CAN_STRIDES | CAN_IN_PLACE));
 }
 
-static const Spelling *spelling_in(Dialect dialect, const Op *op) {
-    return dialect == DIALECT_JAX ? &op->jax : &op->tf;
-}
-
-DTypeSet dialect_dtypes(Dialect dialect, const Op *op) {
-    if (dialect == DIALECT_TORCH)
+DTypeSet dialect_dtypes(const Dialect *dialect, const Op *op) {
+    if (op->framework_only && !dialect_can(dialect, CAN_OPAQUE))
+        return 0;
+    if (!dialect || !dialect->spelling)
         return op->dtypes;
-    const Spelling *spelling = spelling_in(dialect, op);
-    return spelling->text ? op->dtypes & ~spelling->without : 0;
+    Spelling spelling = dialect->spelling(op);
+    return spelling.text ? op->dtypes & ~spelling.without : 0;
 }
 
 // Cases that PyTorch defines by conventions of its own, whatever the op.
@@ -47,15 +36,16 @@ static const char *find_oddity(const Graph *graph, const Node *node) {
     return is_empty ? "an empty tensor" : NULL;
 }
 
-bool dialect_spell(Dialect dialect, const Graph *graph, int index, Wording *wording, Error *error) {
+bool dialect_spell(const Dialect *dialect, const Graph *graph, int index, Wording *wording,
+                   Error *error) {
     const Node *node = &graph->nodes[index];
     const Op *op = node->call.op;
-    const Spelling *spelling = spelling_in(dialect, op);
-    if (!spelling->text)
+    Spelling spelling = dialect->spelling(op);
+    if (!spelling.text)
         return error_set(error, "'%s'", op->name);
-    if (spelling->without & DTYPE_BIT(node->working_dtype))
+    if (spelling.without & DTYPE_BIT(node->working_dtype))
         return error_set(error, "'%s' in %s", op->name, DTYPES[node->working_dtype].name);
-    const char *oddity = find_oddity(graph, node), *rest = spelling->text;
+    const char *oddity = find_oddity(graph, node), *rest = spelling.text;
     if (oddity)
         return error_set(error, "'%s' with %s", op->name, oddity);
     Clause clause = guard_next_clause(&(Occasion){graph, &node->call, node->working_dtype}, &rest);
@@ -91,20 +81,19 @@ static bool is_write_seen(const Graph *graph, int write) {
     return false;
 }
 
-bool dialect_accepts(Dialect dialect, const Graph *graph, Error *error) {
-    if (dialect == DIALECT_TORCH)
-        return true;
-    if (graph_setting(graph, "autocast"))
+bool dialect_accepts(const Dialect *dialect, const Graph *graph, Error *error) {
+    if (graph_setting(graph, "autocast") && !dialect_can(dialect, CAN_AUTOCAST))
         return error_set(error, "a graph with autocast");
-    if (graph->earlier_call_count > 0)
+    if (graph->earlier_call_count > 0 && !dialect_can(dialect, CAN_EARLIER_CALLS))
         return error_set(error, "a graph with earlier calls");
     for (int i = 0; i < graph->node_count; i++) {
         const Node *node = &graph->nodes[i];
-        if (node->call.in_place && is_write_seen(graph, i))
+        if (node->call.in_place && !dialect_can(dialect, CAN_IN_PLACE) && is_write_seen(graph, i))
             return error_set(error, "'%s_', which changes a tensor that is seen afterwards",
                              node->call.op->name);
         Wording wording;
-        if (!node_is_input(node) && !dialect_spell(dialect, graph, i, &wording, error))
+        if (dialect->spelling && !node_is_input(node) &&
+            !dialect_spell(dialect, graph, i, &wording, error))
             return false;
     }
     return true;

@@ -1,6 +1,7 @@
 #include "report/advice.h"
 
 #include "db/json.h"
+#include "exec/frameworks/list.h"
 #include "ir/device_kind.h"
 
 #include <string.h>
@@ -75,7 +76,8 @@ static json_t *advice_for_native(const json_t *finding) {
     size_t i;
     json_t *recheck;
     json_array_foreach (json_object_get(finding, "rechecks"), i, recheck) {
-        if (is_on(field_text(recheck, "target"), "torch") && field_is(recheck, "outcome", "shows"))
+        if (is_on(field_text(recheck, "target"), REFERENCE_FRAMEWORK->dialect.name) &&
+            field_is(recheck, "outcome", "shows"))
             return json_string("Probably worth filing: it comes from unfuse's built-in compiler, "
                                "but PyTorch has it too. Export its graph, and file what `unfuse "
                                "reduce --target torch` makes of that.");

@@ -8,5 +8,5 @@
 #include <stdio.h>
 
 // Of `repro` it reads the title, the symptom, the worst element if there is one, and the target,
-// which gives the device and the framework: PyTorch, unless it is jax or tf.
+// which gives the device and the framework (report/exporters/exporter.h).
 bool export_py(const Graph *graph, const Repro *repro, FILE *file, Error *error);

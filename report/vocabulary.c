@@ -2,6 +2,7 @@
 
 #include "db/json.h"
 #include "db/triage.h"
+#include "exec/frameworks/list.h"
 #include "ir/op.h"
 #include "ir/spelling.h"
 #include "oracle/verdict.h"
@@ -22,13 +23,19 @@ static void add_target(json_t *targets, const char *name) {
     add_once(targets, name);
 }
 
+static void add_built_in(json_t *targets, const char *name, const Framework *framework) {
+    static const DeviceKind DEVICES[] = {DEVICE_CPU, DEVICE_CUDA, DEVICE_PTX};
+    add_once(targets, name);
+    for (int i = 0; i < COUNT_OF(DEVICES); i++)
+        if (!framework || framework_has_device(framework, DEVICES[i]))
+            json_array_append_new(targets, json_sprintf("%s:%s", name, DEVICE_NAMES[DEVICES[i]]));
+}
+
 json_t *vocabulary_targets(const json_t *stored) {
-    static const char *const BUILT_IN[] = {"native:cpu", "native:cuda", "native:ptx", "torch:cpu",
-                                           "torch:cuda", "torch:ptx",   "jax:cpu",    "jax:cuda",
-                                           "tf:cpu",     "tf:cuda"};
     json_t *targets = json_array();
-    for (int i = 0; i < COUNT_OF(BUILT_IN); i++)
-        add_target(targets, BUILT_IN[i]);
+    add_built_in(targets, "native", NULL);
+    for (const Framework *const *each = FRAMEWORKS; *each; each++)
+        add_built_in(targets, (*each)->dialect.name, *each);
     for (size_t i = 0; i < json_array_size(stored); i++)
         add_target(targets, json_string_value(json_array_get(stored, i)));
     return targets;

@@ -6,7 +6,8 @@
 //   UNFUSE_PYTHON=... build/tests/check_rows --generated N
 //
 // Run it from the top of the repository.
-#include "exec/target.h"
+#include "exec/frameworks/torch/torch.h"
+#include "exec/open.h"
 #include "gen/drills.h"
 #include "ir/evaluate.h"
 #include "ir/text.h"
@@ -18,9 +19,6 @@
 #include <stdlib.h>
 #include <string.h>
 #include <xxhash.h>
-
-static const char *const EXCEPTION_FILES[DIALECT_COUNT] = {
-    "tests/row_exceptions.txt", "tests/row_exceptions_jax.txt", "tests/row_exceptions_tf.txt"};
 
 typedef struct {
     char op[64], dtype[8], kind[16];
@@ -54,7 +52,10 @@ static void die(const Error *error) {
 }
 
 static void read_exceptions(Check *check, Arena *arena) {
-    const char *path = EXCEPTION_FILES[check->target->dialect];
+    const Dialect *dialect = check->target->dialect;
+    const char *path = dialect == &TORCH_FRAMEWORK.dialect
+                           ? "tests/row_exceptions.txt"
+                           : arena_format(arena, "tests/row_exceptions_%s.txt", dialect->name);
     FILE *file = fopen(path, "r");
     if (!file)
         die(&(Error){"cannot read the exceptions: run this from the top of the repository"});
@@ -137,7 +138,8 @@ static Fault check_form(const Check *check, const Graph *graph, int index, const
         return mismatch("shape", node, shape_text(&real->layout.shape).text,
                         shape_text(&expected.layout.shape).text, arena);
     // An empty tensor has no element to place or share, and only PyTorch has views.
-    if (check->target->dialect != DIALECT_TORCH || shape_elements(&real->layout.shape) == 0 ||
+    if (check->target->dialect != &TORCH_FRAMEWORK.dialect ||
+        shape_elements(&real->layout.shape) == 0 ||
         shape_elements(&all[expected.storage].layout.shape) == 0)
         return (Fault){0};
     if (node->layout_known && !same_strides(&real->layout, &expected.layout))
@@ -277,8 +279,7 @@ static void check_row(Check *check, const Op *op, DType dtype, Arena *arena) {
     int made = 0;
     for (int attempt = 0; made < check->graphs && attempt < 8 * check->graphs + 32; attempt++) {
         arena_reset(arena);
-        GenOptions options = {
-            .dtypes = DTYPE_BIT(dtype), .for_framework = true, .dialect = check->target->dialect};
+        GenOptions options = {.dtypes = DTYPE_BIT(dtype), .dialect = check->target->dialect};
         options.elements = attempt % 2 ? 48 : 8;
         const Graph *graph = gen_small_graph(&options, op, NULL, &random, arena);
         made += graph != NULL;
@@ -320,8 +321,7 @@ static bool check_rows(Check *check, Arena *arena) {
 
 static bool check_generated(Check *check, Arena *arena) {
     Random random = {check->seed};
-    GenOptions options = {
-        .dtypes = ALL_DTYPES, .for_framework = true, .dialect = check->target->dialect};
+    GenOptions options = {.dtypes = ALL_DTYPES, .dialect = check->target->dialect};
     Arena *lasting = arena_new();
     int rejected = 0, drill_count;
     const Drill *drills = drills_list(&options, lasting, &drill_count);

@@ -1,6 +1,6 @@
 // The torch executors against a backend with planted faults (planted_backend.py), and against
 // Inductor. tests/e2e/test_torch.py registers that backend and runs this.
-#include "exec/target.h"
+#include "exec/open.h"
 #include "ir/text.h"
 
 #include <math.h>

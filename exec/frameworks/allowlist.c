@@ -1,79 +1,9 @@
 #include "exec/frameworks/allowlist.h"
 
-#include "exec/frameworks/settings.h"
+#include "exec/frameworks/list.h"
 #include "ir/spelling.h"
 
 #include <string.h>
-
-// These choose among passes and forms of generated code. None takes a path, a program or a module,
-// or turns on a dump. Each name ends with a space.
-static const char INDUCTOR_OPTIONS[] =
-    "aggressive_fusion align_random_eager alignment_asserts allow_buffer_reuse "
-    "always_keep_tensor_constants apply_gumbel_max_trick assert_indirect_indexing "
-    "assume_32bit_indexing assume_aligned_inputs assume_unaligned_fallback_output "
-    "autotune_fallback_to_aten b2b_gemm_pass batch_fusion batch_invariant benchmark_combo_kernel "
-    "benchmark_epilogue_fusion benchmark_fusion bw_outputs_user_visible "
-    "can_inplace_pad_graph_input combo_kernel_allow_mixed_sizes "
-    "combo_kernel_foreach_dynamic_shapes combo_kernel_max_num_args "
-    "combo_kernel_per_subkernel_blocks combo_kernels combo_kernels_autotune "
-    "combo_kernels_pointwise_only comprehensive_padding compute_all_bounds "
-    "constant_and_index_propagation conv_1x1_as_mm coordinate_descent_check_all_directions "
-    "coordinate_descent_search_radius coordinate_descent_tuning cpp_cache_precompile_headers "
-    "cpp_wrapper dce debug_index_asserts decompose_mem_bound_mm deterministic disable_padding_cpu "
-    "disabled_passes do_not_emit_runtime_assertions dynamic_scale_rblock "
-    "efficient_conv_bn_eval_fx_passes emulate_precision_casts "
-    "emulate_precision_casts_on_saved_tensors enable_auto_functionalized_v2 "
-    "enable_linear_binary_folding epilogue_fusion epilogue_fusion_first "
-    "expand_dimension_for_pointwise_nodes fallback_by_default fallback_random "
-    "force_fuse_int_mm_with_mul force_layout_optimization force_pointwise_cat force_shape_pad "
-    "freezing freezing_discard_parameters fx_wrapper graph_partition group_fusion "
-    "implicit_fallbacks inplace_buffers inplace_padding joint_graph_constant_folding "
-    "keep_addmm_fused_for_half_dtypes keep_output_stride layout_optimization "
-    "loop_index_inversion_in_fusion loop_ordering_after_fusion loop_reindexing_after_fusion "
-    "max_autotune max_autotune_conv_backends max_autotune_gemm max_autotune_gemm_backends "
-    "max_autotune_gemm_search_space max_autotune_pointwise max_fusion_size "
-    "max_pointwise_cat_inputs memory_planning memory_pool min_num_split mixed_mm_choice "
-    "nan_asserts numerics online_softmax optimize_scatter_upon_const_tensor pad_channels_last "
-    "pad_dynamic_shapes pad_outputs padding_alignment_bytes padding_stride_threshold "
-    "pattern_matcher permute_fusion pick_loop_orders post_grad_fusion_options "
-    "pre_grad_fusion_options prologue_fusion realize_acc_reads_threshold "
-    "realize_opcount_threshold realize_reads_threshold reorder_for_locality "
-    "reorder_for_peak_memory scalar_asserts score_fusion_memory_threshold shape_padding "
-    "size_asserts split_cat_fx_passes split_reductions static_weight_shapes strict_output_strides "
-    "strict_signed_zero unroll_reductions_threshold use_fast_math use_joint_graph_passes "
-    "use_mixed_mm use_post_grad_passes use_pre_grad_passes ";
-
-static const char INDUCTOR_SECTIONS[] =
-    "cpp.dynamic_threads cpp.enable_concat_linear cpp.enable_floating_point_contract_flag "
-    "cpp.enable_grouped_gemm_template cpp.enable_loop_tail_vec cpp.enable_tiling_heuristics "
-    "cpp.enable_unsafe_math_opt_flag cpp.fallback_scatter_reduce_sum cpp.force_inline_kernel "
-    "cpp.gemm_max_k_slices cpp.inject_log1p_bug_TESTING_ONLY cpp.inject_relu_bug_TESTING_ONLY "
-    "cpp.max_horizontal_fusion_size cpp.min_chunk_size cpp.no_redundant_loops cpp.simdlen "
-    "cpp.threads cpp.use_decompose_tanh cpp.use_two_step_variance_threshold cpp.weight_prepack "
-    "eager_numerics.disable_ftz eager_numerics.division_rounding "
-    "eager_numerics.use_pytorch_libdevice triton.autotune_at_compile_time "
-    "triton.autotune_cublasLt triton.autotune_pointwise triton.coalesce_tiling_analysis "
-    "triton.codegen_upcast_to_fp32 triton.cooperative_reductions "
-    "triton.cudagraph_skip_dynamic_graphs triton.cudagraph_support_input_mutation "
-    "triton.cudagraph_trees triton.cudagraphs triton.decompose_sort_ops triton.dense_indexing "
-    "triton.divisible_by_16 triton.enable_persistent_tma_matmul "
-    "triton.force_cooperative_reductions triton.inject_relu_bug_TESTING_ONLY triton.max_tiles "
-    "triton.min_split_scan_rblock triton.mix_order_reduction triton.multi_kernel "
-    "triton.native_matmul triton.nested_reduction triton.persistent_reductions "
-    "triton.prefer_nd_tiling triton.tile_reductions triton.tiling_prevents_pointwise_fusion "
-    "triton.tiling_prevents_reduction_fusion triton.unique_kernel_names triton.use_block_ptr "
-    "triton.use_tensor_descriptor ";
-
-static const char XLA_FLAGS[] =
-    "allow_excess_precision backend_optimization_level cpu_enable_concurrency_optimized_scheduler "
-    "cpu_enable_fast_math cpu_enable_fast_min_max cpu_enable_platform_dependent_math "
-    "cpu_fast_math_honor_division cpu_fast_math_honor_functions cpu_fast_math_honor_infs "
-    "cpu_fast_math_honor_nans cpu_max_isa cpu_multi_thread_eigen cpu_prefer_vector_width "
-    "cpu_strict_dot_conv_math cpu_use_fusion_emitters cpu_use_onednn cpu_use_thunk_runtime "
-    "cpu_use_xnnpack disable_all_hlo_passes disable_hlo_passes enable_fast_math "
-    "gpu_autotune_level gpu_deterministic_ops gpu_enable_cublaslt gpu_enable_fast_min_max "
-    "gpu_enable_triton_gemm gpu_exclude_nondeterministic_ops gpu_ftz gpu_triton_gemm_any "
-    "llvm_disable_expensive_passes ";
 
 static bool is_listed(const char *name, const char *list, Nearest *nearest, Arena *arena) {
     char *rest = arena_string(arena, list);
@@ -87,16 +17,12 @@ static bool is_listed(const char *name, const char *list, Nearest *nearest, Aren
 
 // Sets `hint` if the key is near one that is allowed.
 static bool is_harmless(const Setting *setting, const char **hint, Arena *arena) {
-    // Any other backend is one of torch's that write nothing, or one that the user has installed.
-    if (strcmp(setting->key, "torch.backend") == 0)
-        return !strstr(setting->value, "minifier") && strcmp(setting->value, "tvm") != 0;
-    const char *option = settings_after_prefix(setting->key, "inductor.");
-    const char *name = option ? option : settings_after_prefix(setting->key, "xla.");
-    if (!name || strcmp(setting->value, "default") == 0)
+    const char *list = NULL;
+    for (const Framework *const *each = FRAMEWORKS; *each && !list; each++)
+        list = (*each)->allowed_names(setting);
+    if (!list || strcmp(setting->value, "default") == 0)
         return true;
-    const char *list = !option             ? XLA_FLAGS
-                       : strchr(name, '.') ? INDUCTOR_SECTIONS
-                                           : INDUCTOR_OPTIONS;
+    const char *name = strchr(setting->key, '.') + 1;
     Nearest nearest = nearest_begin(name);
     if (is_listed(name, list, &nearest, arena))
         return true;
@@ -112,14 +38,14 @@ bool allowlist_has(const Setting *setting) {
     return has;
 }
 
-static bool was_typed(const Target *target, const Setting *setting) {
-    for (int i = 0; i < target->setting_count; i++)
-        if (strcmp(target->settings[i].key, setting->key) == 0)
-            return strcmp(target->settings[i].value, setting->value) == 0;
+static bool is_among(const Setting *setting, const Setting *others, int count) {
+    for (int i = 0; i < count; i++)
+        if (strcmp(others[i].key, setting->key) == 0)
+            return strcmp(others[i].value, setting->value) == 0;
     return false;
 }
 
-bool allowlist_check(const Target *target, const Graph *graph, Error *error) {
+bool allowlist_check(const Graph *graph, const Setting *typed, int typed_count, Error *error) {
     if (graph->setting_count == 0)
         return true;
     Arena *arena = arena_new();
@@ -127,7 +53,7 @@ bool allowlist_check(const Target *target, const Graph *graph, Error *error) {
     for (int i = 0; i < graph->setting_count; i++) {
         const Setting *setting = &graph->settings[i];
         const char *hint = "";
-        if (!was_typed(target, setting) && !is_harmless(setting, &hint, arena))
+        if (!is_among(setting, typed, typed_count) && !is_harmless(setting, &hint, arena))
             refused = arena_format(arena, "%s%s%s=%s%s", refused ? refused : "",
                                    refused ? ", " : "", setting->key, setting->value, hint);
     }

@@ -1,13 +1,14 @@
 // What the command line's options mean for a framework.
 #pragma once
 
+#include "exec/frameworks/framework.h"
 #include "exec/target.h"
 
-// Gives the target, whose dialect is set, the settings that the options stand for.
-bool options_to_settings(const TargetOptions *options, Target *target, Arena *arena, Error *error);
-// Whether a --option is for that framework. One with no prefix is taken for Inductor's.
-bool option_belongs_to(const char *option, Dialect dialect);
-// --python, else UNFUSE_PYTHON_JAX or UNFUSE_PYTHON_TF, else UNFUSE_PYTHON, else python3.
-const char *options_interpreter(const TargetOptions *options, Dialect dialect);
-bool options_use_inductor(const TargetOptions *options, Dialect dialect);
+// Gives the target the settings that the options stand for.
+bool options_to_settings(const TargetOptions *options, const Framework *framework, Target *target,
+                         Arena *arena, Error *error);
+// --python, else the framework's own variable, else UNFUSE_PYTHON, else python3.
+const char *options_interpreter(const TargetOptions *options, const Framework *framework);
+// False for a --worker too.
+bool options_use_usual_backend(const TargetOptions *options, const Framework *framework);
 bool options_cross_devices(const TargetOptions *options);

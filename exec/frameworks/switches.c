@@ -2,6 +2,13 @@
 
 #include <string.h>
 
+Needs machine_offers(const json_t *info) {
+    if (strcmp(json_string_value(json_object_get(info, "device")), "cpu") != 0)
+        return ON_CUDA;
+    bool wide = json_integer_value(json_object_get(info, "vector_bits")) == 512;
+    return ON_CPU | (wide ? WITH_AVX512 : 0);
+}
+
 Needs graph_offers(const Graph *graph) {
     Needs offers = graph_op_count(graph) > 1 ? WITH_SEVERAL_OPS : 0;
     for (int i = 0; i < graph->node_count; i++) {

@@ -6,7 +6,7 @@
 
 enum { COUNTER_COUNT = 1 << 19, GROUP_SIZE = 8 };
 
-// Proposals for each compile, on the built-in compiler and on a framework.
+// Proposals for each compile, on a quick compiler and on a slow one.
 static const int WINDOWS[2] = {2, 4};
 
 // Where graphs of one uncommon kind wait until there are enough to be worth a compile.
@@ -124,7 +124,9 @@ static void add_small_graphs(CompileQueue *queue) {
     Job *job = queue->job;
     if (job->options->no_small_graphs || job->options->from)
         return;
-    while (!is_full(queue) && random_chance(&job->random, small_graphs_share(&queue->small))) {
+    while (!is_full(queue) &&
+           random_chance(&job->random,
+                         small_graphs_share(&queue->small, job->target->has_shallow_faults))) {
         arena_reset(queue->best_arena);
         const Graph *graph = small_graphs_next(&queue->small, &job->random, queue->best_arena);
         if (graph && !would_crash(job, graph))
@@ -155,7 +157,7 @@ void compile_queue_propose(CompileQueue *queue, const Graph *graph, const Featur
         return;
     // Half the windows hold one proposal, which keeps the generator's own weights in play.
     bool is_single = job->options->no_guidance || random_chance(&job->random, 0.5);
-    queue->proposals = is_single ? 1 : WINDOWS[job->target->is_framework];
+    queue->proposals = is_single ? 1 : WINDOWS[job->target->compiles_slowly];
     take(queue, queue->best);
     queue->best = NULL;
     add_small_graphs(queue);

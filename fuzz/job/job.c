@@ -1,6 +1,7 @@
 #include "fuzz/job/job.h"
 
 #include "db/json.h"
+#include "exec/open.h"
 #include "fuzz/job/libfuzzer.h"
 #include "fuzz/job/reduce_queue.h"
 #include "ir/text.h"
@@ -12,7 +13,7 @@
 
 // The supervisor starts a job again unless it exits with 0.
 enum { EXIT_REPLACE_ME = 3 };
-enum { FRAMEWORK_OP_COUNT = 5 };
+enum { SLOW_OP_COUNT = 5 };
 
 void job_report(Job *job, json_t *message) {
     if (!message_send(job->report_fd, message))
@@ -92,10 +93,10 @@ static void open_target(Job *job) {
     if (!target || (options->from && !target_accepts(target, options->from, &error)))
         job_fail(job, &error);
     job->target = target;
-    job_report(job, json_pack("{ss ss so so so sb}", "type", "ready", "target", target->name,
+    job_report(job, json_pack("{ss ss so so so ss}", "type", "ready", "target", target->name,
                               "device", json_text(target->device), "versions",
                               json_text(target->versions), "warning", json_text(target->warning),
-                              "is_framework", target->is_framework));
+                              "dialect", target->dialect ? target->dialect->name : ""));
     while (!atomic_load(&job->shared->is_open))
         usleep(1000);
 }
@@ -118,11 +119,10 @@ void job_run(Job *job) {
     job->random.state = random_bits(&job->random);
     open_target(job);
     job->gen = job->options->gen;
-    job->gen.for_framework = job->target->is_framework;
     job->gen.dialect = job->target->dialect;
-    // A framework's time goes by the op, and most of its faults need two at most.
-    if (job->target->is_framework && !job->gen.op_count)
-        job->gen.op_count = FRAMEWORK_OP_COUNT;
+    // A slow compiler's time goes by the op, and most of its faults need two at most.
+    if (job->target->compiles_slowly && !job->gen.op_count)
+        job->gen.op_count = SLOW_OP_COUNT;
     job->runner = runner_new(job->target);
     job->known.arena = arena_new();
     job->pending = reduce_queue_new(job->target, job->known.arena);

@@ -28,7 +28,7 @@ enum {
     MAX_FAILED_DRAWS = 300,
 };
 
-// A framework compiles too few graphs in a night for mutation to get far.
+// A slow compiler gets too few graphs in a night for mutation to get far.
 static const double FRESH_SHARES[2] = {0.5, 0.75};
 // Of the graphs around a model, those that start afresh from it.
 static const double SLICE_SHARE = 0.5;
@@ -127,7 +127,7 @@ static const Graph *next_replay(void) {
 // Fresh graphs keep the search from settling around its first finds. While there are few graphs to
 // mutate, mutants only repeat the ops of those, so their share grows from nothing.
 static double fresh_share(const Job *job) {
-    return fmax(FRESH_SHARES[job->target->is_framework],
+    return fmax(FRESH_SHARES[job->target->compiles_slowly],
                 1 - (double)job->stats->graphs / (2 * GRAPHS_BEFORE_MUTANTS));
 }
 
@@ -224,8 +224,8 @@ void libfuzzer_run(Job *job) {
     if (from && graph_needs_slicing(from) &&
         !(search.slices = model_slices_new(job->target, from, lasting, &error)))
         job_fail(job, &error);
-    // A framework compiles too few graphs to get through the pairs of even the common ops.
-    if (!job->target->is_framework && !from && !job->options->no_small_graphs &&
+    // A slow compiler gets too few graphs to go through the pairs of even the common ops.
+    if (!job->target->compiles_slowly && !from && !job->options->no_small_graphs &&
         !job->options->no_guidance)
         search.pairs = pairs_new(&job->gen, lasting);
     bool is_first = job->index == 0 && job->generation == 0;

@@ -22,8 +22,8 @@ typedef enum {
     TIER_COUNT
 } Tier;
 
-// Against the search's own compiles. Unstable cases are all that a correct built-in compiler has to
-// show, while on a framework they only stand in the way of its faults.
+// Against the search's own compiles, by compiles_slowly. Unstable cases are all that a correct
+// built-in compiler has to show, while on a framework they only stand in the way of its faults.
 static const double BUDGETS[2][TIER_COUNT] = {{3, 0.5, 3, 0.5, 2.5, 0.1},
                                               {0.3, 0.06, 0.03, 0.02, 0.15, 0.015}};
 
@@ -45,14 +45,14 @@ typedef struct {
 struct ReduceQueue {
     int count;
     Waiting waiting[MAX_PENDING];
-    bool is_framework;
+    bool compiles_slowly;
     int64_t spent[TIER_COUNT];
     int reduced[TURN_COUNT]; // unstable cases
 };
 
 ReduceQueue *reduce_queue_new(const Target *target, Arena *arena) {
     ReduceQueue *queue = ARENA_ARRAY(arena, ReduceQueue, 1);
-    queue->is_framework = target->is_framework;
+    queue->compiles_slowly = target->compiles_slowly;
     return queue;
 }
 
@@ -130,7 +130,7 @@ static bool goes_before(const ReduceQueue *queue, const Waiting *a, const Waitin
         return a->tier < b->tier;
     if (a->tier != TIER_UNSTABLE)
         return expense(&a->pending) < expense(&b->pending);
-    if (queue->is_framework)
+    if (queue->compiles_slowly)
         return interest(queue, &a->pending) > interest(queue, &b->pending);
     bool a_is_minor = a->pending.failure.symptom == SYMPTOM_ZERO_SIGN;
     if (a_is_minor != (b->pending.failure.symptom == SYMPTOM_ZERO_SIGN))
@@ -295,7 +295,7 @@ static double unstable_budget_share(const Job *job) {
     int count = 0;
     for (int i = 0; i < job->known.count; i++)
         count += job->known.triggers[i].failure.verdict == VERDICT_UNSTABLE;
-    double room = ENOUGH_UNSTABLE[job->target->is_framework] / (count + 1);
+    double room = ENOUGH_UNSTABLE[job->target->compiles_slowly] / (count + 1);
     return room < 1 ? room * room : 1;
 }
 
@@ -311,7 +311,7 @@ static bool has_repeated_too_long(const Job *job) {
 static Waiting *choose(const Job *job, Budgeting budgeting) {
     ReduceQueue *queue = job->pending;
     double budgets[TIER_COUNT];
-    memcpy(budgets, BUDGETS[job->target->is_framework], sizeof budgets);
+    memcpy(budgets, BUDGETS[job->target->compiles_slowly], sizeof budgets);
     budgets[TIER_UNSTABLE] *= unstable_budget_share(job);
     for (int tier = TIER_FAULT + 1; tier < TIER_COUNT && has_repeated_too_long(job); tier++)
         budgets[tier] = 0;
@@ -333,7 +333,7 @@ static Waiting *choose(const Job *job, Budgeting budgeting) {
 static bool demote_if_unexplained(Job *job, Waiting *waiting) {
     PendingCase *pending = &waiting->pending;
     // The built-in compiler has no unexplained cases, and a run may cost its job the device.
-    if (pending->failure.symptom != SYMPTOM_NONE || !job->target->is_framework)
+    if (pending->failure.symptom != SYMPTOM_NONE || !dialect_can(job->target->dialect, CAN_OPAQUE))
         return false;
     job_report(job, json_pack("{ss ss}", "type", "reducing", "hash", waiting->backlog_hash));
     Arena *arena = arena_new();

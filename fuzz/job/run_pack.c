@@ -9,7 +9,7 @@ enum {
     MAX_DRAWN_SETTINGS = 8,
     FEWEST_SETS = 4,
     TYPICAL_WORK = 60000, // a graph that takes more gets fewer input sets
-    // Of the sets and results of one side in one run. A framework runs a whole pack at once.
+    // Of the sets and results of one side in one run. Some targets run a whole pack at once.
     MAX_SET_BYTES = 64 << 20,
     MAX_PACK_BYTES = 192 << 20,
     MAX_FAILING_GRAPHS = 100,
@@ -43,8 +43,7 @@ static int count_sets(const Job *job, const Graph *const *graphs, int count) {
         }
     }
     int64_t most = job->target->set_count, sets = most * TYPICAL_WORK * count / work;
-    int64_t fitting =
-        (count > 1 && job->target->is_framework ? MAX_PACK_BYTES : MAX_SET_BYTES) / bytes;
+    int64_t fitting = (count > 1 ? MAX_PACK_BYTES : MAX_SET_BYTES) / bytes;
     sets = sets < fitting ? sets : fitting;
     sets = sets > FEWEST_SETS ? sets : FEWEST_SETS;
     return (int)(sets < most ? sets : most);

@@ -11,7 +11,7 @@ SmallGraphs small_graphs_start(const GenOptions *options, JobPlace place, Random
     Random shared = {place.seed};
     for (int i = 0; i < op_count(); i++) {
         const Op *op = op_at(i);
-        if ((options->ops && !options->ops[i]) || !gen_can_use(options, op))
+        if ((options->ops && !options->ops[i]) || !dialect_dtypes(options->dialect, op))
             continue;
         int position = random_below(&shared, small.count + 1);
         small.ops[small.count++] = small.ops[position];
@@ -26,9 +26,8 @@ SmallGraphs small_graphs_start(const GenOptions *options, JobPlace place, Random
     return small;
 }
 
-double small_graphs_share(const SmallGraphs *small) {
-    // JAX compiles an op that runs alone too, so its faults mostly take several.
-    if (!small->options.for_framework || small->options.dialect == DIALECT_JAX)
+double small_graphs_share(const SmallGraphs *small, bool has_shallow_faults) {
+    if (!has_shallow_faults)
         return 0.25;
     return small->next < small->count ? 0.95 : small->round < EAGER_ROUNDS ? 0.88 : 0.6;
 }
@@ -66,7 +65,8 @@ Graph *small_graphs_next(SmallGraphs *small, Random *random, Arena *arena) {
         return op->outside ? gen_small_graph(&small->options, op, NULL, random, arena)
                            : drill_graph(&small->options, &plain, random, arena);
     }
-    if (small->drill_count > 0 && random_chance(random, small->options.for_framework ? 0.92 : 0.7))
+    double drill_share = dialect_can(small->options.dialect, CAN_OPAQUE) ? 0.92 : 0.7;
+    if (small->drill_count > 0 && random_chance(random, drill_share))
         return drill_graph(&small->options, take_turn(small), random, arena);
     const Op *first = draw_by_family(small, random), *second = draw_by_family(small, random);
     return gen_small_graph(&small->options, first, second, random, arena);

@@ -27,6 +27,6 @@ typedef struct {
 SmallGraphs small_graphs_start(const GenOptions *options, JobPlace place, Random *random,
                                Arena *arena);
 // The chance that the next graph to be compiled should be one of these.
-double small_graphs_share(const SmallGraphs *small);
+double small_graphs_share(const SmallGraphs *small, bool has_shallow_faults);
 // NULL if this draw gave no graph.
 Graph *small_graphs_next(SmallGraphs *small, Random *random, Arena *arena);

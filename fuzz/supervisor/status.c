@@ -3,6 +3,7 @@
 #include "fuzz/supervisor/status.h"
 
 #include "db/json.h"
+#include "exec/frameworks/list.h"
 #include "fuzz/supervisor/supervisor.h"
 #include "report/terminal.h"
 
@@ -60,8 +61,8 @@ json_t *status_stats(const Supervisor *supervisor, bool with_reach) {
                          "new_findings", (json_int_t)json_array_size(supervisor->new_findings)));
     json_object_set_new(stats, "waiting", json_integer((json_int_t)status_waiting(supervisor)));
     GenOptions allowed = supervisor->options->gen;
-    allowed.for_framework = field_flag(supervisor->ready, "is_framework");
-    dialect_find(field_text(supervisor->ready, "target"), &allowed.dialect);
+    const Framework *framework = framework_find(field_text(supervisor->ready, "dialect"));
+    allowed.dialect = framework ? &framework->dialect : NULL;
     if (with_reach)
         stats_add_reach(&total, &allowed, stats);
     return stats;

@@ -1,4 +1,5 @@
 // What the generator and the mutators promise of every graph, and what they reach over many.
+#include "exec/frameworks/torch/torch.h"
 #include "gen/drills.h"
 #include "gen/templates.h"
 #include "ir/edit.h"
@@ -11,7 +12,7 @@
 #include <cmocka.h>
 
 static const GenOptions NATIVE = {0};
-static const GenOptions FRAMEWORK = {.for_framework = true, .elements = 64};
+static const GenOptions FRAMEWORK = {.dialect = &TORCH_FRAMEWORK.dialect, .elements = 64};
 
 static int open_arena(void **state) {
     *state = arena_new();
@@ -24,7 +25,7 @@ static int close_arena(void **state) {
 }
 
 static void check_options(const GenOptions *options, const Graph *graph) {
-    if (!options->for_framework) {
+    if (!options->dialect) {
         assert_false(graph_is_opaque(graph));
         assert_true(graph_traits(graph) < TRAIT_BIT(TRAIT_FRAMEWORK_OP));
     }
@@ -89,7 +90,7 @@ static void graphs_reach_every_dtype_and_trait(void **state) {
     enum { GRAPHS = 2500 };
     Traits traits = 0;
     int dtypes[DTYPE_COUNT] = {0}, alone = 0, ops = 0;
-    const GenOptions options = {.for_framework = true};
+    const GenOptions options = {.dialect = &TORCH_FRAMEWORK.dialect};
     for (uint64_t seed = 0; seed < GRAPHS; seed++) {
         arena_reset(*state);
         const Graph *graph = gen_graph(&options, &(Random){seed}, *state);
@@ -187,10 +188,12 @@ static bool *only(const char *first, const char *second, Arena *arena) {
 static void restrictions_hold(void **state) {
     const GenOptions cases[] = {
         {.ops = only("conv2d", "conv2d", *state)},
-        {.ops = only("add", "cat", *state), .dtypes = DTYPE_BIT(DTYPE_U8), .for_framework = true},
+        {.ops = only("add", "cat", *state),
+         .dtypes = DTYPE_BIT(DTYPE_U8),
+         .dialect = &TORCH_FRAMEWORK.dialect},
         {.ops = only("where", "gather", *state), .dtypes = HALVES},
-        {.ops = only("grad", "tanh", *state), .for_framework = true},
-        {.dtypes = BOOLS, .for_framework = true},
+        {.ops = only("grad", "tanh", *state), .dialect = &TORCH_FRAMEWORK.dialect},
+        {.dtypes = BOOLS, .dialect = &TORCH_FRAMEWORK.dialect},
         {.dtypes = DTYPE_BIT(DTYPE_F64), .op_count = 1, .elements = 1},
         {.dtypes = DTYPE_BIT(DTYPE_I8), .op_count = 60},
     };
@@ -212,7 +215,7 @@ static void restrictions_hold(void **state) {
 static void impossible_options_give_no_graph(void **state) {
     const GenOptions cases[] = {
         {.ops = only("conv2d", "softmax", *state), .dtypes = BOOLS},
-        {.ops = only("grad", "grad", *state), .for_framework = true},
+        {.ops = only("grad", "grad", *state), .dialect = &TORCH_FRAMEWORK.dialect},
         {.ops = ARENA_ARRAY(*state, bool, op_count())},
     };
     for (int i = 0; i < COUNT_OF(cases); i++)
@@ -279,7 +282,8 @@ static void templates_name_real_ops_and_mostly_fit(void **state) {
 }
 
 static void drills_give_valid_graphs_that_serve_their_purpose(void **state) {
-    const GenOptions cases[] = {FRAMEWORK, NATIVE, {.dtypes = BOOLS, .for_framework = true}};
+    const GenOptions cases[] = {
+        FRAMEWORK, NATIVE, {.dtypes = BOOLS, .dialect = &TORCH_FRAMEWORK.dialect}};
     Arena *arena = arena_new();
     for (const GenOptions *options = cases; options < cases + COUNT_OF(cases); options++) {
         int count;

@@ -4,6 +4,7 @@
 
 #include "exec/fused/cuda_api.h"
 #include "exec/fused/render.h"
+#include "exec/open.h"
 #include "exec/ptx/ptx.h"
 
 static Arena *arena;

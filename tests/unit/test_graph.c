@@ -1,4 +1,5 @@
 // The graph itself: promotion, buffers behind views, undoing nodes, editing and hashing.
+#include "exec/frameworks/torch/torch.h"
 #include "gen/gen.h"
 #include "ir/edit.h"
 #include "ir/evaluate.h"
@@ -121,7 +122,7 @@ static void the_hash_ignores_names_and_spelling_but_not_bits(void **state) {
 static void a_clone_is_the_same_case_without_its_original(void **state) {
     (void)state;
     Random random = {1};
-    GenOptions options = {.dtypes = ALL_DTYPES, .for_framework = true};
+    GenOptions options = {.dtypes = ALL_DTYPES, .dialect = &TORCH_FRAMEWORK.dialect};
     for (int i = 0; i < 300; i++) {
         Arena *first = arena_new(), *second = arena_new();
         const Graph *graph = gen_graph(&options, &random, first);

@@ -1,5 +1,6 @@
 // The predicates here stand for a compiler with one fault: a graph fails if one of its nodes meets
 // the fault's condition. Every candidate that reaches them is checked against the contract.
+#include "exec/frameworks/torch/torch.h"
 #include "gen/gen.h"
 #include "ir/evaluate.h"
 #include "ir/text.h"
@@ -174,8 +175,9 @@ static void check_quality(Fault fault, bool needs_pair, int ops, int64_t element
     int small = 0, quick = 0;
     for (int trial = 0; trial < TRIALS;) {
         arena_reset(arena);
-        GenOptions options = {
-            .dtypes = ALL_DTYPES, .op_count = 25, .for_framework = trial % 3 == 0};
+        GenOptions options = {.dtypes = ALL_DTYPES,
+                              .op_count = 25,
+                              .dialect = trial % 3 == 0 ? &TORCH_FRAMEWORK.dialect : NULL};
         const Graph *graph = plant(options, &random, &fault, needs_pair);
         if (!graph)
             continue;
@@ -454,8 +456,9 @@ static void any_predicate_leaves_a_valid_graph(void **state) {
     Random random = {5};
     for (int trial = 0; trial < 100; trial++) {
         arena_reset(arena);
-        GenOptions options = {
-            .dtypes = ALL_DTYPES, .for_framework = trial % 2, .op_count = 1 + trial % 6};
+        GenOptions options = {.dtypes = ALL_DTYPES,
+                              .dialect = trial % 2 ? &TORCH_FRAMEWORK.dialect : NULL,
+                              .op_count = 1 + trial % 6};
         const Graph *graph = gen_graph(&options, &random, arena);
         Fault fault = {.element = by_chance, .original = graph ? graph_hash(graph) : 0};
         if (!graph || !outcome_of(&fault, graph).fails)

@@ -1,5 +1,6 @@
 // The kinds of structure in which compilers have had faults, and how often the sweep brings each
 // within the graphs that a framework compiles in about an hour.
+#include "exec/frameworks/torch/torch.h"
 #include "fuzz/job/small_graphs.h"
 #include "ir/edit.h"
 
@@ -12,7 +13,7 @@
 
 enum { GRAPHS = 4000, SEEDS = 3, FEWEST_HITS = 2, VECTOR_WIDTH = 8 };
 
-static const GenOptions FRAMEWORK = {.for_framework = true, .op_count = 5};
+static const GenOptions FRAMEWORK = {.dialect = &TORCH_FRAMEWORK.dialect, .op_count = 5};
 
 static bool is_one_of(const Node *node, const char *names) {
     const char *name = node->call.op ? node->call.op->name : "input";

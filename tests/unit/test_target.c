@@ -1,5 +1,7 @@
 // The native target's options, and what it does when things go wrong.
 #include "exec/frameworks/torch/switches.h"
+#include "exec/frameworks/torch/torch.h"
+#include "exec/open.h"
 #include "tests/unit/native_support.h"
 
 #include <dirent.h>
@@ -55,7 +57,7 @@ static void test_a_backend_set_to_default_is_inductor(void **state) {
     json_t *info = json_pack("{ss}", "device", "cpu");
     Suspect suspects[MAX_SUSPECTS];
     const char *fallback = NULL;
-    torch_suspects(info, graph, suspects, &fallback);
+    torch_suspects(&TORCH_FRAMEWORK, info, graph, suspects, &fallback);
     json_decref(info);
     assert_string_equal(fallback, "inductor");
 }

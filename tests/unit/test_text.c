@@ -1,3 +1,4 @@
+#include "exec/frameworks/torch/torch.h"
 #include "gen/gen.h"
 #include "ir/evaluate.h"
 #include "ir/text.h"
@@ -328,7 +329,9 @@ static void generated_graphs_round_trip(void **state) {
     int graphs = 0;
     for (int i = 0; i < 600; i++) {
         arena_reset(arena);
-        GenOptions options = {.dtypes = ALL_DTYPES, .for_framework = i % 2, .elements = 24};
+        GenOptions options = {.dtypes = ALL_DTYPES,
+                              .dialect = i % 2 ? &TORCH_FRAMEWORK.dialect : NULL,
+                              .elements = 24};
         const Graph *graph = i < op_count()
                                  ? gen_small_graph(&options, op_at(i), NULL, &random, arena)
                                  : gen_graph(&options, &random, arena);

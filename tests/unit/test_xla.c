@@ -1,5 +1,5 @@
 // What the frameworks' profiles admit, and the Python that is printed for JAX and TensorFlow.
-#include "exec/frameworks/profile.h"
+#include "exec/frameworks/list.h"
 #include "exec/frameworks/xla/print_function.h"
 #include "gen/gen.h"
 #include "oracle_cases.h"
@@ -52,8 +52,8 @@ static void test_rewrites_are_admitted_and_other_results_are_not(void **state) {
         {"x = f32[1] {1000}\nb = f32[1] {-inf}\ne = exp(x)\ny = add(e, b)", -HUGE_VAL, HUGE_VAL},
         {"x = f32[1] {1000}\nb = f32[1] {inf}\ne = exp(x)\ny = sub(b, e)", HUGE_VAL, -HUGE_VAL},
     };
-    Rewrites xla = framework_profiles(DIALECT_JAX, DEVICE_CPU).fused;
-    Rewrites torch = framework_profiles(DIALECT_TORCH, DEVICE_CPU).fused;
+    Rewrites xla = framework_profiles(framework_find("jax"), DEVICE_CPU).fused;
+    Rewrites torch = framework_profiles(framework_find("torch"), DEVICE_CPU).fused;
     for (int i = 0; i < COUNT_OF(CASES); i++) {
         const char *lines = CASES[i].lines;
         const char *verdicts =
@@ -68,33 +68,34 @@ static void test_rewrites_are_admitted_and_other_results_are_not(void **state) {
 static void test_exact_arithmetic_stays_exact(void **state) {
     const char *lines = "x = f32[1] {3}\na = mul(x, 2)\ny = mul(a, 4)";
     double next = (double)nextafterf(24, 25);
-    assert_string_equal(
-        verdict_if(*state, lines, next, framework_profiles(DIALECT_JAX, DEVICE_CPU).fused),
-        "miscompile");
+    assert_string_equal(verdict_if(*state, lines, next,
+                                   framework_profiles(framework_find("jax"), DEVICE_CPU).fused),
+                        "miscompile");
 }
 
 static void test_only_equal_constants_are_factored_out(void **state) {
     const char *lines =
         "x = f32[1] {2e38}\nz = f32[1] {2e38}\nm = mul(x, 0.5)\ny = add(m, z, alpha=0.25)";
-    assert_string_equal(
-        verdict_if(*state, lines, HUGE_VAL, framework_profiles(DIALECT_JAX, DEVICE_CPU).fused),
-        "miscompile");
+    assert_string_equal(verdict_if(*state, lines, HUGE_VAL,
+                                   framework_profiles(framework_find("jax"), DEVICE_CPU).fused),
+                        "miscompile");
 }
 
 static void test_products_may_use_tf32_on_a_gpu_only(void **state) {
     const char *lines = "x = f32[1, 1] {1.0001}\nw = f32[1, 1] {1}\ny = mm(x, w)";
     assert_string_equal(
-        verdict_if(*state, lines, 1, framework_profiles(DIALECT_JAX, DEVICE_CUDA).fused), "noise");
+        verdict_if(*state, lines, 1, framework_profiles(framework_find("jax"), DEVICE_CUDA).fused),
+        "noise");
     assert_string_equal(
-        verdict_if(*state, lines, 1, framework_profiles(DIALECT_JAX, DEVICE_CPU).fused),
+        verdict_if(*state, lines, 1, framework_profiles(framework_find("jax"), DEVICE_CPU).fused),
         "miscompile");
 }
 
 static const char *verdict_on(Arena *arena, const char *lines, double fused, DeviceKind device) {
     Trial *trial = trial_new(arena, arena_format(arena, "%s\nreturn y", lines), 0);
     put(&trial->fused.observed[0], 0, fused);
-    Judge *judge =
-        judge_new_for_sides(trial->graph, framework_profiles(DIALECT_TORCH, device), arena);
+    Judge *judge = judge_new_for_sides(trial->graph,
+                                       framework_profiles(framework_find("torch"), device), arena);
     return VERDICT_NAMES[judge_case(judge, &trial->test).verdict];
 }
 
@@ -130,8 +131,8 @@ static void test_what_torch_may_do_on_a_gpu_only(void **state) {
 static void test_each_side_has_its_own_profile(void **state) {
     Trial *trial = trial_new(*state, "x = f32[1] {3e-41}\ny = ceil(x)\nreturn y", 0);
     put(&trial->eager.observed[0], 0, 0);
-    Judge *judge =
-        judge_new_for_sides(trial->graph, framework_profiles(DIALECT_TORCH, DEVICE_PTX), *state);
+    Judge *judge = judge_new_for_sides(
+        trial->graph, framework_profiles(framework_find("torch"), DEVICE_PTX), *state);
     assert_int_equal(judge_case(judge, &trial->test).verdict, VERDICT_EAGER_FAULT);
 }
 
@@ -161,7 +162,7 @@ static float flushed(float x) { return fabsf(x) < FLT_MIN ? copysignf(0, x) : x;
 // random.
 static void test_any_grouping_of_a_chain_is_admitted(void **state) {
     Random random = {6};
-    Rewrites xla = framework_profiles(DIALECT_JAX, DEVICE_CPU).fused;
+    Rewrites xla = framework_profiles(framework_find("jax"), DEVICE_CPU).fused;
     for (int round = 0; round < 3000; round++, arena_reset(*state)) {
         bool adds = round % 2, is_inverse[6] = {0};
         int count = (int)random_between(&random, 3, 6), spread = round % 3 ? 126 : 10;
@@ -196,22 +197,22 @@ static void test_any_grouping_of_a_chain_is_admitted(void **state) {
     }
 }
 
-static const char *printed(Arena *arena, const char *lines, Dialect dialect) {
-    return xla_python_functions(trial_new(arena, lines, 0)->graph, dialect, false, arena);
+static const char *printed(Arena *arena, const char *lines, const char *target) {
+    return xla_python_functions(trial_new(arena, lines, 0)->graph, &framework_find(target)->dialect,
+                                false, arena);
 }
 
 static void test_operands_are_promoted_as_pytorch_does_it(void **state) {
     const char *lines = "x = u8[2] {1}\njax = f16[] {2}\na = add(x, -1)\ny = mul(a, jax)\nreturn y";
-    assert_string_equal(printed(*state, lines, DIALECT_JAX), "def f(x, v1_):\n"
-                                                             "    a = jnp.add(x, 255)\n"
-                                                             "    a_f16_ = a.astype(jnp.float16)\n"
-                                                             "    y = jnp.multiply(a_f16_, v1_)\n"
-                                                             "    return (y,)\n");
+    assert_string_equal(printed(*state, lines, "jax"), "def f(x, v1_):\n"
+                                                       "    a = jnp.add(x, 255)\n"
+                                                       "    a_f16_ = a.astype(jnp.float16)\n"
+                                                       "    y = jnp.multiply(a_f16_, v1_)\n"
+                                                       "    return (y,)\n");
 }
 
 static void test_only_the_helpers_in_use_are_printed(void **state) {
-    const char *text =
-        printed(*state, "x = f32[2, 4] {1}\ny = layer_norm(x, [4])\nreturn y", DIALECT_TF);
+    const char *text = printed(*state, "x = f32[2, 4] {1}\ny = layer_norm(x, [4])\nreturn y", "tf");
     assert_non_null(strstr(text, "def _layer_norm("));
     assert_non_null(strstr(text, "def _standardize("));
     assert_non_null(strstr(text, "def _affine("));
@@ -222,7 +223,7 @@ static void test_the_generator_keeps_to_a_dialect(void **state) {
     Random random = {1};
     for (int i = 0; i < 200; i++) {
         arena_reset(*state);
-        GenOptions options = {.for_framework = true, .dialect = i % 2 ? DIALECT_JAX : DIALECT_TF};
+        GenOptions options = {.dialect = &framework_find(i % 2 ? "jax" : "tf")->dialect};
         options.op_count = 5;
         const Graph *graph = gen_graph(&options, &random, *state);
         const Graph *child = graph ? gen_mutate(&options, graph, &random, *state) : NULL;

@@ -1,7 +1,8 @@
 #include "exec/frameworks/import/importer.h"
 
-#include "exec/frameworks/framework.h"
 #include "exec/frameworks/import/draft.h"
+#include "exec/frameworks/torch/torch.h"
+#include "exec/frameworks/worker/target.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -162,9 +163,9 @@ bool import_run(const ImportOptions *options, Import *import, Error *error) {
     int output = fcntl(STDERR_FILENO, F_DUPFD, FIRST_FREE_DESCRIPTOR);
     if (output < 0)
         return error_set(error, "cannot pass stderr to the script: %s", strerror(errno));
-    Worker worker = {.hello = {json_pack("{si}", "output", output)}};
-    framework_use_python(&worker, &(TargetOptions){.python = options->python}, DIALECT_TORCH,
-                         "importer.main", import->arena);
+    Worker worker = {&TORCH_FRAMEWORK, .hello = {json_pack("{si}", "output", output)}};
+    worker_use_python(&worker, &(TargetOptions){.python = options->python}, "importer.main",
+                      import->arena);
     bool ok = worker_start(&worker, error);
     close(output);
     ok = ok && converse(import, &worker, make_request(options, import->arena), error);

@@ -5,9 +5,6 @@
 #include <stdlib.h>
 #include <string.h>
 
-// Of a row that runs outside: it differentiates its first operand by its second.
-enum { DIFFERENTIATED = 0, VARIABLE = 1, SEED = 2 };
-
 typedef struct {
     const Graph *graph;
     Arena *arena;
@@ -17,26 +14,6 @@ typedef struct {
     bool *outside; // for each node: whether it belongs in after()
     int *leader;   // for each node: the first of those that pick from the same call
 } Printer;
-
-static bool is_outside_row(const Node *node) { return node->call.op && node->call.op->outside; }
-
-static bool is_outside_operand(const Graph *graph, int node, int param) {
-    for (int i = node + 1; i < graph->node_count; i++)
-        if (is_outside_row(&graph->nodes[i]) && graph->nodes[i].call.args[param].node == node)
-            return true;
-    return false;
-}
-
-bool python_requires_grad(const Graph *graph, int node) {
-    return graph->nodes[node].input.requires_grad || is_outside_operand(graph, node, VARIABLE);
-}
-
-bool python_has_after(const Graph *graph) {
-    for (int i = 0; i < graph->node_count; i++)
-        if (is_outside_row(&graph->nodes[i]))
-            return true;
-    return false;
-}
 
 static const char *name_of(const Printer *printer, int node) {
     return python_name(printer->graph, node, printer->arena);
@@ -74,14 +51,6 @@ static bool shares_call(const Printer *printer, int node) {
         if (i != node && printer->leader[i] == printer->leader[node])
             return true;
     return false;
-}
-
-bool python_rounds_result(const Graph *graph, const Node *node) {
-    if (!dtype_is_float(node->dtype))
-        return false;
-    if (node->call.op->family != FAMILY_MOVEMENT)
-        return true;
-    return node_operand_count(node) > 0 && graph->nodes[node_operand(node, 0)].dtype != node->dtype;
 }
 
 static bool same_backward_pass(const Node *a, const Node *b) {

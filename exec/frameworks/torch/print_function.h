@@ -12,8 +12,3 @@
 
 void python_print_functions(const Graph *graph, PythonStyle style, Arena *arena, FILE *file);
 char *python_functions(const Graph *graph, PythonStyle style, Arena *arena);
-
-// Whether a band nudges the node's result.
-bool python_rounds_result(const Graph *graph, const Node *node);
-bool python_has_after(const Graph *graph);
-bool python_requires_grad(const Graph *graph, int node);

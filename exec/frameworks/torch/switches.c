@@ -5,7 +5,7 @@
 
 #include <string.h>
 
-static const Suspect STAGES[] = {
+const Suspect TORCH_STAGES[] = {
     {{"torch.backend", "eager"}, "dynamo", true},
     {{"torch.backend", "aot_eager"}, "aot_autograd", true},
     {{"torch.backend", "aot_eager_decomp_partition"}, "decompositions", true},
@@ -62,13 +62,6 @@ static const struct {
 
 static const double VARIED_SHARE = 0.2;
 
-static Needs machine_offers(const json_t *info) {
-    if (strcmp(json_string_value(json_object_get(info, "device")), "cpu") != 0)
-        return ON_CUDA;
-    bool wide = json_integer_value(json_object_get(info, "vector_bits")) == 512;
-    return ON_CPU | (wide ? WITH_AVX512 : 0);
-}
-
 static bool release_has(const json_t *info, const char *key) {
     const char *name = settings_after_prefix(key, "inductor.");
     const json_t *options = json_object_get(info, "options");
@@ -90,20 +83,20 @@ static int add_own_settings(const Graph *graph, Suspect *suspects, int count, in
     return count;
 }
 
-int torch_suspects(const json_t *info, const Graph *graph, Suspect *suspects,
+int torch_suspects(const Framework *self, const json_t *info, const Graph *graph, Suspect *suspects,
                    const char **fallback) {
-    *fallback = settings_value(graph, "torch.backend", "inductor");
+    *fallback = framework_backend(self, graph);
     int count = 0;
-    for (; count < COUNT_OF(STAGES); count++) {
-        if (strcmp(*fallback, STAGES[count].setting.value) == 0) {
-            *fallback = STAGES[count].cause;
+    for (; count < COUNT_OF(TORCH_STAGES); count++) {
+        if (strcmp(*fallback, TORCH_STAGES[count].setting.value) == 0) {
+            *fallback = TORCH_STAGES[count].cause;
             return count;
         }
-        suspects[count] = STAGES[count];
+        suspects[count] = TORCH_STAGES[count];
     }
-    const char *dynamic = settings_value(graph, "torch.dynamic", NULL);
+    const char *dynamic = settings_value(graph, DYNAMIC_SHAPES_KEY, NULL);
     if (dynamic ? strcmp(dynamic, "false") != 0 : graph->earlier_call_count > 0)
-        suspects[count++] = (Suspect){{"torch.dynamic", "false"}, "dynamic_shapes"};
+        suspects[count++] = (Suspect){{DYNAMIC_SHAPES_KEY, "false"}, "dynamic_shapes"};
     if (strcmp(*fallback, "inductor") != 0)
         return count;
 

@@ -2,10 +2,11 @@
 // `info` is the worker's reply to hello, which lists the options that its release has.
 #pragma once
 
-#include "exec/target.h"
+#include "exec/frameworks/framework.h"
 
-#include <jansson.h>
+// Each backend runs one more stage of the compiler, which is the cause if the fault starts there.
+extern const Suspect TORCH_STAGES[3];
 
-int torch_suspects(const json_t *info, const Graph *graph, Suspect *suspects,
+int torch_suspects(const Framework *self, const json_t *info, const Graph *graph, Suspect *suspects,
                    const char **fallback);
 int torch_draw_settings(const json_t *info, Random *random, Setting *settings, int capacity);

@@ -1,6 +1,6 @@
 #include "exec/frameworks/worker/argument_block.h"
 
-#include "exec/frameworks/torch/print_function.h"
+#include "exec/frameworks/python_text.h"
 #include "ir/text.h"
 
 #include <math.h>

@@ -1,7 +1,7 @@
 #include "exec/frameworks/worker/executor.h"
 
+#include "exec/frameworks/python_text.h"
 #include "exec/frameworks/settings.h"
-#include "exec/frameworks/torch/print_function.h"
 #include "exec/frameworks/worker/requests.h"
 
 #include <string.h>

@@ -2,9 +2,7 @@
 
 #include "exec/frameworks/allowlist.h"
 #include "exec/frameworks/settings.h"
-#include "exec/frameworks/torch/print_function.h"
 #include "exec/frameworks/worker/results.h"
-#include "exec/frameworks/xla/print_function.h"
 #include "ir/text.h"
 
 #include <string.h>
@@ -50,16 +48,6 @@ static bool is_on_gpu(const Unit *unit, const Member *member) {
            !(unit->side == SIDE_EAGER && settings_cross_devices(member->graph));
 }
 
-static const char *member_source(const Unit *unit, const Member *member, Arena *arena) {
-    Dialect dialect = unit->worker->target->dialect;
-    bool widened = member->arguments.widened;
-    if (dialect != DIALECT_TORCH)
-        return arena_format(arena, XLA_PYTHON_FIRST_IMPORT "%s\n%s", xla_python_imports(dialect),
-                            xla_python_functions(member->graph, dialect, widened, arena));
-    return python_functions(
-        member->graph, (PythonStyle){is_on_gpu(unit, member) ? "cuda" : "cpu", widened}, arena);
-}
-
 static json_t *describe_member(const Unit *unit, const Member *member, Arena *arena, FILE *bytes) {
     json_t *earlier = unit->side == SIDE_COMPILED
                           ? describe_earlier_calls(member->graph, arena, bytes)
@@ -68,14 +56,16 @@ static json_t *describe_member(const Unit *unit, const Member *member, Arena *ar
     arguments_fill(&member->arguments, NULL, block);
     fwrite(block, 1, member->arguments.size, bytes);
 
-    json_t *program = json_pack("{ss so so}", "source", member_source(unit, member, arena), "call",
-                                arguments_describe(&member->arguments, arena), "earlier", earlier);
+    const Framework *framework = unit->worker->framework;
+    PythonStyle style = {is_on_gpu(unit, member) ? "cuda" : "cpu", member->arguments.widened};
+    json_t *program =
+        json_pack("{ss so so}", "source", framework->source(framework, member->graph, style, arena),
+                  "call", arguments_describe(&member->arguments, arena), "earlier", earlier);
     json_object_set_new(program, "aten", list_aten_ops(member->graph));
-    if (unit->worker->target->dialect == DIALECT_TORCH && unit->side == SIDE_COMPILED &&
-        is_on_gpu(unit, member))
+    if (framework->source_names_device && unit->side == SIDE_COMPILED && is_on_gpu(unit, member))
         json_object_set_new(
             program, "cpu_source",
-            json_string(python_functions(member->graph, (PythonStyle){"cpu"}, arena)));
+            json_string(framework->source(framework, member->graph, (PythonStyle){"cpu"}, arena)));
     if (!unit->worker->modules)
         json_object_set_new(program, "graph", json_string(graph_to_text(member->graph, arena)));
     return program;
@@ -132,7 +122,8 @@ static void read_load_reply(Unit *unit, int64_t id, const json_t *reply) {
 bool unit_load(Unit *unit, Error *error) {
     Worker *worker = unit->worker;
     // Here as well as in target_accepts, since no setting reaches a compiler by another way.
-    if (!allowlist_check(worker->target, unit->members[0]->graph, error))
+    if (!allowlist_check(unit->members[0]->graph, worker->target->settings,
+                         worker->target->setting_count, error))
         return false;
     unit->failure = (Result){RUN_OK};
     unit->suspect = -1;

@@ -2,7 +2,7 @@
 // run code that may write anywhere.
 #pragma once
 
-#include "exec/frameworks/worker/requests.h"
+#include "exec/frameworks/worker/unit.h"
 
 // Sets the result of every job for every row. False if the reply breaks the protocol.
 bool results_read(const Message *reply, const Batch *batch, Arena *arena, Error *error);

@@ -2,6 +2,7 @@
 // It forgets what was loaded when that happens, which its callers notice by the generation.
 #pragma once
 
+#include "exec/frameworks/framework.h"
 #include "exec/frameworks/worker/process.h"
 #include "exec/target.h"
 
@@ -10,6 +11,7 @@ enum { PROTOCOL_VERSION = 1 };
 typedef enum { SIDE_EAGER, SIDE_COMPILED, SIDE_COUNT } Side;
 
 typedef struct {
+    const Framework *framework;
     Target *target; // for its counters
     const char *command[MAX_COMMAND_WORDS + 1];
     const char *const *modules; // name, source, ..., NULL: sent first to a built-in worker

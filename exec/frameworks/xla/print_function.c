@@ -1,8 +1,9 @@
 #include "exec/frameworks/xla/print_function.h"
 
-#include "exec/frameworks/torch/print_function.h"
+#include "exec/frameworks/python_text.h"
 
 #include <ctype.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -12,7 +13,7 @@ extern const char EMBEDDED_SHARED_PY[], EMBEDDED_FOR_JAX_PY[], EMBEDDED_FOR_TF_P
 
 typedef struct {
     const Graph *graph;
-    Dialect dialect;
+    const Dialect *dialect;
     bool widened;
     Arena *arena;
     FILE *file;
@@ -23,16 +24,12 @@ typedef struct {
     const char **casts; // the names of the converted operands so far
 } Printer;
 
-const char *xla_python_imports(Dialect dialect) {
-    return dialect == DIALECT_JAX
+bool xla_is_jax(const Dialect *dialect) { return strcmp(dialect->name, "jax") == 0; }
+
+const char *xla_python_imports(const Dialect *dialect) {
+    return xla_is_jax(dialect)
                ? "import jax\nimport jax.numpy as jnp\nimport numpy as np\nfrom jax import lax\n"
                : "import numpy as np\nimport tensorflow as tf\n";
-}
-
-const char *xla_python_dtype(Dialect dialect, DType dtype, Arena *arena) {
-    if (dialect == DIALECT_TF)
-        return arena_format(arena, "tf.%s", DTYPES[dtype].long_name);
-    return dtype == DTYPE_BOOL ? "bool" : arena_format(arena, "jnp.%s", DTYPES[dtype].long_name);
 }
 
 static DType real_dtype(const Printer *printer, DType dtype) {
@@ -40,14 +37,16 @@ static DType real_dtype(const Printer *printer, DType dtype) {
 }
 
 static const char *dtype_text(const Printer *printer, DType dtype) {
-    return xla_python_dtype(printer->dialect, real_dtype(printer, dtype), printer->arena);
+    const char *name = DTYPES[real_dtype(printer, dtype)].long_name;
+    if (!xla_is_jax(printer->dialect))
+        return arena_format(printer->arena, "tf.%s", name);
+    return dtype == DTYPE_BOOL ? "bool" : arena_format(printer->arena, "jnp.%s", name);
 }
 
 static const char *cast_text(const Printer *printer, const char *name, DType dtype) {
     const char *to = dtype_text(printer, dtype);
-    return printer->dialect == DIALECT_JAX
-               ? arena_format(printer->arena, "%s.astype(%s)", name, to)
-               : arena_format(printer->arena, "tf.cast(%s, %s)", name, to);
+    return xla_is_jax(printer->dialect) ? arena_format(printer->arena, "%s.astype(%s)", name, to)
+                                        : arena_format(printer->arena, "tf.cast(%s, %s)", name, to);
 }
 
 // On a line of its own, since a spelling may name an operand several times.
@@ -104,7 +103,7 @@ static const char *number_text_of(const Printer *printer, const Param *param, co
         number.kind = dtype == DTYPE_BOOL ? ARG_BOOL : ARG_INT;
     }
     const char *text = python_literal(&number, printer->arena);
-    bool is_jax = printer->dialect == DIALECT_JAX;
+    bool is_jax = xla_is_jax(printer->dialect);
     // TensorFlow caches the tensors of Python numbers, and takes -0.0 and 0.0 for one number.
     if (!is_jax && strcmp(text, "-0.0") == 0)
         text = "np.array(-0.0)";
@@ -257,7 +256,7 @@ static char *add_helpers(char *text, const char *library, Arena *arena) {
     return use ? arena_format(arena, "%.*s\n\n%s", length, start, text) : text;
 }
 
-char *xla_python_functions(const Graph *graph, Dialect dialect, bool widened, Arena *arena) {
+char *xla_python_functions(const Graph *graph, const Dialect *dialect, bool widened, Arena *arena) {
     char *buffer = NULL;
     size_t size = 0;
     Printer printer = {graph, dialect, widened, arena, open_memstream(&buffer, &size)};
@@ -265,7 +264,6 @@ char *xla_python_functions(const Graph *graph, Dialect dialect, bool widened, Ar
     fclose(printer.file);
     char *text = arena_string(arena, buffer);
     free(buffer);
-    text =
-        add_helpers(text, dialect == DIALECT_JAX ? EMBEDDED_FOR_JAX_PY : EMBEDDED_FOR_TF_PY, arena);
+    text = add_helpers(text, xla_is_jax(dialect) ? EMBEDDED_FOR_JAX_PY : EMBEDDED_FOR_TF_PY, arena);
     return add_helpers(text, EMBEDDED_SHARED_PY, arena);
 }

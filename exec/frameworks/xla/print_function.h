@@ -8,10 +8,11 @@
 
 #include "ir/dialect.h"
 
+// Otherwise it is TensorFlow's.
+bool xla_is_jax(const Dialect *dialect);
+
 // The imports that the text relies on. The first is for the annotations of those functions.
 #define XLA_PYTHON_FIRST_IMPORT "from __future__ import annotations\n"
-const char *xla_python_imports(Dialect dialect);
+const char *xla_python_imports(const Dialect *dialect);
 // With `widened`, as for PythonStyle.
-char *xla_python_functions(const Graph *graph, Dialect dialect, bool widened, Arena *arena);
-// "jnp.float32"
-const char *xla_python_dtype(Dialect dialect, DType dtype, Arena *arena);
+char *xla_python_functions(const Graph *graph, const Dialect *dialect, bool widened, Arena *arena);

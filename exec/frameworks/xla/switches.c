@@ -2,6 +2,7 @@
 
 #include "exec/frameworks/settings.h"
 #include "exec/frameworks/switches.h"
+#include "exec/frameworks/xla/print_function.h"
 
 #include <string.h>
 
@@ -12,8 +13,8 @@
 // From the most specific. XLA refuses a flag that it does not know, so these are old and stable
 // ones. It ignores the name of a pass that it lacks.
 static const Switch XLA_SWITCHES[] = {
-    {{{CPU_MIN_MAX, "false"}, "fast_min_max", .is_one_fault = true}, ON_CPU | IN_TENSORFLOW},
-    {{{GPU_MIN_MAX, "false"}, "fast_min_max", .is_one_fault = true}, ON_CUDA | IN_TENSORFLOW},
+    {{{CPU_MIN_MAX, "false"}, "fast_min_max", .is_one_fault = true}, ON_CPU | WITH_FAST_MIN_MAX},
+    {{{GPU_MIN_MAX, "false"}, "fast_min_max", .is_one_fault = true}, ON_CUDA | WITH_FAST_MIN_MAX},
     {{{"xla.allow_excess_precision", "false"}, "excess_precision"}},
     {{{"xla.gpu_enable_triton_gemm", "false"}, "triton_gemm"}, ON_CUDA | WITH_CONTRACTION},
     {{{WITHOUT_PASSES("algsimp")}, "algsimp"}},
@@ -31,13 +32,9 @@ static const Switch GRAPPLER_SWITCHES[] = {
 
 static const double STRICT_SHARE = 0.7;
 
-const char *xla_backend(Dialect dialect, const Graph *graph) {
-    return settings_value(graph, dialect == DIALECT_JAX ? "jax.backend" : "tf.backend", "xla");
-}
-
-int xla_suspects(Dialect dialect, bool on_cuda, const Graph *graph, Suspect *suspects,
+int xla_suspects(const Framework *self, const json_t *info, const Graph *graph, Suspect *suspects,
                  const char **fallback) {
-    *fallback = xla_backend(dialect, graph);
+    *fallback = framework_backend(self, graph);
     if (strcmp(*fallback, "eager") == 0)
         return 0;
     bool uses_xla = strcmp(*fallback, "xla") == 0;
@@ -51,8 +48,8 @@ int xla_suspects(Dialect dialect, bool on_cuda, const Graph *graph, Suspect *sus
         if (name)
             suspects[count++] = (Suspect){{key, "default"}, name};
     }
-    Needs offers = (on_cuda ? ON_CUDA : ON_CPU) | graph_offers(graph) |
-                   (dialect == DIALECT_TF ? IN_TENSORFLOW : 0);
+    Needs offers = machine_offers(info) | graph_offers(graph) |
+                   (xla_is_jax(&self->dialect) ? 0 : WITH_FAST_MIN_MAX);
     for (int i = 0; i < switch_count; i++)
         if (switch_could_matter(&switches[i], offers, graph))
             suspects[count++] = switches[i].suspect;
@@ -61,9 +58,9 @@ int xla_suspects(Dialect dialect, bool on_cuda, const Graph *graph, Suspect *sus
 
 // TensorFlow lets XLA lose a NaN in any maximum or minimum, and so in relu, clamp and the pools.
 // That one fault would stand in the way of all others there.
-int xla_draw_settings(bool on_cuda, Random *random, Setting *settings, int capacity) {
+int tf_draw_settings(const json_t *info, Random *random, Setting *settings, int capacity) {
     if (capacity < 1 || !random_chance(random, STRICT_SHARE))
         return 0;
-    settings[0] = (Setting){on_cuda ? GPU_MIN_MAX : CPU_MIN_MAX, "false"};
+    settings[0] = (Setting){machine_offers(info) & ON_CUDA ? GPU_MIN_MAX : CPU_MIN_MAX, "false"};
     return 1;
 }

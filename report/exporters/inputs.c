@@ -1,4 +1,4 @@
-#include "report/export_py_inputs.h"
+#include "report/exporters/inputs.h"
 
 #include "exec/frameworks/torch/print_function.h"
 #include "exec/frameworks/worker/argument_block.h"

@@ -1,10 +1,8 @@
-#include "report/export_py_xla.h"
-
+// A case as a script for JAX or TensorFlow.
 #include "exec/frameworks/settings.h"
-#include "exec/frameworks/torch/print_function.h"
 #include "exec/frameworks/xla/print_function.h"
-#include "exec/frameworks/xla/switches.h"
-#include "report/export_py_inputs.h"
+#include "report/exporters/exporter.h"
+#include "report/exporters/inputs.h"
 
 #include <string.h>
 
@@ -18,10 +16,10 @@ static const char *const TESTS[SYMPTOM_COUNT] = {
     [SYMPTOM_DTYPE] = "e.dtype != c.dtype",
 };
 
-static bool is_jax(const Script *script) { return script->dialect == DIALECT_JAX; }
+static bool is_jax(const Script *script) { return xla_is_jax(&script->framework->dialect); }
 
 static bool has_backend(const Script *script, const char *backend) {
-    return strcmp(xla_backend(script->dialect, script->graph), backend) == 0;
+    return strcmp(framework_backend(script->framework, script->graph), backend) == 0;
 }
 
 // The settings under `prefix`, as the items of a dict. NULL if there are none.
@@ -47,7 +45,7 @@ static bool has_bfloat16_input(const Graph *graph) {
 static void print_imports(const Script *script, const char *functions) {
     FILE *file = script->file;
     fputs(strncmp(functions, "def f(", strlen("def f(")) ? XLA_PYTHON_FIRST_IMPORT : "", file);
-    script_print_start(script);
+    script_print_start(script, "");
     const char *flags = options_text(script, "xla.", "xla_");
     if (flags && !is_jax(script))
         fprintf(
@@ -55,18 +53,17 @@ static void print_imports(const Script *script, const char *functions) {
             "import os\nflags = {%s}\n"
             "os.environ[\"XLA_FLAGS\"] = \" \".join(f\"--{k}={v}\" for k, v in flags.items())\n",
             flags);
-    fprintf(file, "%s%s", xla_python_imports(script->dialect),
+    fprintf(file, "%s%s", xla_python_imports(&script->framework->dialect),
             has_bfloat16_input(script->graph) ? "from ml_dtypes import bfloat16\n" : "");
 }
 
 static void print_modes(const Script *script) {
-    const char *tf32 = is_jax(script) ? "jax.tf32" : "tf.tf32";
     const char *grappler = options_text(script, "grappler.", "");
     fputs(is_jax(script) ? "jax.config.update(\"jax_enable_x64\", True)\n"
                            "jax.config.update(\"jax_enable_compilation_cache\", False)\n"
                          : "",
           script->file);
-    if (json_is_false(json_object_get(script->settings, tf32)))
+    if (json_is_false(json_object_get(script->settings, script->framework->tf32_key)))
         fputs(is_jax(script) ? "jax.config.update(\"jax_default_matmul_precision\", \"highest\")\n"
                              : "tf.config.experimental.enable_tensor_float_32_execution(False)\n",
               script->file);
@@ -153,9 +150,9 @@ static void print_runs(const Script *script) {
                 device, SCRIPT_REPEATS);
 }
 
-void export_py_xla(const Script *script) {
+static void print_script(const Script *script) {
     const char *functions =
-        xla_python_functions(script->graph, script->dialect, false, script->arena);
+        xla_python_functions(script->graph, &script->framework->dialect, false, script->arena);
     print_imports(script, functions);
     print_modes(script);
     fprintf(script->file, "\n%s\n", functions);
@@ -165,3 +162,24 @@ void export_py_xla(const Script *script) {
     fputc('\n', script->file);
     print_runs(script);
 }
+
+static void write_table_note(const Repro *repro, const Graph *graph, FILE *file) {
+    (void)repro, (void)graph;
+    fputs("\nThe range allows for flushed subnormals, excess precision and algebraic rewrites.\n\n",
+          file);
+}
+
+const Exporter JAX_EXPORTER = {"jax",
+                               print_script,
+                               .needs = "JAX",
+                               .shows = "eager and compiled",
+                               .environment =
+                                   "python -c 'import jax; jax.print_environment_info()'",
+                               write_table_note};
+
+const Exporter TF_EXPORTER = {"tf",
+                              print_script,
+                              .needs = "TensorFlow",
+                              .shows = "eager and compiled",
+                              .environment = "python -m pip freeze",
+                              write_table_note};

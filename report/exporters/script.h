@@ -1,10 +1,9 @@
 // What the exported scripts of all frameworks have in common.
 #pragma once
 
-#include "ir/dialect.h"
+#include "exec/frameworks/framework.h"
 #include "oracle/verdict.h"
 
-#include <jansson.h>
 #include <stdio.h>
 
 enum { SCRIPT_REPEATS = 100 };
@@ -12,7 +11,7 @@ enum { SCRIPT_REPEATS = 100 };
 typedef struct {
     const Graph *graph;
     Symptom symptom;
-    Dialect dialect;
+    const Framework *framework;
     const char *device, *eager_device; // "cpu" or "cuda"
     Arena *arena;
     FILE *file;
@@ -24,8 +23,9 @@ typedef struct {
 bool script_crosses_devices(const Script *script);
 bool script_has_halves(const Script *script);
 // The imports from the standard library, and the environment. A script whose fault ends or hangs
-// its process starts itself again here.
-void script_print_start(const Script *script);
+// its process starts itself again here. `setup`, which may be "", comes last and may use `os` and
+// `tempfile`.
+void script_print_start(const Script *script, const char *setup);
 // One of `settings`, as Python.
 const char *script_value(const Script *script, json_t *value);
 // The relative difference that correct rounding explains in this case, up to a gross one. It stays

@@ -1,10 +1,9 @@
-#include "report/script.h"
+#include "report/exporters/script.h"
 
 #include "db/json.h"
-#include "exec/frameworks/profile.h"
 #include "oracle/difference.h"
 #include "oracle/envelope/propagate.h"
-#include "report/export_py_inputs.h"
+#include "report/exporters/inputs.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -41,22 +40,15 @@ static const char *recorded_variables(const Script *script) {
     return lines;
 }
 
-// Inductor's caches do not notice a change to its own code. They stay on, since they have faults
-// too.
-static const char EMPTY_CACHES[] =
-    "cache = tempfile.TemporaryDirectory()  # so that no earlier build answers\n"
-    "os.environ[\"TORCHINDUCTOR_CACHE_DIR\"] = os.environ[\"TRITON_CACHE_DIR\"] = cache.name\n";
-
-void script_print_start(const Script *script) {
+void script_print_start(const Script *script, const char *setup) {
     static const char *const SANITIZERS[SYMPTOM_COUNT] = {[SYMPTOM_OUT_OF_BOUNDS] = "memcheck",
                                                           [SYMPTOM_UNWRITTEN] = "initcheck",
                                                           [SYMPTOM_RACE] = "racecheck"};
     const char *tool = SANITIZERS[script->symptom];
     bool runs_in_child = script->symptom == SYMPTOM_SIGNAL || script->symptom == SYMPTOM_TIMEOUT;
-    bool is_torch = script->dialect == DIALECT_TORCH;
     const char *variables = recorded_variables(script);
-    fprintf(script->file, "import %s%ssys%s\n", is_torch || tool || *variables ? "os, " : "",
-            tool || runs_in_child ? "subprocess, " : "", is_torch ? ", tempfile" : "");
+    fprintf(script->file, "import %s%ssys%s\n", *setup || tool || *variables ? "os, " : "",
+            tool || runs_in_child ? "subprocess, " : "", *setup ? ", tempfile" : "");
     if (export_py_has_nonfinite(script->graph))
         fputs("from math import inf, nan\n", script->file);
     if (tool)
@@ -68,7 +60,7 @@ void script_print_start(const Script *script) {
                 ".returncode\n"
                 "    sys.exit(f\"exit status {status}\" if status else 0)\n\n",
                 CHILD_SECONDS);
-    fprintf(script->file, "%s%s", variables, is_torch ? EMPTY_CACHES : "");
+    fprintf(script->file, "%s%s", variables, setup);
 }
 
 // The strings of settings_to_json need no escapes.
@@ -109,7 +101,7 @@ static double rounding_tolerance(const Script *script) {
     if (graph_is_opaque(graph))
         return gross;
     Rewrites profile =
-        framework_profiles(script->dialect,
+        framework_profiles(script->framework,
                            strcmp(script->device, "cuda") == 0 ? DEVICE_CUDA : DEVICE_CPU)
             .fused;
     Propagation *propagation = propagation_new(graph, profile, script->arena);

@@ -1,0 +1,38 @@
+#include "exec/frameworks/list.h"
+
+#include "exec/frameworks/settings.h"
+
+#include <string.h>
+
+#define EACH_FRAMEWORK(X) X(TORCH_FRAMEWORK) X(JAX_FRAMEWORK) X(TF_FRAMEWORK)
+
+#define DECLARE(name) extern const Framework name;
+EACH_FRAMEWORK(DECLARE)
+
+#define ADDRESS(name) &(name),
+const Framework *const FRAMEWORKS[] = {EACH_FRAMEWORK(ADDRESS) NULL};
+
+const Framework *framework_find(const char *target) {
+    const Framework *const *each = FRAMEWORKS;
+    while (*each && !target_is_named(target, (*each)->dialect.name))
+        each++;
+    return *each;
+}
+
+const OptionPrefix *framework_option_prefix(const char *option) {
+    const OptionPrefix *best = NULL;
+    for (const Framework *const *each = FRAMEWORKS; *each; each++)
+        for (const OptionPrefix *prefix = (*each)->prefixes; prefix->written; prefix++)
+            if (settings_after_prefix(option, prefix->written) &&
+                (!best || strlen(prefix->written) > strlen(best->written)))
+                best = prefix;
+    return best;
+}
+
+bool framework_takes_option(const Framework *framework, const char *option) {
+    const char *written = framework_option_prefix(option)->written;
+    for (const OptionPrefix *prefix = framework->prefixes; prefix->written; prefix++)
+        if (strcmp(prefix->written, written) == 0)
+            return true;
+    return false;
+}
