@@ -2,6 +2,7 @@
 // row feeds it, the least ordinary value of the row is the suspect.
 #include "reducer/subject.h"
 
+#include "ir/dependence.h"
 #include "reducer/order.h"
 
 enum { UNKNOWN = -1, MOST_TRACED_WORK = 1 << 29 };
@@ -22,31 +23,22 @@ static void suspect(Subject *subject, Ref step, int64_t element) {
         subject->focus[step] = element;
 }
 
-static void follow_row(Subject *subject, const Step *step, int64_t element) {
-    const Step *rows = &subject->graph->steps[step->operands[0]];
-    int64_t length = step_row_length(rows);
-    int64_t start = element / step_row_length(step) * length;
-    const Cell *values = subject_evaluate(subject, step->operands[0]);
-    int64_t read = step->kind == STEP_SCAN ? element - start + 1 : length;
-    if (read > 0)
-        suspect(subject, step->operands[0], start + oddest(rows->dtype, values + start, read));
-}
-
-static void follow_dot(Subject *subject, const Step *step, int64_t element) {
-    const Step *first = &subject->graph->steps[step->operands[0]];
-    int64_t rows = step->shape.dims[1], columns = step->shape.dims[2];
-    int64_t length = step_row_length(first);
-    suspect(subject, step->operands[2], element);
-    if (length == 0)
-        return;
-    int64_t a_start = element / columns * length;
-    int64_t b_start = (element / (rows * columns) * columns + element % columns) * length;
-    const Cell *a = subject_evaluate(subject, step->operands[0]) + a_start;
-    const Cell *b = subject_evaluate(subject, step->operands[1]) + b_start;
-    int64_t in_a = oddest(first->dtype, a, length), in_b = oddest(first->dtype, b, length);
-    int64_t term = oddity(first->dtype, a[in_a]) >= oddity(first->dtype, b[in_b]) ? in_a : in_b;
-    suspect(subject, step->operands[0], a_start + term);
-    suspect(subject, step->operands[1], b_start + term);
+// The least ordinary value that an element reads of the first `operands`, which it takes in step.
+static void follow_rows(Subject *subject, const Step *step, int operands, int64_t element) {
+    DType dtype = subject->graph->steps[step->operands[0]].dtype;
+    int64_t place = UNKNOWN, most = -1;
+    for (int i = 0; i < operands; i++) {
+        Span row = step_reads(subject->graph, step, i, element);
+        const Cell *values = subject_evaluate(subject, step->operands[i]) + row.first;
+        int64_t odd = oddest(dtype, values, row.count);
+        if (row.count > 0 && oddity(dtype, values[odd]) > most) {
+            most = oddity(dtype, values[odd]);
+            place = odd;
+        }
+    }
+    for (int i = 0; place != UNKNOWN && i < operands; i++)
+        suspect(subject, step->operands[i],
+                step_reads(subject->graph, step, i, element).first + place);
 }
 
 static void follow_scatter(Subject *subject, const Step *step, int64_t element) {
@@ -73,13 +65,6 @@ static void follow_opaque(Subject *subject, const Step *step, int64_t element) {
 
 static void follow(Subject *subject, const Step *step, int64_t element) {
     switch (step->kind) {
-    case STEP_VIEW:
-        suspect(subject, step->operands[0], layout_position(step->view, element));
-        break;
-    case STEP_BITCAST:
-        suspect(subject, step->operands[0],
-                element * subject->graph->steps[step->operands[0]].elements / step->elements);
-        break;
     case STEP_GATHER:
         suspect(subject, step->operands[0],
                 subject_evaluate(subject, step->operands[1])[element].i);
@@ -91,10 +76,11 @@ static void follow(Subject *subject, const Step *step, int64_t element) {
     case STEP_REDUCE:
     case STEP_SCAN:
     case STEP_SORT:
-        follow_row(subject, step, element);
+        follow_rows(subject, step, 1, element);
         break;
     case STEP_DOT:
-        follow_dot(subject, step, element);
+        suspect(subject, step->operands[2], element);
+        follow_rows(subject, step, 2, element);
         break;
     case STEP_OPAQUE:
         follow_opaque(subject, step, element);
@@ -103,8 +89,8 @@ static void follow(Subject *subject, const Step *step, int64_t element) {
         suspect(subject, step->operands[0], element);
         break;
     default:
-        for (int i = 0; i < MAX_OPERANDS; i++)
-            suspect(subject, step->operands[i], element);
+        for (int i = 0; i < step_operand_count(subject->graph, step); i++)
+            suspect(subject, step->operands[i], step_reads(subject->graph, step, i, element).first);
     }
 }
 

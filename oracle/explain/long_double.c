@@ -1,6 +1,6 @@
 #include "oracle/explain/long_double.h"
 
-#include "ir/evaluate.h"
+#include "ir/dependence.h"
 
 #include <stdlib.h>
 
@@ -144,10 +144,8 @@ static void bitcast(const Work *work) {
 static Real dot_at(const Work *work, int64_t index) {
     const Step *step = work->step;
     int64_t depth = step_row_length(work->first);
-    int64_t width = step->shape.dims[2];
-    int64_t row = index / width;
-    const Real *a = work->in[0] + row * depth;
-    const Real *b = work->in[1] + (row / step->shape.dims[1] * width + index % width) * depth;
+    const Real *a = work->in[0] + step_reads(work->graph, step, 0, index).first;
+    const Real *b = work->in[1] + step_reads(work->graph, step, 1, index).first;
     Real sum = 0;
     for (int64_t k = 0; k < depth; k++) {
         sum = combine(FOLD_SUM, step->dtype, sum, combine(FOLD_PROD, step->dtype, a[k], b[k]));

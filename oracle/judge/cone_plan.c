@@ -1,5 +1,7 @@
 #include "oracle/judge/cone_plan.h"
 
+#include "ir/dependence.h"
+
 // A single op cannot be cut any smaller, so it gets what it takes.
 static bool afford(ConeBuilder *builder, int64_t elements) {
     builder->cone->size += elements;
@@ -42,20 +44,19 @@ static bool list_elements(ConeBuilder *builder, Ref ref, int64_t run) {
     return true;
 }
 
-// The first of the operand's elements that one element of the step reads.
-static int64_t first_read(const ConeBuilder *builder, const Step *step, int operand,
-                          int64_t element) {
-    if (step->kind == STEP_VIEW)
-        return layout_position(step->view, element);
-    bool folds = step->kind == STEP_REDUCE || (step->kind == STEP_DOT && operand < 2);
-    if (!folds)
-        return element;
-    int64_t row = element;
-    if (step->kind == STEP_DOT) {
-        int64_t height = step->shape.dims[1], width = step->shape.dims[2];
-        row = operand == 0 ? element / width : element / width / height * width + element % width;
-    }
-    return row * step_row_length(original(builder, step->operands[0]));
+static bool keeps_rows(const Step *step) {
+    return step->kind == STEP_SCAN || step->kind == STEP_SORT;
+}
+
+// What the cone takes of an operand for element number `i` of a part. A part that is whole takes
+// all of it at once, and one that holds whole rows takes them element for element.
+static Span span_taken(const ConeBuilder *builder, Ref ref, int operand, int64_t i) {
+    const Step *step = original(builder, ref);
+    const ConePart *part = &builder->cone->parts[ref];
+    if (part->is_whole)
+        return (Span){0, original(builder, step->operands[operand])->elements};
+    return keeps_rows(step) ? (Span){part->elements[i], 1}
+                            : step_reads(builder->judge->graph, step, operand, part->elements[i]);
 }
 
 Ref look_through(const ConeBuilder *builder, Ref ref, int64_t *element) {
@@ -87,15 +88,12 @@ static void mark_reads(const ConeBuilder *builder, Ref ref, int operand) {
 static bool read_operand(ConeBuilder *builder, Ref ref, int operand) {
     const Step *step = original(builder, ref);
     ConePart *part = &builder->cone->parts[ref];
-    bool folds = step->kind == STEP_REDUCE || (step->kind == STEP_DOT && operand < 2);
-    int64_t run = part->is_whole ? original(builder, step->operands[operand])->elements
-                  : folds        ? part->row_length
-                                 : 1;
     int64_t runs = part->is_whole ? 1 : part->count;
+    int64_t run = runs > 0 ? span_taken(builder, ref, operand, 0).count : 0;
     if (!start_reads(builder, part, operand, runs * run))
         return false;
     for (int64_t i = 0; i < runs; i++) {
-        int64_t first = part->is_whole ? 0 : first_read(builder, step, operand, part->elements[i]);
+        int64_t first = span_taken(builder, ref, operand, i).first;
         for (int64_t k = 0; k < run; k++) {
             int64_t element = first + k;
             look_through(builder, step->operands[operand], &element);
@@ -146,14 +144,13 @@ static bool plan_step(ConeBuilder *builder, Ref ref) {
             return true;
         part->count = 0;
     }
-    bool keeps_rows = step->kind == STEP_SCAN || step->kind == STEP_SORT;
-    if (keeps_rows || step->kind == STEP_REDUCE || step->kind == STEP_DOT)
+    if (keeps_rows(step) || step->kind == STEP_REDUCE || step->kind == STEP_DOT)
         part->row_length = step_row_length(original(builder, step->operands[0]));
     part->only_moves = step->kind == STEP_VIEW;
     part->is_whole =
         step->kind == STEP_GATHER || step->kind == STEP_SCATTER || step->kind == STEP_BITCAST;
     if (!list_elements(builder, ref,
-                       part->is_whole ? step->elements : (keeps_rows ? part->row_length : 1)))
+                       part->is_whole ? step->elements : (keeps_rows(step) ? part->row_length : 1)))
         return false;
     for (int i = 0; i < MAX_OPERANDS; i++)
         if (propagation_operand(builder->judge->propagation, ref, i) != NO_REF &&
