@@ -11,6 +11,8 @@
 #include "ir/rewrite.h"
 #include "ir/shape.h"
 
+#include <string.h>
+
 // The index of a step in its graph.
 typedef int Ref;
 enum { NO_REF = -1, MAX_OPERANDS = 3 };
@@ -102,6 +104,10 @@ typedef struct {
 // The length of the rows of a step of rank 1 or more.
 static inline int64_t step_row_length(const Step *step) {
     return step->shape.dims[step->shape.rank - 1];
+}
+
+static inline bool step_is_map(const Step *step, const char *formula) {
+    return step->kind == STEP_MAP && strcmp(step->formula->name, formula) == 0;
 }
 
 // A position out of range is clamped by gathers and scatters. Only a case that a STEP_REQUIRE

@@ -32,6 +32,9 @@ sources += files(
   'judge/tightness.c',
   'profile/algebra.c',
   'profile/allowances.c',
+  'profile/contractions.c',
+  'profile/flush.c',
   'profile/regrouping.c',
   'profile/simplifier_view.c',
+  'profile/vendor_budgets.c',
 )

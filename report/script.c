@@ -3,7 +3,7 @@
 #include "db/json.h"
 #include "exec/frameworks/profile.h"
 #include "oracle/difference.h"
-#include "oracle/envelope/propagate.h"
+#include "oracle/profile/allowances.h"
 #include "report/export_py_inputs.h"
 
 #include <stdlib.h>
@@ -112,7 +112,7 @@ static double rounding_tolerance(const Script *script) {
         framework_profiles(script->dialect,
                            strcmp(script->device, "cuda") == 0 ? DEVICE_CUDA : DEVICE_CPU)
             .fused;
-    Propagation *propagation = propagation_new(graph, profile, script->arena);
+    Propagation *propagation = propagation_new(graph, profile_of(profile), script->arena);
     double widest = 0;
     for (int i = 0; i < graph->observation_count; i++) {
         const Step *step = &graph->steps[graph->observations[i].step];

@@ -10,8 +10,8 @@
 #include "gen/drills.h"
 #include "ir/evaluate.h"
 #include "ir/text.h"
-#include "oracle/envelope/propagate.h"
 #include "oracle/judge.h"
+#include "oracle/profile/allowances.h"
 
 #include <argp.h>
 #include <fnmatch.h>
@@ -245,7 +245,8 @@ static bool check_graph(Check *check, const char *label, const Graph *graph, Ran
     gen_input_sets(graph, random, check->sets, sets);
     const Result *results = run(check->target->eager, graph, sets, check->sets, arena);
     Evaluation *evaluation = evaluation_new(graph, arena);
-    Propagation *propagation = propagation_new(graph, check->target->profiles.eager, arena);
+    Propagation *propagation =
+        propagation_new(graph, profile_of(check->target->profiles.eager), arena);
     for (int i = 0; i < check->sets; i++) {
         const void *set = sets + (size_t)i * graph->set_size;
         evaluation_bind(evaluation, set);
@@ -336,7 +337,8 @@ static bool check_generated(Check *check, Arena *arena) {
         void *set = arena_alloc(arena, graph->set_size);
         graph_pack_inputs(graph, set);
         const Result *result = run(check->target->eager, graph, set, 1, arena);
-        Propagation *propagation = propagation_new(graph, check->target->profiles.eager, arena);
+        Propagation *propagation =
+            propagation_new(graph, profile_of(check->target->profiles.eager), arena);
         rejected += result->status != RUN_OK;
         Fault fault = check_result(check, graph, result, propagation, arena);
         check->failures += !passes(check, "generated", graph, set, fault, arena);

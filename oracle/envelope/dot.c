@@ -316,7 +316,7 @@ static Envelope dot_of_floats(const Dot *dot, const Row *a, const Row *b, const 
 }
 
 void dot_envelopes(const Step *step, const Envelope *a, const Envelope *b, const Envelope *addend,
-                   int64_t depth, Rewrites profile, Arena *scratch, Envelope *result) {
+                   int64_t depth, bool flushes, Arena *scratch, Envelope *result) {
     int64_t batches = step->shape.dims[0];
     int64_t height = step->shape.dims[1];
     int64_t width = step->shape.dims[2];
@@ -325,7 +325,7 @@ void dot_envelopes(const Step *step, const Envelope *a, const Envelope *b, const
     const Row *a_rows = NULL;
     const Row *b_rows = NULL;
     if (is_float) {
-        dot.arithmetic = arithmetic_for(step->dtype, profile);
+        dot.arithmetic = arithmetic_for(step->dtype, flushes);
         a_rows = measure_rows(a, batches * height, depth, scratch);
         b_rows = measure_rows(b, batches * width, depth, scratch);
     }

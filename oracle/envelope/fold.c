@@ -16,12 +16,12 @@ typedef struct {
     Envelope running;
 } Folder;
 
-static Folder folder_new(Fold fold, DType dtype, Rewrites profile) {
+static Folder folder_new(Fold fold, DType dtype, bool flushes) {
     static const char *const FORMULA_NAMES[] = {
         [FOLD_SUM] = "add", [FOLD_PROD] = "mul", [FOLD_MAX] = "maximum", [FOLD_MIN] = "minimum"};
     Folder folder = {.fold = fold, .dtype = dtype};
     if (dtype_is_float(dtype)) {
-        folder.arithmetic = arithmetic_for(dtype, profile);
+        folder.arithmetic = arithmetic_for(dtype, flushes);
     } else if (fold <= FOLD_MIN) {
         folder.formula = formula_find(FORMULA_NAMES[fold], strlen(FORMULA_NAMES[fold]));
     }
@@ -104,9 +104,9 @@ static void scan_row(Folder *folder, const Envelope *row, int64_t count, Envelop
     }
 }
 
-void fold_envelopes(const Step *step, const Step *operand, const Envelope *x, Rewrites profile,
+void fold_envelopes(const Step *step, const Step *operand, const Envelope *x, bool flushes,
                     Envelope *result) {
-    Folder folder = folder_new(step->fold, operand->dtype, profile);
+    Folder folder = folder_new(step->fold, operand->dtype, flushes);
     int64_t length = step_row_length(operand);
     if (step->kind == STEP_REDUCE) {
         for (int64_t i = 0; i < step->elements; i++) {
@@ -213,13 +213,13 @@ static Envelope fold_element(Folder *folder, const Writers *writers, int64_t pos
 }
 
 void scatter_envelopes(const Step *step, const Envelope *x, const Envelope *positions,
-                       const Envelope *values, int64_t value_count, Rewrites profile,
-                       Arena *scratch, Envelope *result) {
+                       const Envelope *values, int64_t value_count, bool flushes, Arena *scratch,
+                       Envelope *result) {
     // Each uncertain writer is tried at each element. Past this much work, anything is admitted.
     enum { MOST_TRIES = 1 << 24 };
     Writers writers = {.positions = positions, .values = values, .elements = step->elements};
     list_writers(&writers, value_count, scratch);
-    Folder folder = folder_new(step->fold, step->dtype, profile);
+    Folder folder = folder_new(step->fold, step->dtype, flushes);
     for (int64_t i = 0; i < step->elements; i++) {
         if (writers.first[i] == 0 && writers.uncertain_count == 0) {
             result[i] = x[i];

@@ -9,11 +9,11 @@
 #include "oracle/envelope/envelope.h"
 
 // A STEP_REDUCE or STEP_SCAN of `x`, whose step is `operand`.
-void fold_envelopes(const Step *step, const Step *operand, const Envelope *x, Rewrites profile,
+void fold_envelopes(const Step *step, const Step *operand, const Envelope *x, bool flushes,
                     Envelope *result);
 void scatter_envelopes(const Step *step, const Envelope *x, const Envelope *positions,
-                       const Envelope *values, int64_t value_count, Rewrites profile,
-                       Arena *scratch, Envelope *result);
+                       const Envelope *values, int64_t value_count, bool flushes, Arena *scratch,
+                       Envelope *result);
 void gather_envelopes(const Step *step, const Envelope *x, int64_t x_count,
                       const Envelope *positions, Envelope *result);
 

@@ -37,11 +37,11 @@ static bool propagates_nan(const Formula *formula) {
     return true;
 }
 
-MapPlan map_plan(const Formula *formula, DType dtype, Rewrites profile, bool feeds_sum) {
+MapPlan map_plan(const Formula *formula, DType dtype, Budget extra, bool feeds_sum) {
     MapPlan plan = {.formula = formula, .dtype = dtype};
     if (dtype_is_float(dtype)) {
         bool is_product = strcmp(formula->name, "mul") == 0 || strcmp(formula->name, "square") == 0;
-        plan.budget = budget_for(formula, dtype, profile);
+        plan.budget = budget_for(formula, dtype, extra);
         plan.exact_product = is_product && feeds_sum && dtype == DTYPE_F64;
         plan.propagates_nan = propagates_nan(formula);
         plan.shortcut = find_shortcut(&plan);

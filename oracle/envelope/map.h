@@ -31,8 +31,8 @@ typedef struct {
     bool exact_product; // an f64 product that an FMA may use unrounded
 } MapPlan;
 
-// `feeds_sum`: whether an addition may come after it.
-MapPlan map_plan(const Formula *formula, DType dtype, Rewrites profile, bool feeds_sum);
+// `extra` is added to the formula's budget. `feeds_sum`: whether an addition may come after it.
+MapPlan map_plan(const Formula *formula, DType dtype, Budget extra, bool feeds_sum);
 // `b` is NULL for a formula of one operand.
 void map_envelopes(const MapPlan *plan, const Envelope *a, const Envelope *b, int64_t count,
                    Envelope *result);

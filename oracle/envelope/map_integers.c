@@ -1,5 +1,5 @@
-// Propagation an integer formula. Operands are uncertain only downstream of floats, so nearly every
-// element takes the first branch of map_integers.
+// The envelope of an integer formula. Operands are uncertain only downstream of floats, so nearly
+// every element takes the first branch of map_integers.
 #include "oracle/envelope/map.h"
 
 // Up to this many values of each operand, every pair is tried.

@@ -1,11 +1,7 @@
 #include "oracle/envelope/propagate.h"
 
 #include "oracle/envelope/fold.h"
-#include "oracle/envelope/map.h"
 #include "oracle/envelope/sum.h"
-#include "oracle/profile/allowances.h"
-
-#include <string.h>
 
 typedef struct {
     const Envelope *envelopes; // `buffer`, or an operand's if the step changes nothing
@@ -20,7 +16,7 @@ typedef struct {
 
 struct Propagation {
     const Graph *graph;
-    Rewrites profile;
+    Profile profile;
     Arena *arena;
     const void *set;
     uint64_t generation;
@@ -28,10 +24,10 @@ struct Propagation {
     Propagation *narrowed;
 };
 
-static bool adds(const Step *step) {
+bool step_adds(const Step *step) {
     switch (step->kind) {
     case STEP_MAP:
-        return strcmp(step->formula->name, "add") == 0 || strcmp(step->formula->name, "sub") == 0;
+        return step_is_map(step, "add") || step_is_map(step, "sub");
     case STEP_REDUCE:
     case STEP_SCAN:
     case STEP_SCATTER:
@@ -41,14 +37,14 @@ static bool adds(const Step *step) {
     }
 }
 
-Propagation *propagation_new(const Graph *graph, Rewrites profile, Arena *arena) {
+Propagation *propagation_new(const Graph *graph, Profile profile, Arena *arena) {
     Propagation *propagation = ARENA_ARRAY(arena, Propagation, 1);
     *propagation =
         (Propagation){.graph = graph, .profile = profile, .arena = arena, .generation = 1};
     propagation->states = ARENA_ARRAY(arena, StepState, graph->step_count);
     for (Ref ref = graph->step_count - 1; ref >= 0; ref--) {
         const Step *step = &graph->steps[ref];
-        bool feeds_sum = propagation->states[ref].feeds_sum || adds(step);
+        bool feeds_sum = propagation->states[ref].feeds_sum || step_adds(step);
         for (int i = 0; i < MAX_OPERANDS; i++) {
             if (step->operands[i] != NO_REF) {
                 propagation->states[step->operands[i]].feeds_sum |= feeds_sum;
@@ -63,12 +59,14 @@ void propagation_bind(Propagation *propagation, const void *set) {
     propagation->generation++;
 }
 
-Propagation *propagation_narrowed(Propagation *propagation, Rewrites profile) {
-    if (profile == propagation->profile) {
+Propagation *propagation_narrowed(Propagation *propagation, Rewrites rewrites) {
+    if (rewrites == propagation->profile.rewrites) {
         return propagation;
     }
     if (!propagation->narrowed) {
-        propagation->narrowed = propagation_new(propagation->graph, profile, propagation->arena);
+        propagation->narrowed =
+            propagation_new(propagation->graph, propagation->profile, propagation->arena);
+        propagation->narrowed->profile.rewrites = rewrites;
         for (Ref ref = 0; ref < propagation->graph->step_count; ref++) {
             if (propagation->graph->steps[ref].kind == STEP_VIEW &&
                 propagation->states[ref].prepared) {
@@ -85,7 +83,7 @@ Propagation *propagation_narrowed(Propagation *propagation, Rewrites profile) {
 Ref propagation_operand(const Propagation *propagation, Ref ref, int index) {
     const Step *step = &propagation->graph->steps[ref];
     if (step->kind == STEP_EITHER && index == 1 &&
-        !(propagation->profile & REWRITE_BIT(step->rewrite))) {
+        !(propagation->profile.rewrites & REWRITE_BIT(step->rewrite))) {
         return NO_REF;
     }
     return step->operands[index];
@@ -100,7 +98,7 @@ const void *propagation_input(const Propagation *propagation, int node) {
 const int32_t *propagation_view_positions(Propagation *propagation, Ref ref) {
     const Step *step = &propagation->graph->steps[ref];
     StepState *state = &propagation->states[ref];
-    if (!state->prepared && !(step->view->offset == 0 && layout_is_contiguous(step->view))) {
+    if (!state->prepared && !layout_is_plain(step->view)) {
         state->positions =
             arena_alloc_raw(propagation->arena, sizeof(int32_t) * (size_t)step->elements);
         layout_positions(step->view, state->positions);
@@ -119,8 +117,10 @@ static const MapPlan *plan_of(Propagation *propagation, Ref ref) {
     StepState *state = &propagation->states[ref];
     if (!state->prepared) {
         state->plan = ARENA_ARRAY(propagation->arena, MapPlan, 1);
-        *state->plan = map_plan(step->formula, propagation->graph->steps[step->operands[0]].dtype,
-                                propagation->profile, state->feeds_sum);
+        DType dtype = propagation->graph->steps[step->operands[0]].dtype;
+        Budget extra =
+            propagation->profile.extra_budget(step->formula, dtype, propagation->profile.rewrites);
+        *state->plan = map_plan(step->formula, dtype, extra, state->feeds_sum);
         state->prepared = true;
     }
     return state->plan;
@@ -164,109 +164,6 @@ static void select_envelopes(const Step *step, const Envelope *const *operands, 
     }
 }
 
-static void compute_dot(const Propagation *propagation, const Step *step,
-                        const Envelope *const *operands, Arena *scratch, Envelope *result) {
-    int64_t depth = step_row_length(&propagation->graph->steps[step->operands[0]]);
-    Rewrites profile = propagation->profile;
-    bool rounds = step->dtype == DTYPE_F32 && (profile & REWRITE_BIT(REWRITE_TF32_PRODUCTS));
-    bool flushes = propagation->graph->nodes[step->node].dtype == DTYPE_BF16 &&
-                   (profile & REWRITE_BIT(REWRITE_FLUSH_BF16_PRODUCTS));
-    const Envelope *terms[] = {operands[0], operands[1], operands[2]};
-    for (int i = 0; i < COUNT_OF(terms) && terms[i]; i++) {
-        bool is_factor = i < 2;
-        int64_t count =
-            is_factor ? step->shape.dims[0] * step->shape.dims[1 + i] * depth : step->elements;
-        terms[i] = rounds && is_factor ? admit_tf32(terms[i], count, scratch) : terms[i];
-        terms[i] = flushes ? admit_flushed(terms[i], count, scratch) : terms[i];
-    }
-    dot_envelopes(step, terms[0], terms[1], terms[2], depth,
-                  profile | (flushes ? REWRITE_BIT(REWRITE_FLUSH) : 0), scratch, result);
-    if (step->dot.slides && dtype_is_float(step->dtype) &&
-        (profile & REWRITE_BIT(REWRITE_FAST_CONVOLUTIONS))) {
-        admit_fast_convolution(step, propagation->graph->nodes[step->node].dtype, terms[0],
-                               terms[1], depth, result);
-    }
-    if (flushes) {
-        admit_flush(step->dtype, step->elements, result);
-    }
-}
-
-// Follows an element back through views and roundings. Gives the step where that ends.
-static const Step *origin_of(Propagation *propagation, Ref ref, int64_t *element) {
-    for (;;) {
-        const Step *step = &propagation->graph->steps[ref];
-        if (!dtype_is_float(step->dtype) ||
-            (step->kind != STEP_VIEW && step->kind != STEP_CAST && step->kind != STEP_EITHER)) {
-            return step;
-        }
-        const int32_t *positions =
-            step->kind == STEP_VIEW ? propagation_view_positions(propagation, ref) : NULL;
-        *element = positions ? positions[*element] : *element;
-        ref = step->operands[0];
-    }
-}
-
-// Inductor turns add(mm(a, b), c) into addmm, whose accumulator may start from c.
-static void admit_joined_addend(Propagation *propagation, const Step *add, Ref product,
-                                const Envelope *addend, Envelope *result) {
-    const Step *dot = origin_of(propagation, product, &(int64_t){0});
-    if (dot->kind != STEP_DOT || dot->dtype != add->dtype || dot->operands[2] != NO_REF) {
-        return;
-    }
-    int64_t depth = step_row_length(&propagation->graph->steps[dot->operands[0]]);
-    int64_t height = dot->shape.dims[1], width = dot->shape.dims[2];
-    Step single = *dot;
-    single.shape = SHAPE(1, 1, 1);
-    single.elements = 1;
-    Arena *scratch = arena_new();
-    for (int64_t i = 0; i < add->elements; i++, arena_reset(scratch)) {
-        int64_t place = i;
-        origin_of(propagation, product, &place);
-        int64_t row = place / width, column = row / height * width + place % width;
-        const Envelope *terms[] = {propagation->states[dot->operands[0]].envelopes + row * depth,
-                                   propagation->states[dot->operands[1]].envelopes + column * depth,
-                                   &addend[i]};
-        Envelope joined;
-        compute_dot(propagation, &single, terms, scratch, &joined);
-        envelope_join(add->dtype, &result[i], &joined);
-    }
-    arena_free(scratch);
-}
-
-static void compute_scatter(const Propagation *propagation, const Step *step,
-                            const Envelope *const *operands, Arena *scratch, Envelope *result) {
-    int64_t count = propagation->graph->steps[step->operands[1]].elements;
-    if (!(propagation->profile & REWRITE_BIT(REWRITE_FLUSH_ATOMICS)) || step->fold != FOLD_SUM ||
-        step->dtype != DTYPE_F32) {
-        scatter_envelopes(step, operands[0], operands[1], operands[2], count, propagation->profile,
-                          scratch, result);
-        return;
-    }
-    scatter_envelopes(step, admit_flushed(operands[0], step->elements, scratch), operands[1],
-                      admit_flushed(operands[2], count, scratch), count,
-                      propagation->profile | REWRITE_BIT(REWRITE_FLUSH), scratch, result);
-    admit_flush(step->dtype, step->elements, result);
-}
-
-// The steps that need memory of their own while they run.
-static void compute_with_scratch(const Propagation *propagation, const Step *step,
-                                 const Envelope *const *operands, Envelope *result) {
-    const Step *first = &propagation->graph->steps[step->operands[0]];
-    Arena *scratch = arena_new();
-    if (step->kind == STEP_DOT) {
-        compute_dot(propagation, step, operands, scratch, result);
-    } else if (step->kind == STEP_SCATTER) {
-        compute_scatter(propagation, step, operands, scratch, result);
-    } else {
-        int64_t length = step_row_length(step);
-        for (int64_t start = 0; start < step->elements; start += length) {
-            sort_envelopes(step, first->dtype, operands[0] + start, length, scratch,
-                           result + start);
-        }
-    }
-    arena_free(scratch);
-}
-
 static void compute_source(const Propagation *propagation, const Step *step, Envelope *result) {
     if (step->kind == STEP_INPUT) {
         load_input(propagation, step, result);
@@ -281,11 +178,11 @@ static void compute_source(const Propagation *propagation, const Step *step, Env
     }
 }
 
-static void compute_derived(Propagation *propagation, Ref ref, const Envelope *const *operands,
-                            Envelope *result) {
-    const Step *step = &propagation->graph->steps[ref];
-    const Step *first = &propagation->graph->steps[step->operands[0]];
+static void compute_derived(const StepWork *work) {
+    const Step *step = work->step, *first = &work->graph->steps[step->operands[0]];
+    const Envelope *const *operands = work->operands;
     const Envelope *x = operands[0];
+    Envelope *result = work->result;
     switch (step->kind) {
     case STEP_CAST:
         cast_envelopes(first->dtype, step->dtype, x, step->elements, result);
@@ -294,27 +191,14 @@ static void compute_derived(Propagation *propagation, Ref ref, const Envelope *c
         bitcast_envelopes(first->dtype, step->dtype, x, step->elements, result);
         break;
     case STEP_MAP:
-        map_envelopes(plan_of(propagation, ref), x, operands[1], step->elements, result);
-        if (dtype_is_float(step->dtype) &&
-            (propagation->profile & REWRITE_BIT(REWRITE_IDENTITIES))) {
-            admit_regrouping(propagation, propagation->graph, propagation->profile, ref, result);
-            admit_identities(propagation, propagation->graph, propagation->profile, ref, result);
-        }
-        if ((propagation->profile & REWRITE_BIT(REWRITE_FRAMEWORK)) &&
-            strcmp(step->formula->name, "tf32") == 0) {
-            admit_truncated(x, step->elements, result);
-        }
-        if ((propagation->profile & REWRITE_BIT(REWRITE_FRAMEWORK)) &&
-            strcmp(step->formula->name, "add") == 0) {
-            admit_joined_addend(propagation, step, step->operands[0], operands[1], result);
-            admit_joined_addend(propagation, step, step->operands[1], operands[0], result);
-        }
+        map_envelopes(plan_of(work->propagation, work->ref), x, operands[1], step->elements,
+                      result);
         break;
     case STEP_SELECT:
         select_envelopes(step, operands, result);
         break;
     case STEP_VIEW: {
-        const int32_t *positions = propagation_view_positions(propagation, ref);
+        const int32_t *positions = propagation_view_positions(work->propagation, work->ref);
         for (int64_t i = 0; i < step->elements; i++) {
             result[i] = x[positions[i]];
         }
@@ -323,25 +207,51 @@ static void compute_derived(Propagation *propagation, Ref ref, const Envelope *c
     case STEP_GATHER:
         gather_envelopes(step, x, first->elements, operands[1], result);
         break;
+    case STEP_SCATTER:
+        scatter_envelopes(step, x, operands[1], operands[2], work->counts[1], work->flushes,
+                          work->scratch, result);
+        break;
     case STEP_REDUCE:
     case STEP_SCAN:
-        fold_envelopes(step, first, x, propagation->profile, result);
-        if (step->kind == STEP_REDUCE && step->fold == FOLD_PROD && dtype_is_float(step->dtype) &&
-            (propagation->profile & REWRITE_BIT(REWRITE_IDENTITIES))) {
-            admit_merged_product(propagation, propagation->graph, propagation->profile, ref,
-                                 result);
+        fold_envelopes(step, first, x, work->flushes, result);
+        break;
+    case STEP_SORT:
+        for (int64_t start = 0; start < step->elements; start += step_row_length(step)) {
+            sort_envelopes(step, first->dtype, x + start, step_row_length(step), work->scratch,
+                           result + start);
         }
         break;
-    case STEP_EITHER:
+    case STEP_DOT:
+        dot_envelopes(step, x, operands[1], operands[2], step_row_length(first), work->flushes,
+                      work->scratch, result);
+        break;
+    default: // STEP_EITHER
         for (int64_t i = 0; i < step->elements; i++) {
             result[i] = x[i];
             envelope_join(step->dtype, &result[i], &operands[1][i]);
         }
-        break;
-    default:
-        compute_with_scratch(propagation, step, operands, result);
-        break;
     }
+}
+
+static void apply_allowances(StepWork *work, bool is_computed) {
+    const Profile *profile = &work->propagation->profile;
+    for (int i = 0; i < profile->allowance_count; i++) {
+        const Allowance *allowance = &profile->allowances[i];
+        void (*widen)(StepWork *) = is_computed ? allowance->after : allowance->before;
+        if (widen && allowance->rewrites & work->rewrites && allowance->applies(work)) {
+            widen(work);
+        }
+    }
+}
+
+void step_work_run(StepWork *work) {
+    apply_allowances(work, false);
+    if (work->step->operands[0] == NO_REF) {
+        compute_source(work->propagation, work->step, work->result);
+    } else {
+        compute_derived(work);
+    }
+    apply_allowances(work, true);
 }
 
 static bool changes_nothing(Propagation *propagation, Ref ref) {
@@ -358,39 +268,28 @@ static bool changes_nothing(Propagation *propagation, Ref ref) {
     }
 }
 
-static void compute(Propagation *propagation, Ref ref) {
-    const Step *step = &propagation->graph->steps[ref];
+static void compute(Propagation *propagation, Ref ref, Arena *scratch) {
+    const Graph *graph = propagation->graph;
+    const Step *step = &graph->steps[ref];
     StepState *state = &propagation->states[ref];
-    const Envelope *operands[MAX_OPERANDS] = {NULL};
-    for (int i = 0; i < MAX_OPERANDS; i++) {
-        Ref operand = propagation_operand(propagation, ref, i);
-        operands[i] = operand == NO_REF ? NULL : propagation->states[operand].envelopes;
+    StepWork work = {propagation, graph, propagation->profile.rewrites,
+                     ref,         step,  .scratch = scratch};
+    for (int i = 0; i < MAX_OPERANDS && propagation_operand(propagation, ref, i) != NO_REF; i++) {
+        work.operands[i] = propagation->states[step->operands[i]].envelopes;
+        work.counts[i] = graph->steps[step->operands[i]].elements;
     }
     state->generation = propagation->generation;
     if (step->elements > 0 && changes_nothing(propagation, ref)) {
-        state->envelopes = operands[0];
+        state->envelopes = work.operands[0];
         return;
     }
     if (!state->buffer) {
         state->buffer =
             arena_alloc_raw(propagation->arena, sizeof(Envelope) * (size_t)step->elements);
     }
-    state->envelopes = state->buffer;
-    if (step->elements == 0) {
-        return;
-    }
-    if (step->operands[0] == NO_REF) {
-        compute_source(propagation, step, state->buffer);
-    } else {
-        compute_derived(propagation, ref, operands, state->buffer);
-    }
-    if (dtype_is_float(step->dtype) && (propagation->profile & REWRITE_BIT(REWRITE_IDENTITIES)) &&
-        adds(step)) {
-        admit_unsigned_zero(step->elements, state->buffer);
-    }
-    if (dtype_is_float(step->dtype) && profile_flushes(propagation->profile, step->dtype)) {
-        admit_flush(step->dtype, step->elements, state->buffer);
-        admit_flushed_ties(propagation->graph, step, operands, state->buffer);
+    state->envelopes = work.result = state->buffer;
+    if (step->elements > 0) {
+        step_work_run(&work);
     }
 }
 
@@ -415,11 +314,14 @@ const Envelope *propagate(Propagation *propagation, Ref target) {
             }
         }
     }
+    Arena *scratch = arena_new();
     for (Ref ref = 0; ref <= target; ref++) {
         if (states[ref].needed) {
             states[ref].needed = false;
-            compute(propagation, ref);
+            compute(propagation, ref, scratch);
+            arena_reset(scratch);
         }
     }
+    arena_free(scratch);
     return states[target].envelopes;
 }

@@ -1,15 +1,12 @@
 #include "oracle/envelope/sum.h"
 
-#include "oracle/envelope/ulp_budget.h"
-
 #include <string.h>
 
-Arithmetic arithmetic_for(DType dtype, Rewrites profile) {
+Arithmetic arithmetic_for(DType dtype, bool flushes) {
     const DTypeInfo *info = &DTYPES[dtype];
-    bool flushes = profile_flushes(profile, dtype);
     return (Arithmetic){
         .dtype = dtype,
-        // Bounds are themselves added up in doubles, which errs as much again as an f64 step.
+        // The ends are themselves added up in doubles, which errs as much again as an f64 step.
         .unit = ldexp(1, -info->precision) + 0x1p-52,
         .underflow = flushes ? info->smallest_normal : info->smallest,
         .flushes = flushes,

@@ -14,10 +14,10 @@ typedef struct {
     DType dtype;
     double unit;      // the relative error of one rounding
     double underflow; // the absolute error of one rounding below the normal range
-    bool flushes;
+    bool flushes;     // subnormal operands and partial results may count as zero
 } Arithmetic;
 
-Arithmetic arithmetic_for(DType dtype, Rewrites profile);
+Arithmetic arithmetic_for(DType dtype, bool flushes);
 // A bound on the relative error of that many roundings in a row.
 double arithmetic_error(const Arithmetic *arithmetic, double roundings);
 // The greatest power of two that a nonzero finite value is a multiple of.
@@ -70,4 +70,4 @@ Envelope moment_m2(const Envelope *row, int64_t count, const Arithmetic *arithme
 
 // A STEP_DOT. `depth` is the length of the operands' rows, and `addend` may be NULL.
 void dot_envelopes(const Step *step, const Envelope *a, const Envelope *b, const Envelope *addend,
-                   int64_t depth, Rewrites profile, Arena *scratch, Envelope *result);
+                   int64_t depth, bool flushes, Arena *scratch, Envelope *result);

@@ -1,70 +1,6 @@
 #include "oracle/envelope/ulp_budget.h"
 
-#include "ir/arena.h"
 #include "oracle/envelope/envelope.h"
-
-#include <string.h>
-
-// What a GPU's approximate f32 instructions add to a formula's own budget. The figures are those
-// of the CUDA programming guide's tables of standard and intrinsic functions.
-static const struct {
-    const char *formula;
-    bool fast_math_only;
-    Budget extra;
-} APPROXIMATIONS[] = {
-    {"div", false, {.ulps = 2.5}},
-    {"sqrt", false, {.ulps = 1.5}},
-    {"exp", false, {.ulps_per_operand = 1.173}},
-    {"log", true, {.ulps = 2, .absolute = 0x1p-21}},
-    {"log2", true, {.absolute = 0x1p-22}},
-    {"log10", true, {.ulps = 1, .absolute = 0x1p-24}},
-    // The guide bounds these within [-pi, pi] only. Beyond, scaling the operand loses its low bits.
-    {"sin", true, {.absolute = 0x1p-21, .absolute_per_operand = 0x1p-22}},
-    {"cos", true, {.absolute = 0x1p-21, .absolute_per_operand = 0x1p-22}},
-    {"tanh", true, {.ulps = 0x1p12}},
-    // exp2(b * log2(a)), with the error of the logarithm above.
-    {"pow", true, {.ulps_per_binade = 2}},
-};
-
-// XLA has functions of its own. These are the figures of JAX's page "Numerical accuracy", for the
-// CPU or an NVIDIA GPU, where they exceed a formula's own budget.
-static const struct {
-    const char *formula;
-    double f32, f64;
-} XLA_FUNCTIONS[] = {
-    {"atan", 5.5, 3.5},  {"cosh", 25, 496}, {"erf", 7, 0},   {"erfc", 66.5, 350}, {"exp2", 69, 719},
-    {"expm1", 6.5, 4.5}, {"log10", 3, 0},   {"log1p", 3, 2}, {"sinh", 25, 496},   {"tanh", 5.5, 7},
-};
-
-// Gives whether XLA has such a function.
-static bool use_xla_function(Budget *budget, const Formula *formula, DType dtype) {
-    for (int i = 0; i < COUNT_OF(XLA_FUNCTIONS); i++) {
-        if (strcmp(XLA_FUNCTIONS[i].formula, formula->name) == 0) {
-            budget->ulps = greater(budget->ulps, dtype == DTYPE_F64 ? XLA_FUNCTIONS[i].f64
-                                                                    : XLA_FUNCTIONS[i].f32);
-            return true;
-        }
-    }
-    return false;
-}
-
-static void add_approximation(Budget *budget, const Formula *formula, Rewrites profile) {
-    bool fast_math = (profile & REWRITE_BIT(REWRITE_FAST_MATH)) != 0;
-    if (!fast_math && !(profile & REWRITE_BIT(REWRITE_APPROXIMATE))) {
-        return;
-    }
-    for (int i = 0; i < COUNT_OF(APPROXIMATIONS); i++) {
-        const Budget *extra = &APPROXIMATIONS[i].extra;
-        if (strcmp(APPROXIMATIONS[i].formula, formula->name) == 0 &&
-            (fast_math || !APPROXIMATIONS[i].fast_math_only)) {
-            budget->ulps += extra->ulps;
-            budget->ulps_per_operand = extra->ulps_per_operand;
-            budget->ulps_per_binade = extra->ulps_per_binade;
-            budget->absolute += extra->absolute;
-            budget->absolute_per_operand = extra->absolute_per_operand;
-        }
-    }
-}
 
 // A function that is monotone on each side of zero has its extremes at zero and the infinities.
 // Libraries keep to such a limit where it is a whole number: no tanh gives more than 1.
@@ -84,28 +20,20 @@ static void find_range(Budget *budget, const Formula *formula) {
     budget->ceiling = greatest == rint(greatest) ? greatest : HUGE_VAL;
 }
 
-Budget budget_for(const Formula *formula, DType dtype, Rewrites profile) {
-    double epsilon = ldexp(1, 1 - DTYPES[dtype].precision);
-    Budget budget = {
-        .ulps = formula->ulps,
-        .absolute = formula->absolute * epsilon,
-        .floor = -HUGE_VAL,
-        .ceiling = HUGE_VAL,
-        .epsilon = epsilon,
-        .smallest = DTYPES[dtype].smallest,
-    };
-    bool is_xla =
-        profile & REWRITE_BIT(REWRITE_XLA_FUNCTIONS) && use_xla_function(&budget, formula, dtype);
-    if (dtype == DTYPE_F32) {
-        add_approximation(&budget, formula, profile);
-    }
+Budget budget_for(const Formula *formula, DType dtype, Budget extra) {
+    Budget budget = extra;
+    budget.epsilon = ldexp(1, 1 - DTYPES[dtype].precision);
+    budget.smallest = DTYPES[dtype].smallest;
+    budget.ulps += formula->ulps;
+    budget.absolute += formula->absolute * budget.epsilon;
+    budget.floor = -HUGE_VAL;
+    budget.ceiling = HUGE_VAL;
     budget.exact = budget.ulps == 0 && budget.absolute == 0;
     if (!budget.exact) {
         // The "exact" value that the budget is applied to has been rounded to a double.
         budget.ulps += dtype == DTYPE_F64 ? 0.5 : 0;
     }
-    // XLA promises its errors and no range: its erf can be 1.0000001.
-    if (!budget.exact && !is_xla) {
+    if (!budget.exact && !budget.leaves_range) {
         find_range(&budget, formula);
     }
     return budget;

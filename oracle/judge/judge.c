@@ -1,4 +1,5 @@
 #include "oracle/judge/compare.h"
+#include "oracle/profile/allowances.h"
 
 Judge *judge_new(const Graph *graph, Rewrites profile, Arena *arena) {
     Judge *judge = ARENA_ARRAY(arena, Judge, 1);
@@ -6,7 +7,7 @@ Judge *judge_new(const Graph *graph, Rewrites profile, Arena *arena) {
                      .arena = arena,
                      .profile = profile,
                      .eager_profile = profile,
-                     .propagation = propagation_new(graph, profile, arena),
+                     .propagation = propagation_new(graph, profile_of(profile), arena),
                      .samples = graph_is_large(graph)};
     judge->has_16_bits = ARENA_ARRAY(arena, bool, graph->step_count);
     bool any_16_bits = false;

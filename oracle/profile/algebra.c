@@ -1,10 +1,9 @@
-// The part of allowances.h in which a compiler puts another formula in the place of a chain of ops.
-// Those that only regroup the chain are in regrouping.c.
-#include "oracle/profile/allowances.h"
+#include "oracle/profile/algebra.h"
 
-#include "oracle/envelope/map.h"
 #include "oracle/envelope/sum.h"
+#include "oracle/profile/flush.h"
 #include "oracle/profile/simplifier_view.h"
+#include "oracle/profile/vendor_budgets.h"
 
 #include <ctype.h>
 #include <string.h>
@@ -30,11 +29,7 @@ static const struct {
 enum { MAX_LETTERS = 3, MAX_SWAPS = 3 };
 
 typedef struct {
-    Propagation *propagation;
-    const Graph *graph;
-    Rewrites profile;
-    const Step *step;
-    Arena *arena;
+    const StepWork *work;
     const char *at;
     unsigned swaps; // a bit for each commutative formula still to come
     bool bound[MAX_LETTERS];
@@ -51,7 +46,7 @@ static bool is_same_value(const Graph *graph, Source first, Source second) {
 
 static bool matches_letter(Match *match, int letter, Source source) {
     if (match->bound[letter]) {
-        return is_same_value(match->graph, match->letters[letter], source);
+        return is_same_value(match->work->graph, match->letters[letter], source);
     }
     match->bound[letter] = true;
     match->letters[letter] = source;
@@ -65,8 +60,8 @@ static bool matches(Match *match, Source source) {
     if (length == 1 && isalpha((unsigned char)*name)) {
         return matches_letter(match, *name - 'a', source);
     }
-    source = source_look_through(match->graph, source);
-    const Step *step = &match->graph->steps[source.ref];
+    source = source_look_through(match->work->graph, source);
+    const Step *step = &match->work->graph->steps[source.ref];
     if (length == 1) {
         return step->kind == STEP_CONSTANT && step->constant.f == *name - '0';
     }
@@ -88,18 +83,17 @@ static bool matches(Match *match, Source source) {
     return true;
 }
 
-static const Envelope *read_letter(const Match *match, int letter) {
-    return source_read(match->propagation, &match->letters[letter], match->step->elements,
-                       match->arena);
+static const Envelope *read_letter(const Match *match, int letter, int64_t count) {
+    return source_read(match->work, &match->letters[letter], count);
 }
 
 static const Envelope *as_intermediate(const Match *match, const Envelope *x) {
-    const Step *step = match->step;
-    DType written = written_dtype(match->graph, step);
+    const Step *step = match->work->step;
+    DType written = written_dtype(match->work->graph, step);
     if (written == step->dtype) {
         return x;
     }
-    Envelope *result = ARENA_ARRAY(match->arena, Envelope, step->elements);
+    Envelope *result = ARENA_ARRAY(match->work->scratch, Envelope, step->elements);
     cast_envelopes(step->dtype, written, x, step->elements, result);
     for (int64_t i = 0; i < step->elements; i++) {
         envelope_join(step->dtype, &result[i], &x[i]);
@@ -108,23 +102,25 @@ static const Envelope *as_intermediate(const Match *match, const Envelope *x) {
 }
 
 static const Envelope *evaluate_text(Match *match) {
-    const Step *step = match->step;
+    const Step *step = match->work->step;
     const char *name = match->at;
     size_t length = strcspn(name, "(),");
     match->at += length;
-    Envelope *result = ARENA_ARRAY(match->arena, Envelope, step->elements);
+    Envelope *result = ARENA_ARRAY(match->work->scratch, Envelope, step->elements);
     if (length > 1) {
         const Envelope *operands[2] = {NULL};
         for (int i = 0; *match->at++ != ')' && i < COUNT_OF(operands); i++) {
             operands[i] = as_intermediate(match, evaluate_text(match));
         }
-        MapPlan plan = map_plan(formula_find(name, length), step->dtype, match->profile, true);
+        const Formula *formula = formula_find(name, length);
+        Budget extra = vendor_budget(formula, step->dtype, match->work->rewrites);
+        MapPlan plan = map_plan(formula, step->dtype, extra, true);
         map_envelopes(&plan, operands[0], operands[1], step->elements, result);
-        if (profile_flushes(match->profile, DTYPE_F32)) {
-            admit_flush(step->dtype, step->elements, result);
+        if (rewrites_flush(match->work->rewrites, DTYPE_F32)) {
+            flush_envelopes(step->dtype, step->elements, result);
         }
     } else if (isalpha((unsigned char)*name)) {
-        return read_letter(match, *name - 'a');
+        return read_letter(match, *name - 'a', step->elements);
     } else {
         for (int64_t i = 0; i < step->elements; i++) {
             result[i] = envelope_of_real(*name - '0');
@@ -146,7 +142,7 @@ static void admit_rounding(DType dtype, double ulps, Envelope *x) {
 
 // XLA's exp ends in a product, which an FMA takes before it overflows. The other term's Inf then
 // stands, where op by op two of them give NaN.
-static void admit_unrounded_exp(Match match, Ref ref, Envelope *result) {
+static void admit_unrounded_exp(StepWork *work) {
     static const struct {
         const char *form;
         unsigned term, sum;
@@ -157,67 +153,55 @@ static void admit_unrounded_exp(Match match, Ref ref, Envelope *result) {
         {"sub(b,exp(a))", MAY_PLUS_INF, MAY_PLUS_INF},
     };
     for (int i = 0; i < COUNT_OF(SUMS); i++) {
-        Match sum = match;
-        sum.at = SUMS[i].form;
-        if (!matches(&sum, (Source){ref})) {
+        Match sum = {work, SUMS[i].form};
+        if (!matches(&sum, (Source){work->ref})) {
             continue;
         }
-        sum.arena = arena_new();
-        sum.at = "a,b";
-        const Envelope *exponent = evaluate_text(&sum);
-        sum.at++;
-        const Envelope *term = evaluate_text(&sum);
-        for (int64_t k = 0; k < match.step->elements; k++) {
+        int64_t count = work->step->elements;
+        const Envelope *exponent = read_letter(&sum, 0, count), *term = read_letter(&sum, 1, count);
+        for (int64_t k = 0; k < count; k++) {
             if (envelope_has_finite(&exponent[k]) && term[k].flags & SUMS[i].term) {
-                result[k].flags |= SUMS[i].sum;
+                work->result[k].flags |= SUMS[i].sum;
             }
         }
-        arena_free(sum.arena);
     }
 }
 
-void admit_identities(Propagation *propagation, const Graph *graph, Rewrites profile, Ref ref,
-                      Envelope *result) {
-    const Step *step = &graph->steps[ref];
-    Arena *arena = NULL;
-    double ulps = 0.5;
+void admit_identities(StepWork *work) {
+    const Step *step = work->step;
+    double ulps = 0;
     for (int i = 0; i < COUNT_OF(IDENTITIES); i++) {
         const char *from = IDENTITIES[i].from;
         bool may_match = strncmp(from, step->formula->name, strcspn(from, "(")) == 0;
         for (unsigned swaps = 0; may_match && swaps < 1U << MAX_SWAPS; swaps++) {
-            Match match = {propagation, graph, profile, step, .at = from, .swaps = swaps};
-            if (!matches(&match, (Source){ref}) || match.swaps != 0) {
+            Match match = {work, from, swaps};
+            if (!matches(&match, (Source){work->ref}) || match.swaps != 0) {
                 continue;
             }
-            match.arena = arena = arena ? arena : arena_new();
-            ulps = greater(ulps, IDENTITIES[i].ulps);
+            ulps = greater(ulps, greater(IDENTITIES[i].ulps, 0.5));
             match.at = IDENTITIES[i].to;
             const Envelope *other = evaluate_text(&match);
             for (int64_t k = 0; k < step->elements; k++) {
-                envelope_join(step->dtype, &result[k], &other[k]);
+                envelope_join(step->dtype, &work->result[k], &other[k]);
             }
-            arena_reset(arena);
         }
     }
-    for (int64_t k = 0; arena && k < step->elements; k++) {
-        admit_rounding(step->dtype, ulps, &result[k]);
+    for (int64_t k = 0; ulps > 0 && k < step->elements; k++) {
+        admit_rounding(step->dtype, ulps, &work->result[k]);
     }
-    arena_free(arena);
-    admit_unrounded_exp((Match){propagation, graph, profile, step}, ref, result);
+    admit_unrounded_exp(work);
 }
 
-void admit_merged_product(Propagation *propagation, const Graph *graph, Rewrites profile, Ref ref,
-                          Envelope *result) {
-    const Step *step = &graph->steps[ref];
-    const Step *rows = &graph->steps[step->operands[0]];
-    Match match = {propagation, graph, profile, rows, .at = "mul(a,b)"};
+void admit_merged_product(StepWork *work) {
+    const Step *step = work->step;
+    Match match = {work, "mul(a,b)"};
     if (!matches(&match, (Source){step->operands[0]})) {
         return;
     }
-    match.arena = arena_new();
-    const Envelope *factors[] = {read_letter(&match, 0), read_letter(&match, 1)};
-    Arithmetic arithmetic = arithmetic_for(step->dtype, profile);
-    int64_t length = step_row_length(rows);
+    const Envelope *factors[] = {read_letter(&match, 0, work->counts[0]),
+                                 read_letter(&match, 1, work->counts[0])};
+    Arithmetic arithmetic = arithmetic_for(step->dtype, work->flushes);
+    int64_t length = work->counts[0] / step->elements;
     for (int64_t row = 0; row < step->elements; row++) {
         Product product = PRODUCT_EMPTY;
         for (int64_t k = row * length; k < (row + 1) * length; k++) {
@@ -225,13 +209,12 @@ void admit_merged_product(Propagation *propagation, const Graph *graph, Rewrites
             product_add(&product, &factors[1][k]);
         }
         Envelope merged = product_result(&product, &arithmetic);
-        envelope_join(step->dtype, &result[row], &merged);
+        envelope_join(step->dtype, &work->result[row], &merged);
     }
-    arena_free(match.arena);
 }
 
-void admit_unsigned_zero(int64_t count, Envelope *sums) {
-    for (int64_t i = 0; i < count; i++) {
-        sums[i].flags |= sums[i].flags & MAY_ZERO ? MAY_ZERO : 0U;
+void admit_unsigned_zero(StepWork *work) {
+    for (int64_t i = 0; i < work->step->elements; i++) {
+        work->result[i].flags |= work->result[i].flags & MAY_ZERO ? MAY_ZERO : 0U;
     }
 }

@@ -1,130 +1,73 @@
 #include "oracle/profile/allowances.h"
 
-#include "oracle/envelope/map.h"
+#include "oracle/profile/algebra.h"
+#include "oracle/profile/contractions.h"
+#include "oracle/profile/flush.h"
+#include "oracle/profile/regrouping.h"
+#include "oracle/profile/vendor_budgets.h"
 
-#include <string.h>
-
-// A result that rounds up to the least normal number may be flushed before it is rounded.
-void admit_flush(DType dtype, int64_t count, Envelope *envelopes) {
-    double normal = DTYPES[dtype_compute(dtype)].smallest_normal;
-    for (int64_t i = 0; i < count; i++) {
-        Envelope *x = &envelopes[i];
-        x->flags |= x->low <= normal && x->high > 0 ? MAY_PLUS_ZERO : 0U;
-        x->flags |= x->high >= -normal && x->low < 0 ? MAY_MINUS_ZERO : 0U;
-    }
+static bool is_float(const StepWork *work, StepKind kind) {
+    return work->step->kind == kind && dtype_is_float(work->step->dtype);
 }
 
-const Envelope *admit_flushed(const Envelope *operand, int64_t count, Arena *arena) {
-    Envelope *result = ARENA_ARRAY(arena, Envelope, count);
-    for (int64_t i = 0; i < count; i++) {
-        result[i] = operand[i];
-    }
-    admit_flush(DTYPE_F32, count, result);
-    return result;
+static bool is_f32_dot(const StepWork *work) {
+    return work->step->kind == STEP_DOT && work->step->dtype == DTYPE_F32;
 }
 
-static bool picks_extreme(const Step *step) {
-    if (step->kind == STEP_MAP) {
-        return step->formula->rule == RULE_EXTREME;
-    }
-    bool folds = step->kind == STEP_REDUCE || step->kind == STEP_SCAN;
-    return step->kind == STEP_SORT || (folds && (step->fold == FOLD_MAX || step->fold == FOLD_MIN));
+static bool is_bf16_dot(const StepWork *work) {
+    return is_float(work, STEP_DOT) && work->graph->nodes[work->step->node].dtype == DTYPE_BF16;
 }
 
-static bool may_be_subnormal(const Envelope *x, int64_t count, double normal) {
-    for (int64_t i = 0; i < count; i++) {
-        if ((x[i].flags & MAY_ZERO) && fabs(x[i].low) < normal && fabs(x[i].high) < normal) {
-            return true;
-        }
-    }
-    return false;
+static bool is_sliding_dot(const StepWork *work) {
+    return is_float(work, STEP_DOT) && work->step->dot.slides;
 }
 
-void admit_flushed_ties(const Graph *graph, const Step *step, const Envelope *const *operands,
-                        Envelope *result) {
-    double normal = DTYPES[dtype_compute(step->dtype)].smallest_normal;
-    bool has_ties = false;
-    for (int i = 0; picks_extreme(step) && i < MAX_OPERANDS && operands[i]; i++) {
-        has_ties |= may_be_subnormal(operands[i], graph->steps[step->operands[i]].elements, normal);
-    }
-    for (int64_t i = 0; has_ties && i < step->elements; i++) {
-        if (result[i].flags & MAY_ZERO) {
-            envelope_add_range(&result[i], -normal, normal);
-        }
-    }
+static bool is_f32_scatter_add(const StepWork *work) {
+    const Step *step = work->step;
+    return step->kind == STEP_SCATTER && step->fold == FOLD_SUM && step->dtype == DTYPE_F32;
 }
 
-static double truncate_to_tf32(double value) {
-    enum { FRACTION_BITS = 10, LEAST_EXPONENT = -126 };
-    int exponent = value == 0 || ilogb(value) < LEAST_EXPONENT ? LEAST_EXPONENT : ilogb(value);
-    return ldexp(trunc(ldexp(value, FRACTION_BITS - exponent)), exponent - FRACTION_BITS);
+static bool is_float_map(const StepWork *work) { return is_float(work, STEP_MAP); }
+static bool is_tf32_map(const StepWork *work) { return step_is_map(work->step, "tf32"); }
+static bool is_add_map(const StepWork *work) { return step_is_map(work->step, "add"); }
+
+static bool is_float_product(const StepWork *work) {
+    return is_float(work, STEP_REDUCE) && work->step->fold == FOLD_PROD;
 }
 
-void admit_truncated(const Envelope *factor, int64_t count, Envelope *result) {
-    for (int64_t i = 0; i < count; i++) {
-        if (envelope_has_interval(&factor[i])) {
-            Envelope low =
-                envelope_of(DTYPE_F32, (Cell){truncate_to_tf32(envelope_finite_low(&factor[i]))});
-            Envelope high =
-                envelope_of(DTYPE_F32, (Cell){truncate_to_tf32(envelope_finite_high(&factor[i]))});
-            envelope_join(DTYPE_F32, &result[i], &low);
-            envelope_join(DTYPE_F32, &result[i], &high);
-        }
-    }
+static bool is_float_sum(const StepWork *work) {
+    return dtype_is_float(work->step->dtype) && step_adds(work->step);
 }
 
-const Envelope *admit_tf32(const Envelope *factor, int64_t count, Arena *arena) {
-    Envelope *result = ARENA_ARRAY(arena, Envelope, count);
-    MapPlan plan = map_plan(formula_find("tf32", strlen("tf32")), DTYPE_F32, 0, false);
-    map_envelopes(&plan, factor, NULL, count, result);
-    for (int64_t i = 0; i < count; i++) {
-        envelope_join(DTYPE_F32, &result[i], &factor[i]);
-    }
-    admit_truncated(factor, count, result);
-    return result;
+static bool is_flushed(const StepWork *work) {
+    return dtype_is_float(work->step->dtype) && rewrites_flush(work->rewrites, work->step->dtype);
 }
 
-// The greatest Euclidean norm of a row. Infinite if a term may be no finite number.
-static double greatest_norm(const Envelope *rows, int64_t count, int64_t depth) {
-    long double greatest = 0;
-    for (int64_t row = 0; row < count; row++) {
-        long double squares = 0;
-        for (const Envelope *x = rows + row * depth; x < rows + (row + 1) * depth; x++) {
-            long double size = (long double)(x->flags & MAY_NONFINITE   ? HUGE_VAL
-                                             : envelope_has_interval(x) ? greater(-x->low, x->high)
-                                                                        : 0);
-            squares += size * size;
-        }
-        greatest = fmaxl(greatest, squares);
-    }
-    return (double)sqrtl(greatest);
-}
+// Each row widens what those above it give, so flushing comes last.
+static const Allowance ALLOWANCES[] = {
+    // XLA's default precision on an NVIDIA GPU.
+    {REWRITE_BIT(REWRITE_TF32_PRODUCTS), is_f32_dot, .before = admit_tf32_factors},
+    // cuDNN picks its algorithm by the sizes and the layout.
+    {REWRITE_BIT(REWRITE_FAST_CONVOLUTIONS), is_sliding_dot, .after = admit_fast_convolution},
+    // The bf16 instructions of AVX-512 and AMX.
+    {REWRITE_BIT(REWRITE_FLUSH_BF16_PRODUCTS), is_bf16_dot, flush_operands, flush_result},
+    // The PTX ISA, on atom.add.f32.
+    {REWRITE_BIT(REWRITE_FLUSH_ATOMICS), is_f32_scatter_add, flush_operands, flush_result},
+    // The laws of real numbers, as XLA, Grappler and LLVM apply them.
+    {REWRITE_BIT(REWRITE_IDENTITIES), is_float_map, .after = admit_regrouping},
+    {REWRITE_BIT(REWRITE_IDENTITIES), is_float_map, .after = admit_identities},
+    {REWRITE_BIT(REWRITE_IDENTITIES), is_float_product, .after = admit_merged_product},
+    // Triton's factors for tensor cores.
+    {REWRITE_BIT(REWRITE_FRAMEWORK), is_tf32_map, .after = admit_tf32_truncation},
+    // Inductor turns add(mm(a, b), c) into addmm, whose accumulator may start from c.
+    {REWRITE_BIT(REWRITE_FRAMEWORK), is_add_map, .after = admit_joined_addend},
+    // The laws of real numbers know one zero, so no sum keeps its sign.
+    {REWRITE_BIT(REWRITE_IDENTITIES), is_float_sum, .after = admit_unsigned_zero},
+    // XLA's code, CUDA's fast math, and libdevice as Triton links it.
+    {ALL_FLUSHING | REWRITE_BIT(REWRITE_FAST_MATH), is_flushed, flush_partial_results,
+     flush_result},
+};
 
-void admit_fast_convolution(const Step *step, DType dtype, const Envelope *windows,
-                            const Envelope *filters, int64_t depth, Envelope *result) {
-    // The transforms multiply by up to 8 on the way out, and by up to 5 for each axis on the way
-    // in.
-    enum { ERROR_GROWTH = 8, RANGE_GROWTH = 256 };
-    int64_t height = step->shape.dims[1], width = step->shape.dims[2];
-    int precision =
-        DTYPES[dtype == DTYPE_F32 ? DTYPE_F16 : dtype].precision; // TF32 has that of f16
-    for (int64_t group = 0; group < step->shape.dims[0]; group++) {
-        double input = greatest_norm(windows + group * height * depth, height, depth);
-        for (int64_t j = 0; j < width; j++) {
-            double filter = greatest_norm(filters + (group * width + j) * depth, 1, depth);
-            double error =
-                ldexp(ERROR_GROWTH * input * filter, -precision) + DTYPES[dtype].smallest_normal;
-            bool may_overflow = !(RANGE_GROWTH * greater(input, filter) < DTYPES[dtype].largest &&
-                                  RANGE_GROWTH * input * filter < DTYPES[step->dtype].largest);
-            for (int64_t i = 0; i < height; i++) {
-                Envelope *x = &result[(group * height + i) * width + j];
-                if (may_overflow) {
-                    *x = envelope_anything(step->dtype);
-                } else if (envelope_has_finite(x)) {
-                    envelope_add_range(x, envelope_finite_low(x) - error,
-                                       envelope_finite_high(x) + error);
-                }
-            }
-        }
-    }
+Profile profile_of(Rewrites rewrites) {
+    return (Profile){rewrites, ALLOWANCES, COUNT_OF(ALLOWANCES), vendor_budget};
 }

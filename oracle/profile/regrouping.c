@@ -1,14 +1,8 @@
-// The part of allowances.h that comes from the laws of sums, products and powers. JAX's FAQ
-// documents such changes under "jit changes the exact numerics of outputs".
-//
-// Whatever a compiler makes of a chain of such ops, it has the same real value. So its result is
-// that value but for rounding, unless some group of the chain's operands leaves the dtype's range.
-#include "oracle/envelope/map.h"
-#include "oracle/envelope/sum.h"
-#include "oracle/profile/allowances.h"
-#include "oracle/profile/simplifier_view.h"
+#include "oracle/profile/regrouping.h"
 
-#include <string.h>
+#include "oracle/envelope/sum.h"
+#include "oracle/profile/flush.h"
+#include "oracle/profile/simplifier_view.h"
 
 enum {
     MAX_OPS = 24,             // beyond these, the rest of a chain counts as one operand
@@ -25,10 +19,7 @@ typedef struct {
 } Term;
 
 typedef struct {
-    Propagation *propagation;
-    const Graph *graph;
-    int64_t elements;
-    Arena *arena;
+    const StepWork *work;
     DType dtype; // the narrowest that it is written in
     int ops, count;
     double ulps;
@@ -36,33 +27,30 @@ typedef struct {
     Term terms[MAX_OPS + 1];
 } Chain;
 
-static bool is_map(const Step *step, const char *formula) {
-    return step->kind == STEP_MAP && strcmp(step->formula->name, formula) == 0;
-}
-
 static Source operand_of(const Step *step, int index, Source source) {
     source.ref = step->operands[index];
     return source;
 }
 
 static const Envelope *read(const Chain *chain, Source source) {
-    return source_read(chain->propagation, &source, chain->elements, chain->arena);
+    return source_read(chain->work, &source, chain->work->step->elements);
 }
 
 static void count_op(Chain *chain, const Step *step, double ulps) {
-    DType written = written_dtype(chain->graph, step);
+    DType written = written_dtype(chain->work->graph, step);
     chain->dtype =
         DTYPES[written].precision < DTYPES[chain->dtype].precision ? written : chain->dtype;
     chain->ops++;
     chain->ulps += ulps;
-    chain->only_multiplies &= is_map(step, "mul") || is_map(step, "square") || is_map(step, "neg");
+    chain->only_multiplies &=
+        step_is_map(step, "mul") || step_is_map(step, "square") || step_is_map(step, "neg");
 }
 
 static void collect_terms(Chain *chain, Source source, double weight) {
-    Source inner = source_look_through(chain->graph, source);
-    const Step *step = &chain->graph->steps[inner.ref];
-    bool adds = is_map(step, "add");
-    if (chain->ops == MAX_OPS || !(adds || is_map(step, "sub") || is_map(step, "neg"))) {
+    Source inner = source_look_through(chain->work->graph, source);
+    const Step *step = &chain->work->graph->steps[inner.ref];
+    bool adds = step_is_map(step, "add");
+    if (chain->ops == MAX_OPS || !(adds || step_is_map(step, "sub") || step_is_map(step, "neg"))) {
         chain->terms[chain->count++] = (Term){read(chain, source), .weight = weight};
         return;
     }
@@ -87,24 +75,24 @@ static void collect_factors(Chain *chain, Source source, Term term) {
         {"sqrt", {0.5}, 2, true},
         {"rsqrt", {-0.5}, FUNCTION_ULPS, true},
     };
-    Source inner = source_look_through(chain->graph, source);
-    const Step *step = &chain->graph->steps[inner.ref];
+    Source inner = source_look_through(chain->work->graph, source);
+    const Step *step = &chain->work->graph->steps[inner.ref];
     chain->divides |= term.weight < 0;
     for (int i = 0; i < COUNT_OF(LAWS) && chain->ops < MAX_OPS; i++) {
-        if (!is_map(step, LAWS[i].formula))
+        if (!step_is_map(step, LAWS[i].formula))
             continue;
         count_op(chain, step, LAWS[i].ulps * greater(1, fabs(term.weight)));
-        chain->is_negated ^= is_map(step, "neg") && !term.is_unsigned;
+        chain->is_negated ^= step_is_map(step, "neg") && !term.is_unsigned;
         for (int k = 0; k < step->formula->arity; k++)
             collect_factors(chain, operand_of(step, k, inner),
                             (Term){.weight = term.weight * LAWS[i].powers[k],
                                    .is_unsigned = term.is_unsigned || LAWS[i].loses_sign});
         return;
     }
-    bool is_power = chain->ops < MAX_OPS && (is_map(step, "exp") || is_map(step, "pow"));
+    bool is_power = chain->ops < MAX_OPS && (step_is_map(step, "exp") || step_is_map(step, "pow"));
     if (is_power) {
         count_op(chain, step, FUNCTION_ULPS * greater(1, fabs(term.weight)));
-        term.is_exp = is_map(step, "exp");
+        term.is_exp = step_is_map(step, "exp");
         term.exponent = term.is_exp ? NULL : read(chain, operand_of(step, 1, inner));
     }
     term.operand = read(chain, is_power ? operand_of(step, 0, inner) : source);
@@ -135,16 +123,17 @@ static Envelope every_grouping(const Chain *chain, const MapPlan *add, DType dty
             Envelope sum;
             map_envelopes(add, &sums[part], &sums[set ^ part], 1, &sum);
             envelope_add_rounded(chain->dtype, &sum);
-            admit_flush(dtype, 1, &sum);
+            flush_envelopes(dtype, 1, &sum);
             envelope_join(dtype, &sums[set], &sum);
         }
     }
     return sums[all];
 }
 
-static Envelope any_order(const Chain *chain, Rewrites profile, int64_t i) {
+static Envelope any_order(const Chain *chain, int64_t i) {
     // f16 is computed in f32, where its subnormals are normal numbers.
-    Arithmetic arithmetic = arithmetic_for(chain->dtype, chain->dtype == DTYPE_F16 ? 0 : profile);
+    bool flushes = chain->dtype != DTYPE_F16 && rewrites_flush(chain->work->rewrites, chain->dtype);
+    Arithmetic arithmetic = arithmetic_for(chain->dtype, flushes);
     Sum sum = SUM_EMPTY;
     for (const Term *term = chain->terms; term < chain->terms + chain->count; term++) {
         Envelope x = signed_term(term, i);
@@ -153,12 +142,12 @@ static Envelope any_order(const Chain *chain, Rewrites profile, int64_t i) {
     return sum_result(&sum, &arithmetic);
 }
 
-static void admit_sum(const Chain *chain, DType dtype, Rewrites profile, Envelope *result) {
-    MapPlan add = map_plan(formula_find("add", strlen("add")), dtype, profile, true);
-    for (int64_t i = 0; i < chain->elements; i++) {
+static void admit_sum(const Chain *chain, DType dtype, Envelope *result) {
+    MapPlan add = map_plan(formula_find("add", strlen("add")), dtype, (Budget){0}, true);
+    for (int64_t i = 0; i < chain->work->step->elements; i++) {
         Envelope regrouped = chain->count <= MAX_ENUMERATED_TERMS
                                  ? every_grouping(chain, &add, dtype, i)
-                                 : any_order(chain, profile, i);
+                                 : any_order(chain, i);
         envelope_join(dtype, &result[i], &regrouped);
     }
 }
@@ -270,36 +259,37 @@ static void admit_logarithm(const Chain *chain, const Step *step, int64_t i, Env
     result->flags |= total.may_be_zero && total.may_be_infinite ? MAY_NAN : 0U;
     if (!total.is_real)
         return;
-    long double unit = is_map(step, "log2") ? logl(2) : is_map(step, "log10") ? logl(10) : 1;
+    long double unit = step_is_map(step, "log2")    ? logl(2)
+                       : step_is_map(step, "log10") ? logl(10)
+                                                    : 1;
     long double error = epsilon_of(chain) * FUNCTION_ULPS * (total.up + total.down);
     envelope_add_range(result, (double)((total.low - error) / unit),
                        (double)((total.high + error) / unit));
     envelope_add_rounded(step->dtype, result);
 }
 
-void admit_regrouping(Propagation *propagation, const Graph *graph, Rewrites profile, Ref ref,
-                      Envelope *result) {
-    const Step *step = &graph->steps[ref];
-    Chain chain = {propagation, graph,       step->elements,
-                   arena_new(), step->dtype, .only_multiplies = true};
-    bool is_sum = is_map(step, "add") || is_map(step, "sub");
-    bool is_log = is_map(step, "log") || is_map(step, "log2") || is_map(step, "log10");
+void admit_regrouping(StepWork *work) {
+    const Step *step = work->step;
+    Chain chain = {work, step->dtype, .only_multiplies = true};
+    bool is_sum = step_is_map(step, "add") || step_is_map(step, "sub");
+    bool is_log =
+        step_is_map(step, "log") || step_is_map(step, "log2") || step_is_map(step, "log10");
     if (is_sum) {
-        collect_terms(&chain, (Source){ref}, 1);
+        collect_terms(&chain, (Source){work->ref}, 1);
     } else if (is_log) {
         count_op(&chain, step, FUNCTION_ULPS);
         collect_factors(&chain, (Source){step->operands[0]}, (Term){.weight = 1});
-    } else if (is_map(step, "mul") || is_map(step, "div") || is_map(step, "square") ||
-               is_map(step, "sqrt") || is_map(step, "rsqrt")) {
-        collect_factors(&chain, (Source){ref}, (Term){.weight = 1});
+    } else if (step_is_map(step, "mul") || step_is_map(step, "div") ||
+               step_is_map(step, "square") || step_is_map(step, "sqrt") ||
+               step_is_map(step, "rsqrt")) {
+        collect_factors(&chain, (Source){work->ref}, (Term){.weight = 1});
     }
     if (chain.ops > 1 && is_sum)
-        admit_sum(&chain, step->dtype, profile, result);
+        admit_sum(&chain, step->dtype, work->result);
     for (int64_t i = 0; chain.ops > 1 && !is_sum && i < step->elements; i++) {
         if (is_log)
-            admit_logarithm(&chain, step, i, &result[i]);
+            admit_logarithm(&chain, step, i, &work->result[i]);
         else
-            admit_product(&chain, step->dtype, i, &result[i]);
+            admit_product(&chain, step->dtype, i, &work->result[i]);
     }
-    arena_free(chain.arena);
 }

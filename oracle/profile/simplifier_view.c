@@ -14,12 +14,12 @@ Source source_look_through(const Graph *graph, Source source) {
     }
 }
 
-Envelope *source_read(Propagation *propagation, const Source *source, int64_t count, Arena *arena) {
-    Envelope *result = arena_alloc_raw(arena, sizeof(Envelope) * (size_t)count);
-    const Envelope *envelopes = propagate(propagation, source->ref);
+Envelope *source_read(const StepWork *work, const Source *source, int64_t count) {
+    Envelope *result = arena_alloc_raw(work->scratch, sizeof(Envelope) * (size_t)count);
+    const Envelope *envelopes = propagate(work->propagation, source->ref);
     const int32_t *positions[MAX_VIEWS];
     for (int k = 0; k < source->view_count; k++) {
-        positions[k] = propagation_view_positions(propagation, source->views[k]);
+        positions[k] = propagation_view_positions(work->propagation, source->views[k]);
     }
     for (int64_t i = 0; i < count; i++) {
         int64_t place = i;

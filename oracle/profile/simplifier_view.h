@@ -14,8 +14,8 @@ typedef struct {
 } Source;
 
 Source source_look_through(const Graph *graph, Source source);
-// Its envelopes, one for each of the root's `count` elements.
-Envelope *source_read(Propagation *propagation, const Source *source, int64_t count, Arena *arena);
+// Its envelopes, one for each of the root's `count` elements, in the work's scratch arena.
+Envelope *source_read(const StepWork *work, const Source *source, int64_t count);
 // The 16-bit dtype that all of a step's tensor operands were widened from, or else its own. A
 // rewrite of 16-bit ops makes new 16-bit ops, which may round or overflow in their turn.
 DType written_dtype(const Graph *graph, const Step *step);

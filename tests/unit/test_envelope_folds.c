@@ -72,7 +72,7 @@ static void expect_inside(const char *what, const Row *row, const Envelope *enve
 static void fold(StepKind kind, Fold how, const Row *row, Envelope *result) {
     Step operand = {.dtype = row->dtype, .shape = SHAPE(row->count), .elements = row->count};
     Step step = {.kind = kind, .elements = kind == STEP_REDUCE ? 1 : row->count, .fold = how};
-    fold_envelopes(&step, &operand, row->envelopes, 0, result);
+    fold_envelopes(&step, &operand, row->envelopes, false, result);
 }
 
 static Envelope reduce(Fold how, Row row) {
@@ -194,7 +194,7 @@ static Envelope dot(Row a, Row b, const Envelope *addend, double scale, bool pad
     step.dot.padded = padded;
     Arena *scratch = arena_new();
     Envelope result;
-    dot_envelopes(&step, a.envelopes, b.envelopes, addend, a.count, 0, scratch, &result);
+    dot_envelopes(&step, a.envelopes, b.envelopes, addend, a.count, false, scratch, &result);
     arena_free(scratch);
     return result;
 }
@@ -384,13 +384,13 @@ static void test_scatters_and_gathers_admit_every_candidate(void **state) {
     Step step = {.kind = STEP_SCATTER, .dtype = DTYPE_F32, .elements = 4, .fold = FOLD_REPLACE};
     Envelope result[4];
     Arena *scratch = arena_new();
-    scatter_envelopes(&step, old.envelopes, positions, values.envelopes, 3, 0, scratch, result);
+    scatter_envelopes(&step, old.envelopes, positions, values.envelopes, 3, false, scratch, result);
     assert_true(holds(&result[0], 1) && holds(&result[0], 2) && !holds(&result[0], 10));
     expect_only(result[1], 20);
     assert_true(holds(&result[3], 3) && holds(&result[3], 40));
 
     step.fold = FOLD_SUM;
-    scatter_envelopes(&step, old.envelopes, positions, values.envelopes, 3, 0, scratch, result);
+    scatter_envelopes(&step, old.envelopes, positions, values.envelopes, 3, false, scratch, result);
     expect_only(result[0], 13);
     assert_true(holds(&result[2], 30) && holds(&result[2], 33) && !holds(&result[2], 34));
     arena_free(scratch);

@@ -1,6 +1,7 @@
 // The envelopes of formulas and casts: they hold what MPFR and the C library give, and little else.
 #include "envelope_samples.h"
 #include "oracle/envelope/map.h"
+#include "oracle/profile/vendor_budgets.h"
 
 #include <mpfr.h>
 #include <stdlib.h>
@@ -95,7 +96,8 @@ static Envelope bound(const MapPlan *plan, Envelope a, Envelope b) {
 }
 
 static Envelope bound_values(const char *name, DType dtype, Rewrites profile, double a, double b) {
-    MapPlan plan = map_plan(formula_named(name), dtype, profile, false);
+    const Formula *formula = formula_named(name);
+    MapPlan plan = map_plan(formula, dtype, vendor_budget(formula, dtype, profile), false);
     return bound(&plan, envelope_of_real(a), envelope_of_real(b));
 }
 
@@ -128,7 +130,8 @@ static void test_mpfr_is_inside(void **state) {
     Random random = {1};
     for (int index = 0; index < COUNT_OF(EXACT); index++) {
         for (int d = 0; d < COUNT_OF(WIDE_DTYPES); d++) {
-            MapPlan plan = map_plan(formula_named(EXACT[index].name), WIDE_DTYPES[d], 0, d % 2);
+            MapPlan plan =
+                map_plan(formula_named(EXACT[index].name), WIDE_DTYPES[d], (Budget){0}, d % 2);
             for (int trial = 0; trial < TRIALS / 4; trial++) {
                 Sample sample = draw_sample(&random, &plan);
                 double value = correctly_rounded(index, plan.dtype, sample.a, sample.b);
@@ -146,7 +149,7 @@ static void test_evaluator_is_inside(void **state) {
     for (int index = 0; index < FORMULA_COUNT; index++) {
         const Formula *formula = &FORMULAS[index];
         for (int d = 0; formula->source && d < COUNT_OF(WIDE_DTYPES); d++) {
-            MapPlan plan = map_plan(formula, WIDE_DTYPES[d], 0, false);
+            MapPlan plan = map_plan(formula, WIDE_DTYPES[d], (Budget){0}, false);
             for (int trial = 0; trial < TRIALS; trial++) {
                 Sample sample = draw_sample(&random, &plan);
                 Cell value;
@@ -233,9 +236,9 @@ static void test_contraction_is_inside(void **state) {
     Random random = {4};
     for (int trial = 0; trial < 40 * TRIALS; trial++) {
         DType dtype = WIDE_DTYPES[trial % 2];
-        MapPlan multiply = map_plan(formula_named("mul"), dtype, 0, true);
+        MapPlan multiply = map_plan(formula_named("mul"), dtype, (Budget){0}, true);
         bool subtracts = trial % 3 == 0;
-        MapPlan add = map_plan(formula_named(subtracts ? "sub" : "add"), dtype, 0, true);
+        MapPlan add = map_plan(formula_named(subtracts ? "sub" : "add"), dtype, (Budget){0}, true);
         double a = draw_value(&random, dtype);
         double b = draw_value(&random, dtype);
         double c = random_chance(&random, 0.3) ? dtype_round(dtype, subtracts ? a * b : -a * b)

@@ -1,6 +1,7 @@
 // Explanations name the right ops and mechanism, and the reference is the graph's own result.
 #include "gen/gen.h"
 #include "oracle/explain/long_double.h"
+#include "oracle/profile/allowances.h"
 #include "oracle_cases.h"
 
 #include <math.h>
@@ -149,7 +150,7 @@ static void test_reference_is_inside_envelopes(void **state) {
         }
         Ref ref = graph->observations[0].step;
         const Step *step = &graph->steps[ref];
-        Propagation *propagation = propagation_new(graph, 0, arena);
+        Propagation *propagation = propagation_new(graph, profile_of(0), arena);
         const long double *reference = long_double_evaluate(graph, propagation, ref, arena)[ref];
         const Envelope *envelopes = propagate(propagation, ref);
         for (int64_t i = 0; i < step->elements; i++, compared++) {

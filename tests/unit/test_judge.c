@@ -1,6 +1,6 @@
 // Each verdict and symptom, and the envelopes of generated graphs.
 #include "gen/gen.h"
-#include "oracle/envelope/propagate.h"
+#include "oracle/profile/allowances.h"
 #include "oracle_cases.h"
 
 #include <math.h>
@@ -419,7 +419,7 @@ static void test_generated_graphs_are_inside_tight_envelopes(void **state) {
         Rewrites profile = index % 4 == 0 ? REWRITE_BIT(REWRITE_COUNT) - 1 : DEFAULT_PASSES;
         char *sets = arena_alloc(arena, graph->set_size * SETS);
         gen_input_sets(graph, &random, SETS, sets);
-        Propagation *propagation = propagation_new(graph, profile, arena);
+        Propagation *propagation = propagation_new(graph, profile_of(profile), arena);
         Judge *judge = judge_new(graph, DEFAULT_PASSES, arena);
         Evaluation *evaluation = evaluation_new(graph, arena);
         for (size_t i = 0; i < SETS; i++) {
