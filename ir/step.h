@@ -11,6 +11,8 @@
 #include "ir/rewrite.h"
 #include "ir/shape.h"
 
+#include <string.h>
+
 // The index of a step in its graph.
 typedef int Ref;
 enum { NO_REF = -1, MAX_OPERANDS = 3 };
@@ -32,7 +34,7 @@ typedef enum {
     STEP_DOT,      // (a[B, M, K], b[B, N, K], addend[B, M, N]?) scale * sum of a * b, + addend
     STEP_EITHER,   // (plain, rewritten): the second is what `rewrite` makes of the first
     STEP_REQUIRE,  // (x) itself; eager rejects the inputs if an element is outside `domain`
-    STEP_OPAQUE,   // the result of framework-only op `node`; it has no operands
+    STEP_OPAQUE,   // the result of framework-only op `node`; ir/dependence.h has its operands
 } StepKind;
 
 typedef enum {
@@ -102,6 +104,10 @@ typedef struct {
 // The length of the rows of a step of rank 1 or more.
 static inline int64_t step_row_length(const Step *step) {
     return step->shape.dims[step->shape.rank - 1];
+}
+
+static inline bool step_is_map(const Step *step, const char *formula) {
+    return step->kind == STEP_MAP && strcmp(step->formula->name, formula) == 0;
 }
 
 // A position out of range is clamped by gathers and scatters. Only a case that a STEP_REQUIRE

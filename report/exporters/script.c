@@ -2,7 +2,7 @@
 
 #include "db/json.h"
 #include "oracle/difference.h"
-#include "oracle/envelope/propagate.h"
+#include "oracle/profile/allowances.h"
 #include "report/exporters/inputs.h"
 
 #include <stdlib.h>
@@ -104,7 +104,7 @@ static double rounding_tolerance(const Script *script) {
         framework_profiles(script->framework,
                            strcmp(script->device, "cuda") == 0 ? DEVICE_CUDA : DEVICE_CPU)
             .fused;
-    Propagation *propagation = propagation_new(graph, profile, script->arena);
+    Propagation *propagation = propagation_new(graph, profile_of(profile), script->arena);
     double widest = 0;
     for (int i = 0; i < graph->observation_count; i++) {
         const Step *step = &graph->steps[graph->observations[i].step];
