@@ -71,7 +71,8 @@ static bool rests_on_flushing(const Target *target, const Trial *trial) {
     if (strict == target->profiles.fused || trial->judgement.verdict != VERDICT_UNSTABLE)
         return false;
     Arena *arena = arena_new();
-    Verdict verdict = judge_case(judge_new(trial->graph, strict, arena), &trial->test).verdict;
+    Verdict verdict =
+        judge_case(judge_new(trial->graph, profiles_alike(strict), arena), &trial->test).verdict;
     arena_free(arena);
     return verdict != VERDICT_UNSTABLE;
 }
@@ -227,7 +228,8 @@ static bool try_on_the_cpu(Runner *runner, Diagnosis *diagnosis, Arena *arena, E
     const Trial *trial = runner_run(runner, &graph, 1, arena, error);
     if (!trial)
         return false;
-    Judgement judgement = judge_case(judge_new(graph, target->profiles.eager, arena), &trial->test);
+    Judgement judgement =
+        judge_case(judge_new(graph, profiles_alike(target->profiles.eager), arena), &trial->test);
     if (verdict_is_fault(judgement.verdict))
         diagnosis->on_the_cpu =
             goes_wrong_alike(emulated, trial, &judgement) ? CPU_HAS_IT : CPU_FAILS_OTHERWISE;

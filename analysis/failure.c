@@ -1,6 +1,7 @@
 #include "analysis/failure.h"
 
 #include "analysis/trial.h"
+#include "oracle/explain.h"
 
 #include <ctype.h>
 #include <math.h>

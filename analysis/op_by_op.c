@@ -62,7 +62,7 @@ static bool is_own_rounding(const Checker *checker, const Graph *alone, const Pr
     }
     Result eager = {RUN_OK, NULL, alone->observation_count, sides[0]};
     Result fused = {RUN_OK, NULL, alone->observation_count, sides[1]};
-    Judge *judge = judge_new_for_sides(alone, runner_target(checker->runner)->profiles, arena);
+    Judge *judge = judge_new(alone, runner_target(checker->runner)->profiles, arena);
     judge_take_samples(judge);
     Judgement judgement = judge_case(judge, &(Case){NULL, &eager, &fused, .values_only = true});
     return verdict_clears(judgement.verdict) || judgement.verdict == VERDICT_REJECTED;

@@ -52,7 +52,7 @@ static bool shows_fault(const Graph *graph, Arena *arena) {
         !compiled_run(&compiled, 0, sets, count, arena, &eager, &fused, &error))
         bench_fail(&error);
     compiled_close(&compiled);
-    Judge *judge = judge_new_for_sides(graph, hunt.faulty->profiles, arena);
+    Judge *judge = judge_new(graph, hunt.faulty->profiles, arena);
     for (int i = 0; i < count; i++) {
         Case test = {sets + graph->set_size * (size_t)i, &eager[i], &fused[i]};
         if (judge_case(judge, &test).verdict == VERDICT_MISCOMPILE)

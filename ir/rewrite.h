@@ -45,6 +45,8 @@ typedef struct {
     Rewrites eager, fused;
 } Profiles;
 
+static inline Profiles profiles_alike(Rewrites rewrites) { return (Profiles){rewrites, rewrites}; }
+
 // As --passes spells them: "fma", "split-reductions".
 extern const char *const REWRITE_NAMES[REWRITE_COUNT];
 bool rewrite_find(const char *name, Rewrite *rewrite);

@@ -1,43 +1,21 @@
 // Says where the two sides of a case part, what amplifies the difference, and by how much.
+// No verdict rests on it.
 #pragma once
 
+#include "oracle/explain/explanation.h"
 #include "oracle/judge.h"
-
-// What both sides give for one node when the graph is cut off there (graph_prefix). Cutting keeps
-// the fusion of everything before the node, which returning every intermediate would not.
-typedef struct {
-    const Observed *eager, *fused; // NULL where it was not run, or failed
-} Probe;
-
-// One element, spelled for people.
-typedef struct {
-    const char *tensor; // the node's name
-    const char *index;  // "[0, 3]"
-    const char *eager, *fused;
-    const char *reference; // computed in long double, or the band's f64 run; "" if there is none
-    const char *envelope;  // "[0.99999994, 1.0000001] or nan"; "" if there is none
-} ElementReport;
-
-enum { MAX_REPORTED_ELEMENTS = 4 };
-
-typedef struct {
-    // Both count only the elements that the worst one is computed from, and both may be NO_NODE.
-    // Without probes, an unstable case gets for both the first op whose envelope is loose.
-    int origin; // the first node in which the sides differ, or a fault shows; or NO_NODE
-    // The first in which they differ grossly, which may be the origin. After a cancellation, it is
-    // the op that then magnifies the difference most, if there is one.
-    int amplifier;
-    const char *nearer; // "eager", "fused" or "neither": to the reference, at the worst element
-    // How an unstable difference grows (else ""), in a few fixed words: "overflow", "underflow",
-    // "cancellation", "division by a value near zero", "rounding residue", "threshold", "tie",
-    // "open result", ...
-    const char *mechanism;
-    const char *headline; // "nan, eager gives 9": the fused side first
-    const char *summary;  // one to three plain sentences
-    int element_count;
-    ElementReport elements[MAX_REPORTED_ELEMENTS]; // the worst first
-} Explanation;
 
 // For any verdict. `probes` has one entry for each node, or is NULL. Text goes in `arena`.
 Explanation explain_case(Judge *judge, const Case *test, const Judgement *judgement,
                          const Probe *probes, Arena *arena);
+
+// A case that is ill-conditioned rather than wrong, as its envelopes alone show it. It needs no
+// compile, so a campaign uses it to tell repeats from new cases. Either node may be NO_NODE.
+typedef struct {
+    int loose;     // the first op whose envelope admits grossly different results
+    int magnifier; // one that widens an earlier op's envelope many times over; may be the same
+} UnstableSignature;
+
+// Among the ops that the given element depends on.
+UnstableSignature explain_signature(Judge *judge, const Case *test, int observation,
+                                    int64_t element);

@@ -1,4 +1,4 @@
-// Takes ops away: keeps small subgraphs of the graph, or removes one op or output at a time.
+// Takes ops away: keeps small subgraphs, or removes one op or output at a time.
 #include "reducer/passes.h"
 
 #include "ir/edit.h"

@@ -203,16 +203,14 @@ static void combine(Gate *gate, const Candidate *wins, int count, int most) {
             Arena *previous = arena;
             arena = arena_new();
             graph = graph_clone(changed, arena);
-            if (previous)
-                arena_free(previous);
+            arena_free(previous);
             applied++;
         }
         arena_free(scratch);
     }
     if (graph != admitted)
         admit_combination(gate, graph);
-    if (arena)
-        arena_free(arena);
+    arena_free(arena);
 }
 
 // Simplest first, and in the order of the batch among equals.

@@ -6,7 +6,7 @@
 
 typedef void Pass(Gate *gate, Subject *subject);
 
-// cuts.c: small subgraphs of the graph, fed with the real intermediate values.
+// cuts.c: small subgraphs, fed with the real intermediate values.
 Pass pass_cut_subgraphs;
 // cuts.c: one op or output at a time goes, with whatever only it needed.
 Pass pass_remove_ops;

@@ -5,29 +5,7 @@
 // values share its graph_structure_hash, and the predicate runs those without a compile.
 #pragma once
 
-#include "ir/graph.h"
-
-typedef struct {
-    bool fails;      // in the same way as the original
-    int observation; // where, or -1
-    int64_t element; // or -1
-} Outcome;
-
-typedef struct {
-    void *context;
-    // False ends the reduction, which still gives the best graph so far.
-    bool (*test)(void *context, const Graph *const *candidates, int count, Outcome *outcomes);
-    // What eager gives for a node that ir/evaluate.h cannot compute, or only slowly, as dense
-    // row-major elements. NULL, as the function or its result, if nothing can.
-    const void *(*opaque_value)(void *context, const Graph *graph, int node, Arena *arena);
-    int batch_size; // the most candidates of new structure in one call
-    int max_rounds; // the most calls with such candidates; 0 for no limit
-    // Of the candidates that differ only in their values, for a failure that makes even those cost
-    // a compile. 0 is the default.
-    int max_value_candidates;
-    // False for an op that the target cannot run. May be NULL.
-    bool (*can_run)(void *context, const Op *op);
-} Predicate;
+#include "reducer/predicate.h"
 
 typedef struct {
     const Graph *graph; // borrows nothing from the original
@@ -42,10 +20,6 @@ Reduction reduce_graph(const Graph *graph, Outcome outcome, const Predicate *pre
 // Candidates have marked names. This gives one its own names back, for keeping it. It borrows from
 // the candidate.
 const Graph *reduce_restore_names(const Graph *candidate, Arena *arena);
-
-// The same ops with every dimension as near to `size` as they allow, and none longer than it was.
-// Inputs are sliced at random places. NULL if that is not valid. It may borrow the original's data.
-Graph *reduce_to_size(const Graph *graph, int64_t size, Random *random, Arena *arena);
 
 // One fault has many spellings. Swaps each op of a reduced graph for the simplest ones of its
 // family, in one batch, and marks those that the failure survives. `wild` has an entry for each

@@ -1,7 +1,8 @@
 // Chooses sizes to try, and slices the inputs to fit them.
-#include "reducer/passes.h"
+#include "reducer/shapes.h"
 
 #include "reducer/order.h"
+#include "reducer/passes.h"
 #include "reducer/sizes.h"
 
 #include <string.h>

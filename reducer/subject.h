@@ -3,7 +3,7 @@
 #pragma once
 
 #include "ir/evaluate.h"
-#include "reducer/reducer.h"
+#include "reducer/predicate.h"
 
 typedef struct {
     const Graph *graph;

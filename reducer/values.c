@@ -55,19 +55,18 @@ typedef struct {
     int64_t begin, end;
 } Rewriting;
 
+static Cell rule_apply(const Rule *rule, const Input *input, int64_t index) {
+    double old = dtype_as_double(input->dtype, dtype_load(input->dtype, input->data, index));
+    return dtype_convert(DTYPE_F64, input->dtype,
+                         (Cell){.f = rule->function(old, index, rule->parameter)});
+}
+
 static void rewrite(Input *input, const Rewriting *rewriting, Arena *arena) {
     DType dtype = input->dtype;
     const Rule *rule = rewriting->rule;
-    void *data = arena_copy(arena, input->data, dtype_bytes(dtype, layout_extent(&input->layout)));
-    for (int64_t i = rewriting->begin; i < rewriting->end; i++) {
-        Cell value = rewriting->fill;
-        if (rule) {
-            double old = dtype_as_double(dtype, dtype_load(dtype, data, i));
-            Cell new = {.f = rule->function(old, i, rule->parameter)};
-            value = dtype_convert(DTYPE_F64, dtype, new);
-        }
-        dtype_store(dtype, data, i, value);
-    }
+    void *data = arena_copy(arena, input->data, input_buffer_size(input));
+    for (int64_t i = rewriting->begin; i < rewriting->end; i++)
+        dtype_store(dtype, data, i, rule ? rule_apply(rule, input, i) : rewriting->fill);
     input->data = data;
     input->recipe = NULL;
 }
@@ -119,9 +118,7 @@ static bool is_worth_trying(const Input *input, const Rewriting *rewriting) {
     if (!rule || rewriting->end - rewriting->begin > 1)
         return true;
     Cell old = dtype_load(dtype, input->data, rewriting->begin);
-    Cell new = {.f =
-                    rule->function(dtype_as_double(dtype, old), rewriting->begin, rule->parameter)};
-    return order_value_cost(dtype, dtype_convert(DTYPE_F64, dtype, new), true) <
+    return order_value_cost(dtype, rule_apply(rule, input, rewriting->begin), true) <
            order_value_cost(dtype, old, true);
 }
 

@@ -211,7 +211,8 @@ static Fault check_peer(const Check *check, const Graph *graph, const void *set,
                         Arena *arena) {
     const Result *peer = run(check->peer->eager, graph, set, 1, arena);
     Case test = {set, peer, own, .values_only = true};
-    Judgement judgement = judge_case(judge_new(graph, check->target->profiles.eager, arena), &test);
+    Judgement judgement =
+        judge_case(judge_new(graph, profiles_alike(check->target->profiles.eager), arena), &test);
     if (!verdict_is_divergence(judgement.verdict) || judgement.symptom == SYMPTOM_ZERO_SIGN)
         return (Fault){0};
     return (Fault){"peer", arena_format(arena, "differs from PyTorch in element %d: %s",

@@ -2,7 +2,7 @@
 
 #include "analysis/minimize.h"
 #include "ir/edit.h"
-#include "reducer/reducer.h"
+#include "reducer/shapes.h"
 
 enum {
     KEPT_SLICES = 256, // making one costs more than compiling it on the built-in compiler

@@ -132,7 +132,7 @@ Explanation explain_case(Judge *judge, const Case *test, const Judgement *judgem
     Judge as_eager = *judge;
     if (judgement->verdict == VERDICT_EAGER_FAULT) {
         as_eager.propagation = judge_eager_propagation(judge);
-        as_eager.profile = judge->eager_profile;
+        as_eager.profiles.fused = judge->profiles.eager;
         judge = &as_eager;
     }
     if (test->eager->status != RUN_OK ||

@@ -1,6 +1,7 @@
 // What the files that make an explanation share. Nothing outside oracle/ includes this.
 #pragma once
 
+#include "oracle/explain/explanation.h"
 #include "oracle/explain/origin.h"
 
 // The observation that a judgement names, and what is known of it.

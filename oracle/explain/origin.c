@@ -179,7 +179,7 @@ static Origin origin_of(Judge *judge, Ref step, int64_t element, const Judgement
     return origin;
 }
 
-// The op is bounded alone, on operands that span what the two sides gave it.
+// The op is taken alone, on operands that span what the two sides gave it.
 static Mechanism mechanism_at(Judge *judge, const Probe *probes, int node, int64_t element,
                               Arena *arena) {
     const Cone *cone = cone_around(judge, judge->graph->nodes[node].step, element,

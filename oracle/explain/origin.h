@@ -1,11 +1,11 @@
-// The course of a difference through a graph: where it starts, where it grows, and how.
+// Where in a graph a difference starts, where it grows, and how.
 #pragma once
 
-#include "oracle/explain.h"
 #include "oracle/explain/mechanism.h"
 
 typedef struct {
-    // As in an Explanation. Without probes, both are the first op whose envelope is loose.
+    // The origin and the amplifier of an Explanation. Without probes, both are the first op whose
+    // envelope is loose.
     int node, amplifier;
     bool observed;     // they come from probes
     int first_outside; // the first op at which the side at fault leaves its envelope, or NO_NODE

@@ -1,5 +1,6 @@
 // The sentences that explain a difference in values.
 #include "oracle/explain/internal.h"
+#include "oracle/judge/float64_band.h"
 
 #include <string.h>
 
@@ -115,7 +116,7 @@ static const char *fault_summary(const Subject *subject, const Origin *origin,
 
 static const char *unexplained_summary(const Subject *subject, const ElementReport *worst) {
     bool has_added_nan = strcmp(worst->fused, "nan") == 0 &&
-                         judge_may_add_nan(subject->judge, subject->judgement->observation);
+                         band_may_add_nan(subject->judge->graph, subject->judgement->observation);
     const char *reason =
         has_added_nan ? "The graph differentiates several outputs, and a compiled backward pass "
                         "feeds zeros into the others, which may give NaN. Check one at a time."

@@ -1,7 +1,7 @@
 // Follows one element back through the steps, to the elements that it is computed from.
 #pragma once
 
-#include "oracle/judge/internal.h"
+#include "oracle/judge/state.h"
 
 typedef struct {
     // For each step, NULL or a byte for each element that is nonzero where it has been reached.

@@ -1,4 +1,6 @@
-// Outlines an ill-conditioned case from its envelopes alone.
+// Tells one ill-conditioned case from another by its envelopes alone.
+#include "oracle/explain.h"
+
 #include "oracle/explain/trace.h"
 #include "oracle/judge/cone.h"
 

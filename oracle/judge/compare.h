@@ -1,7 +1,7 @@
-// Counts the differences of a case and keeps the worst. Only the files of the judge include this.
+// Counts the differences of a case and keeps the worst. Nothing outside oracle/ includes this.
 #pragma once
 
-#include "oracle/judge/internal.h"
+#include "oracle/judge/state.h"
 
 #include <string.h>
 
@@ -35,7 +35,6 @@ typedef struct {
     const Observed *eager, *fused;
     Scale scale;
     const uint8_t *excused;
-    bool may_add_nan; // see judge_may_add_nan
 } Comparison;
 
 static inline bool same_bits(DType dtype, const void *a, const void *b, int64_t index) {
@@ -94,8 +93,6 @@ void differences_add_legal(Differences *found, Difference difference);
 // For one that nothing decides. A gross one is unexplained, and any other leaves the case
 // incomplete.
 void differences_add_unchecked(Differences *found, Difference difference, const char *reason);
-// Judges the differences of an observation that has no envelope.
-void compare_by_band(const Judge *judge, Comparison *comparison, Differences *found);
 // Judges the differences of a modelled observation, whose value is `step`: all of them, or a sample
 // if the judge takes samples.
 void compare_by_envelopes(Judge *judge, Comparison *comparison, Ref step, Differences *found);

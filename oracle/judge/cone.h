@@ -1,13 +1,12 @@
 // A cone: the part of a graph's steps that a few elements are computed from, as a graph of its own.
 //
-// A model has far too many elements to bound them all. The cone of a few holds only the elements
+// A model has far too many elements to give each an envelope. The cone of a few holds only those
 // that they read, so its envelopes are the whole graph's at a fraction of the cost. Its graph is
-// fit for a judge's bounds, traces and references, and for nothing else. Ops keep their node
+// fit for envelopes, traces and references, and for nothing else. Ops keep their node
 // numbers, and `step` is NO_REF for a node that the cone does not reach.
 #pragma once
 
-#include "oracle/explain.h"
-#include "oracle/judge/internal.h"
+#include "oracle/judge/state.h"
 
 // Elements of all the steps of a cone: the most that is ever built, and what more elements than one
 // may fill.

@@ -1,6 +1,18 @@
 #include "oracle/judge/float64_band.h"
 
 typedef enum {
+    BAND_HOLDS_BOTH,
+    BAND_ILL_CONDITIONED, // a side is outside, but not far, or the runs differ grossly themselves
+    BAND_BLAMES_FUSED,
+    BAND_BLAMES_EAGER,
+    BAND_CANNOT_TELL,
+} BandOpinion;
+
+static bool band_blames(BandOpinion opinion) {
+    return opinion == BAND_BLAMES_FUSED || opinion == BAND_BLAMES_EAGER;
+}
+
+typedef enum {
     PLACE_VOUCHED, // as near to the runs as they are to each other
     PLACE_INSIDE,  // it takes cancellation inside an op to get there, which the runs cannot show
     PLACE_NEAR,
@@ -24,11 +36,11 @@ bool band_covers(const Result *band, int count, int observation, const Observed 
 }
 
 // The runs' results for one element, as the element's own dtype would hold them.
-static Envelope gather_runs(const Result *band, int count, int observation, int64_t element,
-                            DType dtype) {
+static Envelope gather_runs(const Comparison *comparison, int64_t element) {
+    DType dtype = comparison->scale.dtype;
     Envelope runs = envelope_of_flags(0);
-    for (int i = 0; i < count; i++) {
-        const Observed *observed = &band[i].observed[observation];
+    for (int i = 0; i < comparison->test->band_count; i++) {
+        const Observed *observed = &comparison->test->band[i].observed[comparison->index];
         Cell value = dtype_load(observed->dtype, observed->data, element);
         Envelope run = envelope_of(dtype, dtype_convert(observed->dtype, dtype, value));
         runs = i == 0 ? run : runs;
@@ -64,17 +76,17 @@ static Place place_of(const Envelope *runs, Scale *scale, double largest_input, 
                                 : PLACE_FAR;
 }
 
-BandOpinion band_opinion(const Result *band, int count, int observation, int64_t element,
-                         Scale *scale, double largest_input, Cell eager, Cell fused) {
-    DType dtype = scale->dtype;
-    Envelope runs = gather_runs(band, count, observation, element, dtype);
+static BandOpinion opinion_of_runs(Comparison *comparison, double largest_input,
+                                   const Difference *difference) {
+    Scale *scale = &comparison->scale;
+    Envelope runs = gather_runs(comparison, difference->element);
     bool is_loose = envelope_is_loose(scale, &runs);
     // The band cannot tell whether the sign of a zero is open.
-    if (!is_loose && difference_symptom(dtype, eager, fused) == SYMPTOM_ZERO_SIGN) {
+    if (!is_loose && difference->symptom == SYMPTOM_ZERO_SIGN) {
         return BAND_CANNOT_TELL;
     }
-    Place eager_place = place_of(&runs, scale, largest_input, eager);
-    Place fused_place = place_of(&runs, scale, largest_input, fused);
+    Place eager_place = place_of(&runs, scale, largest_input, difference->eager);
+    Place fused_place = place_of(&runs, scale, largest_input, difference->fused);
     if (eager_place == PLACE_VOUCHED && fused_place == PLACE_VOUCHED) {
         return BAND_HOLDS_BOTH;
     }
@@ -82,8 +94,204 @@ BandOpinion band_opinion(const Result *band, int count, int observation, int64_t
         return BAND_ILL_CONDITIONED;
     }
     // An f64 run is no better a reference than the f64 result that it is to judge.
-    if (dtype == DTYPE_F64 || (eager_place > PLACE_INSIDE && fused_place > PLACE_INSIDE)) {
+    if (scale->dtype == DTYPE_F64 || (eager_place > PLACE_INSIDE && fused_place > PLACE_INSIDE)) {
         return BAND_CANNOT_TELL;
     }
     return eager_place <= PLACE_INSIDE ? BAND_BLAMES_FUSED : BAND_BLAMES_EAGER;
+}
+
+static const char UNVOUCHED[] =
+    "a result without an envelope differs slightly, and no float64 run vouches for both sides: "
+    "compare it with a reference of your own";
+
+static bool is_gradient(const Graph *graph, int observation) {
+    const Op *op = graph->nodes[graph->observations[observation].node].call.op;
+    return op && op->outside;
+}
+
+static bool differentiates_several(const Graph *graph) {
+    int first = NO_NODE;
+    for (const Node *node = graph->nodes; node < graph->nodes + graph->node_count; node++) {
+        if (!node->call.op || !node->call.op->outside) {
+            continue;
+        }
+        if (first != NO_NODE && node_operand(node, 0) != first) {
+            return true;
+        }
+        first = node_operand(node, 0);
+    }
+    return false;
+}
+
+bool band_may_add_nan(const Graph *graph, int observation) {
+    return is_gradient(graph, observation) && differentiates_several(graph);
+}
+
+typedef struct {
+    double largest; // finite magnitude
+    // One is so large or small that a sum of such squares leaves the dtype's range. A correct
+    // algorithm may then overflow or underflow where the band, which runs in f64, does not.
+    bool extreme;
+    bool has_nonfinite;
+} InputRange;
+
+static InputRange input_range(const Judge *judge) {
+    const Graph *graph = judge->graph;
+    InputRange range = {0};
+    for (int i = graph->output_count; i < graph->observation_count; i++) {
+        const Step *step = &graph->steps[graph->observations[i].step];
+        const void *data = propagation_input(judge->propagation, graph->observations[i].node);
+        for (int64_t k = 0; dtype_is_float(step->dtype) && k < step->elements; k++) {
+            Cell value = dtype_load(step->dtype, data, k);
+            ValueClass class = dtype_classify(step->dtype, value);
+            range.extreme |= class == CLASS_HUGE || class == CLASS_TINY || class == CLASS_SUBNORMAL;
+            range.extreme |= isfinite(value.f) && value.f * value.f * (double)step->elements >
+                                                      DTYPES[dtype_compute(step->dtype)].largest;
+            range.has_nonfinite |= !isfinite(value.f);
+            range.largest =
+                isfinite(value.f) ? greater(range.largest, fabs(value.f)) : range.largest;
+        }
+    }
+    return range;
+}
+
+// A gradient is a sum of contributions, to which a compiler may add zeros or from which it may drop
+// them. So the sign of its zero is open, as that of a forward sum is.
+static bool is_gradient_zero(const Judge *judge, const Difference *difference) {
+    return difference->symptom == SYMPTOM_ZERO_SIGN &&
+           is_gradient(judge->graph, difference->observation);
+}
+
+static BandOpinion ask_band(Comparison *comparison, const InputRange *inputs, bool may_add_nan,
+                            const Difference *difference) {
+    BandOpinion opinion = opinion_of_runs(comparison, inputs->largest, difference);
+    // The f64 run has eager's formula, so it cannot vouch for where that overflows.
+    bool has_overflowed = opinion == BAND_BLAMES_FUSED && !inputs->has_nonfinite &&
+                          dtype_is_float(comparison->scale.dtype) && !isfinite(difference->eager.f);
+    bool is_added_nan = may_add_nan && isnan(difference->fused.f);
+    return band_blames(opinion) && (has_overflowed || is_added_nan) ? BAND_CANNOT_TELL : opinion;
+}
+
+// A comparison or an argmax turns the least difference in its operand into a gross one. If that
+// operand is wrong enough to convict, it does so where it is observed itself.
+static bool is_threshold_on_a_band(const Judge *judge, const Comparison *comparison) {
+    const Graph *graph = judge->graph;
+    const Op *op = graph->nodes[graph->observations[comparison->index].node].call.op;
+    return !dtype_is_float(comparison->eager->dtype) && op && !op->framework_only;
+}
+
+// Whether the element may be something that perturbing it in f64 would not show. An integer may be
+// several where PyTorch leaves it open, as in the order of ties or a cast that is out of range.
+static bool is_open(DType dtype, const Envelope *x) {
+    if (!dtype_is_float(dtype)) {
+        return x->min != x->max;
+    }
+    const DTypeInfo *computed = &DTYPES[dtype_compute(dtype)];
+    double size = envelope_has_interval(x) ? greater(-x->low, x->high) : 0;
+    bool may_be_residue = (x->flags & MAY_ZERO) && size > computed->smallest_normal;
+    return may_be_residue || size * size > computed->largest ||
+           ((x->flags & MAY_NONFINITE) && envelope_has_finite(x));
+}
+
+static bool is_open_in_class(const Judge *judge, Ref ref) {
+    const Step *step = &judge->graph->steps[ref];
+    if (step->opaque) {
+        return false;
+    }
+    const Envelope *x = propagate(judge->propagation, ref);
+    for (int64_t i = 0; i < step->elements; i++) {
+        if (is_open(step->dtype, &x[i])) {
+            return true;
+        }
+    }
+    return false;
+}
+
+// What is exactly zero in f64 stays so when it is perturbed, while f32 may leave a residue of
+// rounding. The gradient of std, for one, jumps from 0 to 1 there. Nor does f64 show an overflow
+// inside an op.
+static bool rests_on_open_class(const Judge *judge, int observation) {
+    const Graph *graph = judge->graph;
+    Arena *arena = arena_new();
+    bool *needed = ARENA_ARRAY(arena, bool, graph->node_count);
+    needed[graph->observations[observation].node] = true;
+    bool found = false;
+    for (int i = graph->node_count - 1; i >= 0 && !found; i--) {
+        const Node *node = &graph->nodes[i];
+        for (int k = 0; needed[i] && k < node_operand_count(node); k++) {
+            needed[node_operand(node, k)] = true;
+        }
+        found = needed[i] && !node_is_input(node) && is_open_in_class(judge, node->step);
+    }
+    arena_free(arena);
+    return found;
+}
+
+// A few runs can all fall on one side of a threshold by chance. So where most differences in a
+// tensor are seen to be ill-conditioned, the rest are no evidence of a fault.
+static bool can_convict(const Judge *judge, Comparison *comparison, const InputRange *inputs,
+                        bool may_add_nan) {
+    int64_t lead = 0;
+    for (Difference difference = BEFORE_FIRST_DIFFERENCE;
+         comparison_next(comparison, &difference);) {
+        BandOpinion opinion = difference.gross
+                                  ? ask_band(comparison, inputs, may_add_nan, &difference)
+                                  : BAND_CANNOT_TELL;
+        lead += band_blames(opinion) ? 1 : opinion == BAND_CANNOT_TELL ? 0 : -1;
+    }
+    return lead > 0 && !inputs->extreme && !is_threshold_on_a_band(judge, comparison) &&
+           (judge->samples || !rests_on_open_class(judge, comparison->index));
+}
+
+static bool is_another_function_in_f64(const Graph *graph) {
+    for (const Node *node = graph->nodes; node < graph->nodes + graph->node_count; node++) {
+        if (node->call.op && node->call.op->reads_precision) {
+            return true;
+        }
+    }
+    return false;
+}
+
+static void compare_without_band(const Judge *judge, Comparison *comparison, Differences *found) {
+    const Case *test = comparison->test;
+    // A band would take a dozen times a large graph's memory.
+    bool is_left_to_ops =
+        judge->samples && test->ops_are_checked && !is_gradient(judge->graph, comparison->index);
+    for (Difference difference = BEFORE_FIRST_DIFFERENCE;
+         comparison_next(comparison, &difference);) {
+        difference.is_unbounded = is_left_to_ops;
+        if (is_left_to_ops || is_gradient_zero(judge, &difference)) {
+            differences_add_legal(found, difference);
+            continue;
+        }
+        differences_add_unchecked(found, difference, UNVOUCHED);
+        found->needs_band |= test->band_count == 0 && difference.gross;
+        found->may_clear_by_band |= test->band_count == 0;
+    }
+}
+
+void band_compare(const Judge *judge, Comparison *comparison, Differences *found) {
+    const Case *test = comparison->test;
+    if (!band_covers(test->band, test->band_count, comparison->index, comparison->eager) ||
+        is_another_function_in_f64(judge->graph)) {
+        compare_without_band(judge, comparison, found);
+        return;
+    }
+    bool may_add_nan = band_may_add_nan(judge->graph, comparison->index);
+    InputRange inputs = input_range(judge);
+    bool convicts = can_convict(judge, comparison, &inputs, may_add_nan);
+    for (Difference difference = BEFORE_FIRST_DIFFERENCE;
+         comparison_next(comparison, &difference);) {
+        BandOpinion opinion = ask_band(comparison, &inputs, may_add_nan, &difference);
+        difference.from_band = difference.gross && !is_gradient_zero(judge, &difference);
+        if (opinion == BAND_HOLDS_BOTH || is_gradient_zero(judge, &difference)) {
+            differences_add_legal(found, difference);
+        } else if (difference.gross && convicts && band_blames(opinion)) {
+            difference.verdict =
+                opinion == BAND_BLAMES_FUSED ? VERDICT_MISCOMPILE : VERDICT_EAGER_FAULT;
+            differences_add(found, &difference);
+        } else {
+            differences_add_unchecked(found, difference, UNVOUCHED);
+        }
+    }
 }

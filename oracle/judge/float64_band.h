@@ -1,4 +1,4 @@
-// Judges the values that depend on a framework-only op, which have no envelope.
+// Judges the values that have no envelope: gradients, and what depends on a framework-only op.
 //
 // Their reference is the band: the framework's own f64 run, and a few more with the inputs and
 // intermediates perturbed. A handful of samples bounds nothing, so a side is blamed only if the
@@ -6,23 +6,12 @@
 // as near to the runs as those are to each other.
 #pragma once
 
-#include "oracle/difference.h"
+#include "oracle/judge/compare.h"
 
 // Whether every run gave this observation, in the shape that eager did.
 bool band_covers(const Result *band, int count, int observation, const Observed *eager);
-
-typedef enum {
-    BAND_HOLDS_BOTH,
-    BAND_ILL_CONDITIONED, // a side is outside, but not far, or the runs differ grossly themselves
-    BAND_BLAMES_FUSED,
-    BAND_BLAMES_EAGER,
-    BAND_CANNOT_TELL,
-} BandOpinion;
-
-static inline bool band_blames(BandOpinion opinion) {
-    return opinion == BAND_BLAMES_FUSED || opinion == BAND_BLAMES_EAGER;
-}
-
-// For an element in which the sides differ.
-BandOpinion band_opinion(const Result *band, int count, int observation, int64_t element,
-                         Scale *scale, double largest_input, Cell eager, Cell fused);
+// A compiled backward pass feeds zeros into the other outputs that are differentiated, and zero
+// times Inf is NaN where eager computes nothing. Says whether that may reach this observation.
+bool band_may_add_nan(const Graph *graph, int observation);
+// Judges the differences of an observation that has no envelope.
+void band_compare(const Judge *judge, Comparison *comparison, Differences *found);

@@ -1,28 +1,13 @@
-#include "oracle/judge/compare.h"
-#include "oracle/profile/allowances.h"
+#include "oracle/judge.h"
 
-Judge *judge_new(const Graph *graph, Rewrites profile, Arena *arena) {
-    Judge *judge = ARENA_ARRAY(arena, Judge, 1);
-    *judge = (Judge){.graph = graph,
-                     .arena = arena,
-                     .profile = profile,
-                     .eager_profile = profile,
-                     .propagation = propagation_new(graph, profile_of(profile), arena),
-                     .samples = graph_is_large(graph)};
-    judge->has_16_bits = ARENA_ARRAY(arena, bool, graph->step_count);
-    bool any_16_bits = false;
+#include "oracle/judge/compare.h"
+#include "oracle/judge/float64_band.h"
+
+Judge *judge_new(const Graph *graph, Profiles profiles, Arena *arena) {
+    Judge *judge = judge_state_new(graph, profiles, arena);
+    judge->samples = graph_is_large(graph);
     bool opaque_domains = false;
-    for (Ref ref = 0; ref < graph->step_count; ref++) {
-        const Step *step = &graph->steps[ref];
-        bool rounds = step->kind == STEP_CAST || step->kind == STEP_OPAQUE;
-        // An opaque step does not name its operands, so it may depend on any earlier step.
-        bool has_16_bits =
-            (rounds && dtype_is_half(step->dtype)) || (step->kind == STEP_OPAQUE && any_16_bits);
-        for (int i = 0; i < MAX_OPERANDS; i++) {
-            has_16_bits |= step->operands[i] != NO_REF && judge->has_16_bits[step->operands[i]];
-        }
-        judge->has_16_bits[ref] = has_16_bits;
-        any_16_bits |= has_16_bits;
+    for (const Step *step = graph->steps; step < graph->steps + graph->step_count; step++) {
         judge->has_domains |= step->kind == STEP_REQUIRE && !step->fixed;
         opaque_domains |= step->kind == STEP_REQUIRE && step->opaque;
     }
@@ -31,42 +16,7 @@ Judge *judge_new(const Graph *graph, Rewrites profile, Arena *arena) {
     return judge;
 }
 
-Judge *judge_new_for_sides(const Graph *graph, Profiles profiles, Arena *arena) {
-    Judge *judge = judge_new(graph, profiles.fused | profiles.eager, arena);
-    judge->eager_profile = profiles.eager;
-    return judge;
-}
-
-Propagation *judge_eager_propagation(const Judge *judge) {
-    return propagation_narrowed(judge->propagation, judge->eager_profile);
-}
-
 void judge_take_samples(Judge *judge) { judge->samples = true; }
-
-bool judge_is_modelled(const Judge *judge, Ref ref, const Observed *observed) {
-    const Step *step = &judge->graph->steps[ref];
-    return !step->opaque && observed->dtype == step->dtype &&
-           shape_equal(&observed->layout.shape, &step->shape);
-}
-
-Scale judge_scale(const Judge *judge, Ref step, const Observed *observed) {
-    return (Scale){
-        .dtype = observed->dtype,
-        .share = difference_share(judge->has_16_bits[step] || dtype_is_half(observed->dtype)),
-        .count = shape_elements(&observed->layout.shape),
-        .data = observed->data,
-    };
-}
-
-Scale judge_step_scale(Judge *judge, Ref ref) {
-    const Step *step = &judge->graph->steps[ref];
-    return (Scale){
-        .dtype = step->dtype,
-        .share = difference_share(judge->has_16_bits[ref] || dtype_is_half(step->dtype)),
-        .count = step->elements,
-        .envelopes = propagate(judge->propagation, ref),
-    };
-}
 
 static void record_metadata(Differences *found, int observation, Symptom symptom) {
     differences_add(found, &(Difference){.verdict = VERDICT_MISCOMPILE,
@@ -135,7 +85,7 @@ static void judge_observation(Judge *judge, const Case *test, int index, Differe
                              test->excused ? test->excused[index] : NULL};
     if (!judge_is_modelled(judge, observation->step, eager)) {
         found->eager_outside |= !judge->graph->steps[observation->step].opaque;
-        compare_by_band(judge, &comparison, found);
+        band_compare(judge, &comparison, found);
     } else if (observation->is_input && !observation->written) {
         judge_unwritten(&comparison, propagation_input(judge->propagation, observation->node),
                         found);

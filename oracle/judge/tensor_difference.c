@@ -1,6 +1,6 @@
 #include "oracle/judge/tensor_difference.h"
 
-#include "oracle/judge/internal.h"
+#include "oracle/judge/state.h"
 
 #include <string.h>
 

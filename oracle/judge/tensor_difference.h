@@ -2,7 +2,7 @@
 // depth of a model.
 #pragma once
 
-#include "oracle/explain.h"
+#include "oracle/judge.h"
 
 typedef struct {
     bool differs, gross;

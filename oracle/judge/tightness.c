@@ -1,5 +1,6 @@
 // Measures how much the envelopes of a case decide.
-#include "oracle/judge/internal.h"
+#include "oracle/judge.h"
+#include "oracle/judge/state.h"
 
 static bool is_close_around(const Envelope *envelope, double value) {
     double allowed = 0.05 * fabs(value);

@@ -137,8 +137,8 @@ static inline void check_inside_envelope(const Graph *graph, const Result *expec
                                          const Result *actual, Arena *arena) {
     void *set = arena_alloc(arena, graph->set_size);
     graph_pack_inputs(graph, set);
-    Judgement judgement =
-        judge_case(judge_new(graph, DEFAULT_PASSES, arena), &(Case){set, expected, actual});
+    Judgement judgement = judge_case(judge_new(graph, profiles_alike(DEFAULT_PASSES), arena),
+                                     &(Case){set, expected, actual});
     if (judgement.verdict < VERDICT_UNSTABLE || judgement.verdict == VERDICT_UNEXPLAINED) {
         graph_print(graph, stderr);
         fail_msg("%s at element %d of observation %d", VERDICT_NAMES[judgement.verdict],

@@ -80,7 +80,7 @@ static inline Trial *trial_new(Arena *arena, const char *lines, Rewrites profile
     trial->arena = arena;
     trial->graph = graph;
     trial->evaluation = evaluation_new(graph, arena);
-    trial->judge = judge_new(graph, profile, arena);
+    trial->judge = judge_new(graph, profiles_alike(profile), arena);
     trial->eager = side_new(graph, trial->evaluation, arena);
     trial->fused = side_new(graph, trial->evaluation, arena);
     trial->test = (Case){.set = set, .eager = &trial->eager.result, .fused = &trial->fused.result};

@@ -38,7 +38,8 @@ static void test_a_cone_gives_what_the_whole_graph_does(void **state) {
         const Graph *graph = gen_graph(&options, &random, arena);
         if (!graph)
             continue;
-        Judge *judge = judge_new(graph, DEFAULT_PASSES | REWRITE_BIT(REWRITE_FRAMEWORK), arena);
+        Judge *judge = judge_new(
+            graph, profiles_alike(DEFAULT_PASSES | REWRITE_BIT(REWRITE_FRAMEWORK)), arena);
         for (int i = 0; i < graph->output_count; i++) {
             Ref ref = graph->observations[i].step;
             if (graph->steps[ref].elements > 0) {
@@ -78,7 +79,7 @@ static void test_a_deep_graph_has_no_cone(void **state) {
                        "a = conv2d(x, w)\nb = conv2d(a, w)\ny = conv2d(b, w)\nreturn y\n";
     Error error;
     const Graph *graph = graph_parse(text, strlen(text), "test", NULL, *state, &error);
-    Judge *judge = judge_new(graph, DEFAULT_PASSES, *state);
+    Judge *judge = judge_new(graph, profiles_alike(DEFAULT_PASSES), *state);
     const int64_t first = 0;
     assert_null(cone_new(judge, graph->observations[0].step, &first, 1, NULL, *state));
     const Cone *cone = cone_new(judge, graph->nodes[2].step, &first, 1, NULL, *state);
@@ -92,7 +93,7 @@ static void test_windows_past_the_limit_of_a_tensor_have_cones(void **state) {
     const Graph *graph = graph_parse(text, strlen(text), "test", NULL, *state, &error);
     assert_non_null(graph);
     const int64_t elements[] = {2040 * 2048 + 100, 2048 * 2048 - 1};
-    const Cone *cone = cone_new(judge_new(graph, DEFAULT_PASSES, *state),
+    const Cone *cone = cone_new(judge_new(graph, profiles_alike(DEFAULT_PASSES), *state),
                                 graph->observations[0].step, elements, 2, NULL, *state);
     assert_string_equal(envelope_text(DTYPE_F32, cone_envelope(cone, elements[0])).text, "900.0");
     assert_string_equal(envelope_text(DTYPE_F32, cone_envelope(cone, elements[1])).text, "256.0");

@@ -154,7 +154,7 @@ static void measure_graph(const Graph *graph, Random *random, Arena *arena, Tigh
     Pack *pack = eager->compile(eager, &graph, 1, &error);
     assert_true(pack && eager->run(eager, pack, 0, sets, COUNT, arena, results, &error));
     eager->release(eager, pack);
-    Judge *judge = judge_new(graph, DEFAULT_PASSES, arena);
+    Judge *judge = judge_new(graph, profiles_alike(DEFAULT_PASSES), arena);
     for (size_t i = 0; i < COUNT; i++) {
         if (results[i].status != RUN_OK)
             fail_msg("%s\n%s", results[i].message, graph_to_text(graph, arena));

@@ -420,7 +420,7 @@ static void test_generated_graphs_are_inside_tight_envelopes(void **state) {
         char *sets = arena_alloc(arena, graph->set_size * SETS);
         gen_input_sets(graph, &random, SETS, sets);
         Propagation *propagation = propagation_new(graph, profile_of(profile), arena);
-        Judge *judge = judge_new(graph, DEFAULT_PASSES, arena);
+        Judge *judge = judge_new(graph, profiles_alike(DEFAULT_PASSES), arena);
         Evaluation *evaluation = evaluation_new(graph, arena);
         for (size_t i = 0; i < SETS; i++) {
             const char *set = sets + i * graph->set_size;

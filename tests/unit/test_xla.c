@@ -93,8 +93,7 @@ static void test_products_may_use_tf32_on_a_gpu_only(void **state) {
 static const char *verdict_on(Arena *arena, const char *lines, double fused, DeviceKind device) {
     Trial *trial = trial_new(arena, arena_format(arena, "%s\nreturn y", lines), 0);
     put(&trial->fused.observed[0], 0, fused);
-    Judge *judge =
-        judge_new_for_sides(trial->graph, framework_profiles(DIALECT_TORCH, device), arena);
+    Judge *judge = judge_new(trial->graph, framework_profiles(DIALECT_TORCH, device), arena);
     return VERDICT_NAMES[judge_case(judge, &trial->test).verdict];
 }
 
@@ -130,8 +129,7 @@ static void test_what_torch_may_do_on_a_gpu_only(void **state) {
 static void test_each_side_has_its_own_profile(void **state) {
     Trial *trial = trial_new(*state, "x = f32[1] {3e-41}\ny = ceil(x)\nreturn y", 0);
     put(&trial->eager.observed[0], 0, 0);
-    Judge *judge =
-        judge_new_for_sides(trial->graph, framework_profiles(DIALECT_TORCH, DEVICE_PTX), *state);
+    Judge *judge = judge_new(trial->graph, framework_profiles(DIALECT_TORCH, DEVICE_PTX), *state);
     assert_int_equal(judge_case(judge, &trial->test).verdict, VERDICT_EAGER_FAULT);
 }
 
