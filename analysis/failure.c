@@ -2,6 +2,7 @@
 
 #include "analysis/trial.h"
 #include "exec/frameworks/list.h"
+#include "oracle/explain.h"
 
 #include <ctype.h>
 #include <math.h>
