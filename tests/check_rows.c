@@ -125,6 +125,18 @@ static Fault mismatch(const char *kind, const Node *node, const char *real, cons
                                       real, predicted)};
 }
 
+static bool is_unsure(const Graph *graph, int observation) {
+    const Node *node = &graph->nodes[graph->observations[observation].node];
+    return graph->nodes[node->storage].unsure_since != NO_NODE;
+}
+
+// The table leaves open whether a reshape of unknown strides is a view, so eager may share more.
+static bool shares_as_predicted(const Graph *graph, int index, const Observed *all, int predicted) {
+    int real = all[index].storage;
+    return real == predicted ||
+           (real == all[predicted].storage && is_unsure(graph, index) && is_unsure(graph, real));
+}
+
 static Fault check_form(const Check *check, const Graph *graph, int index, const Observed *all,
                         Arena *arena) {
     const Node *node = &graph->nodes[graph->observations[index].node];
@@ -143,7 +155,7 @@ static Fault check_form(const Check *check, const Graph *graph, int index, const
     if (node->layout_known && !same_strides(&real->layout, &expected.layout))
         return mismatch("stride", node, strides_text(&real->layout, arena),
                         strides_text(&expected.layout, arena), arena);
-    if (real->storage != expected.storage)
+    if (!shares_as_predicted(graph, index, all, expected.storage))
         return mismatch("alias", node,
                         arena_format(arena, "the storage of observation %d", real->storage),
                         arena_format(arena, "that of %d", expected.storage), arena);
@@ -274,6 +286,7 @@ static void check_row(Check *check, const Op *op, DType dtype, Arena *arena) {
     char label[96];
     snprintf(label, sizeof label, "%s %s", op->name, DTYPES[dtype].name);
     Random random = {XXH3_64bits_withSeed(label, strlen(label), check->seed)};
+    int64_t cases_before = check->cases;
     int made = 0;
     for (int attempt = 0; made < check->graphs && attempt < 8 * check->graphs + 32; attempt++) {
         arena_reset(arena);
@@ -287,21 +300,34 @@ static void check_row(Check *check, const Op *op, DType dtype, Arena *arena) {
             return;
         }
     }
-    if (made == 0) {
-        printf("FAIL %s: the generator made no graph\n", label);
+    if (check->cases == cases_before) {
+        printf("FAIL %s: the generator made no valid case\n", label);
         check->failures++;
     }
 }
 
+static bool matches(const char *pattern, const Op *op) {
+    return fnmatch(pattern, op->name, 0) == 0 || strcmp(pattern, FAMILY_NAMES[op->family]) == 0;
+}
+
 static bool is_chosen(const Check *check, const Op *op) {
     for (int i = 0; i < check->pattern_count; i++)
-        if (fnmatch(check->patterns[i], op->name, 0) == 0 ||
-            strcmp(check->patterns[i], FAMILY_NAMES[op->family]) == 0)
+        if (matches(check->patterns[i], op))
             return true;
     return check->pattern_count == 0;
 }
 
+static bool names_a_row(const Check *check, const char *pattern) {
+    for (int i = 0; i < op_count(); i++)
+        if (matches(pattern, op_at(i)) && dialect_dtypes(check->target->dialect, op_at(i)))
+            return true;
+    printf("FAIL %s: the target has no such row\n", pattern);
+    return false;
+}
+
 static bool check_rows(Check *check, Arena *arena) {
+    for (int i = 0; i < check->pattern_count; i++)
+        check->failures += !names_a_row(check, check->patterns[i]);
     int rows = 0;
     for (int i = 0; i < op_count(); i++) {
         const Op *op = op_at(i);
@@ -315,7 +341,7 @@ static bool check_rows(Check *check, Arena *arena) {
     }
     printf("%d rows, %lld cases, %lld excused, %d failures\n", rows, (long long)check->cases,
            (long long)check->excused, check->failures);
-    return rows > 0 && check->failures == 0;
+    return check->cases > 0 && check->failures == 0;
 }
 
 static bool check_generated(Check *check, Arena *arena) {
@@ -344,7 +370,7 @@ static bool check_generated(Check *check, Arena *arena) {
     arena_free(lasting);
     printf("%d graphs, %d rejected by eager, %d not as predicted in all\n", check->generated,
            rejected, check->failures);
-    return rejected * 100 < check->generated;
+    return check->failures == 0 && rejected * 100 < check->generated;
 }
 
 static error_t parse_option(int key, char *text, struct argp_state *state) {
@@ -395,7 +421,7 @@ static const struct argp_option OPTIONS[] = {
     {"target", 't', "T", 0, "the target whose eager side is checked (torch:cpu)"},
     {"backend", 'B', "NAME", 0, "also check that each graph compiles and runs with this backend"},
     {"peer", 'p', NULL, 0, "also compare framework-only rows with PyTorch, on ordinary values"},
-    {"generated", 'G', "N", 0, "instead, check that eager rejects under 1% of N whole graphs"},
+    {"generated", 'G', "N", 0, "instead, check N whole graphs, of which eager may reject under 1%"},
     {0},
 };
 

@@ -12,6 +12,7 @@ from pathlib import Path
 from typing import Any
 
 import pytest
+import rotation
 import stored
 
 ROOT = Path(__file__).resolve().parents[2]
@@ -77,11 +78,18 @@ class Unfuse:
         return path
 
 
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items: list[pytest.Item]) -> None:
+    if share := os.environ.get("UNFUSE_LONG_SHARE"):
+        rotation.keep_one_share(items, int(share))
+
+
 @pytest.fixture(autouse=True)
 def deadline(request: pytest.FixtureRequest) -> Iterator[None]:
     """Fails a test that hangs, as on a line that a campaign never prints."""
     signal.signal(signal.SIGALRM, lambda *_: pytest.fail(f"not done in {DEADLINE} seconds"))
-    signal.alarm(0 if request.node.get_closest_marker("long") else DEADLINE)
+    is_unbounded = request.node.get_closest_marker("long") and not rotation.cost_of(request.node)
+    signal.alarm(0 if is_unbounded else DEADLINE)
     yield
     signal.alarm(0)
 

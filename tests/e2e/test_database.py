@@ -3,6 +3,7 @@
 import ctypes
 import os
 import sqlite3
+import subprocess
 from contextlib import closing
 
 import pytest
@@ -98,6 +99,12 @@ def obey_permissions():
         ctypes.CDLL(None).prctl(drop_capability, override_permissions, 0, 0, 0)
 
 
+def skip_unless_read_only(path):
+    """Asks another program, so that a wrong success of ours is a failure and no skip."""
+    if subprocess.run(["test", "-w", path], preexec_fn=obey_permissions).returncode == 0:
+        pytest.skip("root cannot give up its permissions here")
+
+
 @pytest.mark.parametrize("name", [".", "unfuse.db"])
 def test_read_only(unfuse, store, name):
     def run(*args):
@@ -107,12 +114,11 @@ def test_read_only(unfuse, store, name):
     store(make_repro("a"))
     (unfuse.folder / name).chmod(0o555)
     try:
+        skip_unless_read_only(unfuse.folder / name)
         assert "miscompile" in run("list")[0]
         _, error, status = run("triage", hex_id("a"), "--note", "x")
     finally:
         (unfuse.folder / name).chmod(0o755)
-    if status == 0 and os.geteuid() == 0:
-        pytest.skip("root cannot give up its permissions here")
     assert status == 2
     assert "read-only" in error
 

@@ -13,7 +13,7 @@ from contextlib import closing, contextmanager, suppress
 import pytest
 from processes import children_of, is_alive, read_until, wait_until
 from stored import make_repro
-from test_database import DAMAGE, obey_permissions
+from test_database import DAMAGE, obey_permissions, skip_unless_read_only
 
 FUZZ = ("fuzz", "--target", "native:cpu", "--ops", "neg", "--no-corpus", "--seed", 1)
 
@@ -114,12 +114,11 @@ def test_read_only(unfuse, database, name):
     before = database.read_bytes()
     (unfuse.folder / name).chmod(0o555)
     try:
+        skip_unless_read_only(unfuse.folder / name)
         with unfuse.start(*FUZZ, "--cases", 10, preexec_fn=obey_permissions) as process:
             error = process.communicate()[1]
     finally:
         (unfuse.folder / name).chmod(0o755)
-    if process.returncode == 0 and os.geteuid() == 0:
-        pytest.skip("root cannot give up its permissions here")
     assert process.returncode == 2
     assert "read-only" in error
     assert database.read_bytes() == before

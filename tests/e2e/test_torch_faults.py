@@ -1,5 +1,6 @@
 """The real torch.compile: public reports, Inductor's own planted fault, and whole campaigns."""
 
+import re
 import subprocess
 
 import pytest
@@ -39,6 +40,17 @@ def test_public_reports_get_their_verdicts(unfuse, repo, live):
         assert verdict in LIVE.get(name, {"agree", "noise", "unstable"}), name
 
 
+@pytest.mark.parametrize(
+    "capability", [None, pytest.param("avx2", marks=pytest.mark.long(seconds=40))]
+)
+def test_the_example_of_the_readme_prints_what_it_shows(unfuse, repo, capability):
+    example = r"run (check [^\n]*) <<END\n(.*?)END\n```\n\n```\n(.*?)```"
+    command, graph, shown = re.search(example, (repo / "README.md").read_text(), re.S).groups()
+    env = {"ATEN_CPU_CAPABILITY": capability} if capability else {}
+    printed = unfuse(*command.split(), stdin=graph, env=env, status=1).stdout
+    assert set(shown.splitlines()) - set(printed.splitlines()) == {"    ..."}
+
+
 def test_a_gradient_at_a_tie_in_shared_memory_is_no_fault(unfuse):
     graph = unfuse.write(
         "tie.graph",
@@ -67,7 +79,8 @@ def test_inductors_planted_fault_shrinks_from_25_ops_to_one(unfuse):
 def test_eager_against_itself_finds_only_its_own_deaths(unfuse, torch_python, cases):
     summary = unfuse.json("fuzz", *TORCH, "--backend", "eager", "--cases", cases, "--seed", 1)
     assert summary["cases"] == cases
-    assert summary["cases_by_verdict"]["miscompile"] == summary["cases_by_verdict"]["crash"] == 0
+    for verdict in ("miscompile", "crash", "unstable", "unexplained"):
+        assert summary["cases_by_verdict"][verdict] == 0
     # An eager op that kills the process, as `lcm` can, is a fault with any backend.
     findings = unfuse.json("list")
     assert {(each["verdict"], each["symptom"]) for each in findings} <= {("eager-fault", "signal")}
