@@ -190,14 +190,9 @@ static Ref by_choice(Builder *builder, Ref plain, Ref mask, Ref value) {
                         build_select(builder, mask, value, zero));
 }
 
-// XLA may round the reciprocal to 16 bits too.
 static Ref by_reciprocal(Builder *builder, Ref plain, Ref a, Ref b) {
     DType dtype = build_dtype(builder, plain);
     Ref reciprocal = build_exact_map(builder, "div", build_constant(builder, dtype, 1), b);
-    if (dtype_is_half(builder->dtype)) {
-        Ref rounded = build_cast(builder, build_cast(builder, reciprocal, builder->dtype), dtype);
-        reciprocal = build_either(builder, REWRITE_IDENTITIES, reciprocal, rounded);
-    }
     Ref product = by_choice(builder, build_exact_map(builder, "mul", a, reciprocal), a, reciprocal);
     return build_either(builder, REWRITE_RECIPROCAL, plain, product);
 }

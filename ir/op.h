@@ -175,6 +175,7 @@ typedef struct Op {
     bool only_in_place;   // it has no other form (copy_, fill_)
     bool no_gradient;     // PyTorch has no derivative for it
     bool reads_precision; // it is another function in each dtype, so no f64 run stands for it
+    bool has_gamma_poles; // at 0, -1, -2 and so on
     bool odd_layout;      // the result may be strided although every operand is contiguous
     bool outside;         // runs on the results of the compiled function, not inside it (grad)
     Autocast autocast;

@@ -47,11 +47,11 @@ static Ref lower_frexp(Builder *builder) {
         .no_gradient = true)
 
 static Op rows[] = {
-    OPAQUE(lgamma, UNARY, TO_FLOAT, IN_PLACE,
+    OPAQUE(lgamma, UNARY, TO_FLOAT, IN_PLACE, .has_gamma_poles = true,
         JAX("lax.lgamma(input)"), TF("tf.math.lgamma(input)")),
-    OPAQUE(digamma, UNARY, TO_FLOAT, IN_PLACE),
+    OPAQUE(digamma, UNARY, TO_FLOAT, IN_PLACE, .has_gamma_poles = true),
     OPAQUE_BY(lower_polygamma, polygamma, UNARY ", Int{0, 1, 2, 3} n", TO_FLOAT,
-        .torch = "torch.polygamma({1}, {0})"),
+        .has_gamma_poles = true, .torch = "torch.polygamma({1}, {0})"),
     OPAQUE(igamma, "Tensor{positive} input, Tensor{positive} other", PROMOTES(WIDE_FLOATS),
         .no_gradient = true),
     OPAQUE(igammac, "Tensor{positive} input, Tensor{positive} other", PROMOTES(WIDE_FLOATS),

@@ -274,6 +274,7 @@ static void compute(Propagation *propagation, Ref ref, Arena *scratch) {
     StepState *state = &propagation->states[ref];
     StepWork work = {propagation, graph, propagation->profile.rewrites,
                      ref,         step,  .scratch = scratch};
+    work.feeds_sum = propagation->states[ref].feeds_sum || step_adds(work.step);
     for (int i = 0; i < MAX_OPERANDS && propagation_operand(propagation, ref, i) != NO_REF; i++) {
         work.operands[i] = propagation->states[step->operands[i]].envelopes;
         work.counts[i] = graph->steps[step->operands[i]].elements;

@@ -29,6 +29,8 @@ typedef struct {
     bool flushes; // its sums and products may take subnormals for zero
     Envelope *result;
     Arena *scratch; // lasts until the step is done
+    bool
+        feeds_sum; // it adds, or an addition comes after it, so an FMA may take a product unrounded
 } StepWork;
 
 // Something that an implementation may do at some steps. It only ever adds members.

@@ -128,16 +128,33 @@ bool band_may_add_nan(const Graph *graph, int observation) {
 }
 
 typedef struct {
-    double largest; // finite magnitude
+    double largest; // finite magnitude; of the integers, if no input is floating
     // One is so large or small that a sum of such squares leaves the dtype's range. A correct
     // algorithm may then overflow or underflow where the band, which runs in f64, does not.
     bool extreme;
     bool has_nonfinite;
 } InputRange;
 
+// Beside floating inputs, integers are mostly indices. Without any, they are the data.
+static double largest_integer_datum(const Judge *judge) {
+    const Graph *graph = judge->graph;
+    double largest = 0;
+    for (int i = graph->output_count; i < graph->observation_count; i++) {
+        const Step *step = &graph->steps[graph->observations[i].step];
+        if (dtype_is_float(step->dtype)) {
+            return 0;
+        }
+        const void *data = propagation_input(judge->propagation, graph->observations[i].node);
+        for (int64_t k = 0; k < step->elements; k++) {
+            largest = greater(largest, fabs((double)dtype_load(step->dtype, data, k).i));
+        }
+    }
+    return largest;
+}
+
 static InputRange input_range(const Judge *judge) {
     const Graph *graph = judge->graph;
-    InputRange range = {0};
+    InputRange range = {largest_integer_datum(judge)};
     for (int i = graph->output_count; i < graph->observation_count; i++) {
         const Step *step = &graph->steps[graph->observations[i].step];
         const void *data = propagation_input(judge->propagation, graph->observations[i].node);
@@ -207,6 +224,25 @@ static bool is_open_in_class(const Judge *judge, Ref ref) {
     return false;
 }
 
+// Rounding in f32 can land on a pole, which a perturbed f64 value never does.
+static bool may_round_to_a_pole(const Judge *judge, const Node *node) {
+    if (!node->call.op->has_gamma_poles) {
+        return false;
+    }
+    Ref ref = judge->graph->nodes[node_operand(node, 0)].step;
+    const Step *step = &judge->graph->steps[ref];
+    if (step->opaque || !dtype_is_float(step->dtype)) {
+        return false;
+    }
+    const Envelope *x = propagate(judge->propagation, ref);
+    for (int64_t i = 0; i < step->elements; i++) {
+        if (x[i].low < x[i].high && ceil(x[i].low) <= lesser(x[i].high, 0)) {
+            return true;
+        }
+    }
+    return false;
+}
+
 // What is exactly zero in f64 stays so when it is perturbed, while f32 may leave a residue of
 // rounding. The gradient of std, for one, jumps from 0 to 1 there. Nor does f64 show an overflow
 // inside an op.
@@ -221,7 +257,8 @@ static bool rests_on_open_class(const Judge *judge, int observation) {
         for (int k = 0; needed[i] && k < node_operand_count(node); k++) {
             needed[node_operand(node, k)] = true;
         }
-        found = needed[i] && !node_is_input(node) && is_open_in_class(judge, node->step);
+        found = needed[i] && !node_is_input(node) &&
+                (is_open_in_class(judge, node->step) || may_round_to_a_pole(judge, node));
     }
     arena_free(arena);
     return found;

@@ -17,6 +17,7 @@ static const struct {
     {"sub(a,0)", "a"},
     {"sub(0,a)", "neg(a)"},
     {"div(0,a)", "0"},
+    {"div(a,b)", "mul(a,div(1,b))"},
     {"add(mul(a,c),mul(b,c))", "mul(add(a,b),c)"},
     {"add(div(a,c),div(b,c))", "div(add(a,b),c)"},
     {"pow(exp(a),b)", "exp(mul(a,b))"},
@@ -114,7 +115,7 @@ static const Envelope *evaluate_text(Match *match) {
         }
         const Formula *formula = formula_find(name, length);
         Budget extra = vendor_budget(formula, step->dtype, match->work->rewrites);
-        MapPlan plan = map_plan(formula, step->dtype, extra, true);
+        MapPlan plan = map_plan(formula, step->dtype, extra, match->work->feeds_sum);
         map_envelopes(&plan, operands[0], operands[1], step->elements, result);
         if (rewrites_flush(match->work->rewrites, DTYPE_F32)) {
             flush_envelopes(step->dtype, step->elements, result);

@@ -60,6 +60,23 @@ static void collect_terms(Chain *chain, Source source, double weight) {
         collect_terms(chain, operand_of(step, 1, inner), adds ? weight : -weight);
 }
 
+static bool is_zero(const Graph *graph, Ref ref) {
+    const Step *step = &graph->steps[source_look_through(graph, (Source){ref}).ref];
+    return step->kind == STEP_CONSTANT && step->constant.f == 0;
+}
+
+// A simplifier drops a term of zero first, so a product goes on past one.
+static Source past_zero_terms(const Graph *graph, Source source) {
+    source = source_look_through(graph, source);
+    const Step *step = &graph->steps[source.ref];
+    bool adds = step_is_map(step, "add");
+    if ((adds || step_is_map(step, "sub")) && is_zero(graph, step->operands[1]))
+        return past_zero_terms(graph, operand_of(step, 0, source));
+    if (adds && is_zero(graph, step->operands[0]))
+        return past_zero_terms(graph, operand_of(step, 1, source));
+    return source;
+}
+
 // `term` says to what power the source is taken, and whether its sign is lost on the way.
 static void collect_factors(Chain *chain, Source source, Term term) {
     static const struct {
@@ -75,7 +92,7 @@ static void collect_factors(Chain *chain, Source source, Term term) {
         {"sqrt", {0.5}, 2, true},
         {"rsqrt", {-0.5}, FUNCTION_ULPS, true},
     };
-    Source inner = source_look_through(chain->work->graph, source);
+    Source inner = past_zero_terms(chain->work->graph, source);
     const Step *step = &chain->work->graph->steps[inner.ref];
     chain->divides |= term.weight < 0;
     for (int i = 0; i < COUNT_OF(LAWS) && chain->ops < MAX_OPS; i++) {
@@ -256,7 +273,9 @@ static void admit_product(const Chain *chain, DType dtype, int64_t i, Envelope *
 // The logarithm of a product may become the sum of those of its factors.
 static void admit_logarithm(const Chain *chain, const Step *step, int64_t i, Envelope *result) {
     Logarithm total = logarithm_of(chain, i);
-    result->flags |= total.may_be_zero && total.may_be_infinite ? MAY_NAN : 0U;
+    result->flags |= (total.may_be_zero ? MAY_MINUS_INF : 0U) |
+                     (total.may_be_infinite ? MAY_PLUS_INF : 0U) |
+                     (total.may_be_zero && total.may_be_infinite ? MAY_NAN : 0U);
     if (!total.is_real)
         return;
     long double unit = step_is_map(step, "log2")    ? logl(2)

@@ -282,6 +282,8 @@ static void test_bands(void **state) {
         {"f32[8] {1e19}", 1, HUGE_VAL, 1, 1.000001, "unexplained"},
         {"f32[1] {3}", HUGE_VAL, 1, HUGE_VAL, HUGE_VAL, "unexplained"},
         {"f32[1] {inf}", HUGE_VAL, 1, HUGE_VAL, HUGE_VAL, "miscompile"},
+        {"i64[1] {1}", 0, 5e-7, 0, 0, "unexplained"},
+        {"i64[1] {1}", 0, 1e-3, 0, 0, "miscompile"},
         {"f64[1] {3}", 1, 1.1, 1, 1, "unexplained"},
     };
     for (int i = 0; i < COUNT_OF(cases); i++) {
@@ -351,6 +353,18 @@ static void test_a_band_convicts_nothing_made_from_residue(void **state) {
             CASES[i][0]);
         Trial *trial = band_trial(*state, lines, 1, 2, 1, 1);
         EXPECT(trial, CASES[i][1], "value");
+    }
+}
+
+static void test_a_band_convicts_nothing_that_may_round_to_a_pole(void **state) {
+    static const char *const CASES[][2] = {
+        {"-600000.1", "unexplained"}, {"-6.1", "miscompile"}, {"600000.1", "miscompile"}};
+    for (int i = 0; i < COUNT_OF(CASES); i++) {
+        const char *lines = arena_format(*state,
+                                         "x = f32[1] {%s}\no = f32[1] {0.7}\nc = tanh(o)\ns = "
+                                         "mul(x, c)\nm = div(s, c)\ny = lgamma(m)\nreturn y",
+                                         CASES[i][0]);
+        EXPECT(band_trial(*state, lines, -8e6, HUGE_VAL, -8e6, -8e6), CASES[i][1], "inf");
     }
 }
 
@@ -454,6 +468,7 @@ int main(void) {
         ARENA_TEST(test_inputs_after_the_call),
         ARENA_TEST(test_inputs_outside_a_domain),
         ARENA_TEST(test_bands),
+        ARENA_TEST(test_a_band_convicts_nothing_that_may_round_to_a_pole),
         ARENA_TEST(test_a_band_convicts_nothing_made_from_an_open_integer),
         ARENA_TEST(test_a_band_does_not_vouch_for_an_op_that_reads_its_precision),
         ARENA_TEST(test_the_sign_of_a_zero_gradient_is_open),

@@ -46,6 +46,12 @@ static void test_rewrites_are_admitted_and_other_results_are_not(void **state) {
         {"m = bool[2] {0}\nx = f32[1] {0}\ny = div(m, x)", 0, 1},
         {"x = f32[1] {-0.0}\nz = zeros_like(x)\ny = add(x, z, alpha=3)", -0.0, 1},
         {"x = f16[2] {1e-6}\ny = div(x, 1e-6)", (double)INFINITY, 2},
+        {"x = f16[1] {0}\ny = div(x, 1e-6)", (double)NAN, 1},
+        {"x = f16[1] {1e-5}\ny = div(x, x)", HUGE_VAL, 1.01},
+        {"x = f32[1] {-1e-44}\nr = rsqrt(x)\ny = log2(r)", HUGE_VAL, -HUGE_VAL},
+        {"x = f64[1] {1e200}\nd = f64[1] {1e-200}\nq = div(x, d)\nz = zeros_like(q)\n"
+         "s = sub(q, z)\ny = mul(s, d)",
+         1e200, 2e200},
         {"x = f32[1] {1e38}\ne = expand(x, [2])\ny = softsign(e)", 0, 2},
         {"x = f32[1] {2e-38}\ny = asin(x)", 0, 1e-30},
         {"x = f32[1] {-4}\ne = erf(x)\nb = add(e, 1)\ny = sqrt(b)", (double)NAN, 1},
