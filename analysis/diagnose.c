@@ -3,6 +3,7 @@
 #include "analysis/failure.h"
 #include "analysis/op_by_op.h"
 #include "ir/edit.h"
+#include "ir/graph_build.h"
 #include "oracle/difference.h"
 
 enum { LARGE_WORK = 1 << 20, FLAKY_RUNS = 20 };

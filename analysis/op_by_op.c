@@ -2,6 +2,7 @@
 
 #include "analysis/failure.h"
 #include "ir/evaluate.h"
+#include "ir/op_table.h"
 #include "oracle/judge/tensor_difference.h"
 
 #include <math.h>

@@ -1,6 +1,8 @@
 #include "analysis/snapshots.h"
 
 #include "ir/edit.h"
+#include "ir/graph_build.h"
+#include "ir/op_table.h"
 #include "reducer/revision.h"
 
 typedef struct Snapshot {

@@ -1,6 +1,7 @@
 #include "analysis/trigger.h"
 
 #include "db/json.h"
+#include "ir/aten.h"
 #include "ir/kin.h"
 
 #include <stdio.h>
@@ -279,7 +280,7 @@ static bool read_ops(json_t *json, Trigger *trigger) {
     json_t *ops = json_object_get(json, "ops");
     for (size_t i = 0; i < json_array_size(ops) && i < MAX_TRIGGER_OPS; i++) {
         const char *name = json_string_value(json_array_get(ops, i));
-        trigger->ops[trigger->op_count] = name ? op_find(name) : NULL;
+        trigger->ops[trigger->op_count] = name ? op_find_with_aten(name) : NULL;
         if (!trigger->ops[trigger->op_count++])
             return false;
     }
@@ -298,7 +299,8 @@ bool trigger_from_json(const char *finding, json_t *json, Trigger *trigger) {
     if (field_integer(json, "version") != TRIGGER_VERSION || verdict < 0 || symptom < 0)
         return false;
     *trigger = (Trigger){
-        .failure = {(Verdict)verdict, (Symptom)symptom, .loose = op_find(field_text(json, "loose")),
+        .failure = {(Verdict)verdict, (Symptom)symptom,
+                    .loose = op_find_with_aten(field_text(json, "loose")),
                     .is_magnified = field_flag(json, "magnified")},
         .dtypes = bits_of(json_object_get(json, "dtypes"), dtype_name, DTYPE_COUNT),
         .in_place = field_flag(json, "in_place"),

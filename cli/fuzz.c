@@ -2,6 +2,7 @@
 #include "cli/findings.h"
 #include "cli/fuzz_inputs.h"
 #include "cli/fuzz_summary.h"
+#include "ir/op_table.h"
 #include "ir/spelling.h"
 #include "oracle/verdict.h"
 

@@ -2,6 +2,7 @@
 #include "cli/cli.h"
 #include "exec/frameworks/list.h"
 #include "ir/op.h"
+#include "ir/op_table.h"
 #include "report/terminal.h"
 
 #include <inttypes.h>

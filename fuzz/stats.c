@@ -1,6 +1,7 @@
 #include "fuzz/stats.h"
 
 #include "db/json.h"
+#include "ir/op_table.h"
 
 #include <string.h>
 

@@ -1,6 +1,8 @@
 // Admits calls to a draft, judging them by their values.
 #include "gen/draft.h"
 
+#include "ir/graph_build.h"
+
 #include <math.h>
 #include <string.h>
 

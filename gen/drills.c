@@ -3,6 +3,7 @@
 #include "gen/templates.h"
 
 #include "ir/edit.h"
+#include "ir/op_table.h"
 
 enum { DRILL_ATTEMPTS = 24, TEMPLATE_SHARE = 10 };
 

@@ -2,6 +2,7 @@
 #include "gen/draft.h"
 
 #include "ir/edit.h"
+#include "ir/graph_build.h"
 
 // Whether a wrong value in `operand` could pass unseen through `reader`.
 static bool masks(const Graph *graph, const Node *reader, const Node *operand) {

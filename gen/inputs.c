@@ -1,5 +1,6 @@
 // Declares new inputs: their strides, the buffers that they share, and their first values.
 #include "gen/draft.h"
+#include "ir/graph_build.h"
 
 static Layout dense_in_order(const Shape *shape, const int *innermost_first) {
     Layout layout = {.shape = *shape};

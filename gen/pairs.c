@@ -1,6 +1,7 @@
 #include "gen/pairs.h"
 
 #include "gen/draft.h"
+#include "ir/op_table.h"
 
 // Many pairs cannot be, as when the ranks or dtypes never fit.
 enum { MOST_TRIES = 3, MOST_FAILURES = 8 };

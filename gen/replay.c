@@ -1,5 +1,7 @@
 #include "gen/replay.h"
 
+#include "ir/graph_build.h"
+
 Replay replay_start(Draft *draft, const Graph *source) {
     Replay replay = {.draft = draft, .edit = {source, draft->graph}, .target = NO_NODE};
     replay.edit.map = ARENA_ARRAY(draft->arena, int, source->node_count);

@@ -1,5 +1,6 @@
 // Draws the leanings of one graph, and then ops and dtypes by them.
 #include "gen/draft.h"
+#include "ir/op_table.h"
 
 #include <math.h>
 

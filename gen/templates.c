@@ -1,6 +1,8 @@
 // Reads a template (gen/templates.h) and adds its statements to a draft.
 #include "gen/templates.h"
 
+#include "ir/op_table.h"
+
 #include <ctype.h>
 #include <stdlib.h>
 #include <string.h>

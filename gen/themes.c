@@ -1,5 +1,6 @@
 // What only frameworks take: settings, gradients, and earlier calls to the compiled function.
 #include "gen/draft.h"
+#include "ir/op_table.h"
 
 #include <math.h>
 

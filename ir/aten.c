@@ -1,6 +1,7 @@
 #include "ir/aten.h"
 
 #include "ir/build.h"
+#include "ir/op_table.h"
 
 #include <ctype.h>
 #include <pthread.h>
@@ -31,6 +32,12 @@ static const char *find_word(const char *word, size_t length, const char *const 
         if (strlen(words[i]) == length && strncmp(word, words[i], length) == 0)
             return words[i];
     return NULL;
+}
+
+const Op *op_find_with_aten(const char *name) {
+    const Op *row = op_find(name);
+    Error ignored;
+    return row ? row : aten_op(name, &ignored);
 }
 
 bool aten_word(const char *word, AtenItem *item) {

@@ -36,6 +36,8 @@ struct AtenCall {
 // The op for "aten.NAME.OVERLOAD", which lasts as long as the process. NULL if the name has another
 // form, or is that of an op that writes in place, prints or touches files.
 const Op *aten_op(const char *name, Error *error);
+// The row with that name, or else the ATen op, or else NULL.
+const Op *op_find_with_aten(const char *name);
 // Sets the item's kind and value. False unless the word is one that ATen's ops take.
 bool aten_word(const char *word, AtenItem *item);
 bool aten_is_keyword(const char *text);

@@ -1,5 +1,7 @@
 #include "ir/edit.h"
 
+#include "ir/graph_build.h"
+
 #include <string.h>
 
 Edit edit_start(const Graph *source, Arena *arena) {

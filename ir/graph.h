@@ -1,9 +1,8 @@
 // A graph: inputs and ops in dependency order, with the values of its inputs. It is one case.
 //
-// Call graph_new, add nodes, then graph_finish. Each node is validated and lowered to steps as it
-// is added, so a graph that exists is valid, and a refused node leaves it as it was. A finished
-// graph is never changed: to edit one, copy its nodes into a new one (ir/edit.h). Everything lives
-// in the graph's arena, except the bytes of its inputs, which are borrowed and must outlive it.
+// A graph that exists is valid (ir/graph_build.h). A finished one is never changed: to edit it,
+// copy its nodes into a new one (ir/edit.h). Everything lives in the graph's arena, except the
+// bytes of its inputs, which are borrowed and must outlive it.
 #pragma once
 
 #include "ir/error.h"
@@ -138,15 +137,6 @@ typedef struct Graph {
 } Graph;
 
 Graph *graph_new(Arena *arena);
-
-// These give the new node's index, or NO_NODE with the reason. With a NULL name, one is made up.
-int graph_add_input(Graph *graph, const char *name, const Input *input, Error *error);
-int graph_add_call(Graph *graph, const char *name, const Call *call, Error *error);
-// Checks an input's shape, layout and size, so that a caller can ask before it allocates the data.
-bool graph_check_input(const Graph *graph, const Input *input, Error *error);
-// Drops the nodes from `node_count` on, from a graph that is not finished.
-void graph_truncate(Graph *graph, int node_count);
-bool graph_finish(Graph *graph, const int *outputs, int output_count, Error *error);
 
 // Keys hold letters, digits and `_.-`, and values those and `+`. Setting a key again replaces it.
 // "autocast" must be set before the first node.

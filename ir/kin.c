@@ -1,5 +1,7 @@
 #include "ir/kin.h"
 
+#include "ir/op_table.h"
+
 #include <fnmatch.h>
 
 enum { MAX_PATTERNS = 12 };

@@ -199,11 +199,6 @@ typedef struct {
     int count;
 } OpTable;
 
-int op_count(void);
-// Ops are in the order of their names. Store names, never indices.
-const Op *op_at(int index);
-// Also takes the name of an ATen op that the table lacks (ir/aten.h).
-const Op *op_find(const char *name);
 // The index of a parameter, or -1.
 int op_param(const Op *op, const char *name);
 // Fills `args` with the defaults, and None where there is none.

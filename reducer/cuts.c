@@ -2,6 +2,7 @@
 #include "reducer/passes.h"
 
 #include "ir/edit.h"
+#include "ir/op_table.h"
 #include "reducer/revision.h"
 
 #include <string.h>

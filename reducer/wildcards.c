@@ -3,6 +3,7 @@
 
 #include "ir/evaluate.h"
 #include "ir/kin.h"
+#include "ir/op_table.h"
 #include "reducer/revision.h"
 
 #include <string.h>

@@ -1,6 +1,7 @@
 #include "report/html.h"
 
 #include "db/json.h"
+#include "ir/op_table.h"
 #include "ir/text.h"
 #include "report/advice.h"
 #include "report/export.h"

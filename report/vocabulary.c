@@ -3,7 +3,9 @@
 #include "db/json.h"
 #include "db/triage.h"
 #include "exec/frameworks/list.h"
+#include "ir/aten.h"
 #include "ir/op.h"
+#include "ir/op_table.h"
 #include "ir/spelling.h"
 #include "oracle/verdict.h"
 
@@ -80,7 +82,8 @@ static const char *stored_name(WordKind kind, const char *word, Arena *arena) {
     if (kind != WORD_OP || !*word)
         return NULL;
     int length = (int)strlen(word);
-    const Op *op = op_find(arena_format(arena, "%.*s", length - (word[length - 1] == '_'), word));
+    const Op *op =
+        op_find_with_aten(arena_format(arena, "%.*s", length - (word[length - 1] == '_'), word));
     return op ? op->name : NULL;
 }
 

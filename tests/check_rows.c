@@ -10,6 +10,7 @@
 #include "exec/open.h"
 #include "gen/drills.h"
 #include "ir/evaluate.h"
+#include "ir/op_table.h"
 #include "ir/text.h"
 #include "oracle/judge.h"
 #include "oracle/profile/allowances.h"

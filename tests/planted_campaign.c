@@ -3,6 +3,7 @@
 //     planted_campaign DATABASE TARGET SEED CASES OPS|all stop|go-on FAULT...
 #include "exec/native.h"
 #include "fuzz/campaign.h"
+#include "ir/op_table.h"
 #include "tests/planted.h"
 
 #include <stdlib.h>

@@ -2,7 +2,6 @@
 
 #include "exec/ptx/arithmetic.h"
 #include "exec/ptx/decode.h"
-#include "exec/ptx/parser.h"
 
 #include <string.h>
 
@@ -197,15 +196,4 @@ const char *ptx_module_kernel_name(const PtxModule *module, int index) {
         if (module->globals[i].is_kernel && index-- == 0)
             return module->globals[i].kernel_name;
     return NULL;
-}
-
-const PtxKernel *ptx_module_kernel(PtxModule *module, const char *name, Error *error) {
-    Global *global = ptx_find_global(module, name, (int)strlen(name));
-    if (!global || !global->is_kernel || !global->body) {
-        error_set(error, "the PTX has no kernel %s", name);
-        return NULL;
-    }
-    if (!global->kernel)
-        global->kernel = ptx_parse_kernel(module, global, error);
-    return global->kernel;
 }

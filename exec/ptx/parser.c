@@ -329,7 +329,7 @@ static PtxKernel *keep_kernel(PtxKernel kernel, Arena *arena) {
     return arena_copy(arena, &kernel, sizeof kernel);
 }
 
-PtxKernel *ptx_parse_kernel(PtxModule *module, const Global *entry, Error *error) {
+static PtxKernel *parse_kernel(PtxModule *module, const Global *entry, Error *error) {
     PtxKernel kernel = {entry->kernel_name, module->source, .global_granule = WIDEST_ACCESS,
                         .shared_granule = WIDEST_ACCESS};
     Parser parser = {{entry->body, error}, module, &kernel, arena_new()};
@@ -341,4 +341,15 @@ PtxKernel *ptx_parse_kernel(PtxModule *module, const Global *entry, Error *error
     ptx_forget_symbols(&parser);
     arena_free(parser.scratch);
     return kept;
+}
+
+const PtxKernel *ptx_module_kernel(PtxModule *module, const char *name, Error *error) {
+    Global *global = ptx_find_global(module, name, (int)strlen(name));
+    if (!global || !global->is_kernel || !global->body) {
+        error_set(error, "the PTX has no kernel %s", name);
+        return NULL;
+    }
+    if (!global->kernel)
+        global->kernel = parse_kernel(module, global, error);
+    return global->kernel;
 }

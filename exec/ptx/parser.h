@@ -4,8 +4,6 @@
 
 #include "exec/ptx/module.h"
 
-PtxKernel *ptx_parse_kernel(PtxModule *module, const Global *entry, Error *error);
-
 typedef struct Scope {
     const struct Scope *parent; // NULL for a function's outermost one
 } Scope;

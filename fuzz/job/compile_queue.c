@@ -1,5 +1,6 @@
 #include "fuzz/job/compile_queue.h"
 
+#include "fuzz/job/finish.h"
 #include "fuzz/job/reduce_queue.h"
 #include "fuzz/job/small_graphs.h"
 #include "ir/edit.h"

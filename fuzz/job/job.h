@@ -38,14 +38,12 @@ typedef struct {
     ReduceQueue *pending;
     json_t *hits;        // by finding, since they were last reported
     json_t *saved;       // texts of graphs from the database and from other jobs, still to be read
+    json_t *backlog;     // notices of cases that an earlier job had no time for, still to be queued
     int64_t fuzz_cost;   // of the search's compiles, in the unit of compile_cost
     int failing_graphs;  // in a row, with no case that could be compared
     int worker_restarts; // that `stats` has been told of
 } Job;
 
-// In the new process. It ends when its cases are done, or is killed.
-_Noreturn void job_run(Job *job);
-_Noreturn void job_finish(Job *job);
 // Ends the job, and with this message the whole campaign, unless the job has been working.
 _Noreturn void job_fail(Job *job, const Error *error);
 

@@ -5,6 +5,7 @@
 #include "corpus/encoding.h"
 #include "corpus/starting.h"
 #include "fuzz/job/compile_queue.h"
+#include "fuzz/job/finish.h"
 #include "fuzz/job/model_slices.h"
 #include "gen/pairs.h"
 #include "ir/text.h"

@@ -11,6 +11,7 @@ enum { FULL_VARIANTS = 3, MAX_OTHER_FAILURES = 2 };
 // One case being reduced.
 typedef struct {
     Job *job;
+    OfferCase *offer;
     int other_failures;
     Trigger repeat; // what to learn, if it turns out to be one
 } Reduction;
@@ -20,8 +21,7 @@ static void note_other_failure(void *context, const Graph *graph, const Failure 
     if (reduction->other_failures < MAX_OTHER_FAILURES &&
         !known_fault_in(&reduction->job->known, graph, failure)) {
         reduction->other_failures++;
-        reduce_queue_offer(reduction->job,
-                           &(PendingCase){graph, *failure, merit_of(graph, failure)});
+        reduction->offer(reduction->job, &(PendingCase){graph, *failure, merit_of(graph, failure)});
     }
 }
 
@@ -60,8 +60,9 @@ static void report_repro(Job *job, const PendingCase *pending, Minimized *result
     repro_release(&result->repro);
 }
 
-bool reduce_pending(Job *job, const PendingCase *pending, const Graph *with_company, Arena *arena) {
-    Reduction reduction = {job};
+bool reduce_pending(Job *job, const PendingCase *pending, const Graph *with_company,
+                    OfferCase *offer, Arena *arena) {
+    Reduction reduction = {job, offer};
     Watcher watcher = {&reduction, note_other_failure, note_repeat,
                        with_company ? VERDICT_EAGER_FAULT : VERDICT_UNEXPLAINED};
     Minimized result;

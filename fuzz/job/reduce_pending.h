@@ -1,8 +1,13 @@
 // Reduces one pending case of a campaign, and reports what comes of it to the supervisor.
 #pragma once
 
-#include "fuzz/job/reduce_queue.h"
+#include "fuzz/job/job.h"
+#include "fuzz/job/pending_case.h"
+
+// Gets another failure that turned up on the way.
+typedef void OfferCase(Job *job, const PendingCase *pending);
 
 // `with_company` is tried if the case does not fail alone, and may be NULL. Gives whether it led to
 // a finding that was not known.
-bool reduce_pending(Job *job, const PendingCase *pending, const Graph *with_company, Arena *arena);
+bool reduce_pending(Job *job, const PendingCase *pending, const Graph *with_company,
+                    OfferCase *offer, Arena *arena);

@@ -1,7 +1,9 @@
 #include "fuzz/job/reduce_queue.h"
 
+#include "db/json.h"
 #include "fuzz/job/reduce_pending.h"
 #include "ir/edit.h"
+#include "ir/graph_build.h"
 #include "ir/text.h"
 
 #include <inttypes.h>
@@ -89,15 +91,6 @@ static int turn_of(const PendingCase *pending) {
     int kind = failure->symptom != SYMPTOM_VALUE ? 0 : failure->is_magnified ? 1 : 2;
     kind = failure->symptom == SYMPTOM_ZERO_SIGN ? 3 : kind;
     return kind * FAMILY_COUNT + (int)(failure->loose ? failure->loose->family : FAMILY_MOVEMENT);
-}
-
-Merit merit_of(const Graph *graph, const Failure *failure) {
-    if (failure->size < 1e-3 || failure->verdict == VERDICT_UNEXPLAINED)
-        return MERIT_WEAK;
-    if (!symptom_has_element(failure->symptom) || has_ordinary_inputs(graph))
-        return MERIT_ORDINARY;
-    return graph->steps[graph->observations[failure->observation].step].opaque ? MERIT_WEAK
-                                                                               : MERIT_EXTREME;
 }
 
 // A small graph is quick to reduce. Signs of zero are so many that they would crowd out the rest.
@@ -239,7 +232,7 @@ void reduce_queue_offer(Job *job, const PendingCase *pending) {
 }
 
 // How it failed is not kept, so it is run again when its turn comes.
-void reduce_queue_resume(Job *job, const char *text, const char *hash) {
+static void resume(Job *job, const char *text, const char *hash) {
     Arena *arena = arena_new();
     Error error;
     PendingCase pending = {graph_parse(text, strlen(text), "backlog", NULL, arena, &error),
@@ -253,6 +246,15 @@ void reduce_queue_resume(Job *job, const char *text, const char *hash) {
     else
         job_report(job, json_pack("{ss ss}", "type", "settled", "hash", hash));
     arena_free(arena);
+}
+
+static void take_up_backlog(Job *job) {
+    size_t index;
+    const json_t *notice;
+    json_array_foreach (job->backlog, index, notice) {
+        resume(job, field_text(notice, "text"), field_text(notice, "hash"));
+    }
+    json_array_clear(job->backlog);
 }
 
 // A fault that was learned while the case waited may account for it by now.
@@ -280,7 +282,8 @@ static void reduce_or_excuse(Job *job, Waiting waiting) {
         stats_enter(job->stats, PHASE_REDUCE);
         int64_t spent = runner_spent(job->runner);
         double start = clock_seconds();
-        bool is_new = reduce_pending(job, &waiting.pending, waiting.with_company, waiting.arena);
+        bool is_new = reduce_pending(job, &waiting.pending, waiting.with_company,
+                                     reduce_queue_offer, waiting.arena);
         if (!is_new)
             job->stats->repeat_seconds += clock_seconds() - start;
         if (!is_new || !is_worth_its_cost(&waiting))
@@ -356,6 +359,7 @@ static bool demote_if_unexplained(Job *job, Waiting *waiting) {
 
 void reduce_queue_run(Job *job, Budgeting budgeting) {
     stats_enter(job->stats, PHASE_REDUCE);
+    take_up_backlog(job);
     // A target that runs nothing has a broken set-up, not a fault to store.
     const int64_t *verdicts = job->stats->verdicts;
     bool has_worked = job->stats->cases > verdicts[VERDICT_CRASH];
@@ -369,5 +373,6 @@ void reduce_queue_run(Job *job, Budgeting budgeting) {
         if (!demote_if_unexplained(job, next))
             reduce_or_excuse(job, take_out(job, next));
         job_exchange(job);
+        take_up_backlog(job);
     }
 }

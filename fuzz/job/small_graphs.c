@@ -1,5 +1,7 @@
 #include "fuzz/job/small_graphs.h"
 
+#include "ir/op_table.h"
+
 // A framework compiles few graphs, and its shallow faults get in the way of all else. After a few
 // rounds those are known, and larger graphs deserve more of the time.
 enum { EAGER_ROUNDS = 2 };

@@ -2,6 +2,7 @@
 #include "fuzz/supervisor/supervisor.h"
 
 #include "exec/fused/cuda_api.h"
+#include "fuzz/job/start.h"
 
 #include <errno.h>
 #include <fcntl.h>

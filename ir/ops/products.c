@@ -5,6 +5,8 @@
 
 #include <inttypes.h>
 
+#include <string.h>
+
 static Ref sum_products(Builder *builder, const Product *product, Ref addend, double scale) {
     Shape shape = build_shape(builder, product->left);
     // No library multiplies an empty sum by its scale, which could be infinite.
@@ -87,10 +89,14 @@ static Product matrix_product(Builder *builder, Ref left, Ref right) {
 // A row's variant gives the ranks of its two factors; 0 allows any.
 #define RANKS(left, right) ((left)*SHAPE_CAPACITY + (right))
 
+static bool calls(const Node *node, const char *name) {
+    return node->call.op && strcmp(node->call.op->name, name) == 0;
+}
+
 static bool is_softmax(const Graph *graph, const Node *node) {
-    while (node->call.op == op_find("to") || node->call.op == op_find("type_as"))
+    while (calls(node, "to") || calls(node, "type_as"))
         node = node_first_operand(graph, node);
-    return node->call.op == op_find("softmax");
+    return calls(node, "softmax");
 }
 
 // A compiler may turn a softmax and its product into flash attention. That rounds each weight to 16

@@ -1,4 +1,4 @@
-// Every table of rows, for ir/op.c.
+// Every table of rows, for ir/op_table.c.
 #pragma once
 
 #include "ir/op.h"

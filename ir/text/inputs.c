@@ -1,4 +1,5 @@
 // Declarations of inputs, and their lists of values.
+#include "ir/graph_build.h"
 #include "ir/text/parser.h"
 
 #include <inttypes.h>

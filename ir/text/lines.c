@@ -1,5 +1,6 @@
 #include "ir/text/lines.h"
 
+#include "ir/graph_build.h"
 #include "ir/text/parser.h"
 
 #include <string.h>

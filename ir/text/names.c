@@ -1,4 +1,6 @@
 // The name of an op as a PyTorch user types it. Graphs are printed with the table's names only.
+#include "ir/aten.h"
+#include "ir/op_table.h"
 #include "ir/text/parser.h"
 
 #include <string.h>
@@ -47,7 +49,7 @@ static const Op *find_op(const Parser *parser, const char *name) {
         if (strcmp(name, SYNONYMS[i].written) == 0 &&
             (!SYNONYMS[i].tensors || SYNONYMS[i].tensors == count_tensors_ahead(parser)))
             return op_find(SYNONYMS[i].meant);
-    return op_find(name);
+    return op_find_with_aten(name);
 }
 
 static _Noreturn void fail_for_op(Parser *parser, Token at, const char *name) {

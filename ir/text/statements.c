@@ -1,4 +1,6 @@
 // A whole file, line by line.
+#include "ir/aten.h"
+#include "ir/graph_build.h"
 #include "ir/text/parser.h"
 
 #include <inttypes.h>
@@ -176,7 +178,7 @@ static void parse_definition(Parser *parser) {
         node = graph_add_input(graph, text, &input, parser->error);
     } else if (at.kind == TOKEN_NAME &&
                (parser_peek(parser) == '(' ||
-                (op_find(parser_text(parser, at)) && !parser_find(parser, at)))) {
+                (op_find_with_aten(parser_text(parser, at)) && !parser_find(parser, at)))) {
         Call call = parse_call(parser);
         node = graph_add_call(graph, text, &call, parser->error);
     } else {

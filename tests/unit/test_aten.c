@@ -1,5 +1,7 @@
 #include "exec/frameworks/torch/print_function.h"
+#include "ir/aten.h"
 #include "ir/edit.h"
+#include "ir/graph_build.h"
 #include "ir/text.h"
 
 #include <setjmp.h>
@@ -44,7 +46,7 @@ static void calls_print_as_they_read_and_outlive_their_source(void **state) {
     arena_free(first);
     assert_string_equal(graph_to_text(copy, arena), TEXT);
     assert_true(graph_is_opaque(copy));
-    assert_ptr_equal(op_find("aten.index.Tensor"), copy->nodes[2].call.op);
+    assert_ptr_equal(op_find_with_aten("aten.index.Tensor"), copy->nodes[2].call.op);
 }
 
 static void arguments_count_in_the_hash(void **state) {

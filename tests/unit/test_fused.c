@@ -2,6 +2,7 @@
 #include "tests/unit/native_support.h"
 
 #include "exec/fused/render.h"
+#include "ir/op_table.h"
 
 #define FUSION REWRITE_BIT(REWRITE_FUSION)
 

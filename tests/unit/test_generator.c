@@ -3,6 +3,7 @@
 #include "gen/drills.h"
 #include "gen/templates.h"
 #include "ir/edit.h"
+#include "ir/op_table.h"
 #include "ir/text.h"
 
 #include <setjmp.h>

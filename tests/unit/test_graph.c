@@ -3,6 +3,7 @@
 #include "gen/gen.h"
 #include "ir/edit.h"
 #include "ir/evaluate.h"
+#include "ir/graph_build.h"
 #include "ir/text.h"
 
 #include <math.h>

@@ -1,5 +1,6 @@
 // The graphs that hold the pairs of ops that have not been compiled.
 #include "gen/pairs.h"
+#include "ir/op_table.h"
 #include "ir/text.h"
 
 #include <setjmp.h>

@@ -3,6 +3,8 @@
 #include "exec/frameworks/torch/torch.h"
 #include "fuzz/job/small_graphs.h"
 #include "ir/edit.h"
+#include "ir/graph_build.h"
+#include "ir/op_table.h"
 
 #include <math.h>
 #include <setjmp.h>

@@ -1,3 +1,4 @@
+#include "ir/graph_build.h"
 #include "ir/text.h"
 
 #include <ftw.h>

@@ -1,6 +1,7 @@
 #include "exec/frameworks/torch/torch.h"
 #include "gen/gen.h"
 #include "ir/evaluate.h"
+#include "ir/op_table.h"
 #include "ir/text.h"
 
 #include <setjmp.h>

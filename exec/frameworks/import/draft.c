@@ -4,6 +4,7 @@
 #include "exec/frameworks/torch/print_function.h"
 #include "exec/frameworks/worker/argument_block.h"
 #include "ir/edit.h"
+#include "ir/graph_build.h"
 
 #include <string.h>
 #include <xxhash.h>

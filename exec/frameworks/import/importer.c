@@ -3,6 +3,7 @@
 #include "exec/frameworks/import/draft.h"
 #include "exec/frameworks/torch/torch.h"
 #include "exec/frameworks/worker/target.h"
+#include "ir/op_table.h"
 
 #include <errno.h>
 #include <fcntl.h>

@@ -1,0 +1,13 @@
+#include "fuzz/job/finish.h"
+
+#include "fuzz/job/reduce_queue.h"
+
+#include <unistd.h>
+
+void job_finish(Job *job) {
+    reduce_queue_run(job, job->options->is_gate ? BUDGET_SPARES_BACKLOG : BUDGET_SPARES_FAULTS);
+    job_exchange(job);
+    runner_free(job->runner);
+    job->target->close(job->target);
+    _exit(0);
+}
