@@ -1,7 +1,7 @@
 #include "analysis/known_faults.h"
 
-#include "ir/dependence.h"
 #include "ir/edit.h"
+#include "ir/eval/dependence.h"
 
 void known_add(Known *known, const Trigger *trigger) {
     *ARENA_PUSH(known->arena, known->triggers, known->count) = *trigger;

@@ -1,7 +1,7 @@
 #include "analysis/op_by_op.h"
 
 #include "analysis/failure.h"
-#include "ir/evaluate.h"
+#include "ir/eval/evaluate.h"
 #include "ir/op_table.h"
 #include "oracle/judge/tensor_difference.h"
 

@@ -2,7 +2,7 @@
 
 #include "analysis/compiled_pack.h"
 #include "ir/edit.h"
-#include "ir/evaluate.h"
+#include "ir/eval/evaluate.h"
 
 #include <stdlib.h>
 #include <string.h>

@@ -5,7 +5,7 @@
 #pragma once
 
 #include "analysis/failure.h"
-#include "ir/evaluate.h"
+#include "ir/eval/evaluate.h"
 
 #include <jansson.h>
 

@@ -5,7 +5,7 @@
 #include "bench/bench.h"
 #include "db/json.h"
 #include "fuzz/supervisor/status.h"
-#include "gen/values.h"
+#include "gen/values/values.h"
 #include "ir/edit.h"
 #include "ir/text.h"
 

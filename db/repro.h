@@ -2,8 +2,8 @@
 // numbers, so that it can cross a pipe, and be shown without running anything.
 #pragma once
 
-#include "ir/arena.h"
-#include "ir/error.h"
+#include "ir/base/arena.h"
+#include "ir/base/error.h"
 
 #include <jansson.h>
 #include <stdint.h>

@@ -3,7 +3,7 @@
 #pragma once
 
 #include "gen/gen.h"
-#include "ir/clock.h"
+#include "ir/base/clock.h"
 #include "oracle/judge.h"
 
 #include <jansson.h>

@@ -5,8 +5,8 @@
 #pragma once
 
 #include "gen/gen.h"
-#include "gen/values.h"
-#include "ir/evaluate.h"
+#include "gen/values/values.h"
+#include "ir/eval/evaluate.h"
 
 // What a graph asks of a framework besides its ops. From THEME_AUTOCAST on, it needs a compile of
 // its own.

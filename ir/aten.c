@@ -1,6 +1,6 @@
 #include "ir/aten.h"
 
-#include "ir/build.h"
+#include "ir/lower/build.h"
 #include "ir/op_table.h"
 
 #include <ctype.h>

@@ -5,7 +5,7 @@
 // bytes of its inputs, which are borrowed and must outlive it.
 #pragma once
 
-#include "ir/error.h"
+#include "ir/base/error.h"
 #include "ir/op.h"
 
 typedef struct {

@@ -1,6 +1,6 @@
 #include "ir/graph_build.h"
 
-#include "ir/emit.h"
+#include "ir/lower/emit.h"
 
 #include <inttypes.h>
 #include <math.h>

@@ -23,8 +23,8 @@
 // broadcast with it. What a pattern cannot say, the row's `fit` function does.
 #pragma once
 
-#include "ir/arena.h"
-#include "ir/random.h"
+#include "ir/base/arena.h"
+#include "ir/base/random.h"
 #include "ir/step.h"
 
 enum { MAX_PARAMS = 10, MAX_LIST_ITEMS = 4096, NO_NODE = -1 };
@@ -163,7 +163,7 @@ typedef struct Op {
     Promotion promotion;
 
     // Checks the arguments and emits the steps. Rows of one shape share a function, which reads
-    // their `body` (see ir/expression.h) and `variant`.
+    // their `body` (see ir/lower/expression.h) and `variant`.
     Ref (*lower)(Builder *builder);
     const char *body;
     int variant;

@@ -34,7 +34,7 @@ typedef enum {
     STEP_DOT,      // (a[B, M, K], b[B, N, K], addend[B, M, N]?) scale * sum of a * b, + addend
     STEP_EITHER,   // (plain, rewritten): the second is what `rewrite` makes of the first
     STEP_REQUIRE,  // (x) itself; eager rejects the inputs if an element is outside `domain`
-    STEP_OPAQUE,   // the result of framework-only op `node`; ir/dependence.h has its operands
+    STEP_OPAQUE,   // the result of framework-only op `node`; ir/eval/dependence.h has its operands
 } StepKind;
 
 typedef enum {

@@ -2,7 +2,7 @@
 // row feeds it, the least ordinary value of the row is the suspect.
 #include "reducer/subject.h"
 
-#include "ir/dependence.h"
+#include "ir/eval/dependence.h"
 #include "reducer/order.h"
 
 enum { UNKNOWN = -1, MOST_TRACED_WORK = 1 << 29 };

@@ -13,7 +13,7 @@ typedef struct {
     void *context;
     // False ends the reduction, which still gives the best graph so far.
     bool (*test)(void *context, const Graph *const *candidates, int count, Outcome *outcomes);
-    // What eager gives for a node that ir/evaluate.h cannot compute, or only slowly, as dense
+    // What eager gives for a node that ir/eval/evaluate.h cannot compute, or only slowly, as dense
     // row-major elements. NULL, as the function or its result, if nothing can.
     const void *(*opaque_value)(void *context, const Graph *graph, int node, Arena *arena);
     int batch_size; // the most candidates of new structure in one call

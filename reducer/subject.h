@@ -2,7 +2,7 @@
 // each node, and which input elements the failure comes from. Both are worked out on demand.
 #pragma once
 
-#include "ir/evaluate.h"
+#include "ir/eval/evaluate.h"
 #include "reducer/predicate.h"
 
 typedef struct {

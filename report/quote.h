@@ -1,7 +1,7 @@
 // Makes any text safe to place in another language. Results live in the arena.
 #pragma once
 
-#include "ir/arena.h"
+#include "ir/base/arena.h"
 
 // One word for a shell, quoted only if it has to be.
 const char *shell_quote(const char *text, Arena *arena);

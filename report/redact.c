@@ -1,7 +1,7 @@
 #include "report/redact.h"
 
 #include "db/json.h"
-#include "ir/random.h"
+#include "ir/base/random.h"
 #include "ir/text.h"
 #include "report/export.h"
 

@@ -2,7 +2,7 @@
 // line ends, and cells in double quotes. Empty rows and those that start with `#` are left out.
 #pragma once
 
-#include "ir/error.h"
+#include "ir/base/error.h"
 
 #include <jansson.h>
 #include <stdio.h>

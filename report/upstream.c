@@ -1,7 +1,7 @@
 #include "report/upstream.h"
 
 #include "db/json.h"
-#include "ir/arena.h"
+#include "ir/base/arena.h"
 #include "ir/device_kind.h"
 #include "ir/spelling.h"
 #include "report/spreadsheet.h"

@@ -2,7 +2,7 @@
 // match changes only how a finding is shown and sorted, never whether it is found or counted.
 #pragma once
 
-#include "ir/error.h"
+#include "ir/base/error.h"
 
 #include <jansson.h>
 

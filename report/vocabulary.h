@@ -2,7 +2,7 @@
 // error that gives the choices, since it would otherwise look like "no findings".
 #pragma once
 
-#include "ir/error.h"
+#include "ir/base/error.h"
 
 #include <jansson.h>
 

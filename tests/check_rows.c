@@ -9,7 +9,7 @@
 #include "exec/frameworks/torch/torch.h"
 #include "exec/open.h"
 #include "gen/drills.h"
-#include "ir/evaluate.h"
+#include "ir/eval/evaluate.h"
 #include "ir/op_table.h"
 #include "ir/text.h"
 #include "oracle/judge.h"

@@ -59,7 +59,7 @@ if cc.get_id() == 'clang'
     c_args: '-fsanitize=fuzzer',
     link_args: '-fsanitize=fuzzer',
     build_by_default: false)
-  executable('fuzz_ptx', 'fuzz_ptx.c', ptx_sources, '../ir/arena.c', '../ir/error.c',
+  executable('fuzz_ptx', 'fuzz_ptx.c', ptx_sources, '../ir/base/arena.c', '../ir/base/error.c',
     include_directories: root,
     dependencies: libraries,
     c_args: '-fsanitize=fuzzer',

@@ -2,7 +2,7 @@
 // numbered from 0.
 #pragma once
 
-#include "ir/arena.h"
+#include "ir/base/arena.h"
 
 #include <stdbool.h>
 

@@ -1,6 +1,6 @@
 #include "exec/eager/eager.h"
 
-#include "ir/evaluate.h"
+#include "ir/eval/evaluate.h"
 
 struct Pack {
     Arena *arena;

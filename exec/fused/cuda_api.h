@@ -6,7 +6,7 @@
 // the real headers.
 #pragma once
 
-#include "ir/error.h"
+#include "ir/base/error.h"
 
 #include <stddef.h>
 

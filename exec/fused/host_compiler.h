@@ -2,7 +2,7 @@
 // process outlives the call.
 #pragma once
 
-#include "ir/error.h"
+#include "ir/base/error.h"
 
 // Builds the prelude and `source` into a shared library. Gives the descriptor of a file in memory
 // that holds it, which the caller closes, or -1 with the compiler's message.

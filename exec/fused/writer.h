@@ -1,7 +1,7 @@
 // Writes the lines of one kernel, and knows which names are still in scope.
 #pragma once
 
-#include "ir/arena.h"
+#include "ir/base/arena.h"
 
 #include <stdbool.h>
 #include <stdio.h>

@@ -1,8 +1,8 @@
 // PTX text as tokens, and a cursor over them.
 #pragma once
 
-#include "ir/arena.h"
-#include "ir/error.h"
+#include "ir/base/arena.h"
+#include "ir/base/error.h"
 
 #include <stdint.h>
 

@@ -23,7 +23,7 @@ ptx_arguments = ['-O3', '-fno-trapping-math']
 ptx_library = static_library('ptx', ptx_sources, include_directories: root, c_args: ptx_arguments)
 
 # The torch worker loads the emulator into Python, so the binary also carries it as a shared library.
-ptx_for_python = shared_module('ptx_emulator', ptx_sources, files('../../ir/arena.c', '../../ir/error.c'),
+ptx_for_python = shared_module('ptx_emulator', ptx_sources, files('../../ir/base/arena.c', '../../ir/base/error.c'),
   name_prefix: '',
   include_directories: root,
   c_args: ptx_arguments + ['-fno-semantic-interposition'],

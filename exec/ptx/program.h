@@ -5,7 +5,7 @@
 #pragma once
 
 #include "exec/ptx/ptx.h"
-#include "ir/arena.h"
+#include "ir/base/arena.h"
 
 enum { WARP_SIZE = 32, MAX_INSTRUCTION_OPERANDS = 16 };
 

@@ -6,7 +6,7 @@
 // reaches a result, and the caller knows what the results are: see ptx_check_result.
 #pragma once
 
-#include "ir/error.h"
+#include "ir/base/error.h"
 
 #include <stddef.h>
 #include <stdint.h>

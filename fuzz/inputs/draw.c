@@ -1,6 +1,6 @@
 #include "fuzz/inputs/draw.h"
 
-#include "gen/values.h"
+#include "gen/values/values.h"
 
 #include <math.h>
 

@@ -1,6 +1,6 @@
 #include "fuzz/job/features.h"
 
-#include "ir/evaluate.h"
+#include "ir/eval/evaluate.h"
 
 #include <string.h>
 #include <xxhash.h>

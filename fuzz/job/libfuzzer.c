@@ -7,7 +7,7 @@
 #include "fuzz/job/compile_queue.h"
 #include "fuzz/job/finish.h"
 #include "fuzz/job/model_slices.h"
-#include "gen/pairs.h"
+#include "gen/values/pairs.h"
 #include "ir/text.h"
 
 #include <math.h>

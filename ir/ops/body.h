@@ -1,15 +1,15 @@
 // What the pointwise, reduction and composite rows share: bodies that depend on the arguments, and
 // the checks that PyTorch makes of Python numbers.
 //
-// A body is a list of clauses (ir/guard.h) in the language of ir/expression.h. Those whose guards
-// hold are joined, up to the first that ends in a result rather than in `;`.
+// A body is a list of clauses (ir/guard.h) in the language of ir/lower/expression.h. Those whose
+// guards hold are joined, up to the first that ends in a result rather than in `;`.
 //
 // Bodies may also name `epsilon`, of the type that the op is computed in, and of the op's own dtype
 // the `smallest` value and `roundoff`, the largest relative error of rounding.
 #pragma once
 
 #include "ir/dialect.h"
-#include "ir/expression.h"
+#include "ir/lower/expression.h"
 
 // Another usual algorithm, which the envelope of a framework admits too.
 #define OR_ELSE(plain, other) "either(framework, " plain ", " other ")"

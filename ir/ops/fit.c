@@ -1,6 +1,6 @@
 #include "ir/ops/fit.h"
 
-#include "ir/ops/movement.h"
+#include "ir/ops/movement/movement.h"
 
 int64_t fit_between(Fitting *fitting, int64_t low, int64_t high) {
     return random_between(fitting->random, low, high);

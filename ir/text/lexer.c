@@ -1,6 +1,6 @@
 #include "ir/text/lexer.h"
 
-#include "ir/arena.h"
+#include "ir/base/arena.h"
 
 #include <stdio.h>
 #include <string.h>

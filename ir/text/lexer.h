@@ -3,7 +3,7 @@
 // as the plain ones. It never fails: what it cannot read is a TOKEN_INVALID.
 #pragma once
 
-#include "ir/error.h"
+#include "ir/base/error.h"
 
 #include <stddef.h>
 

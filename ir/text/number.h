@@ -2,7 +2,7 @@
 // because widening a signalling NaN changes it.
 #pragma once
 
-#include "ir/error.h"
+#include "ir/base/error.h"
 #include "ir/text.h"
 
 typedef struct {

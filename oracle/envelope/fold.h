@@ -4,7 +4,7 @@
 // choice, the envelope spans every candidate.
 #pragma once
 
-#include "ir/arena.h"
+#include "ir/base/arena.h"
 #include "ir/step.h"
 #include "oracle/envelope/envelope.h"
 

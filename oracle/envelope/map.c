@@ -1,7 +1,7 @@
 // Runs a formula over arrays of envelopes, taking a short cut wherever the operands are plain.
 #include "oracle/envelope/map.h"
 
-#include "ir/arena.h"
+#include "ir/base/arena.h"
 
 #include <string.h>
 

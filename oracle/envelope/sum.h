@@ -5,7 +5,7 @@
 // one value.
 #pragma once
 
-#include "ir/arena.h"
+#include "ir/base/arena.h"
 #include "ir/step.h"
 #include "oracle/envelope/envelope.h"
 

@@ -1,6 +1,6 @@
 #include "oracle/explain/long_double.h"
 
-#include "ir/dependence.h"
+#include "ir/eval/dependence.h"
 
 #include <stdlib.h>
 

@@ -1,6 +1,6 @@
 #include "oracle/explain/trace.h"
 
-#include "ir/dependence.h"
+#include "ir/eval/dependence.h"
 
 #include <string.h>
 

@@ -3,7 +3,7 @@
 // reads.
 #include "oracle/judge/cone.h"
 
-#include "ir/dependence.h"
+#include "ir/eval/dependence.h"
 
 #include <string.h>
 

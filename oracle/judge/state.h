@@ -2,7 +2,7 @@
 // differences. Nothing outside oracle/ includes this.
 #pragma once
 
-#include "ir/evaluate.h"
+#include "ir/eval/evaluate.h"
 #include "oracle/case.h"
 #include "oracle/difference.h"
 #include "oracle/envelope/propagate.h"

@@ -1,6 +1,6 @@
 #include "oracle/profile/contractions.h"
 
-#include "ir/dependence.h"
+#include "ir/eval/dependence.h"
 
 static double truncate_to_tf32(double value) {
     enum { FRACTION_BITS = 10, LEAST_EXPONENT = -126 };

@@ -1,6 +1,6 @@
 #include "oracle/profile/vendor_budgets.h"
 
-#include "ir/arena.h"
+#include "ir/base/arena.h"
 
 #include <math.h>
 #include <string.h>

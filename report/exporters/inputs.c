@@ -2,7 +2,7 @@
 
 #include "exec/frameworks/torch/print_function.h"
 #include "exec/frameworks/worker/argument_block.h"
-#include "ir/evaluate.h"
+#include "ir/eval/evaluate.h"
 #include "ir/text.h"
 
 #include <inttypes.h>

@@ -1,8 +1,8 @@
 // Random values, and random envelopes with a known member, for the tests of the oracle.
 #pragma once
 
-#include "ir/arena.h"
-#include "ir/random.h"
+#include "ir/base/arena.h"
+#include "ir/base/random.h"
 #include "oracle/envelope/envelope.h"
 
 #include <setjmp.h>

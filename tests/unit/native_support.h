@@ -4,7 +4,7 @@
 #include "exec/fused/passes.h"
 #include "exec/native.h"
 #include "gen/gen.h"
-#include "ir/evaluate.h"
+#include "ir/eval/evaluate.h"
 #include "ir/text.h"
 #include "oracle/judge.h"
 

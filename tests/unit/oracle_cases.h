@@ -2,7 +2,7 @@
 // changes one of them.
 #pragma once
 
-#include "ir/evaluate.h"
+#include "ir/eval/evaluate.h"
 #include "ir/text.h"
 #include "oracle/explain.h"
 

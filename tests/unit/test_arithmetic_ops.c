@@ -1,6 +1,6 @@
 // The meaning of pointwise, reduction and composite rows where it is easiest to get wrong. The
 // check against PyTorch covers every row, but these need no framework and name exact results.
-#include "ir/evaluate.h"
+#include "ir/eval/evaluate.h"
 #include "ir/text.h"
 
 #include <math.h>

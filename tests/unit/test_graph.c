@@ -2,7 +2,7 @@
 #include "exec/frameworks/torch/torch.h"
 #include "gen/gen.h"
 #include "ir/edit.h"
-#include "ir/evaluate.h"
+#include "ir/eval/evaluate.h"
 #include "ir/graph_build.h"
 #include "ir/text.h"
 

@@ -1,8 +1,8 @@
 // The values that input sets hold, and what they do to a campaign's outputs.
 #include "exec/eager/eager.h"
 #include "gen/gen.h"
-#include "gen/specials.h"
-#include "ir/evaluate.h"
+#include "gen/values/specials.h"
+#include "ir/eval/evaluate.h"
 #include "ir/text.h"
 #include "oracle/judge.h"
 

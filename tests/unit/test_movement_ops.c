@@ -1,6 +1,6 @@
 // Movement, contraction and window rows: exact results, writes through views, and refusals. The
 // check against PyTorch covers every row, but these need no framework.
-#include "ir/evaluate.h"
+#include "ir/eval/evaluate.h"
 #include "ir/graph_build.h"
 #include "ir/op_table.h"
 #include "ir/text.h"

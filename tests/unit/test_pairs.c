@@ -1,5 +1,5 @@
 // The graphs that hold the pairs of ops that have not been compiled.
-#include "gen/pairs.h"
+#include "gen/values/pairs.h"
 #include "ir/op_table.h"
 #include "ir/text.h"
 

@@ -2,7 +2,7 @@
 // the fault's condition. Every candidate that reaches them is checked against the contract.
 #include "exec/frameworks/torch/torch.h"
 #include "gen/gen.h"
-#include "ir/evaluate.h"
+#include "ir/eval/evaluate.h"
 #include "ir/op_table.h"
 #include "ir/text.h"
 #include "reducer/order.h"

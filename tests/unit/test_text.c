@@ -1,6 +1,6 @@
 #include "exec/frameworks/torch/torch.h"
 #include "gen/gen.h"
-#include "ir/evaluate.h"
+#include "ir/eval/evaluate.h"
 #include "ir/op_table.h"
 #include "ir/text.h"
 

@@ -1,7 +1,7 @@
 #include "exec/frameworks/worker/process.h"
 
 #include "exec/frameworks/worker/activity.h"
-#include "ir/clock.h"
+#include "ir/base/clock.h"
 
 #include <ctype.h>
 #include <errno.h>

@@ -5,7 +5,7 @@
 // the group waiting, so a busy machine is not taken for a hang.
 #pragma once
 
-#include "ir/error.h"
+#include "ir/base/error.h"
 
 #include <jansson.h>
 #include <stdint.h>
