@@ -44,17 +44,18 @@ subdir('corpus')
 subdir('db')
 subdir('report')
 subdir('analysis')
-subdir('fuzz')
 
 core = declare_dependency(
-  link_with: static_library('unfuse', sources,
+  link_with: static_library('unfuse_core', sources,
     include_directories: root, dependencies: libraries, link_with: ptx_library),
   include_directories: root,
   dependencies: libraries)
 
+subdir('fuzz')
+
 # The binary is declared here so that it lands at the top of the build folder.
 subdir('cli')
-unfuse = executable('unfuse', cli_sources, dependencies: core, install: true)
+unfuse = executable('unfuse', cli_sources, dependencies: campaigns, install: true)
 
 custom_target('unfuse.1',
   input: 'cli/unfuse.1.in',

@@ -1,3 +1,3 @@
 speed = files('bench.c', 'speed.c')
-executable('measure', 'measure.c', 'guidance.c', 'yield.c', speed, planted, dependencies: core)
-executable('throughput', 'throughput.c', speed, dependencies: core)
+executable('measure', 'measure.c', 'guidance.c', 'yield.c', speed, planted, dependencies: campaigns)
+executable('throughput', 'throughput.c', speed, dependencies: campaigns)

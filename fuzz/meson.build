@@ -1,4 +1,4 @@
-sources += files(
+fuzz_sources = files(
   'messages.c',
   'stats.c',
   'inputs/draw.c',
@@ -33,4 +33,7 @@ if not libfuzzer.found()
   libfuzzer = cc.find_library('clang_rt.fuzzer_no_main-' + host_machine.cpu_family(),
     dirs: fuzzer_folders)
 endif
-libraries += [libfuzzer, cc.find_library('stdc++')]
+
+campaigns = declare_dependency(
+  link_with: static_library('unfuse_fuzz', fuzz_sources, dependencies: core),
+  dependencies: [core, libfuzzer, cc.find_library('stdc++')])

@@ -1,4 +1,4 @@
-test_libraries = [core, cmocka, mpfr, cc.find_library('gmp')]
+test_libraries = [campaigns, cmocka, mpfr, cc.find_library('gmp')]
 
 # Each is tests/unit/test_NAME.c.
 unit_tests = [
@@ -14,7 +14,7 @@ unit_tests = [
   'op_table',
   'movement_ops',
   'generator',
-  'sweep',
+  'small_graphs',
   'input_sets',
   'pairs',
   'envelope_maps',
@@ -69,4 +69,4 @@ endif
 
 executable('store_repros', 'store_repros.c', dependencies: core)
 planted = files('planted.c')
-executable('planted_campaign', 'planted_campaign.c', planted, dependencies: core)
+executable('planted_campaign', 'planted_campaign.c', planted, dependencies: campaigns)

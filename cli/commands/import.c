@@ -1,6 +1,6 @@
 // unfuse import: turns a user's PyTorch script or exported program into graph files.
 #include "cli/cli.h"
-#include "exec/frameworks/import/importer.h"
+#include "exec/frameworks/torch/import/importer.h"
 #include "report/quote.h"
 #include "report/terminal.h"
 

@@ -1,4 +1,4 @@
-"""Builds a graph on unfuse's side, line by line (exec/frameworks/import/draft.h)."""
+"""Builds a graph on unfuse's side, line by line (exec/frameworks/torch/import/draft.h)."""
 
 import os
 import re

@@ -1,6 +1,6 @@
-#include "exec/frameworks/import/importer.h"
+#include "exec/frameworks/torch/import/importer.h"
 
-#include "exec/frameworks/import/draft.h"
+#include "exec/frameworks/torch/import/draft.h"
 #include "exec/frameworks/torch/torch.h"
 #include "exec/frameworks/worker/target.h"
 #include "ir/op_table.h"

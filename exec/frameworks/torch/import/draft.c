@@ -1,4 +1,4 @@
-#include "exec/frameworks/import/draft.h"
+#include "exec/frameworks/torch/import/draft.h"
 
 #include "exec/frameworks/allowlist.h"
 #include "exec/frameworks/torch/print_function.h"

@@ -1,4 +1,4 @@
-// The kinds of structure in which compilers have had faults, and how often the sweep brings each
+// The kinds of structure in which compilers have had faults, and how often small graphs bring each
 // within the graphs that a framework compiles in about an hour.
 #include "exec/frameworks/torch/torch.h"
 #include "fuzz/job/small_graphs.h"
@@ -172,11 +172,11 @@ static const struct {
 static int count_kinds(uint64_t seed, int *hits) {
     Arena *lasting = arena_new(), *arena = arena_new();
     Random random = {seed};
-    SmallGraphs sweep = small_graphs_start(&FRAMEWORK, (JobPlace){.jobs = 1}, &random, lasting);
+    SmallGraphs small = small_graphs_start(&FRAMEWORK, (JobPlace){.jobs = 1}, &random, lasting);
     int ops = 0;
     for (int i = 0; i < GRAPHS; i++) {
         arena_reset(arena);
-        const Graph *graph = small_graphs_next(&sweep, &random, arena);
+        const Graph *graph = small_graphs_next(&small, &random, arena);
         ops += graph ? graph_op_count(graph) : 0;
         for (int n = 0; graph && n < graph->node_count; n++)
             for (int k = 0; graph->nodes[n].call.op && k < COUNT_OF(KINDS); k++)
@@ -207,10 +207,10 @@ static void jobs_share_a_first_lap_that_has_every_op(void **state) {
     int graphs = 0;
     for (int job = 0; job < JOBS; job++) {
         Random random = {(uint64_t)job};
-        SmallGraphs sweep =
+        SmallGraphs small =
             small_graphs_start(&FRAMEWORK, (JobPlace){7, job, JOBS}, &random, arena);
-        for (; sweep.next < sweep.count; graphs++) {
-            const Graph *graph = small_graphs_next(&sweep, &random, arena);
+        for (; small.next < small.count; graphs++) {
+            const Graph *graph = small_graphs_next(&small, &random, arena);
             for (int n = 0; graph && n < graph->node_count; n++)
                 if (graph->nodes[n].call.op)
                     seen[graph->nodes[n].call.op->index] = true;
