@@ -4,6 +4,7 @@
 #include "cli/findings.h"
 #include "fuzz/inputs/search.h"
 #include "fuzz/supervisor/status.h"
+#include "report/export.h"
 #include "report/quote.h"
 
 #include <inttypes.h>
@@ -122,16 +123,18 @@ static bool report_set_aside(const Session *session, Error *error) {
 
 // The first that is reported goes where -o says. A graph that is too large for the database must
 // not be lost, so it gets a file in any case.
-static bool write_graph(Session *session, const Graph *graph, const char *id, const char **path,
+static bool write_graph(Session *session, const Graph *graph, const Repro *repro, const char **path,
                         Error *error) {
     Delivery delivery = session->search->delivery;
     if (json_array_size(session->mildest) > 0)
         delivery.output = NULL;
     if (!delivery.output && !graph_fits_database(graph))
-        delivery =
-            (Delivery){arena_format(session->arena, "mildest-%.8s.graph", id), .force = true};
+        delivery = (Delivery){arena_format(session->arena, "mildest-%.8s.graph", repro->id),
+                              .force = true};
     *path = delivery.output;
-    return !delivery.output || delivery_write(&delivery, graph, error);
+    Graph named = *graph;
+    named.target = export_target(repro, session->arena);
+    return !delivery.output || delivery_write(&delivery, &named, error);
 }
 
 static void print_split(const Split *split, const Repro *repro, const char *path) {
@@ -156,7 +159,7 @@ static bool report_split(Session *session, const Split *split, Error *error) {
     const Repro *repro = &record->result.repro;
     const char *path = NULL;
     bool ok = store_or_set_aside(session, record, error) &&
-              write_graph(session, graph, repro->id, &path, error);
+              write_graph(session, graph, repro, &path, error);
     json_array_append_new(
         session->mildest,
         json_pack("{ss ss ss ss ss ss ss ss ss sf sI so?}", "id", repro->finding, "repro",

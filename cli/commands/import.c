@@ -181,6 +181,9 @@ static GraphFile *name_files(Import *import, const Destination *destination, Are
         imported->file.heading = arena_format(arena, "%s\n%s%s%s", mark, imported->origin,
                                               *imported->notes ? "\n" : "", imported->notes);
         files[i] = imported->file;
+        Graph *graph = arena_copy(arena, imported->file.graph, sizeof *graph);
+        graph->target = arena_format(arena, "torch:%s", imported->device);
+        files[i].graph = graph;
     }
     return files;
 }

@@ -1,6 +1,7 @@
 #include "exec/fused/fused.h"
 
 #include "exec/fused/frames.h"
+#include "exec/fused/host_compiler.h"
 #include "exec/fused/passes.h"
 #include "exec/fused/render.h"
 
@@ -19,6 +20,7 @@ typedef struct {
     const char *source;
     Module *module;      // NULL if it has no kernel, or did not compile
     const char *failure; // what the compiler said, if it did not compile
+    bool was_killed;
 } Compiled;
 
 struct Pack {
@@ -63,6 +65,7 @@ static bool compile_group(Fused *fused, Pack *pack, Compiled *graphs, int count,
         return compile_group(fused, pack, graphs, count / 2, error) &&
                compile_group(fused, pack, graphs + count / 2, count - count / 2, error);
     graphs->failure = arena_string(pack->arena, failure.message);
+    graphs->was_killed = host_compiler_was_killed(&failure);
     // A full disk is no fault of this graph.
     return device_can_compile(fused->device, error) ||
            error_prefix(error, "the kernel compiler has stopped working: ");
@@ -155,7 +158,8 @@ static bool fused_run(Executor *self, Pack *pack, int index, const void *sets, i
     if (!check_device(fused, error))
         return false;
     if (compiled->failure) {
-        fail_all(results, count, RUN_RAISED, compiled->failure, arena);
+        fail_all(results, count, compiled->was_killed ? RUN_UNCHECKED : RUN_RAISED,
+                 compiled->failure, arena);
         return true;
     }
     int done =

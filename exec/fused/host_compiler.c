@@ -95,14 +95,17 @@ static bool run_once(const char *command, int input, int library, Error *output)
     return WEXITSTATUS(status) == 0 || error_prefix(output, "the C compiler failed: ");
 }
 
-// A SIGKILL comes from outside, as when memory is short, and says nothing of the source. The driver
-// reports one of its children's in words.
+// The driver reports one of its children's signals in words.
+bool host_compiler_was_killed(const Error *failure) {
+    return strstr(failure->message, "signal 9") || strstr(failure->message, "Killed");
+}
+
 static bool run_compiler(const char *command, int input, int library, Error *output) {
     for (int tries = 1;; tries++) {
         if (run_once(command, input, library, output))
             return true;
-        bool was_killed = strstr(output->message, "signal 9") || strstr(output->message, "Killed");
-        if (!was_killed || tries == MOST_TRIES || (input >= 0 && lseek(input, 0, SEEK_SET) != 0))
+        if (!host_compiler_was_killed(output) || tries == MOST_TRIES ||
+            (input >= 0 && lseek(input, 0, SEEK_SET) != 0))
             return false;
     }
 }

@@ -1,6 +1,7 @@
 #include "report/exporters/script.h"
 
 #include "db/json.h"
+#include "exec/frameworks/allowlist.h"
 #include "oracle/difference.h"
 #include "oracle/profile/allowances.h"
 #include "report/exporters/inputs.h"
@@ -40,6 +41,18 @@ static const char *recorded_variables(const Script *script) {
     return lines;
 }
 
+// A database may come from anyone, and its script is made to be run.
+static void print_setting_guards(const Script *script) {
+    const Graph *graph = script->graph;
+    for (const Setting *each = graph->settings; each < graph->settings + graph->setting_count;
+         each++)
+        if (!allowlist_has(each))
+            fprintf(script->file,
+                    "sys.exit(\"%s=%s may start a program or write a file: if you trust it, delete "
+                    "this line\")\n",
+                    each->key, each->value);
+}
+
 void script_print_start(const Script *script, const char *setup) {
     static const char *const SANITIZERS[SYMPTOM_COUNT] = {[SYMPTOM_OUT_OF_BOUNDS] = "memcheck",
                                                           [SYMPTOM_UNWRITTEN] = "initcheck",
@@ -49,6 +62,7 @@ void script_print_start(const Script *script, const char *setup) {
     const char *variables = recorded_variables(script);
     fprintf(script->file, "import %s%ssys%s\n", *setup || tool || *variables ? "os, " : "",
             tool || runs_in_child ? "subprocess, " : "", *setup ? ", tempfile" : "");
+    print_setting_guards(script);
     if (export_py_has_nonfinite(script->graph))
         fputs("from math import inf, nan\n", script->file);
     if (tool)

@@ -46,11 +46,13 @@ static void print_imports(const Script *script, const char *functions) {
     FILE *file = script->file;
     fputs(strncmp(functions, "def f(", strlen("def f(")) ? XLA_PYTHON_FIRST_IMPORT : "", file);
     script_print_start(script, "");
+    if (!is_jax(script))
+        fputs("import os\nos.environ.pop(\"TF_XLA_FLAGS\", None)  # it may name a cache\n", file);
     const char *flags = options_text(script, "xla.", "xla_");
     if (flags && !is_jax(script))
         fprintf(
             file,
-            "import os\nflags = {%s}\n"
+            "flags = {%s}\n"
             "os.environ[\"XLA_FLAGS\"] = \" \".join(f\"--{k}={v}\" for k, v in flags.items())\n",
             flags);
     fprintf(file, "%s%s", xla_python_imports(&script->framework->dialect),

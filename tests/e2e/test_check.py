@@ -104,6 +104,20 @@ def test_ending_the_process_group_ends_the_kernel_compiler_too(unfuse):
         assert select.select([alive], [], [], 60)[0], "the compiler still holds its end"
 
 
+@pytest.mark.parametrize(
+    ("ending", "verdict", "status"), [("kill -9 $$", "incomplete", 3), ("exit 1", "crash", 1)]
+)
+def test_a_compiler_that_is_killed_on_one_graph_is_no_crash(unfuse, ending, verdict, status):
+    unfuse.write(
+        "short-cc",
+        f"cat > source\nsed -n '/^#line 1/,$p' source | grep -q tanh && {ending}\n"
+        'cc "$@" < source',
+    )
+    unfuse.write("a.graph", AGREES.replace("neg", "tanh"))
+    (result,) = unfuse.json("check", *HOST, "a.graph", status=status, env={"CC": "sh short-cc"})
+    assert result["verdict"] == verdict
+
+
 def test_a_kernel_that_faults_is_a_crash(unfuse):
     unfuse.write(
         "faulty-cc",

@@ -100,7 +100,8 @@ def test_inputs_only_finds_a_mild_input_in_the_range_and_keeps_the_weights(unfus
     assert min(values) >= 0
     # The weights of one sign add up to about 16, so nothing overflows below 2e37.
     assert 1.5e37 < max(values) < 1e38
-    [verdict] = unfuse.json("check", *HOST, "mild.graph", status=1)
+    [verdict] = unfuse.json("check", "mild.graph", status=1)
+    assert verdict["target"] == "native:cpu"
     assert (verdict["verdict"], verdict["mechanism"]) == ("unstable", "overflow")
     assert {"nan", "inf"} & {finding["symptom"] for finding in unfuse.json("list")}
 

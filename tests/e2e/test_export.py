@@ -5,6 +5,7 @@ import re
 import resource
 import signal
 import subprocess
+import sys
 
 import pytest
 from stored import GRAPH, HOSTILE, hex_id, hostile_repro, make_repro
@@ -35,6 +36,15 @@ def test_a_graph_runs_on_the_target_that_found_it(unfuse, store):
     for command in (["reduce"], ["fuzz", "--cases", 1, "--from"]):
         assert "/no/python" in unfuse(*command, "b.graph", env=broken, status=2).stderr
     assert unfuse.json("check", "--target", "native:cpu", "b.graph")[0]["verdict"] == "agree"
+
+
+def test_a_script_stops_before_a_setting_that_may_start_a_program(unfuse, store):
+    line = "set inductor.cpp.cxx = some-program\n"
+    store(make_repro("a", graph=GRAPH.replace("unfuse 1\n", f"unfuse 1\n{line}")), make_repro("b"))
+    script = unfuse.write("a.py", unfuse("export", A, "--format", "py").stdout)
+    result = subprocess.run([sys.executable, script], capture_output=True, text=True)
+    assert result.stderr.startswith("inductor.cpp.cxx=some-program may start a program")
+    assert "may start a program" not in unfuse("export", hex_id("b"), "--format", "py").stdout
 
 
 def test_the_target_line_is_kept_by_reduce_and_changes_no_id(unfuse):

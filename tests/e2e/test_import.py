@@ -216,7 +216,9 @@ def test_an_exported_program_imports_and_force_replaces_only_its_own_graphs(idio
     assert "model-7.graph already exists" in refused.stderr and "--force" in refused.stderr
     assert SAME in unfuse("import", "model.pt2", "-o", ".", "--force").stdout
     assert not old.exists() and by_hand.exists() and (folder / "model-12.graph").exists()
-    assert ops_of((folder / "model.graph").read_text()) == ["conv2d", "batch_norm", "relu_"]
+    text = (folder / "model.graph").read_text()
+    assert ops_of(text) == ["conv2d", "batch_norm", "relu_"]
+    assert '\ntarget "torch:cpu"\n' in text
 
 
 @pytest.mark.long
