@@ -108,7 +108,8 @@ class Builds:
                     build(builder)
 
                 target = Path(builder.get_target_file_path())
-                return self.build(run, builder.get_command_line(), target)
+                self.build(run, builder.get_command_line(), target)
+                return b"", str(target)  # torch 2.6 unpacks this, and later releases ignore it
 
             return build_checked
 
