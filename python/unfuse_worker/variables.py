@@ -12,7 +12,7 @@ KEPT = re.compile(r".*_(PATH|HOME|AUTOLOAD)$|JAX_PLATFORMS|XLA_PYTHON_CLIENT_|TF
 KEPT_XLA_FLAGS = ("--xla_gpu_cuda_data_dir=", "--xla_force_host_platform_device_count=")
 # Nobody misses these.
 UNREMARKABLE = re.compile(r"CACHE|LOG|VERSION|THREADS|ARCH_LIST|_DIR$")
-# These make the machine stand in for another. report/script.c knows them too.
+# These make the machine stand in for another. report/exporters/script.c knows them too.
 RECORDED = (
     "ATEN_CPU_CAPABILITY",
     "ONEDNN_MAX_CPU_ISA",

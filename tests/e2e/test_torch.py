@@ -31,15 +31,16 @@ class TestAgainstEager:
     def test_generated_graphs_are_accepted(self, build, repo):
         run([build / "tests" / "check_rows", "--generated=1000", "--brief"], repo)
 
-    @pytest.mark.parametrize("chosen", ["tanh", "--generated=100"])
+    @pytest.mark.parametrize("chosen", ["sub", "--generated=200"])
     def test_a_wrong_row_fails_the_check(self, build, repo, tmp_path, chosen):
-        (tmp_path / "sitecustomize.py").write_text("import torch\ntorch.tanh = torch.atan\n")
+        (tmp_path / "sitecustomize.py").write_text("import torch\ntorch.sub = torch.add\n")
         command = [build / "tests" / "check_rows", chosen]
-        env = os.environ | {"PYTHONPATH": str(tmp_path)}
+        # That loads torch before the worker has turned off its threads, which hang a fork.
+        env = os.environ | {"PYTHONPATH": str(tmp_path), "OMP_NUM_THREADS": "1"}
         result = subprocess.run(command, cwd=repo, env=env, capture_output=True, text=True)
         assert result.returncode == 1, result.stdout + result.stderr
         failures = result.stdout.split("FAIL ")[1:]
-        assert failures and all("tanh" in failure for failure in failures)
+        assert failures and all("sub" in failure for failure in failures)
 
     @pytest.mark.long
     def test_every_row_on_more_graphs(self, build, repo):
