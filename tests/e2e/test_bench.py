@@ -1,4 +1,4 @@
-"""The benchmarks' figures follow from what they ran. Nothing here depends on the machine's speed."""
+"""The benchmarks' figures follow from what they ran. Nothing here depends on speed."""
 
 import os
 import re
