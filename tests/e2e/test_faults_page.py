@@ -7,9 +7,15 @@ import pytest
 ENTRY = re.compile(r"^```\n(unfuse 1\n.*?)^```\n\n`([\w-]+)`(?: on `([\w:]+)`)?", re.M | re.S)
 
 
-@pytest.mark.long
 @pytest.mark.usefixtures("torch_python")
-@pytest.mark.parametrize("target", ["torch", "torch:ptx", "jax", "tf"])
+@pytest.mark.parametrize(
+    "target",
+    [
+        pytest.param("torch", marks=pytest.mark.long),
+        pytest.param("torch:ptx", marks=pytest.mark.long(seconds=30)),
+        *(pytest.param(name, marks=pytest.mark.long(seconds=10)) for name in ("jax", "tf")),
+    ],
+)
 def test_the_listed_faults_show(unfuse, repo, target):
     page = (repo / "docs" / "faults.md").read_text()
     entries = ENTRY.findall(page)

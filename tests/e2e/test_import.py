@@ -347,10 +347,14 @@ def test_real_faults_survive_the_import(unfuse, repo, name, verdict):
     assert unfuse.json("check", *TORCH, last, status=1)[0]["verdict"] == verdict
 
 
-@pytest.mark.long
 @pytest.mark.parametrize(
     "model",
-    ["resnet18 --size 64", "transformer", "srgan", "resnet18 --size 64 --width 8 --train"],
+    [
+        pytest.param("resnet18 --size 64", marks=pytest.mark.long(seconds=40)),
+        pytest.param("transformer", marks=pytest.mark.long(seconds=20)),
+        pytest.param("srgan", marks=pytest.mark.long),
+        pytest.param("resnet18 --size 64 --width 8 --train", marks=pytest.mark.long),
+    ],
 )
 def test_models_import_and_are_no_miscompile(unfuse, repo, model):
     script = repo / "tests" / "models.py"
