@@ -77,3 +77,7 @@ Clause guard_next_clause(const Occasion *occasion, const char **rest) {
     }
     return (Clause){0};
 }
+
+bool guard_is_met(const Occasion *occasion, const char *guard) {
+    return guard_holds(occasion, guard + 1, (int)strcspn(guard + 1, "}"));
+}

@@ -32,3 +32,5 @@ typedef struct {
 
 // The next clause that counts. Moves `*rest` past it.
 Clause guard_next_clause(const Occasion *occasion, const char **rest);
+// For an ALWAYS or a WHEN with no text after it.
+bool guard_is_met(const Occasion *occasion, const char *guard);

@@ -174,7 +174,6 @@ typedef struct Op {
     bool has_in_place;    // Tensor.NAME_ exists and takes the same arguments
     bool only_in_place;   // it has no other form (copy_, fill_)
     bool no_gradient;     // PyTorch has no derivative for it
-    bool reads_precision; // it is another function in each dtype, so no f64 run stands for it
     bool has_gamma_poles; // at 0, -1, -2 and so on
     bool odd_layout;      // the result may be strided although every operand is contiguous
     bool outside;         // runs on the results of the compiled function, not inside it (grad)
@@ -185,6 +184,9 @@ typedef struct Op {
     // passed by position, and the others by keyword where they differ from it.
     const char *torch;
     Spelling jax, tf;
+    // ALWAYS or WHEN(...), if no f64 run stands for the op: it is another function in each dtype,
+    // or it rounds an intermediate value to choose an element.
+    const char *reads_precision;
     int weight; // how often the generator takes it: 1 for the rare to 10 for add
 
     // Read from the signature when the table is first used.

@@ -1,5 +1,7 @@
 #include "oracle/judge/float64_band.h"
 
+#include "ir/guard.h"
+
 typedef enum {
     BAND_HOLDS_BOTH,
     BAND_ILL_CONDITIONED, // a side is outside, but not far, or the runs differ grossly themselves
@@ -282,7 +284,8 @@ static bool can_convict(const Judge *judge, Comparison *comparison, const InputR
 
 static bool is_another_function_in_f64(const Graph *graph) {
     for (const Node *node = graph->nodes; node < graph->nodes + graph->node_count; node++) {
-        if (node->call.op && node->call.op->reads_precision) {
+        const char *guard = node->call.op ? node->call.op->reads_precision : NULL;
+        if (guard && guard_is_met(&(Occasion){graph, &node->call, node->working_dtype}, guard)) {
             return true;
         }
     }

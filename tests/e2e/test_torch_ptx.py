@@ -10,6 +10,7 @@ PTX = ("--target", "torch:ptx")
 CLEARED = ("agree", "noise")
 REMAINDER = "x = f32[1] {1e10}\nd = f32[1] {1e-20}\ny = remainder(x, d)"
 CORRECT = {
+    "folded_constant": "x = i64[4] {1, 2, 3, 4}\ny = mul(x, 0)",
     "view": "x = f32[3, 5] offset(1) uniform(-1, 1, seed=1)\ny = erf(x)",
     "looped_reduction": "x = bf16[3, 5000] uniform(-1, 1, seed=2)\ny = var(x, dim=[1])",
     "split_scan": "x = i32[20000] uniform(-9, 9, seed=3)\ny = cumsum(x, 0)",

@@ -356,6 +356,17 @@ static void test_a_band_convicts_nothing_made_from_residue(void **state) {
     }
 }
 
+static void test_a_band_convicts_no_choice_of_the_nearest_pixel(void **state) {
+    static const char *const CASES[][2] = {{"nearest", "unexplained"}, {"bilinear", "miscompile"}};
+    for (int i = 0; i < COUNT_OF(CASES); i++) {
+        const char *lines = arena_format(*state,
+                                         "x = f32[1, 1, 2, 1] {-1, 1}\ng = f32[1, 1, 1, 2] "
+                                         "{8e-8}\ny = grid_sample(x, g, mode='%s')\nreturn y",
+                                         CASES[i][0]);
+        EXPECT(band_trial(*state, lines, 1, -1, 1, 1), CASES[i][1], "value");
+    }
+}
+
 static void test_a_band_convicts_nothing_that_may_round_to_a_pole(void **state) {
     static const char *const CASES[][2] = {
         {"-600000.1", "unexplained"}, {"-6.1", "miscompile"}, {"600000.1", "miscompile"}};
@@ -468,6 +479,7 @@ int main(void) {
         ARENA_TEST(test_inputs_after_the_call),
         ARENA_TEST(test_inputs_outside_a_domain),
         ARENA_TEST(test_bands),
+        ARENA_TEST(test_a_band_convicts_no_choice_of_the_nearest_pixel),
         ARENA_TEST(test_a_band_convicts_nothing_that_may_round_to_a_pole),
         ARENA_TEST(test_a_band_convicts_nothing_made_from_an_open_integer),
         ARENA_TEST(test_a_band_does_not_vouch_for_an_op_that_reads_its_precision),

@@ -1,4 +1,5 @@
 // Ops that move an image onto another grid, or between an image and its patches.
+#include "ir/guard.h"
 #include "ir/ops/contractions/window.h"
 #include "ir/ops/fit.h"
 
@@ -200,7 +201,8 @@ static Op rows[] = {
     UPSAMPLE("trilinear", 3, "N, C, D, H, W", "", "", 1),
     {"grid_sample", "Tensor[N, C, H, W] input, Tensor[N, P, Q, 2] grid, Word{bilinear, nearest, bicubic} mode=bilinear, "
         "Word{zeros, border, reflection} padding_mode=zeros, Bool? align_corners=None", OPAQUE,
-        .dtypes = WIDE_FLOATS, .lower = lower_grid_sample, .torch = "F.grid_sample", .weight = 1},
+        .dtypes = WIDE_FLOATS, .lower = lower_grid_sample, .torch = "F.grid_sample", .weight = 1,
+        .reads_precision = WHEN("mode=nearest")},
     {"affine_grid", "Tensor[N, 2, 3] theta, Ints size, Bool align_corners", OPAQUE,
         .dtypes = WIDE_FLOATS, .lower = lower_affine_grid, .fit = fit_affine_grid, .torch = "F.affine_grid", .weight = 1},
     {"im2col", "Tensor[N, C, H, W] input, " PATCHES, FAMILY_MOVEMENT,

@@ -97,7 +97,7 @@ static Op rows[] = {
     POLYNOMIAL(legendre_polynomial_p),
 
     OPAQUE(nextafter, TWO_TENSORS, .dtypes = FLOATS, IN_PLACE, .no_gradient = true,
-           .reads_precision = true),
+           .reads_precision = ALWAYS),
     OPAQUE(ldexp, TWO_TENSORS, .dtypes = FLOATS, VARIES),
     OPAQUE_BY(lower_frexp, frexp, UNARY, .dtypes = FLOATS, .results = 2),
     OPAQUE(gcd, TWO_TENSORS, PROMOTES(INTEGERS), IN_PLACE),

@@ -77,7 +77,8 @@ def raising_site(error: BaseException) -> str:
 def describe(error: BaseException) -> str:
     """The innermost exception's type and first line, and then where torch raised it."""
     inner = causes(error)[-1]
-    text = str(inner)
+    # Triton's errors open with the kernel's source, and keep the reason apart.
+    text = str(getattr(inner, "error_message", None) or inner)
     diagnostic = re.search(r"\berror: (.*)", text) if is_cpp_error(inner) else None
     line = diagnostic[1] if diagnostic else next(iter(text.strip().splitlines()), "")
     line, from_kernel = KERNEL_PLACE.subn("", line)

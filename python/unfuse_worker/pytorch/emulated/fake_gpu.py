@@ -17,8 +17,10 @@ import torch._functorch.aot_autograd
 import torch.utils._triton
 from torch._dynamo import device_interface
 from torch._inductor import compile_fx, constant_folding, scheduler, select_algorithm
+from torch._inductor.fx_passes import joint_graph
 from torch._inductor.runtime import triton_helpers, triton_heuristics
 from torch._subclasses.meta_utils import MetaTensorDesc
+from torch.overrides import TorchFunctionMode
 from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves
 
@@ -78,6 +80,13 @@ class OnTheCpu(TorchDispatchMode):  # type: ignore[misc]
         return op(*args, **with_device(kwargs or {}, CUDA, CPU))
 
 
+class FactoriesOnTheCpu(TorchFunctionMode):  # type: ignore[misc]
+    """For torch.full and its like, which start CUDA before they dispatch."""
+
+    def __torch_function__(self, op: Any, _: Any, args: Any = (), kwargs: Any = None) -> Any:
+        return op(*args, **with_device(kwargs or {}, CUDA, CPU))
+
+
 def describe_device() -> None:
     answers = {
         "get_device_properties": A100,
@@ -125,16 +134,22 @@ def choose_template(
     return choice.output_node(), choice
 
 
+def run_under(mode: Any, owner: Any, name: str) -> None:
+    method = getattr(owner, name)
+
+    def under_mode(*args: Any, **kwargs: Any) -> Any:
+        with mode():
+            return method(*args, **kwargs)
+
+    replace(owner, name, under_mode)
+
+
 def install() -> None:
     describe_device()
     set_up_triton()
-    fold = constant_folding.ConstantFolder.run
-
-    def fold_on_the_cpu(folder: Any) -> Any:
-        with OnTheCpu():
-            return fold(folder)
-
-    replace(constant_folding.ConstantFolder, "run", fold_on_the_cpu)
+    # Constant folding makes real tensors.
+    run_under(OnTheCpu, constant_folding.ConstantFolder, "run")
+    run_under(FactoriesOnTheCpu, joint_graph.UniformValueConstantFolder, "__init__")
 
 
 def name_the_gpu(module: torch.fx.GraphModule) -> None:

@@ -22,7 +22,8 @@ NEEDS_A_GPU = re.compile(
     # The graph has one device, so a second is there because a label was missed.
     "same device|[Mm]ismatching .* device|different devices|tensor with cpu Device"
 )
-PATCH_FILES = re.compile(r"unfuse_worker/pytorch/emulated/(?!programs\.py)")
+# Our patches, and torch's own way to the real device, whatever words it fails in.
+EMULATION_FILES = re.compile(r"unfuse_worker/pytorch/emulated/(?!programs\.py)|.*/torch/cuda/")
 
 runtime: triton_kernels.Runtime
 
@@ -49,8 +50,8 @@ def modes() -> Iterator[None]:
 
 def is_ours(error: BaseException) -> bool:
     frames = list(traceback.walk_tb(error.__traceback__))
-    in_patch = frames and PATCH_FILES.match(frames[-1][0].f_code.co_filename)
-    return bool(in_patch or NEEDS_A_GPU.search(str(error)))
+    in_emulation = frames and EMULATION_FILES.match(frames[-1][0].f_code.co_filename)
+    return bool(in_emulation or NEEDS_A_GPU.search(str(error)))
 
 
 class EmulatedUnit(CompiledUnit):
