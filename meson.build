@@ -17,6 +17,9 @@ libraries = [
   cc.find_library('m'),
   cc.find_library('dl'),
   dependency('threads'),
+  # Linked in, so that a machine to which the binary is copied need not have them.
+  dependency('glib-2.0', static: true, include_type: 'system'),
+  cc.find_library('csv', static: true),
   dependency('jansson'),
   dependency('libxxhash'),
   dependency('sqlite3'),

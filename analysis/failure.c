@@ -55,15 +55,6 @@ static double relative_difference(const Case *test, const Judgement *judgement) 
     return fmin(1, fabs(a - b) / fmax(fabs(a), fabs(b)));
 }
 
-static int lean_of(const Case *test, const Judgement *judgement) {
-    if (judgement->symptom != SYMPTOM_NAN && judgement->symptom != SYMPTOM_INF)
-        return 0;
-    const Observed *eager = &test->eager->observed[judgement->observation];
-    const Observed *fused = &test->fused->observed[judgement->observation];
-    return !!isfinite(dtype_load(eager->dtype, eager->data, judgement->element).f) -
-           !!isfinite(dtype_load(fused->dtype, fused->data, judgement->element).f);
-}
-
 // A search compares cases that it has not checked op by op, so it takes them at their likeliest.
 static Verdict presumed_verdict(const Judgement *judgement) {
     if (judgement->verdict == VERDICT_UNEXPLAINED && judgement->is_unbounded)
@@ -81,7 +72,6 @@ Failure failure_of(const Case *test, const Judgement *judgement) {
         digest_site(case_message(test), failure.digest);
     }
     failure.size = relative_difference(test, judgement);
-    failure.lean = judgement->element < 0 ? 0 : lean_of(test, judgement);
     return failure;
 }
 

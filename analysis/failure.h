@@ -14,7 +14,6 @@ typedef struct {
     int observation;
     int64_t element;
     double size; // of the difference there, relative to the larger side: at most 1
-    int lean;    // 1 if only the fused side is NaN or Inf there, -1 if only eager is
 
     // Of an unstable case, once it is traced: see UnstableSignature.
     const Op *loose;

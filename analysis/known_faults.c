@@ -99,17 +99,27 @@ Trigger *known_fault_in(Known *known, const Graph *graph, const Failure *failure
     return trigger;
 }
 
-bool known_lookalike(const Known *known, const Graph *graph, const Failure *failure) {
+// Nothing but the op where its envelope grows wide is known of an unstable case.
+static bool looks_like(const Trigger *trigger, const Failure *failure, const Graph *graph,
+                       const Graph *upstream) {
+    const Op *known = trigger->failure.loose, *loose = failure->loose;
+    if (failure->verdict == VERDICT_UNSTABLE)
+        return known && loose ? known->family == loose->family : known == loose;
+    return trigger_resembles(trigger, trigger->in_place || trigger->again ? graph : upstream);
+}
+
+int known_lookalikes(const Known *known, int first, const Graph *graph, const Failure *failure) {
+    if (first == known->count)
+        return 0;
     Arena *arena = arena_new();
     const Graph *upstream = graph;
     if (failure->observation >= 0 && failure->observation < graph->output_count)
         upstream = graph_prefix(graph, graph->observations[failure->observation].node, arena);
-    bool found = false;
-    for (const Trigger *at = known->triggers; at < known->triggers + known->count && !found; at++)
-        found = failure_alike(&at->failure, failure) &&
-                trigger_resembles(at, at->in_place || at->again ? graph : upstream);
+    int count = 0;
+    for (const Trigger *at = known->triggers + first; at < known->triggers + known->count; at++)
+        count += failure_alike(&at->failure, failure) && looks_like(at, failure, graph, upstream);
     arena_free(arena);
-    return found;
+    return count;
 }
 
 Trigger *known_unstable(Known *known, const Failure *failure) {

@@ -25,9 +25,9 @@ void known_add(Known *known, const Trigger *trigger);
 Trigger *known_fault(Known *known, Sighting *sighting, const Failure *failure);
 // The same for a graph on its own values.
 Trigger *known_fault_in(Known *known, const Graph *graph, const Failure *failure);
-// Whether a known fault fails alike in much the same ops, whatever the values. Such a case is most
-// often a repeat, even where no trigger accounts for it.
-bool known_lookalike(const Known *known, const Graph *graph, const Failure *failure);
+// How many triggers, from number `first` on, fail alike in much the same ops, whatever the values.
+// The more there are, the more likely the case is a repeat, even if none accounts for it.
+int known_lookalikes(const Known *known, int first, const Graph *graph, const Failure *failure);
 // The newest trigger for unstable cases with the same outline, or NULL.
 Trigger *known_unstable(Known *known, const Failure *failure);
 // A known crash that the graph's ops would set off. Such a graph is not worth a compile, and a

@@ -141,7 +141,7 @@ static bool fits_anchor(const Trigger *trigger, const Graph *graph, const Node *
     if (trigger->op_count == 0 || !op)
         return false;
     // A fault in the order of writes does not depend on which of its kin makes the value, or how.
-    if (trigger->in_place && op_kin(op) && op_kin(op) == op_kin(trigger->ops[0]))
+    if (trigger->in_place && ops_are_kin(op, trigger->ops[0]))
         return true;
     return op == trigger->ops[0] &&
            DTYPE_BIT(node_first_operand(graph, node)->dtype) & trigger->dtypes &&
@@ -169,33 +169,14 @@ bool trigger_fits(const Trigger *trigger, const Graph *graph, int index) {
     return true;
 }
 
-// A pointwise op's kin, such as plain division for floor division, is in too many graphs.
-static Trigger bent_to(const Trigger *trigger, const Op *op) {
-    Trigger bent = *trigger;
-    bent.dtypes |= trigger->dtypes & FLOATS ? FLOATS : WHOLES;
-    bool is_kin = op->family != FAMILY_POINTWISE && op_kin(op) && op_kin(op) == op_kin(bent.ops[0]);
-    // Where one fused reduction writes out of bounds, any other may.
-    bool shares_stores = trigger->failure.symptom == SYMPTOM_SIGNAL &&
-                         op->family == FAMILY_REDUCTION && bent.ops[0]->family == FAMILY_REDUCTION;
-    if (shares_stores)
-        bent.dtypes = ALL_DTYPES;
-    if (shares_stores || (is_kin && op != bent.ops[0])) {
-        bent.ops[0] = op;
-        bent.given = 0;
-    }
-    return bent;
-}
-
 bool trigger_resembles(const Trigger *trigger, const Graph *graph) {
-    // A stale number shows in any op that takes it.
-    if (trigger->again && !trigger->realiased &&
-        stale_guard(graph) & TRAIT_BIT(TRAIT_EARLIER_SCALARS))
-        return true;
+    Trigger wider = *trigger;
+    wider.dtypes |= trigger->dtypes & FLOATS ? FLOATS : WHOLES;
+    wider.given = 0;
     for (int i = 0; trigger->op_count > 0 && i < graph->node_count; i++) {
-        if (node_is_input(&graph->nodes[i]))
-            continue;
-        Trigger bent = bent_to(trigger, graph->nodes[i].call.op);
-        if (trigger_fits(&bent, graph, i))
+        const Op *op = graph->nodes[i].call.op;
+        wider.ops[0] = op && ops_are_kin(op, trigger->ops[0]) ? op : trigger->ops[0];
+        if (trigger_fits(&wider, graph, i))
             return true;
     }
     return false;

@@ -37,7 +37,8 @@ bool trigger_from_json(const char *finding, json_t *json, Trigger *trigger);
 
 // Whether the fault could show at this node, values aside.
 bool trigger_fits(const Trigger *trigger, const Graph *graph, int index);
-// Whether it would fit somewhere, but for the width of a dtype or the choice among kin.
+// Whether it would fit somewhere, but for its arguments, the width of a dtype or the choice among
+// kin.
 bool trigger_resembles(const Trigger *trigger, const Graph *graph);
 // For a node that it fits: marks the elements of the node's step whose operands set it off. NULL if
 // there are none.

@@ -1,27 +1,11 @@
 #include "db/json.h"
 
-#include <stdio.h>
-#include <stdlib.h>
+#include <glib.h>
 #include <string.h>
 
 json_t *json_text(const char *bytes) {
-    json_t *valid = json_string(bytes ? bytes : "");
-    if (valid)
-        return valid;
-    char *mended;
-    size_t size;
-    FILE *file = open_memstream(&mended, &size);
-    while (*bytes) {
-        unsigned char lead = (unsigned char)*bytes;
-        size_t length = strnlen(bytes, 1 + (lead >= 0xc0) + (lead >= 0xe0) + (lead >= 0xf0));
-        json_auto_t *character = json_stringn(bytes, length);
-        fputs(character ? json_string_value(character) : "\xef\xbf\xbd", file);
-        bytes += character ? length : 1;
-    }
-    fclose(file);
-    json_t *text = json_string(mended);
-    free(mended);
-    return text;
+    g_autofree char *text = g_utf8_make_valid(bytes ? bytes : "", -1);
+    return json_string(text);
 }
 
 json_t *json_dtypes(DTypeSet dtypes) {

@@ -16,50 +16,31 @@ bool message_send(int fd, json_t *message) {
     return sent;
 }
 
-static void make_room(Inbox *inbox) {
-    if (inbox->start > 0) {
-        inbox->length -= inbox->start;
-        memmove(inbox->bytes, inbox->bytes + inbox->start, inbox->length);
-        inbox->start = 0;
-    }
-    if (inbox->length + READ_SIZE <= inbox->capacity)
-        return;
-    inbox->capacity = 2 * inbox->length + READ_SIZE;
-    char *grown = realloc(inbox->bytes, inbox->capacity);
-    if (!grown)
-        abort();
-    inbox->bytes = grown;
-}
-
 bool inbox_fill(Inbox *inbox) {
-    make_room(inbox);
-    char *end = inbox->bytes + inbox->length;
+    char block[READ_SIZE];
     ssize_t count =
-        TEMP_FAILURE_RETRY(inbox->is_file ? pread(inbox->fd, end, READ_SIZE, inbox->offset)
-                                          : read(inbox->fd, end, READ_SIZE));
+        TEMP_FAILURE_RETRY(inbox->is_file ? pread(inbox->fd, block, READ_SIZE, inbox->offset)
+                                          : read(inbox->fd, block, READ_SIZE));
     if (count <= 0)
         return false;
     inbox->offset += count;
-    inbox->length += (size_t)count;
+    inbox->unread = inbox->unread ? inbox->unread : g_string_new("");
+    g_string_append_len(inbox->unread, block, count);
     return true;
 }
 
 json_t *inbox_take(Inbox *inbox) {
-    while (inbox->start < inbox->length) {
-        const char *line = inbox->bytes + inbox->start;
-        const char *end = memchr(line, '\n', inbox->length - inbox->start);
-        if (!end)
-            break;
-        inbox->start += (size_t)(end - line) + 1;
-        json_t *message = json_loadb(line, (size_t)(end - line), 0, NULL);
-        if (message)
-            return message;
+    json_t *message = NULL;
+    for (char *end; !message && inbox->unread && (end = strchr(inbox->unread->str, '\n'));) {
+        message = json_loadb(inbox->unread->str, (size_t)(end - inbox->unread->str), 0, NULL);
+        g_string_erase(inbox->unread, 0, end + 1 - inbox->unread->str);
     }
-    return NULL;
+    return message;
 }
 
 void inbox_close(Inbox *inbox) {
     close(inbox->fd);
-    free(inbox->bytes);
+    if (inbox->unread)
+        g_string_free(inbox->unread, true);
     *inbox = (Inbox){.fd = -1};
 }

@@ -4,6 +4,7 @@
 // they have time, so it never waits for a job that is in the middle of a compile.
 #pragma once
 
+#include <glib.h>
 #include <jansson.h>
 #include <stdbool.h>
 #include <sys/types.h>
@@ -12,8 +13,7 @@ typedef struct {
     int fd;
     bool is_file;
     off_t offset; // how much of a file has been read
-    char *bytes;
-    size_t start, length, capacity;
+    GString *unread;
 } Inbox;
 
 // Takes over the message. False if the other side is gone.

@@ -161,25 +161,20 @@ bool aten_same_arguments(const AtenCall *a, const AtenCall *b) {
 
 const char *aten_arguments_text(const Call *call, AtenSpeller *spell, const void *context,
                                 Arena *arena) {
-    char *text = NULL;
-    size_t size = 0;
-    FILE *file = open_memstream(&text, &size);
+    ArenaStream *text = arena_stream_open(arena);
     const AtenItem *items = call->aten->items;
     for (int i = 0, operand = 0; i < call->aten->count; i++) {
         AtenItem item = items[i];
         if (i > 0 && item.kind != ATEN_CLOSE && items[i - 1].kind != ATEN_OPEN)
-            fputs(", ", file);
+            fputs(", ", text->file);
         if (item.keyword)
-            fprintf(file, "%s=", item.keyword);
+            fprintf(text->file, "%s=", item.keyword);
         if (item.kind == ATEN_TENSOR)
             item.value = TENSOR_ARG(arg_node(&call->args[0], operand++));
         if (item.kind == ATEN_OPEN || item.kind == ATEN_CLOSE)
-            fputc(item.kind == ATEN_OPEN ? '[' : ']', file);
+            fputc(item.kind == ATEN_OPEN ? '[' : ']', text->file);
         else
-            fputs(spell(context, &item), file);
+            fputs(spell(context, &item), text->file);
     }
-    fclose(file);
-    const char *copy = arena_string(arena, text);
-    free(text);
-    return copy;
+    return arena_stream_close(text);
 }

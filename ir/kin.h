@@ -6,3 +6,6 @@
 
 // The op that stands for this one's kin, or NULL if it has none. Findings' ids depend on it.
 const Op *op_kin(const Op *op);
+static inline bool ops_are_kin(const Op *a, const Op *b) {
+    return op_kin(a) && op_kin(a) == op_kin(b);
+}

@@ -26,15 +26,11 @@ static const char *render_source(const Repro *repro, bool as_cuda, Arena *arena,
     const Graph *graph = export_parse(repro, arena, error);
     if (!graph)
         return NULL;
-    char *buffer;
-    size_t size;
-    FILE *file = open_memstream(&buffer, &size);
-    bool ok = as_cuda ? export_cu(graph, comment_quote(repro->title, arena), file, error)
-                      : export_py(graph, repro, file, error);
-    fclose(file);
-    const char *text = ok ? arena_string(arena, buffer) : NULL;
-    free(buffer);
-    return text;
+    ArenaStream *text = arena_stream_open(arena);
+    bool ok = as_cuda ? export_cu(graph, comment_quote(repro->title, arena), text->file, error)
+                      : export_py(graph, repro, text->file, error);
+    const char *source = arena_stream_close(text);
+    return ok ? source : NULL;
 }
 
 const char *export_script(const Repro *repro, Arena *arena, Error *error) {

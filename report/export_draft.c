@@ -97,13 +97,9 @@ const char *export_draft(const json_t *finding, const Repro *repro, Arena *arena
     const char *script = export_script(repro, arena, error);
     if (!script)
         return NULL;
-    char *buffer;
-    size_t size;
-    Draft draft = {repro, export_parse(repro, arena, error), arena, open_memstream(&buffer, &size),
+    ArenaStream *text = arena_stream_open(arena);
+    Draft draft = {repro, export_parse(repro, arena, error), arena, text->file,
                    exporter_for(repro->target)};
     write_draft(&draft, finding, script);
-    fclose(draft.file);
-    const char *text = arena_string(arena, buffer);
-    free(buffer);
-    return text;
+    return arena_stream_close(text);
 }

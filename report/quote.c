@@ -6,18 +6,13 @@
 #include <stdlib.h>
 #include <string.h>
 
-static const char *printable(const char *text, bool keep_lines, Arena *arena) {
-    char *buffer;
-    size_t size;
-    FILE *file = open_memstream(&buffer, &size);
+static const char *printable(const char *raw, bool keep_lines, Arena *arena) {
+    ArenaStream *text = arena_stream_open(arena);
     if (keep_lines)
-        terminal_print_block(text, "", file);
+        terminal_print_block(raw, "", text->file);
     else
-        terminal_print_text(text, file);
-    fclose(file);
-    const char *result = arena_string(arena, buffer);
-    free(buffer);
-    return result;
+        terminal_print_text(raw, text->file);
+    return arena_stream_close(text);
 }
 
 // Puts `escape` in front of each of `specials`.

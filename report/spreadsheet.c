@@ -2,79 +2,59 @@
 
 #include "db/json.h"
 
+#include <csv.h>
 #include <errno.h>
-#include <stdlib.h>
+#include <glib.h>
 #include <string.h>
 
 typedef struct {
-    char *next;
-    int line;
-} Cursor;
+    json_t *rows, *cells;
+    int line, next_line; // where this row starts, and where the next one will
+    bool has_text;
+} Sheet;
 
-static char take(Cursor *cursor) {
-    cursor->next += cursor->next[0] == '\r' && cursor->next[1] == '\n';
-    char letter = *cursor->next++;
-    cursor->line += letter == '\r' || letter == '\n';
-    return letter;
+static void add_cell(void *cell, size_t size, void *context) {
+    Sheet *sheet = context;
+    g_autoptr(GString) text = g_string_new_len(cell, (gssize)size);
+    sheet->next_line += (int)g_string_replace(text, "\n", " ", 0);
+    g_strdelimit(text->str, "\t", ' ');
+    while (g_string_replace(text, "  ", " ", 0) > 0)
+        continue;
+    json_array_append_new(sheet->cells, json_text(g_strstrip(text->str)));
+    sheet->has_text |= *text->str;
 }
 
-// Writes the cell over its own text. NULL if a quote is left open.
-static json_t *read_cell(Cursor *cursor) {
-    char *start = cursor->next, *end = start;
-    cursor->next += strspn(cursor->next, " ");
-    bool is_quoted = *cursor->next == '"';
-    cursor->next += is_quoted;
-    while (*cursor->next && (is_quoted || !strchr("\t\r\n", *cursor->next))) {
-        char letter = take(cursor);
-        if (is_quoted && letter == '"' && *cursor->next != '"') {
-            is_quoted = false;
-            continue;
-        }
-        cursor->next += is_quoted && letter == '"';
-        if (!strchr(" \t\r\n", letter))
-            *end++ = letter;
-        else if (end > start && end[-1] != ' ')
-            *end++ = ' ';
-    }
-    end -= end > start && end[-1] == ' ';
-    char *text = strndup(start, (size_t)(end - start));
-    json_t *cell = is_quoted ? NULL : json_text(text);
-    free(text);
-    return cell;
+static void end_row(int terminator, void *context) {
+    (void)terminator;
+    Sheet *sheet = context;
+    if (sheet->has_text && *json_string_value(json_array_get(sheet->cells, 0)) != '#')
+        json_array_append_new(sheet->rows, json_pack("{si so}", "line", sheet->line, "cells",
+                                                     json_copy(sheet->cells)));
+    json_array_clear(sheet->cells);
+    *sheet = (Sheet){sheet->rows, sheet->cells, sheet->next_line, sheet->next_line + 1};
 }
 
-static bool read_row(Cursor *cursor, json_t *rows) {
-    int line = cursor->line;
+static bool read_rows(const char *saved, const char *path, json_t *rows, Error *error) {
+    g_autoptr(GString) text = g_string_new(saved);
+    g_string_replace(text, "\ufeff", "", 0);
+    g_string_replace(text, "\r\n", "\n", 0);
+    g_strdelimit(text->str, "\r", '\n');
     json_auto_t *cells = json_array();
-    bool has_text = false;
-    if (*cursor->next == '#')
-        cursor->next += strcspn(cursor->next, "\r\n");
-    do {
-        json_t *cell = read_cell(cursor);
-        if (!cell)
-            return false;
-        has_text |= json_string_length(cell) > 0;
-        json_array_append_new(cells, cell);
-    } while (*cursor->next && take(cursor) == '\t');
-    if (has_text && *json_string_value(json_array_get(cells, 0)) != '#')
-        json_array_append_new(rows, json_pack("{si sO}", "line", line, "cells", cells));
-    return true;
-}
-
-static bool read_rows(char *text, const char *path, json_t *rows, Error *error) {
-    static const char MARK[] = "\xef\xbb\xbf";
-    Cursor cursor = {text + (strncmp(text, MARK, strlen(MARK)) == 0 ? strlen(MARK) : 0), 1};
-    while (*cursor.next) {
-        int line = cursor.line;
-        if (!read_row(&cursor, rows))
-            return error_set(error, "%s:%d: a quote is not closed", path, line);
-    }
-    return true;
+    Sheet sheet = {rows, cells, 1, 2};
+    struct csv_parser parser;
+    csv_init(&parser, CSV_REPALL_NL);
+    csv_set_delim(&parser, CSV_TAB);
+    csv_parse(&parser, text->str, text->len, add_cell, end_row, &sheet);
+    // Strict only at the end, since a cell that is not quoted may hold quotes.
+    csv_set_opts(&parser, CSV_STRICT | CSV_STRICT_FINI);
+    bool is_closed = csv_fini(&parser, add_cell, end_row, &sheet) == 0;
+    csv_free(&parser);
+    return is_closed || error_set(error, "%s:%d: a quote is not closed", path, sheet.line);
 }
 
 json_t *spreadsheet_read(FILE *file, const char *path, Error *error) {
     json_auto_t *rows = json_array();
-    char *text = NULL;
+    g_autofree char *text = NULL;
     size_t capacity = 0;
     ssize_t length = getdelim(&text, &capacity, '\0', file);
     bool ok = !ferror(file) || error_set(error, "cannot read %s: %s", path, strerror(errno));
@@ -82,6 +62,5 @@ json_t *spreadsheet_read(FILE *file, const char *path, Error *error) {
         ok = error_set(error, "%s:1: this is UTF-16, or not text; save it as UTF-8 text with tabs",
                        path);
     ok = ok && (length <= 0 || read_rows(text, path, rows, error));
-    free(text);
     return ok ? json_incref(rows) : NULL;
 }

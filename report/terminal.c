@@ -2,6 +2,7 @@
 
 #include "db/json.h"
 
+#include <glib.h>
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
@@ -102,53 +103,40 @@ void terminal_print_field(const char *label, const char *text, FILE *file) {
     fputc('\n', file);
 }
 
-// The caller frees it.
-static char *cell_text(const json_t *value) {
-    char *text;
-    size_t size;
-    FILE *file = open_memstream(&text, &size);
+static const char *cell_text(const json_t *value, Arena *arena) {
+    ArenaStream *text = arena_stream_open(arena);
     if (json_is_string(value))
-        terminal_print_text(json_string_value(value), file);
+        terminal_print_text(json_string_value(value), text->file);
     else if (json_is_number(value))
-        fprintf(file, "%.0f", json_number_value(value));
+        fprintf(text->file, "%.0f", json_number_value(value));
     for (size_t i = 0; i < json_array_size(value); i++) {
         const char *item = json_string_value(json_array_get(value, i));
-        fputs(i ? " " : "", file);
-        terminal_print_text(item ? item : "", file);
+        fputs(i ? " " : "", text->file);
+        terminal_print_text(item ? item : "", text->file);
     }
-    fclose(file);
-    return text;
+    return arena_stream_close(text);
 }
 
-static int text_width(const char *text) {
-    int width = 0;
-    for (; *text; text++)
-        width += !continues_character(*text);
-    return width;
-}
+static int text_width(const char *text) { return (int)g_utf8_strlen(text, -1); }
 
 // 0 if no row has anything in the column.
-static int column_width(const json_t *rows, const Column *column) {
+static int column_width(const json_t *rows, const Column *column, Arena *arena) {
     int width = 0;
-    for (size_t i = 0; i < json_array_size(rows); i++) {
-        char *text = cell_text(json_object_get(json_array_get(rows, i), column->key));
-        if (text_width(text) > width)
-            width = text_width(text);
-        free(text);
-    }
-    int heading = text_width(column->heading);
-    return width > 0 && width < heading ? heading : width;
+    for (size_t i = 0; i < json_array_size(rows); i++)
+        width = MAX(width, text_width(cell_text(
+                               json_object_get(json_array_get(rows, i), column->key), arena)));
+    return width > 0 ? MAX(width, text_width(column->heading)) : 0;
 }
 
 // With no `row`, prints the headings.
 static void print_row(const json_t *row, const Column *columns, const int *widths, int count,
-                      FILE *file) {
+                      Arena *arena, FILE *file) {
     int owed = 0; // spaces, printed only if something follows them
     for (int i = 0; i < count; i++) {
         if (widths[i] == 0)
             continue;
-        char *text =
-            row ? cell_text(json_object_get(row, columns[i].key)) : strdup(columns[i].heading);
+        const char *text =
+            row ? cell_text(json_object_get(row, columns[i].key), arena) : columns[i].heading;
         int padding = widths[i] - text_width(text);
         owed += columns[i].to_right ? padding : 0;
         if (*text) {
@@ -160,7 +148,6 @@ static void print_row(const json_t *row, const Column *columns, const int *width
                 print_styled(text, BOLD, file);
         }
         owed += 2 + (columns[i].to_right ? 0 : padding);
-        free(text);
     }
     fputc('\n', file);
 }
@@ -169,16 +156,16 @@ void terminal_print_table(const json_t *rows, const Column *columns, int column_
                           const char *indent, FILE *file) {
     if (json_array_size(rows) == 0)
         return;
-    int *widths = calloc((size_t)column_count, sizeof *widths);
+    Arena *arena = arena_new();
+    int *widths = ARENA_ARRAY(arena, int, column_count);
     for (int i = 0; i < column_count; i++)
-        widths[i] = column_width(rows, &columns[i]);
-    fputs(indent, file);
-    print_row(NULL, columns, widths, column_count, file);
-    for (size_t i = 0; i < json_array_size(rows); i++) {
+        widths[i] = column_width(rows, &columns[i], arena);
+    for (size_t i = 0; i <= json_array_size(rows); i++) {
         fputs(indent, file);
-        print_row(json_array_get(rows, i), columns, widths, column_count, file);
+        print_row(i ? json_array_get(rows, i - 1) : NULL, columns, widths, column_count, arena,
+                  file);
     }
-    free(widths);
+    arena_free(arena);
 }
 
 static bool is_said(const char *text) { return text && *text; }

@@ -1,8 +1,7 @@
 #include "report/versions.h"
 
-#include "db/json.h"
-
 #include <ctype.h>
+#include <glib.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -29,41 +28,23 @@ int release_compare(const char *a, const char *b) {
     return 0;
 }
 
-// All but the release.
-static json_t *parts_of(const char *versions) {
-    json_t *parts = json_array();
-    for (const char *part = strstr(versions, ", "); part;) {
-        const char *start = part + strlen(", ");
-        part = strstr(start, ", ");
-        json_array_append_new(
-            parts, json_stringn_nocheck(start, part ? (size_t)(part - start) : strlen(start)));
-    }
-    return parts;
-}
-
-static bool starts_with(const char *text, const char *start) {
-    return strncmp(text, start, strlen(start)) == 0;
-}
-
 static bool is_setting(const char *part) { return strchr(part, '=') != NULL; }
-static bool is_label(const char *part) { return starts_with(part, "label "); }
-static bool is_local_build(const char *part) { return starts_with(part, "local build "); }
+static bool is_label(const char *part) { return g_str_has_prefix(part, "label "); }
+static bool is_local_build(const char *part) { return g_str_has_prefix(part, "local build "); }
 
 static bool is_condition(const char *part) {
-    if (is_label(part) || is_local_build(part) || starts_with(part, "build "))
+    if (is_label(part) || is_local_build(part) || g_str_has_prefix(part, "build "))
         return false;
     const char *space = strrchr(part, ' ');
     return is_setting(part) || !space || !isdigit((unsigned char)space[1]);
 }
 
-// The parts of one kind that `versions` has and `other` lacks.
+// The parts of one kind that `versions` has and `other` lacks. The first part is the release.
 static int count_own(const char *versions, const char *other, bool (*is_of_kind)(const char *)) {
-    json_auto_t *parts = parts_of(versions), *others = parts_of(other);
+    g_auto(GStrv) parts = g_strsplit(versions, ", ", 0), others = g_strsplit(other, ", ", 0);
     int count = 0;
-    for (size_t i = 0; i < json_array_size(parts); i++) {
-        const char *part = json_string_value(json_array_get(parts, i));
-        count += is_of_kind(part) && !json_array_has(others, part);
-    }
+    for (guint i = 1; i < g_strv_length(parts); i++)
+        count += is_of_kind(parts[i]) && !g_strv_contains((const char **)others, parts[i]);
     return count;
 }
 

@@ -5,6 +5,7 @@
 #include "report/terminal.h"
 
 #include <errno.h>
+#include <glib.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
@@ -28,10 +29,6 @@ static const struct argp_option OPTIONS[] = {
     {0},
 };
 
-static bool ends_with(const char *text, const char *end) {
-    return strlen(text) >= strlen(end) && strcmp(text + strlen(text) - strlen(end), end) == 0;
-}
-
 static const ExportFormat *parse_format(const char *text, struct argp_state *state) {
     const char *names[EXPORT_FORMAT_COUNT];
     for (int i = 0; i < EXPORT_FORMAT_COUNT; i++) {
@@ -45,7 +42,7 @@ static const ExportFormat *parse_format(const char *text, struct argp_state *sta
 
 static const ExportFormat *format_of_file(const char *path) {
     for (int i = 0; path && i < EXPORT_FORMAT_COUNT; i++)
-        if (ends_with(path, EXPORT_FORMATS[i].extension))
+        if (g_str_has_suffix(path, EXPORT_FORMATS[i].extension))
             return &EXPORT_FORMATS[i];
     return &EXPORT_FORMATS[0];
 }
@@ -93,11 +90,11 @@ static bool wants_folder(const Options *options) {
     struct stat status;
     if (!output)
         return false;
-    if (ends_with(output, "/") || (stat(output, &status) == 0 && S_ISDIR(status.st_mode)))
+    if (g_str_has_suffix(output, "/") || (stat(output, &status) == 0 && S_ISDIR(status.st_mode)))
         return true;
     if (options->findings.argument_count == 1)
         return false;
-    return !options->format->preamble || !ends_with(output, options->format->extension);
+    return !options->format->preamble || !g_str_has_suffix(output, options->format->extension);
 }
 
 // Adds an object with id and text to `files`. A variant that was asked for goes by its own id.
@@ -124,24 +121,21 @@ static bool render(const Options *options, json_t *finding, json_t *files, Error
     return text || error_prefix(error, "cannot export %s: ", repro.finding);
 }
 
-static void join_files(const char *preamble, json_t *files) {
-    char *text;
-    size_t size;
-    FILE *file = open_memstream(&text, &size);
-    fputs(preamble, file);
+static void join_files(const char *preamble, json_t *files, Arena *arena) {
+    ArenaStream *text = arena_stream_open(arena);
+    fputs(preamble, text->file);
     for (size_t i = 0; i < json_array_size(files); i++)
-        fputs(field_text(json_array_get(files, i), "text"), file);
-    fclose(file);
+        fputs(field_text(json_array_get(files, i), "text"), text->file);
     json_array_clear(files);
-    json_array_append_new(files, json_pack("{ss ss}", "id", "test_unfuse", "text", text));
-    free(text);
+    json_array_append_new(
+        files, json_pack("{ss ss}", "id", "test_unfuse", "text", arena_stream_close(text)));
 }
 
 static const char *path_for(const Options *options, const json_t *file, Arena *arena) {
     const char *output = options->findings.output;
     if (!wants_folder(options))
         return output;
-    return arena_format(arena, "%s%s%s%s", output, ends_with(output, "/") ? "" : "/",
+    return arena_format(arena, "%s%s%s%s", output, g_str_has_suffix(output, "/") ? "" : "/",
                         field_text(file, "id"), options->format->extension);
 }
 
@@ -187,9 +181,9 @@ static bool export_findings(const Options *options, Error *error) {
         cli_fail(error);
     }
     size_t failures = count - json_array_size(files);
-    if (failures < count && options->format->preamble)
-        join_files(options->format->preamble, files);
     Arena *arena = arena_new();
+    if (failures < count && options->format->preamble)
+        join_files(options->format->preamble, files, arena);
     bool ok = failures == count || write_files(options, files, arena, error);
     arena_free(arena);
     if (ok && failures > 0)

@@ -68,19 +68,16 @@ static void print_literal(const Arg *arg, FILE *file) {
 
 // Without the generator's hints that the row's own signature has.
 static json_t *describe_parameters(const Op *op) {
-    char *text;
-    size_t size;
-    FILE *file = open_memstream(&text, &size);
+    Arena *arena = arena_new();
+    ArenaStream *text = arena_stream_open(arena);
     for (int i = 0; i < op->param_count; i++) {
-        fprintf(file, "%s%s", i ? ", " : "", op->params[i].name);
-        if (op->params[i].has_default) {
-            fputc('=', file);
-            print_literal(&op->params[i].default_value, file);
-        }
+        fprintf(text->file, "%s%s%s", i ? ", " : "", op->params[i].name,
+                op->params[i].has_default ? "=" : "");
+        if (op->params[i].has_default)
+            print_literal(&op->params[i].default_value, text->file);
     }
-    fclose(file);
-    json_t *parameters = json_string(text);
-    free(text);
+    json_t *parameters = json_string(arena_stream_close(text));
+    arena_free(arena);
     return parameters;
 }
 

@@ -1,5 +1,6 @@
 #include "exec/frameworks/settings.h"
 
+#include <glib.h>
 #include <string.h>
 #include <strings.h>
 
@@ -11,10 +12,6 @@ const char *settings_after_prefix(const char *key, const char *prefix) {
 const char *settings_value(const Graph *graph, const char *key, const char *otherwise) {
     const char *value = graph_setting(graph, key);
     return value && strcmp(value, "default") != 0 ? value : otherwise;
-}
-
-static bool ends_with(const char *text, const char *end) {
-    return strlen(text) >= strlen(end) && strcmp(text + strlen(text) - strlen(end), end) == 0;
 }
 
 static bool is_word(const char *text, const char *word, const char *other) {
@@ -45,9 +42,10 @@ static json_t *parse_comma_list(const char *text) {
 
 static json_t *parse_value(const Setting *setting) {
     const char *text = setting->value;
-    if (ends_with(setting->key, "_fusion_options"))
+    if (g_str_has_suffix(setting->key, "_fusion_options"))
         return parse_names(text);
-    if (ends_with(setting->key, "_backends") || ends_with(setting->key, "_hlo_passes"))
+    if (g_str_has_suffix(setting->key, "_backends") ||
+        g_str_has_suffix(setting->key, "_hlo_passes"))
         return parse_comma_list(text);
     if (strcasecmp(text, "true") == 0 || strcasecmp(text, "false") == 0)
         return json_boolean(strcasecmp(text, "true") == 0);

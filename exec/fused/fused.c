@@ -35,25 +35,16 @@ static bool check_device(const Fused *fused, Error *error) {
            error_set(error, "a kernel faulted on the GPU, which this process cannot use again");
 }
 
-static char *join_sources(const Compiled *graphs, int count) {
-    char *text = NULL;
-    size_t size = 0;
-    FILE *file = open_memstream(&text, &size);
-    for (int i = 0; i < count; i++)
-        fputs(graphs[i].source, file);
-    fclose(file);
-    return text;
-}
-
 // Halves a group that fails, until each graph at fault stands alone.
 static bool compile_group(Fused *fused, Pack *pack, Compiled *graphs, int count, Error *error) {
-    char *source = join_sources(graphs, count);
-    bool is_empty = *source == '\0';
-    Error failure;
-    Module *module = is_empty ? NULL : fused->device->compile(fused->device, source, &failure);
-    free(source);
-    if (is_empty)
+    ArenaStream *sources = arena_stream_open(pack->arena);
+    for (int i = 0; i < count; i++)
+        fputs(graphs[i].source, sources->file);
+    const char *source = arena_stream_close(sources);
+    if (!*source)
         return true;
+    Error failure;
+    Module *module = fused->device->compile(fused->device, source, &failure);
     fused->target->compiles++;
     if (module) {
         *ARENA_PUSH(pack->arena, pack->modules, pack->module_count) = module;

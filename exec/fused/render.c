@@ -134,17 +134,12 @@ static void render_kernel(const Plan *plan, const Kernel *kernel, FILE *file, Ar
 }
 
 char *render_kernels(const Plan *plan, Arena *arena) {
-    char *text = NULL;
-    size_t size = 0;
-    FILE *file = open_memstream(&text, &size);
+    ArenaStream *text = arena_stream_open(arena);
     Arena *scratch = arena_new();
     for (int i = 0; i < plan->kernel_count; i++) {
         arena_reset(scratch);
-        render_kernel(plan, &plan->kernels[i], file, scratch);
+        render_kernel(plan, &plan->kernels[i], text->file, scratch);
     }
     arena_free(scratch);
-    fclose(file);
-    char *result = arena_string(arena, text);
-    free(text);
-    return result;
+    return arena_stream_close(text);
 }

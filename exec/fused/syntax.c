@@ -108,25 +108,20 @@ static void write_word(FILE *file, const char *word, bool is_called, const Bindi
 }
 
 static const char *substitute(Emitter *emitter, const char *source, const Bindings *bindings) {
-    char *text = NULL;
-    size_t size = 0;
-    FILE *file = open_memstream(&text, &size);
+    ArenaStream *text = arena_stream_open(emitter->writer->arena);
     while (*source) {
         int length = 0;
         while (isalnum((unsigned char)source[length]) || source[length] == '_' ||
                source[length] == '.')
             length++;
         if (length == 0)
-            fputc(*source++, file);
+            fputc(*source++, text->file);
         else
-            write_word(file, EMIT_TEXT(emitter, "%.*s", length, source), source[length] == '(',
-                       bindings);
+            write_word(text->file, EMIT_TEXT(emitter, "%.*s", length, source),
+                       source[length] == '(', bindings);
         source += length;
     }
-    fclose(file);
-    const char *result = arena_string(emitter->writer->arena, text);
-    free(text);
-    return result;
+    return arena_stream_close(text);
 }
 
 const char *formula_text(Emitter *emitter, const Formula *formula, DType dtype, const char *a,

@@ -29,6 +29,7 @@ typedef struct {
 
 static void offer(Classifier *classifier, const void *set, PendingCase pending) {
     pending.graph = graph_with_inputs(classifier->runs->graph, set, classifier->arena);
+    pending.merit = merit_of(pending.graph, &pending.failure);
     pending.company = classifier->runs->company;
     pending.company_count = classifier->runs->company_count;
     reduce_queue_offer(classifier->job, &pending);

@@ -59,7 +59,7 @@ static void flush_pack(CompileQueue *queue) {
     bool is_closing = clock_seconds() > job->shared->closing_time;
     if (job_cases_left(job) <= 0 || (is_closing && job->options->whole_packs))
         job_finish(job);
-    reduce_queue_run(job, is_closing ? BUDGET_SPARES_FAULTS : BUDGET_FOR_ALL);
+    reduce_queue_run(job, is_closing ? BUDGET_SPARES_SERIOUS : BUDGET_FOR_ALL);
     if (clock_seconds() > job->shared->ending_time)
         job_finish(job);
     stats_enter(job->stats, PHASE_GENERATE);

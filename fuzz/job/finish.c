@@ -5,7 +5,7 @@
 #include <unistd.h>
 
 void job_finish(Job *job) {
-    reduce_queue_run(job, job->options->is_gate ? BUDGET_SPARES_BACKLOG : BUDGET_SPARES_FAULTS);
+    reduce_queue_run(job, job->options->is_gate ? BUDGET_SPARES_BACKLOG : BUDGET_SPARES_SERIOUS);
     job_exchange(job);
     runner_free(job->runner);
     job->target->close(job->target);

@@ -9,37 +9,12 @@
 #include <inttypes.h>
 #include <string.h>
 
-enum { MAX_PENDING = 512, TURN_COUNT = 4 * FAMILY_COUNT };
-
-// Of one reduction, in the unit of compile_cost.
-enum { TYPICAL_COST = 400 };
-
-typedef enum {
-    TIER_FAULT,
-    TIER_MINOR,
-    TIER_LOOKALIKE,
-    TIER_UNEXPLAINED,
-    TIER_UNSTABLE,
-    TIER_SAMPLE,
-    TIER_COUNT
-} Tier;
-
-// Against the search's own compiles, by compiles_slowly. Unstable cases are all that a correct
-// built-in compiler has to show, while on a framework they only stand in the way of its faults.
-static const double BUDGETS[2][TIER_COUNT] = {{3, 0.5, 3, 0.5, 2.5, 0.1},
-                                              {0.3, 0.06, 0.03, 0.02, 0.15, 0.015}};
-
-// Past so many known unstable cases, more of them are mostly repeats, and only lengthen the list.
-static const double ENOUGH_UNSTABLE[2] = {100, 30};
-
-// The budgets count compiles, which differ widely in their time. So once the shallow faults are
-// known, the clock holds the lesser cases back too.
-static const double SETTLING_SECONDS = 600, MOST_REPEAT_SHARE = 0.07;
+enum { MAX_PENDING = 512 };
 
 typedef struct {
     Arena *arena;
     PendingCase pending;
-    Tier tier;
+    int compared;                   // known triggers, in counting its lookalikes
     const Graph *with_company;      // or NULL
     char backlog_hash[ID_CAPACITY]; // its hash in the backlog, or ""
 } Waiting;
@@ -47,93 +22,33 @@ typedef struct {
 struct ReduceQueue {
     int count;
     Waiting waiting[MAX_PENDING];
-    bool compiles_slowly;
-    int64_t spent[TIER_COUNT];
-    int reduced[TURN_COUNT]; // unstable cases
+    int64_t wasted;                                       // see budget_allows
+    TrackRecord records[VERDICT_COUNT][SYMPTOM_COUNT][2]; // without and with lookalikes
 };
 
-ReduceQueue *reduce_queue_new(const Target *target, Arena *arena) {
-    ReduceQueue *queue = ARENA_ARRAY(arena, ReduceQueue, 1);
-    queue->compiles_slowly = target->compiles_slowly;
-    return queue;
+ReduceQueue *reduce_queue_new(Arena *arena) { return ARENA_ARRAY(arena, ReduceQueue, 1); }
+
+static void count_lookalikes(const Known *known, Waiting *waiting) {
+    PendingCase *pending = &waiting->pending;
+    pending->lookalikes +=
+        known_lookalikes(known, waiting->compared, pending->graph, &pending->failure);
+    waiting->compared = known->count;
 }
 
-static bool knows_symptom(const Known *known, Symptom symptom) {
-    for (int i = 0; i < known->count; i++)
-        if (known->triggers[i].failure.symptom == symptom)
-            return true;
-    return false;
-}
-
-// One rule for dropping no-ops makes every op that can be one return its input, so after the first
-// such case the others can wait.
-static Tier tier_of(const Known *known, const PendingCase *pending) {
-    Symptom symptom = pending->failure.symptom;
-    if (pending->is_sample ||
-        (pending->failure.verdict == VERDICT_UNEXPLAINED && symptom == SYMPTOM_ZERO_SIGN))
-        return TIER_SAMPLE;
-    if (pending->failure.verdict == VERDICT_UNSTABLE)
-        return TIER_UNSTABLE;
-    if (pending->failure.verdict == VERDICT_UNEXPLAINED)
-        return TIER_UNEXPLAINED;
-    if (known_lookalike(known, pending->graph, &pending->failure))
-        return TIER_LOOKALIKE;
-    return symptom == SYMPTOM_ZERO_SIGN || symptom == SYMPTOM_STRIDE ||
-                   pending->merit == MERIT_WEAK ||
-                   (symptom == SYMPTOM_ALIAS && knows_symptom(known, symptom))
-               ? TIER_MINOR
-               : TIER_FAULT;
-}
-
-// For each family of loose op: overflows, magnified differences, the rest, and signs of zero.
-static int turn_of(const PendingCase *pending) {
+static TrackRecord *record_of(ReduceQueue *queue, const PendingCase *pending) {
     const Failure *failure = &pending->failure;
-    int kind = failure->symptom != SYMPTOM_VALUE ? 0 : failure->is_magnified ? 1 : 2;
-    kind = failure->symptom == SYMPTOM_ZERO_SIGN ? 3 : kind;
-    return kind * FAMILY_COUNT + (int)(failure->loose ? failure->loose->family : FAMILY_MOVEMENT);
+    return &queue->records[failure->verdict][failure_kind(failure)][pending->lookalikes > 0];
 }
 
-// A small graph is quick to reduce. Signs of zero are so many that they would crowd out the rest.
-static int expense(const PendingCase *pending) {
-    static const int HANDICAPS[] = {[MERIT_WEAK] = 20, [MERIT_EXTREME] = 4, [MERIT_ORDINARY] = 0};
-    int handicap =
-        HANDICAPS[pending->merit] + (pending->failure.symptom == SYMPTOM_ZERO_SIGN ? 10 : 0);
-    return graph_op_count(pending->graph) + handicap;
+static double priority_of(ReduceQueue *queue, const Waiting *waiting) {
+    return pending_priority(&waiting->pending, *record_of(queue, &waiting->pending));
 }
 
-static int loose_weight(const PendingCase *pending) {
-    return pending->failure.loose ? pending->failure.loose->weight : 0;
-}
-
-// Of an unstable case on a framework. A common op that is unstable all alone has two algorithms,
-// and one of them may be worth mending; in a long graph it is only arithmetic. It is more likely so
-// if the fused side is always the one to overflow, or if the op has no order of summing to blame.
-static double interest(const ReduceQueue *queue, const PendingCase *pending) {
-    const Op *loose = pending->failure.loose;
-    bool is_orderless =
-        loose && loose->family == FAMILY_POINTWISE && !pending->failure.is_magnified;
-    double lean = (double)pending->lean / (double)(pending->repeats + 2);
-    return 0.5 * loose_weight(pending) + 6 * lean + 2 * is_orderless -
-           graph_op_count(pending->graph) - 1.5 * queue->reduced[turn_of(pending)];
-}
-
-// On the built-in compiler unstable cases take turns, the most common ops first.
-static bool goes_before(const ReduceQueue *queue, const Waiting *a, const Waiting *b) {
-    if (a->tier != b->tier)
-        return a->tier < b->tier;
-    if (a->tier != TIER_UNSTABLE)
-        return expense(&a->pending) < expense(&b->pending);
-    if (queue->compiles_slowly)
-        return interest(queue, &a->pending) > interest(queue, &b->pending);
-    bool a_is_minor = a->pending.failure.symptom == SYMPTOM_ZERO_SIGN;
-    if (a_is_minor != (b->pending.failure.symptom == SYMPTOM_ZERO_SIGN))
-        return !a_is_minor;
-    int a_turns = queue->reduced[turn_of(&a->pending)];
-    int b_turns = queue->reduced[turn_of(&b->pending)];
-    if (a_turns != b_turns)
-        return a_turns < b_turns;
-    int a_weight = loose_weight(&a->pending), b_weight = loose_weight(&b->pending);
-    return a_weight != b_weight ? a_weight > b_weight : a->pending.repeats > b->pending.repeats;
+// A small graph is quick to reduce, and what it teaches often settles the larger ones.
+static bool goes_before(ReduceQueue *queue, const Waiting *a, const Waiting *b) {
+    double lead = priority_of(queue, a) - priority_of(queue, b);
+    return lead != 0 ? lead > 0
+                     : graph_op_count(a->pending.graph) < graph_op_count(b->pending.graph);
 }
 
 static Waiting take_out(Job *job, Waiting *place) {
@@ -173,10 +88,11 @@ static const Graph *join_company(const PendingCase *pending, Arena *arena) {
 
 // Unstable cases with one outline, and exceptions with one message, need to wait only once.
 static Waiting *find_twin(ReduceQueue *queue, const Waiting *new) {
-    if (new->tier != TIER_UNSTABLE && !new->pending.failure.digest[0])
+    if (new->pending.failure.verdict != VERDICT_UNSTABLE && !new->pending.failure.digest[0])
         return NULL;
     for (Waiting *at = queue->waiting; at < queue->waiting + queue->count; at++)
-        if (at->tier == new->tier && failure_same(&at->pending.failure, &new->pending.failure))
+        if (at->pending.is_sample == new->pending.is_sample &&
+            failure_same(&at->pending.failure, &new->pending.failure))
             return at;
     return NULL;
 }
@@ -193,9 +109,7 @@ static Waiting *find_last(ReduceQueue *queue) {
 static Waiting *make_place(Job *job, Waiting *new) {
     ReduceQueue *queue = job->pending;
     Waiting *rival = find_twin(queue, new);
-    new->pending.lean = new->pending.failure.lean;
     if (rival) {
-        new->pending.lean = rival->pending.lean += new->pending.lean;
         new->pending.repeats = rival->pending.repeats += 1 + new->pending.repeats;
         if (graph_op_count(rival->pending.graph) <= graph_op_count(new->pending.graph))
             return NULL;
@@ -210,13 +124,14 @@ static Waiting *make_place(Job *job, Waiting *new) {
 }
 
 static Waiting *keep(Job *job, const PendingCase *pending) {
-    Waiting new = {.pending = *pending, .tier = tier_of(&job->known, pending)};
+    Waiting new = {.pending = *pending};
+    count_lookalikes(&job->known, &new);
     Waiting *place = make_place(job, &new);
     if (!place)
         return NULL;
     new.arena = arena_new();
     new.pending.graph = graph_clone(pending->graph, new.arena);
-    if (pending->company_count > 0 && new.tier == TIER_FAULT)
+    if (pending->company_count > 0 && pending_is_serious(&new.pending))
         new.with_company = join_company(pending, new.arena);
     *place = new;
     return place;
@@ -224,7 +139,7 @@ static Waiting *keep(Job *job, const PendingCase *pending) {
 
 void reduce_queue_offer(Job *job, const PendingCase *pending) {
     Waiting *kept = job->options->no_reduce ? NULL : keep(job, pending);
-    if (!kept || kept->tier >= TIER_UNSTABLE)
+    if (!kept || pending->is_sample || pending->failure.verdict == VERDICT_UNSTABLE)
         return;
     snprintf(kept->backlog_hash, sizeof kept->backlog_hash, "%016" PRIx64,
              graph_hash(pending->graph));
@@ -232,7 +147,8 @@ void reduce_queue_offer(Job *job, const PendingCase *pending) {
 }
 
 // How it failed is not kept, so it is run again when its turn comes.
-static void resume(Job *job, const char *text, const char *hash) {
+static void resume(Job *job, const json_t *notice) {
+    const char *text = field_text(notice, "text"), *hash = field_text(notice, "hash");
     Arena *arena = arena_new();
     Error error;
     PendingCase pending = {graph_parse(text, strlen(text), "backlog", NULL, arena, &error),
@@ -249,11 +165,8 @@ static void resume(Job *job, const char *text, const char *hash) {
 }
 
 static void take_up_backlog(Job *job) {
-    size_t index;
-    const json_t *notice;
-    json_array_foreach (job->backlog, index, notice) {
-        resume(job, field_text(notice, "text"), field_text(notice, "hash"));
-    }
+    for (size_t i = 0; i < json_array_size(job->backlog); i++)
+        resume(job, json_array_get(job->backlog, i));
     json_array_clear(job->backlog);
 }
 
@@ -267,110 +180,78 @@ static const Trigger *find_account(Job *job, const PendingCase *pending) {
     return known_unstable(&job->known, &pending->failure);
 }
 
-// A new fault is what the search is for, so the budgets hold back only repeats and doubtful cases.
-static bool is_worth_its_cost(const Waiting *waiting) {
-    return waiting->tier <= TIER_LOOKALIKE && waiting->pending.merit != MERIT_WEAK &&
-           waiting->pending.failure.symptom != SYMPTOM_ZERO_SIGN;
+static void report_reducing(Job *job, const char *hash) {
+    job_report(job, json_pack("{ss ss}", "type", "reducing", "hash", hash));
 }
 
 static void reduce_or_excuse(Job *job, Waiting waiting) {
-    const Trigger *account = find_account(job, &waiting.pending);
+    const PendingCase *pending = &waiting.pending;
+    const Trigger *account = find_account(job, pending);
     if (account) {
-        job_count_hit(job, account->finding, 1 + waiting.pending.repeats);
+        job_count_hit(job, account->finding, 1 + pending->repeats);
     } else {
-        job_report(job, json_pack("{ss ss}", "type", "reducing", "hash", waiting.backlog_hash));
-        stats_enter(job->stats, PHASE_REDUCE);
+        report_reducing(job, waiting.backlog_hash);
         int64_t spent = runner_spent(job->runner);
         double start = clock_seconds();
-        bool is_new = reduce_pending(job, &waiting.pending, waiting.with_company,
-                                     reduce_queue_offer, waiting.arena);
-        if (!is_new)
-            job->stats->repeat_seconds += clock_seconds() - start;
-        if (!is_new || !is_worth_its_cost(&waiting))
-            job->pending->spent[waiting.tier] += runner_spent(job->runner) - spent;
-        if (waiting.tier == TIER_UNSTABLE)
-            job->pending->reduced[turn_of(&waiting.pending)]++;
+        bool is_new =
+            reduce_pending(job, pending, waiting.with_company, reduce_queue_offer, waiting.arena);
+        record_of(job->pending, pending)->tries++;
+        record_of(job->pending, pending)->new_findings += is_new;
+        job->stats->repeat_seconds += is_new ? 0 : clock_seconds() - start;
+        if (!is_new || !verdict_is_fault(pending->failure.verdict))
+            job->pending->wasted += runner_spent(job->runner) - spent;
     }
     discard(job, waiting);
 }
 
-static double unstable_budget_share(const Job *job) {
-    int count = 0;
-    for (int i = 0; i < job->known.count; i++)
-        count += job->known.triggers[i].failure.verdict == VERDICT_UNSTABLE;
-    double room = ENOUGH_UNSTABLE[job->target->compiles_slowly] / (count + 1);
-    return room < 1 ? room * room : 1;
-}
-
-// A campaign that counts its cases must give the same findings each time, so it has no clock.
-static bool has_repeated_too_long(const Job *job) {
-    double seconds = 0;
-    for (int phase = 0; phase < PHASE_COUNT; phase++)
-        seconds += job->stats->seconds[phase];
-    return job->options->cases == 0 && seconds > SETTLING_SECONDS &&
-           job->stats->repeat_seconds > MOST_REPEAT_SHARE * seconds;
-}
-
 static Waiting *choose(const Job *job, Budgeting budgeting) {
     ReduceQueue *queue = job->pending;
-    double budgets[TIER_COUNT];
-    memcpy(budgets, BUDGETS[job->target->compiles_slowly], sizeof budgets);
-    budgets[TIER_UNSTABLE] *= unstable_budget_share(job);
-    for (int tier = TIER_FAULT + 1; tier < TIER_COUNT && has_repeated_too_long(job); tier++)
-        budgets[tier] = 0;
     Waiting *best = NULL;
     for (Waiting *at = queue->waiting; at < queue->waiting + queue->count; at++) {
-        bool is_affordable =
-            (double)(queue->spent[at->tier] + (at->tier == TIER_FAULT ? 0 : TYPICAL_COST)) <
-                budgets[at->tier] * (double)job->fuzz_cost ||
-            (budgeting >= BUDGET_SPARES_FAULTS && at->tier == TIER_FAULT) ||
-            (budgeting == BUDGET_SPARES_BACKLOG && at->backlog_hash[0]);
-        if (is_affordable && (!best || goes_before(queue, at, best)))
+        count_lookalikes(&job->known, at);
+        bool is_spared = (budgeting >= BUDGET_SPARES_SERIOUS && pending_is_serious(&at->pending)) ||
+                         (budgeting == BUDGET_SPARES_BACKLOG && at->backlog_hash[0]);
+        if ((is_spared || budget_allows(priority_of(queue, at), queue->wasted, job->fuzz_cost,
+                                        job->target->compiles_slowly)) &&
+            (!best || goes_before(queue, at, best)))
             best = at;
     }
     return best;
 }
 
-// A resumed case is taken for a fault until it has been run. Gives true if it proves unexplained,
-// and so goes back to wait with those. Otherwise its reduction reuses this compile.
-static bool demote_if_unexplained(Job *job, Waiting *waiting) {
+// A resumed case is taken for a serious one until it has been run. Gives true if it proves less,
+// and so goes back to wait. Otherwise its reduction reuses this compile.
+static bool demote_resumed(Job *job, Waiting *waiting) {
     PendingCase *pending = &waiting->pending;
-    // The built-in compiler has no unexplained cases, and a run may cost its job the device.
-    if (pending->failure.symptom != SYMPTOM_NONE || !dialect_can(job->target->dialect, CAN_OPAQUE))
+    // Where a compile is quick there is little to save, and a run may cost the job its device.
+    if (pending->failure.symptom != SYMPTOM_NONE || !job->target->compiles_slowly)
         return false;
-    job_report(job, json_pack("{ss ss}", "type", "reducing", "hash", waiting->backlog_hash));
-    Arena *arena = arena_new();
+    report_reducing(job, waiting->backlog_hash);
     Error error;
     int64_t spent = runner_spent(job->runner);
-    const Trial *trial = runner_run(job->runner, &pending->graph, 1, arena, &error);
+    const Trial *trial = runner_run(job->runner, &pending->graph, 1, waiting->arena, &error);
     if (!trial)
         job_fail(job, &error);
-    bool is_unexplained = trial->judgement.verdict == VERDICT_UNEXPLAINED;
-    if (is_unexplained) {
-        job->pending->spent[waiting->tier] += runner_spent(job->runner) - spent;
-        pending->failure = failure_of(&trial->test, &trial->judgement);
-        pending->merit = MERIT_WEAK;
-        waiting->tier = TIER_UNEXPLAINED;
-        job_report(job, json_pack("{ss ss}", "type", "reducing", "hash", ""));
-    }
-    arena_free(arena);
-    return is_unexplained;
+    if (!verdict_is_divergence(trial->judgement.verdict))
+        return false;
+    pending->failure = failure_of(&trial->test, &trial->judgement);
+    pending->merit = merit_of(pending->graph, &pending->failure);
+    waiting->compared = pending->lookalikes = 0;
+    count_lookalikes(&job->known, waiting);
+    if (pending_is_serious(pending))
+        return false;
+    job->pending->wasted += runner_spent(job->runner) - spent;
+    report_reducing(job, "");
+    return true;
 }
 
 void reduce_queue_run(Job *job, Budgeting budgeting) {
     stats_enter(job->stats, PHASE_REDUCE);
     take_up_backlog(job);
     // A target that runs nothing has a broken set-up, not a fault to store.
-    const int64_t *verdicts = job->stats->verdicts;
-    bool has_worked = job->stats->cases > verdicts[VERDICT_CRASH];
+    bool has_worked = job->stats->cases > job->stats->verdicts[VERDICT_CRASH];
     for (Waiting *next; has_worked && (next = choose(job, budgeting));) {
-        // What was learned while it waited may have made it a lookalike.
-        Tier tier = tier_of(&job->known, &next->pending);
-        if (tier == TIER_LOOKALIKE && next->tier != tier && !find_account(job, &next->pending)) {
-            next->tier = tier;
-            continue;
-        }
-        if (!demote_if_unexplained(job, next))
+        if (!demote_resumed(job, next))
             reduce_or_excuse(job, take_out(job, next));
         job_exchange(job);
         take_up_backlog(job);

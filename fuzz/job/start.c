@@ -50,13 +50,13 @@ void job_run(Job *job) {
         job->gen.op_count = SLOW_OP_COUNT;
     job->runner = runner_new(job->target);
     job->known.arena = arena_new();
-    job->pending = reduce_queue_new(job->target, job->known.arena);
+    job->pending = reduce_queue_new(job->known.arena);
     job->hits = json_object();
     job->saved = json_array();
     job->backlog = json_array();
     job_exchange(job);
     // What ended the last job may end this one in its first pack, so its pending cases go first.
     if (job->generation > 0)
-        reduce_queue_run(job, BUDGET_SPARES_FAULTS);
+        reduce_queue_run(job, BUDGET_SPARES_SERIOUS);
     libfuzzer_run(job);
 }

@@ -126,6 +126,20 @@ char *arena_format(Arena *arena, const char *format, ...) {
     return copy;
 }
 
+ArenaStream *arena_stream_open(Arena *arena) {
+    ArenaStream *stream = ARENA_ARRAY(arena, ArenaStream, 1);
+    stream->arena = arena;
+    stream->file = must(open_memstream(&stream->buffer, &stream->size));
+    return stream;
+}
+
+char *arena_stream_close(ArenaStream *stream) {
+    fclose(stream->file);
+    char *text = arena_copy(stream->arena, must(stream->buffer), stream->size + 1);
+    free(stream->buffer);
+    return text;
+}
+
 void *arena_grow(Arena *arena, void *items, int count, size_t item_size) {
     bool is_full = !items || (count >= ARENA_FIRST_CAPACITY && (count & (count - 1)) == 0);
     if (!is_full)

@@ -3,6 +3,7 @@
 #pragma once
 
 #include <stddef.h>
+#include <stdio.h>
 
 typedef struct Arena Arena;
 
@@ -18,6 +19,17 @@ void *arena_alloc_raw(Arena *arena, size_t size);
 void *arena_copy(Arena *arena, const void *bytes, size_t size);
 char *arena_string(Arena *arena, const char *text);
 char *arena_format(Arena *arena, const char *format, ...) __attribute__((format(printf, 2, 3)));
+
+// Collects what is printed to `file`. arena_stream_close ends that, and gives the text.
+typedef struct {
+    FILE *file;
+    size_t size; // of the text, once it is closed
+    char *buffer;
+    Arena *arena;
+} ArenaStream;
+ArenaStream *arena_stream_open(Arena *arena);
+char *arena_stream_close(ArenaStream *stream);
+
 // Makes room for item number `count` in an array that only this function has grown. Its
 // capacity starts here and doubles.
 enum { ARENA_FIRST_CAPACITY = 8 };

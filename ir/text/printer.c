@@ -47,12 +47,6 @@ static void print_argument(const Graph *graph, const Arg *arg, FILE *file) {
     }
 }
 
-static char *move_to_arena(char *text, Arena *arena) {
-    char *copy = arena_string(arena, text);
-    free(text);
-    return copy;
-}
-
 typedef struct {
     const Graph *graph;
     Arena *arena;
@@ -62,12 +56,9 @@ static const char *spell_aten_item(const void *context, const AtenItem *item) {
     const Speller *speller = context;
     if (item->kind == ATEN_DEVICE)
         return "device";
-    char *text = NULL;
-    size_t length = 0;
-    FILE *file = open_memstream(&text, &length);
-    print_argument(speller->graph, &item->value, file);
-    fclose(file);
-    return move_to_arena(text, speller->arena);
+    ArenaStream *text = arena_stream_open(speller->arena);
+    print_argument(speller->graph, &item->value, text->file);
+    return arena_stream_close(text);
 }
 
 static void print_aten_call(const Graph *graph, const Call *call, FILE *file) {
@@ -257,22 +248,16 @@ void graph_print(const Graph *graph, FILE *file) {
 }
 
 char *graph_to_text(const Graph *graph, Arena *arena) {
-    char *text = NULL;
-    size_t length = 0;
-    FILE *file = open_memstream(&text, &length);
-    graph_print(graph, file);
-    fclose(file);
-    return move_to_arena(text, arena);
+    ArenaStream *text = arena_stream_open(arena);
+    graph_print(graph, text->file);
+    return arena_stream_close(text);
 }
 
 char *node_call_text(const Graph *graph, int node, Arena *arena) {
-    char *text = NULL;
-    size_t length = 0;
-    FILE *file = open_memstream(&text, &length);
+    ArenaStream *text = arena_stream_open(arena);
     if (node_is_input(&graph->nodes[node]))
-        print_declaration(graph, &graph->nodes[node].input, file);
+        print_declaration(graph, &graph->nodes[node].input, text->file);
     else
-        print_call(graph, &graph->nodes[node].call, file);
-    fclose(file);
-    return move_to_arena(text, arena);
+        print_call(graph, &graph->nodes[node].call, text->file);
+    return arena_stream_close(text);
 }

@@ -174,7 +174,7 @@ def without_extras(folder):
     """An environment in which neither cmocka nor MPFR can be found."""
     packages = folder / "packages"
     packages.mkdir()
-    for name in ("jansson", "libxxhash", "sqlite3"):
+    for name in ("glib-2.0", "jansson", "libpcre2-8", "libxxhash", "sqlite3"):
         place = run("pkg-config", "--variable=pcfiledir", name).stdout.strip()
         shutil.copy(f"{place}/{name}.pc", packages)
     return os.environ | {"PKG_CONFIG_LIBDIR": str(packages), "CMAKE": "false"}

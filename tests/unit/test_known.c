@@ -1,5 +1,6 @@
 // Recognising a known fault without a compile: what a trigger claims, and what it leaves alone.
 #include "analysis/known_faults.h"
+#include "ir/op_table.h"
 #include "ir/text.h"
 
 #include <setjmp.h>
@@ -97,22 +98,25 @@ static void a_lookalike_has_the_ops_of_a_known_fault_before_its_failure(void **s
     Failure in_argmax = wrong_at(0, 0), in_neg = wrong_at(1, 0), strides = in_argmax;
     strides.symptom = SYMPTOM_STRIDE;
     assert_false(claims(&known, kin, in_argmax));
-    assert_true(known_lookalike(&known, parse(kin), &in_argmax));
-    assert_false(known_lookalike(&known, parse(kin), &in_neg));
-    assert_false(known_lookalike(&known, parse(kin), &strides));
-    assert_false(
-        known_lookalike(&known, parse("x = f32[8] {1}\ny = amin(x)\nreturn y"), &in_argmax));
+    assert_int_equal(known_lookalikes(&known, 0, parse(kin), &in_argmax), 1);
+    assert_int_equal(known_lookalikes(&known, 0, parse(kin), &in_neg), 0);
+    assert_int_equal(known_lookalikes(&known, 0, parse(kin), &strides), 0);
+    const Graph *in_floats = parse("x = f32[8] {1}\ny = amin(x)\nreturn y");
+    assert_int_equal(known_lookalikes(&known, 0, in_floats, &in_argmax), 0);
+    known_add(&known, known.triggers);
+    assert_int_equal(known_lookalikes(&known, 0, parse(kin), &in_argmax), 2);
+    assert_int_equal(known_lookalikes(&known, 1, parse(kin), &in_argmax), 1);
 }
 
-static void a_death_in_one_reduction_looks_like_a_death_in_another(void **state) {
+static void unstable_cases_look_alike_within_a_family_of_ops(void **state) {
     (void)state;
-    Failure death = {VERDICT_CRASH, SYMPTOM_SIGNAL, .observation = -1};
-    Known known = knowing("x = f32[2, 2] strides(1, 2) {1}\ny = sum(x)\nreturn y", death);
-    const char *graphs[] = {"x = i64[2, 2] strides(1, 2) {1}\ny = argmax(x)\nreturn y",
-                            "x = i64[2, 2] {1}\ny = argmax(x)\nreturn y",
-                            "x = i64[2, 2] strides(1, 2) {1}\ny = neg(x)\nreturn y"};
-    for (int i = 0; i < COUNT_OF(graphs); i++)
-        assert_int_equal(known_lookalike(&known, parse(graphs[i]), &death), i == 0);
+    const char *graph = "x = f32[8] {1}\ny = sum(x)\nreturn y";
+    Failure failure = {VERDICT_UNSTABLE, SYMPTOM_INF, .loose = op_find("sum")};
+    Known known = knowing(graph, failure);
+    failure.loose = op_find("prod");
+    assert_int_equal(known_lookalikes(&known, 0, parse(graph), &failure), 1);
+    failure.loose = op_find("exp");
+    assert_int_equal(known_lookalikes(&known, 0, parse(graph), &failure), 0);
 }
 
 static void exceptions_are_alike_whatever_their_numbers(void **state) {
@@ -139,7 +143,7 @@ int main(void) {
         cmocka_unit_test(a_pattern_needs_all_its_ops_in_order),
         cmocka_unit_test(a_fault_in_the_order_of_writes_claims_its_kin),
         cmocka_unit_test(a_lookalike_has_the_ops_of_a_known_fault_before_its_failure),
-        cmocka_unit_test(a_death_in_one_reduction_looks_like_a_death_in_another),
+        cmocka_unit_test(unstable_cases_look_alike_within_a_family_of_ops),
         cmocka_unit_test(exceptions_are_alike_whatever_their_numbers),
     };
     arena = arena_new();

@@ -173,7 +173,9 @@ static void analyse(Printer *printer) {
     }
 }
 
-void python_print_functions(const Graph *graph, PythonStyle style, Arena *arena, FILE *file) {
+char *python_functions(const Graph *graph, PythonStyle style, Arena *arena) {
+    ArenaStream *text = arena_stream_open(arena);
+    FILE *file = text->file;
     Printer printer = {graph, arena, {graph, style, arena}, file, .indent = "    "};
     analyse(&printer);
     fprintf(file, "def f(%s):\n", parameters_text(&printer, ""));
@@ -193,15 +195,5 @@ void python_print_functions(const Graph *graph, PythonStyle style, Arena *arena,
         print_nodes(&printer, true);
     }
     fprintf(file, "    return %s\n", outputs_text(&printer));
-}
-
-char *python_functions(const Graph *graph, PythonStyle style, Arena *arena) {
-    char *text = NULL;
-    size_t size = 0;
-    FILE *file = open_memstream(&text, &size);
-    python_print_functions(graph, style, arena, file);
-    fclose(file);
-    char *copy = arena_string(arena, text);
-    free(text);
-    return copy;
+    return arena_stream_close(text);
 }

@@ -8,7 +8,4 @@
 
 #include "exec/frameworks/torch/print_call.h"
 
-#include <stdio.h>
-
-void python_print_functions(const Graph *graph, PythonStyle style, Arena *arena, FILE *file);
 char *python_functions(const Graph *graph, PythonStyle style, Arena *arena);

@@ -2,9 +2,8 @@
 
 #include "exec/frameworks/python_text.h"
 
-#include <ctype.h>
+#include <glib.h>
 #include <stdio.h>
-#include <stdlib.h>
 #include <string.h>
 
 extern const char EMBEDDED_SHARED_PY[], EMBEDDED_FOR_JAX_PY[], EMBEDDED_FOR_TF_PY[];
@@ -241,29 +240,34 @@ static void print_function(Printer *printer) {
             graph->output_count > 1 ? outputs : arena_format(printer->arena, "(%s,)", outputs));
 }
 
-// Puts before `text` the functions of `library` that it calls. Each of those calls only earlier
-// ones, so one pass from the end finds them all.
-static char *add_helpers(char *text, const char *library, Arena *arena) {
-    static const char GAP[] = "\n\n\n";
-    const char *start = strstr(library, GAP) + strlen(GAP), *next = strstr(start, GAP);
-    text = next ? add_helpers(text, next, arena) : text;
-    const char *name = start + strlen("def ");
+static bool calls(const char *text, const char *definition, Arena *arena) {
+    const char *name = definition + strlen("def ");
     const char *call = arena_format(arena, "%.*s(", (int)strcspn(name, "("), name);
     const char *use = strstr(text, call);
     while (use && strchr(NAME_CHARACTERS ".", use[-1]))
         use = strstr(use + 1, call);
-    int length = next ? (int)(next - start) : (int)strlen(start) - 1;
-    return use ? arena_format(arena, "%.*s\n\n%s", length, start, text) : text;
+    return use != NULL;
+}
+
+// Puts before `text` the helpers that it calls, and those that they call.
+static char *add_helpers(char *text, bool is_jax, Arena *arena) {
+    g_autoptr(GString) library = g_string_new(is_jax ? EMBEDDED_FOR_JAX_PY : EMBEDDED_FOR_TF_PY);
+    g_string_append_printf(library, "\n\n%s", EMBEDDED_SHARED_PY);
+    g_string_replace(library, "xp.reduce_", is_jax ? "jnp." : "tf.reduce_", 0);
+    g_string_replace(library, "xp.", is_jax ? "jnp." : "tf.", 0);
+    g_auto(GStrv) helpers = g_strsplit(g_strchomp(library->str), "\n\n\n", 0);
+    for (int i = 0; helpers[i]; i++) {
+        if (g_str_has_prefix(helpers[i], "def ") && calls(text, helpers[i], arena)) {
+            text = arena_format(arena, "%s\n\n%s", helpers[i], text);
+            *helpers[i] = '\0';
+            i = -1;
+        }
+    }
+    return text;
 }
 
 char *xla_python_functions(const Graph *graph, const Dialect *dialect, bool widened, Arena *arena) {
-    char *buffer = NULL;
-    size_t size = 0;
-    Printer printer = {graph, dialect, widened, arena, open_memstream(&buffer, &size)};
-    print_function(&printer);
-    fclose(printer.file);
-    char *text = arena_string(arena, buffer);
-    free(buffer);
-    text = add_helpers(text, xla_is_jax(dialect) ? EMBEDDED_FOR_JAX_PY : EMBEDDED_FOR_TF_PY, arena);
-    return add_helpers(text, EMBEDDED_SHARED_PY, arena);
+    ArenaStream *function = arena_stream_open(arena);
+    print_function(&(Printer){graph, dialect, widened, arena, function->file});
+    return add_helpers(arena_stream_close(function), xla_is_jax(dialect), arena);
 }

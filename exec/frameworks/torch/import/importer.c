@@ -39,17 +39,13 @@ static json_t *describe_table(void) {
 
 // The script's path and arguments go as bytes, each ended by a NUL, since they need not be UTF-8.
 static Message make_request(const ImportOptions *options, Arena *arena) {
-    char *words = NULL;
-    size_t size = 0;
-    FILE *file = open_memstream(&words, &size);
-    fprintf(file, "%s%c", options->path, '\0');
+    ArenaStream *text = arena_stream_open(arena);
+    fprintf(text->file, "%s%c", options->path, '\0');
     for (int i = 0; i < options->argument_count; i++)
-        fprintf(file, "%s%c", options->arguments[i], '\0');
-    fclose(file);
-    Message request = {json_pack("{so si}", "table", describe_table(), "calls", options->calls),
-                       arena_copy(arena, words, size), size};
-    free(words);
-    return request;
+        fprintf(text->file, "%s%c", options->arguments[i], '\0');
+    const char *words = arena_stream_close(text);
+    return (Message){json_pack("{so si}", "table", describe_table(), "calls", options->calls),
+                     (const uint8_t *)words, text->size};
 }
 
 static const char *keep_text(const Message *message, const char *key, Arena *arena) {

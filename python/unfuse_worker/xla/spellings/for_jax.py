@@ -1,31 +1,14 @@
 """Functions for the JAX spellings in ir/ops/. See shared.py."""
 
-from collections.abc import Callable
-
 import jax
 import jax.numpy as jnp
 from jax import lax
 
-from .shared import Tensor, _adaptive_windows, _affine, _pad_margins, _pool_margins, _trim
+from .shared import Tensor, _affine, _pad_margins, _per_channel, _pool_margins, _trim
 
 
 def _quotient(x: Tensor, y: Tensor | int) -> Tensor:
     return lax.div(*jnp.broadcast_arrays(x, jnp.asarray(y, x.dtype)))
-
-
-def _lerp(start: Tensor, end: Tensor, weight: Tensor | float) -> Tensor:
-    gap = end - start
-    return jnp.where(jnp.abs(weight) < 0.5, start + weight * gap, end - gap * (1 - weight))
-
-
-def _per_channel(values: Tensor | None, x: Tensor) -> Tensor:
-    shape = (-1,) + (1,) * (x.ndim - 2) if x.ndim > 1 else ()
-    return None if values is None else values.reshape(shape)
-
-
-def _variance(x: Tensor, dims: tuple[int, ...] | None, keepdim: bool, correction: float) -> Tensor:
-    squares = jnp.sum(jnp.square(x - jnp.mean(x, dims, keepdims=True)), dims, keepdims=keepdim)
-    return squares / max(x.size // squares.size - correction, 0)
 
 
 def _top_k(x: Tensor, k: int, dim: int) -> tuple[Tensor, Tensor]:
@@ -39,23 +22,10 @@ def _standardize(x: Tensor, dims: tuple[int, ...], eps: float) -> Tensor:
     return gap * lax.rsqrt(jnp.mean(jnp.square(gap), dims, keepdims=True) + eps)
 
 
-def _layer_norm(
-    x: Tensor, rank: int, weight: Tensor | None, bias: Tensor | None, eps: float
-) -> Tensor:
-    return _affine(_standardize(x, tuple(range(-rank, 0)), eps), weight, bias)
-
-
 def _rms_norm(x: Tensor, rank: int, weight: Tensor | None, eps: float | None) -> Tensor:
     eps = float(jnp.finfo(x.dtype).eps) if eps is None else eps
     power = jnp.mean(jnp.square(x), tuple(range(-rank, 0)), keepdims=True)
     return _affine(x * lax.rsqrt(power + eps), weight, None)
-
-
-def _group_norm(
-    x: Tensor, groups: int, weight: Tensor | None, bias: Tensor | None, eps: float
-) -> Tensor:
-    y = _standardize(x.reshape(x.shape[0], groups, -1), (2,), eps).reshape(x.shape)
-    return _affine(y, _per_channel(weight, x), _per_channel(bias, x))
 
 
 def _batch_norm(
@@ -160,37 +130,6 @@ def _avg_pool(
         return sums(x, padding) / sums(jnp.ones(sizes, x.dtype), padding)
     counted = jnp.ones([n + 2 * p for n, p in zip(sizes, padding, strict=True)], x.dtype)
     return sums(x, padding) / sums(counted, (0,) * len(kernel))
-
-
-def _adaptive_pool(x: Tensor, size: tuple[int, ...], fold: Callable[..., Tensor]) -> Tensor:
-    for dim, count in enumerate(size, x.ndim - len(size)):
-        if x.shape[dim] % count == 0:
-            x = fold(x.reshape(*x.shape[:dim], count, -1, *x.shape[dim + 1 :]), dim + 1)
-        else:
-            x = jnp.stack([fold(window, dim) for window in _adaptive_windows(x, dim, count)], dim)
-    return x
-
-
-def _adaptive_avg_pool(x: Tensor, size: tuple[int, ...]) -> Tensor:
-    counts = _adaptive_pool(jnp.ones(x.shape[-len(size) :], x.dtype), size, jnp.sum)
-    return _adaptive_pool(x, size, jnp.sum) / counts
-
-
-def _pixel_shuffle(x: Tensor, factor: int) -> Tensor:
-    *batch, _, height, width = x.shape
-    tiles = x.reshape(-1, factor, factor, height, width).transpose(0, 3, 1, 4, 2)
-    return tiles.reshape(*batch, -1, height * factor, width * factor)
-
-
-def _double(x: Tensor) -> Tensor:
-    for dim in range(2, x.ndim):
-        x = jnp.repeat(x, 2, dim)
-    return x
-
-
-def _concatenate(tensors: list[Tensor], dim: int) -> Tensor:
-    """PyTorch skips an empty vector, whatever the rank of the others."""
-    return jnp.concatenate([x for x in tensors if x.shape != (0,)] or tensors, dim)
 
 
 def _pad(x: Tensor, pad: tuple[int, ...], mode: str, value: float | None) -> Tensor:

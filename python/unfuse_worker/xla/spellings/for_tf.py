@@ -7,23 +7,7 @@ from collections.abc import Callable
 
 import tensorflow as tf
 
-from .shared import Tensor, _adaptive_windows, _affine, _pad_margins, _pool_margins, _trim
-
-
-def _lerp(start: Tensor, end: Tensor, weight: Tensor) -> Tensor:
-    gap = end - start
-    return tf.where(tf.abs(weight) < 0.5, start + weight * gap, end - gap * (1 - weight))
-
-
-def _per_channel(values: Tensor | None, x: Tensor) -> Tensor:
-    shape = (-1,) + (1,) * (x.ndim - 2) if x.ndim > 1 else ()
-    return None if values is None else tf.reshape(values, shape)
-
-
-def _variance(x: Tensor, dims: tuple[int, ...] | None, keepdim: bool, correction: float) -> Tensor:
-    gap = x - tf.reduce_mean(x, dims, keepdims=True)
-    squares = tf.reduce_sum(tf.square(gap), dims, keepdims=keepdim)
-    return squares / max(x.shape.num_elements() // squares.shape.num_elements() - correction, 0)
+from .shared import Tensor, _affine, _pad_margins, _per_channel, _pool_margins, _trim
 
 
 def _position(
@@ -43,23 +27,10 @@ def _standardize(x: Tensor, dims: tuple[int, ...], eps: float) -> Tensor:
     return (x - mean) * tf.math.rsqrt(variance + eps)
 
 
-def _layer_norm(
-    x: Tensor, rank: int, weight: Tensor | None, bias: Tensor | None, eps: float
-) -> Tensor:
-    return _affine(_standardize(x, tuple(range(-rank, 0)), eps), weight, bias)
-
-
 def _rms_norm(x: Tensor, rank: int, weight: Tensor | None, eps: float | None) -> Tensor:
     eps = 2.0 ** (-52 if x.dtype == tf.float64 else -23) if eps is None else eps
     power = tf.reduce_mean(tf.square(x), tuple(range(-rank, 0)), keepdims=True)
     return _affine(x * tf.math.rsqrt(power + eps), weight, None)
-
-
-def _group_norm(
-    x: Tensor, groups: int, weight: Tensor | None, bias: Tensor | None, eps: float
-) -> Tensor:
-    y = tf.reshape(_standardize(tf.reshape(x, [x.shape[0], groups, -1]), (2,), eps), x.shape)
-    return _affine(y, _per_channel(weight, x), _per_channel(bias, x))
 
 
 def _batch_norm(
@@ -187,20 +158,6 @@ def _avg_pool(
     return _channels_last(x, len(kernel), pool)
 
 
-def _adaptive_pool(x: Tensor, size: tuple[int, ...], fold: Callable[..., Tensor]) -> Tensor:
-    for dim, count in enumerate(size, x.ndim - len(size)):
-        if x.shape[dim] % count == 0:
-            x = fold(tf.reshape(x, [*x.shape[:dim], count, -1, *x.shape[dim + 1 :]]), dim + 1)
-        else:
-            x = tf.stack([fold(window, dim) for window in _adaptive_windows(x, dim, count)], dim)
-    return x
-
-
-def _adaptive_avg_pool(x: Tensor, size: tuple[int, ...]) -> Tensor:
-    counts = _adaptive_pool(tf.ones(x.shape[-len(size) :], x.dtype), size, tf.reduce_sum)
-    return _adaptive_pool(x, size, tf.reduce_sum) / counts
-
-
 def _swap(x: Tensor, first: int, second: int) -> Tensor:
     partners = {first: second, second: first}
     return tf.transpose(x, [partners.get(dim, dim) for dim in range(x.ndim)])
@@ -211,27 +168,9 @@ def _tile(x: Tensor, repeats: tuple[int, ...]) -> Tensor:
     return tf.tile(x, tf.constant([1] * (x.ndim - len(repeats)) + list(repeats), tf.int32))
 
 
-def _pixel_shuffle(x: Tensor, factor: int) -> Tensor:
-    """tf.nn.depth_to_space orders the channels in another way."""
-    *batch, _, height, width = x.shape
-    tiles = tf.transpose(tf.reshape(x, [-1, factor, factor, height, width]), [0, 3, 1, 4, 2])
-    return tf.reshape(tiles, [*batch, -1, height * factor, width * factor])
-
-
-def _double(x: Tensor) -> Tensor:
-    for dim in range(2, x.ndim):
-        x = tf.repeat(x, 2, dim)
-    return x
-
-
 def _diagonals(x: Tensor) -> Tensor:
     """On which diagonal each element of its matrices lies."""
     return tf.range(x.shape[-1]) - tf.range(x.shape[-2])[:, None]
-
-
-def _concatenate(tensors: list[Tensor], dim: int) -> Tensor:
-    """PyTorch skips an empty vector, whatever the rank of the others."""
-    return tf.concat([x for x in tensors if x.shape != [0]] or tensors, dim)
 
 
 def _pad(x: Tensor, pad: tuple[int, ...], mode: str, value: float | None) -> Tensor:
