@@ -1,7 +1,7 @@
 #include "analysis/finding_id.h"
 
 #include "analysis/failure.h"
-#include "ir/kin.h"
+#include "analysis/kin.h"
 #include "ir/text.h"
 
 #include <inttypes.h>
@@ -33,7 +33,7 @@ static int telling_size(DType dtype) {
 }
 
 // Kin are taken for one op, unless their dtypes tell two faults apart.
-static const char *fault_group(const Graph *graph, const bool *wild, Arena *arena) {
+static const char *site_in_ops(const Graph *graph, const bool *wild, Arena *arena) {
     const char *group = "";
     for (int i = 0; i < graph->node_count; i++) {
         const Node *node = &graph->nodes[i];
@@ -48,7 +48,8 @@ static const char *fault_group(const Graph *graph, const bool *wild, Arena *aren
 }
 
 // Any pointwise op rounds, so where a later op amplifies that, it does not matter which one did.
-static const char *unstable_group(const Repro *repro, const Diagnosis *diagnosis, Arena *arena) {
+static const char *site_of_instability(const Repro *repro, const Diagnosis *diagnosis,
+                                       Arena *arena) {
     const Explanation *explanation = &diagnosis->explanation;
     if (diagnosis->trial->judgement.symptom == SYMPTOM_ZERO_SIGN &&
         graph_op_count(diagnosis->trial->graph) > 1)
@@ -89,11 +90,11 @@ int finding_overrunning_reduction(const Diagnosis *diagnosis) {
     return NO_NODE;
 }
 
-static const char *group_of(const Repro *repro, const Diagnosis *diagnosis, const Failure *failure,
-                            const bool *wild, Arena *arena) {
+static const char *site_of(const Repro *repro, const Diagnosis *diagnosis, const Failure *failure,
+                           const bool *wild, Arena *arena) {
     const Graph *graph = diagnosis->trial->graph;
     if (failure->verdict == VERDICT_UNSTABLE)
-        return unstable_group(repro, diagnosis, arena);
+        return site_of_instability(repro, diagnosis, arena);
     if (failure->digest[0])
         return failure->digest;
     if (failure->symptom == SYMPTOM_ALIAS || diagnosis->cause_is_one_fault)
@@ -105,7 +106,7 @@ static const char *group_of(const Repro *repro, const Diagnosis *diagnosis, cons
     // Any of a dozen ops turns a wrong zero into a wrong value, and as many constants fold to one.
     if (failure->verdict == VERDICT_MISCOMPILE && diagnosis->is_wrong_zero)
         return SYMPTOM_NAMES[SYMPTOM_ZERO_SIGN];
-    return fault_group(graph, wild, arena);
+    return site_in_ops(graph, wild, arena);
 }
 
 void finding_id_assign(Repro *repro, const Diagnosis *diagnosis, const bool *wild, Arena *arena) {
@@ -119,6 +120,6 @@ void finding_id_assign(Repro *repro, const Diagnosis *diagnosis, const bool *wil
     repro->finding = hash_text(
         arena_format(arena, "%s|%s|%s|%s|%s", target_on_hardware(repro->target).text,
                      repro->verdict, SYMPTOM_NAMES[kind], is_overrun(diagnosis) ? "" : repro->cause,
-                     group_of(repro, diagnosis, &failure, wild, arena)),
+                     site_of(repro, diagnosis, &failure, wild, arena)),
         arena);
 }

@@ -1,4 +1,8 @@
-// Decides which repros are one finding.
+// Decides which repros are one finding: those that one repair would mend. That is, they have the
+// same cause, and within it the same site, as narrowly as the evidence names one.
+//
+// A site is told from the repro alone, and not from the lowerings that the compiler used for it.
+// Those change between releases, and a finding must keep its id and its marks through them.
 #pragma once
 
 #include "analysis/diagnose.h"

@@ -4,6 +4,7 @@ sources += files(
   'diagnose.c',
   'failure.c',
   'finding_id.c',
+  'kin.c',
   'known_faults.c',
   'minimize.c',
   'op_by_op.c',

@@ -188,6 +188,7 @@ static void write_down(const Target *target, const Diagnosis *diagnosis, const b
 static bool record(Reducing *reducing, const Trial *trial, int failures, Arena *arena,
                    Minimized *result) {
     Runner *runner = reducing->runner;
+    const Graph *original = reducing->original;
     const char *kernel = runner_source(runner, trial->graph, arena);
     Diagnosis diagnosis;
     if (!diagnose(runner, trial, failures < CONFIRMING_RUNS, arena, &diagnosis, reducing->error))
@@ -200,22 +201,19 @@ static bool record(Reducing *reducing, const Trial *trial, int failures, Arena *
     if (reducing->broken)
         return false;
     write_down(runner_target(runner), &diagnosis, wild, arena, result);
-    result->repro.kernel = kernel;
+    Repro *repro = &result->repro;
+    repro->kernel = kernel;
+    repro->original = graph_fits_database(original) ? graph_to_text(original, arena) : repro->graph;
+    repro->runs = CONFIRMING_RUNS;
+    repro->failures = failures;
+    if (failures < CONFIRMING_RUNS)
+        repro->symptom = SYMPTOM_NAMES[SYMPTOM_NONDETERMINISTIC];
     return true;
 }
 
 bool graph_fits_database(const Graph *graph) {
     enum { MOST_STORED_BYTES = 2 << 20 };
     return graph->set_size <= MOST_STORED_BYTES && !graph_is_large(graph);
-}
-
-static void note_history(const Graph *original, int failures, Arena *arena, Minimized *result) {
-    Repro *repro = &result->repro;
-    repro->original = graph_fits_database(original) ? graph_to_text(original, arena) : repro->graph;
-    repro->runs = CONFIRMING_RUNS;
-    repro->failures = failures;
-    if (failures < CONFIRMING_RUNS)
-        repro->symptom = SYMPTOM_NAMES[SYMPTOM_NONDETERMINISTIC];
 }
 
 // After a device fault this process can run nothing more. Which op is behind it stays unknown,
@@ -297,12 +295,7 @@ bool minimize_case(Runner *runner, const Graph *graph, const Watcher *watcher, A
         reduction = reduce_graph(graph, outcome, &predicate, arena);
         trial = reducing.broken ? NULL : confirm(&reducing, reduction.graph, arena, &failures);
     }
-    if (!trial)
-        return !reducing.broken;
-    if (!record(&reducing, trial, failures, arena, result))
-        return false;
-    note_history(graph, failures, arena, result);
-    return true;
+    return trial ? record(&reducing, trial, failures, arena, result) : !reducing.broken;
 }
 
 bool record_case(Runner *runner, const Graph *graph, Arena *arena, Minimized *result,
@@ -323,12 +316,9 @@ bool record_case(Runner *runner, const Graph *graph, Arena *arena, Minimized *re
     plain.test.ops_are_checked = false;
     if (!runner_judge(runner, &plain, arena, error))
         return false;
-    Reducing reducing = {runner, NULL, failure_in(&plain), first->graph, .error = error};
+    Reducing reducing = {runner, NULL, failure_in(&plain), graph, .error = error};
     int failures;
     if (!confirm(&reducing, first->graph, arena, &failures))
         return !reducing.broken;
-    if (!record(&reducing, first, failures, arena, result))
-        return false;
-    note_history(graph, failures, arena, result);
-    return true;
+    return record(&reducing, first, failures, arena, result);
 }

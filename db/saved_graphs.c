@@ -13,8 +13,6 @@ static json_t *of_kind(SavedKind kind, const char *target, json_t *more) {
 }
 
 bool db_save_graphs(Db *db, SavedKind kind, const char *target, json_t *graphs, Error *error) {
-    if (json_object_size(graphs) == 0)
-        return true;
     if (!db_begin(db, error))
         return false;
     bool ok = true;

@@ -10,7 +10,6 @@ sources += files(
   'graph_build.c',
   'guard.c',
   'hash.c',
-  'kin.c',
   'op.c',
   'op_table.c',
   'result.c',

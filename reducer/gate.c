@@ -3,6 +3,7 @@
 #include "ir/edit.h"
 #include "reducer/order.h"
 
+#include <glib.h>
 #include <string.h>
 #include <xxhash.h>
 
@@ -10,11 +11,6 @@ enum { MAX_BATCH = 256 };
 // A batch ends once its inputs pass this, or twice the subject's if that is more.
 static const size_t BATCH_BYTES = (size_t)64 << 20;
 static const Outcome UNTESTED = {.fails = true, .observation = -1, .element = -1};
-
-typedef struct {
-    int count, capacity;
-    uint64_t *slots;
-} HashSet;
 
 typedef struct {
     const Graph *graph;
@@ -25,8 +21,7 @@ typedef struct {
 
 struct Gate {
     const Predicate *predicate;
-    Arena *arena;
-    HashSet tried_graphs, lost_changes;
+    GHashTable *tried_graphs, *lost_changes; // sets of hashes
 
     const Graph *best;
     Outcome outcome;
@@ -40,36 +35,11 @@ struct Gate {
     Candidate batch[MAX_BATCH];
 };
 
-static uint64_t *set_slot(const HashSet *set, uint64_t hash) {
-    for (uint64_t probe = hash >> 1;; probe++) {
-        uint64_t *slot = &set->slots[probe & (uint64_t)(set->capacity - 1)];
-        if (*slot == 0 || *slot == (hash | 1))
-            return slot;
-    }
-}
-
-static bool set_has(const HashSet *set, uint64_t hash) {
-    return set->count > 0 && *set_slot(set, hash) != 0;
-}
-
-static void set_add(HashSet *set, uint64_t hash, Arena *arena) {
-    if (2 * set->count >= set->capacity) {
-        HashSet old = *set;
-        set->capacity = old.capacity ? 4 * old.capacity : 256;
-        set->slots = ARENA_ARRAY(arena, uint64_t, set->capacity);
-        for (int i = 0; i < old.capacity; i++)
-            if (old.slots[i])
-                *set_slot(set, old.slots[i]) = old.slots[i];
-    }
-    *set_slot(set, hash) = hash | 1;
-    set->count++;
-}
-
 Gate *gate_new(const Graph *graph, Outcome outcome, const Predicate *predicate) {
-    Arena *arena = arena_new();
-    Gate *gate = ARENA_ARRAY(arena, Gate, 1);
+    Gate *gate = g_new(Gate, 1);
     *gate = (Gate){.predicate = predicate,
-                   .arena = arena,
+                   .tried_graphs = g_hash_table_new(NULL, NULL),
+                   .lost_changes = g_hash_table_new(NULL, NULL),
                    .best = graph,
                    .outcome = outcome,
                    .best_arena = arena_new(),
@@ -88,7 +58,9 @@ void gate_free(Gate *gate) {
     gate_discard(gate);
     arena_free(gate->round_arena);
     arena_free(gate->best_arena);
-    arena_free(gate->arena);
+    g_hash_table_unref(gate->tried_graphs);
+    g_hash_table_unref(gate->lost_changes);
+    g_free(gate);
 }
 
 const Graph *gate_best(const Gate *gate, Outcome *outcome) {
@@ -97,7 +69,7 @@ const Graph *gate_best(const Gate *gate, Outcome *outcome) {
     return gate->best;
 }
 
-void gate_forget_changes(Gate *gate) { gate->lost_changes = (HashSet){0}; }
+void gate_forget_changes(Gate *gate) { g_hash_table_remove_all(gate->lost_changes); }
 int gate_count(const Gate *gate) { return gate->count; }
 int gate_room(const Gate *gate) { return gate->capacity - gate->count; }
 void gate_close(Gate *gate) { gate->capacity = gate->count; }
@@ -151,12 +123,10 @@ static uint64_t shapes_key(const Graph *graph) {
 
 // Takes the candidate's arena over either way.
 static bool admit(Gate *gate, Candidate candidate) {
-    uint64_t hash = graph_hash(candidate.graph);
-    if (set_has(&gate->tried_graphs, hash)) {
+    if (!g_hash_table_add(gate->tried_graphs, GSIZE_TO_POINTER(graph_hash(candidate.graph)))) {
         arena_free(candidate.arena);
         return false;
     }
-    set_add(&gate->tried_graphs, hash, gate->arena);
     gate->batch[gate->count++] = candidate;
     gate->bytes += candidate.graph->set_size;
     return true;
@@ -165,13 +135,14 @@ static bool admit(Gate *gate, Candidate candidate) {
 bool gate_offer(Gate *gate, Change change) {
     const Graph *present = gate->subject->graph;
     uint64_t key = change_key(&change, present);
-    if (gate_room(gate) <= 0 || set_has(&gate->lost_changes, key))
+    if (gate_room(gate) <= 0 || g_hash_table_contains(gate->lost_changes, GSIZE_TO_POINTER(key)))
         return false;
     Arena *arena = arena_new();
     const Graph *graph = change.apply(gate->subject, &change, arena);
     if (graph && change.known_by_shapes)
         key = shapes_key(graph);
-    if (set_has(&gate->lost_changes, key) || !improves(graph, present)) {
+    if (g_hash_table_contains(gate->lost_changes, GSIZE_TO_POINTER(key)) ||
+        !improves(graph, present)) {
         arena_free(arena);
         return false;
     }
@@ -236,7 +207,7 @@ static RoundEnd settle(Gate *gate, const Outcome *outcomes) {
     bool fair = gate->hope < 0 || outcomes[gate->hope].fails;
     for (int i = 0; i < tested && fair; i++)
         if (!outcomes[i].fails && gate->batch[i].change.apply)
-            set_add(&gate->lost_changes, gate->batch[i].key, gate->arena);
+            g_hash_table_add(gate->lost_changes, GSIZE_TO_POINTER(gate->batch[i].key));
 
     Candidate *wins = ARENA_ARRAY(arena, Candidate, tested);
     int win_count = sort_wins(gate, outcomes, wins, &gate->outcome);

@@ -4,6 +4,7 @@ test_libraries = [campaigns, cmocka, mpfr, cc.find_library('gmp')]
 unit_tests = [
   'graph',
   'known',
+  'campaign',
   'versions',
   'number',
   'text',

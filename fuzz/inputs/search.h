@@ -1,6 +1,9 @@
 // Searches the inputs of one fixed graph for values that split the two sides (fuzz --inputs-only).
 //
-// It compiles once and then only runs, so it needs no jobs. For each kind of divergence it keeps
+// It compiles once and then only runs, so it needs no jobs. Nor does it use libFuzzer, whose loop
+// takes one input at a time: on a framework a batch runs ten times as many small cases.
+//
+// For each kind of divergence it keeps
 // the mildest input: the one whose largest magnitude is nearest to the ordinary, from 1/64 to 1.
 #pragma once
 

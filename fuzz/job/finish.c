@@ -7,6 +7,7 @@
 void job_finish(Job *job) {
     reduce_queue_run(job, job->options->is_gate ? BUDGET_SPARES_BACKLOG : BUDGET_SPARES_SERIOUS);
     job_exchange(job);
+    reduce_queue_free(job->pending);
     runner_free(job->runner);
     job->target->close(job->target);
     _exit(0);

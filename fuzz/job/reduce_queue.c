@@ -28,6 +28,11 @@ struct ReduceQueue {
 
 ReduceQueue *reduce_queue_new(Arena *arena) { return ARENA_ARRAY(arena, ReduceQueue, 1); }
 
+void reduce_queue_free(ReduceQueue *queue) {
+    while (queue->count > 0)
+        arena_free(queue->waiting[--queue->count].arena);
+}
+
 static void count_lookalikes(const Known *known, Waiting *waiting) {
     PendingCase *pending = &waiting->pending;
     pending->lookalikes +=

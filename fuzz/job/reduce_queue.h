@@ -8,6 +8,7 @@
 #include "fuzz/job/pending_case.h"
 
 ReduceQueue *reduce_queue_new(Arena *arena);
+void reduce_queue_free(ReduceQueue *queue);
 // Copies what it keeps.
 void reduce_queue_offer(Job *job, const PendingCase *pending);
 

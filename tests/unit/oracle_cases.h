@@ -64,25 +64,25 @@ typedef struct {
     Judge *judge;
     Side eager, fused;
     Case test;
-} Trial;
+} Pair;
 
 // `lines` is a graph without its first line.
-static inline Trial *trial_new(Arena *arena, const char *lines, Rewrites profile) {
+static inline Pair *pair_new(Arena *arena, const char *lines, Rewrites profile) {
     Error error;
     const char *text = arena_format(arena, "unfuse 1\n%s\n", lines);
     const Graph *graph = graph_parse(text, strlen(text), "test", NULL, arena, &error);
     if (!graph) {
         fail_msg("%s", error.message);
     }
-    Trial *trial = ARENA_ARRAY(arena, Trial, 1);
+    Pair *pair = ARENA_ARRAY(arena, Pair, 1);
     void *set = arena_alloc(arena, graph->set_size);
     graph_pack_inputs(graph, set);
-    trial->arena = arena;
-    trial->graph = graph;
-    trial->evaluation = evaluation_new(graph, arena);
-    trial->judge = judge_new(graph, profiles_alike(profile), arena);
-    trial->eager = side_new(graph, trial->evaluation, arena);
-    trial->fused = side_new(graph, trial->evaluation, arena);
-    trial->test = (Case){.set = set, .eager = &trial->eager.result, .fused = &trial->fused.result};
-    return trial;
+    pair->arena = arena;
+    pair->graph = graph;
+    pair->evaluation = evaluation_new(graph, arena);
+    pair->judge = judge_new(graph, profiles_alike(profile), arena);
+    pair->eager = side_new(graph, pair->evaluation, arena);
+    pair->fused = side_new(graph, pair->evaluation, arena);
+    pair->test = (Case){.set = set, .eager = &pair->eager.result, .fused = &pair->fused.result};
+    return pair;
 }

@@ -53,22 +53,22 @@ static void test_a_cone_gives_what_the_whole_graph_does(void **state) {
 
 static void test_one_wrong_element_of_a_large_result_is_found(void **state) {
     enum { WRONG = 777777 };
-    Trial *trial = trial_new(*state,
-                             "x = f32[1024, 1] uniform(1, 2, seed=1)\n"
-                             "w = f32[1024] uniform(1, 2, seed=2)\n"
-                             "p = mul(x, w)\ns = sin(p)\ny = exp(s)\nreturn y",
-                             0);
-    assert_true(graph_is_large(trial->graph));
-    const Observed *fused = trial->fused.observed;
+    Pair *pair = pair_new(*state,
+                          "x = f32[1024, 1] uniform(1, 2, seed=1)\n"
+                          "w = f32[1024] uniform(1, 2, seed=2)\n"
+                          "p = mul(x, w)\ns = sin(p)\ny = exp(s)\nreturn y",
+                          0);
+    assert_true(graph_is_large(pair->graph));
+    const Observed *fused = pair->fused.observed;
     for (int64_t i = 0; i < 1 << 20; i += 3)
         put(fused, i, (double)nextafterf((float)get(fused, i), 0));
-    assert_int_equal(judge_case(trial->judge, &trial->test).verdict, VERDICT_NOISE);
+    assert_int_equal(judge_case(pair->judge, &pair->test).verdict, VERDICT_NOISE);
 
     put(fused, WRONG, get(fused, WRONG) * 1.0001);
-    Judgement judgement = judge_case(trial->judge, &trial->test);
+    Judgement judgement = judge_case(pair->judge, &pair->test);
     assert_int_equal(judgement.verdict, VERDICT_MISCOMPILE);
     assert_int_equal(judgement.element, WRONG);
-    Explanation explanation = explain_case(trial->judge, &trial->test, &judgement, NULL, *state);
+    Explanation explanation = explain_case(pair->judge, &pair->test, &judgement, NULL, *state);
     assert_string_equal(explanation.elements[0].index, "[759, 561]");
     assert_string_equal(explanation.nearer, "eager");
     assert_int_equal(explanation.elements[0].envelope[0], '[');

@@ -6,48 +6,48 @@
 
 #include <math.h>
 
-static Explanation explain(Trial *trial, const char *verdict, const Probe *probes) {
-    Judgement judgement = judge_case(trial->judge, &trial->test);
+static Explanation explain(Pair *pair, const char *verdict, const Probe *probes) {
+    Judgement judgement = judge_case(pair->judge, &pair->test);
     assert_string_equal(VERDICT_NAMES[judgement.verdict], verdict);
-    return explain_case(trial->judge, &trial->test, &judgement, probes, trial->arena);
+    return explain_case(pair->judge, &pair->test, &judgement, probes, pair->arena);
 }
 
 // Probes in which element 0 of the last `count` nodes has the given values.
-static Probe *probe_with(Trial *trial, const double *eager, const double *fused, int count) {
-    const Graph *graph = trial->graph;
-    Probe *probes = ARENA_ARRAY(trial->arena, Probe, graph->node_count);
+static Probe *probe_with(Pair *pair, const double *eager, const double *fused, int count) {
+    const Graph *graph = pair->graph;
+    Probe *probes = ARENA_ARRAY(pair->arena, Probe, graph->node_count);
     for (int node = 0; node < graph->node_count; node++) {
-        Observed *sides = ARENA_ARRAY(trial->arena, Observed, 2);
+        Observed *sides = ARENA_ARRAY(pair->arena, Observed, 2);
         int given = node - (graph->node_count - count);
         for (int side = 0; side < 2; side++) {
             sides[side] =
-                observe_step(graph, trial->evaluation, graph->nodes[node].step, trial->arena);
+                observe_step(graph, pair->evaluation, graph->nodes[node].step, pair->arena);
             if (given >= 0) {
                 put(&sides[side], 0, (side == 0 ? eager : fused)[given]);
             }
         }
         probes[node] = (Probe){&sides[0], &sides[1]};
     }
-    put(trial->eager.observed, 0, eager[count - 1]);
-    put(trial->fused.observed, 0, fused[count - 1]);
+    put(pair->eager.observed, 0, eager[count - 1]);
+    put(pair->fused.observed, 0, fused[count - 1]);
     return probes;
 }
 
-static const char *op_name(const Trial *trial, int node) {
+static const char *op_name(const Pair *pair, int node) {
     assert_int_not_equal(node, NO_NODE);
-    return trial->graph->nodes[node].call.op->name;
+    return pair->graph->nodes[node].call.op->name;
 }
 
 static void test_amplified_residue(void **state) {
-    Trial *trial = trial_new(*state,
-                             "x = f32[1, 2, 6, 6] {1}\nh = tanh(x)\ng = group_norm(h, 2)\n"
-                             "k = clamp(g, min=1e-6)\ny = log(k)\nreturn y",
-                             DEFAULT_PASSES);
+    Pair *pair = pair_new(*state,
+                          "x = f32[1, 2, 6, 6] {1}\nh = tanh(x)\ng = group_norm(h, 2)\n"
+                          "k = clamp(g, min=1e-6)\ny = log(k)\nreturn y",
+                          DEFAULT_PASSES);
     const double eager[] = {3.6e-6, 3.6e-6, log(3.6e-6)};
     const double fused[] = {0, 1e-6, log(1e-6)};
-    Explanation explanation = explain(trial, "unstable", probe_with(trial, eager, fused, 3));
-    assert_string_equal(op_name(trial, explanation.origin), "group_norm");
-    assert_string_equal(op_name(trial, explanation.amplifier), "log");
+    Explanation explanation = explain(pair, "unstable", probe_with(pair, eager, fused, 3));
+    assert_string_equal(op_name(pair, explanation.origin), "group_norm");
+    assert_string_equal(op_name(pair, explanation.amplifier), "log");
     assert_string_equal(explanation.mechanism, "rounding residue");
     assert_string_equal(explanation.nearer, "fused");
     assert_string_equal(explanation.summary,
@@ -66,12 +66,12 @@ static void test_division_near_zero(void **state) {
                                          "x = f32[3, 3] {0.1, 0.2, -0.29999, %s}\n"
                                          "z = sum(x, dim=1)\ny = reciprocal(z)\nreturn y",
                                          OTHER_ROWS[i]);
-        Trial *trial = trial_new(*state, lines, DEFAULT_PASSES);
+        Pair *pair = pair_new(*state, lines, DEFAULT_PASSES);
         const double eager[] = {1.0014e-5, 1 / 1.0014e-5};
         const double fused[] = {1e-5, 1 / 1e-5};
-        Explanation explanation = explain(trial, "unstable", probe_with(trial, eager, fused, 2));
-        assert_string_equal(op_name(trial, explanation.origin), "sum");
-        assert_string_equal(op_name(trial, explanation.amplifier), "reciprocal");
+        Explanation explanation = explain(pair, "unstable", probe_with(pair, eager, fused, 2));
+        assert_string_equal(op_name(pair, explanation.origin), "sum");
+        assert_string_equal(op_name(pair, explanation.amplifier), "reciprocal");
         assert_string_equal(explanation.mechanism, "division by a value near zero");
     }
 }
@@ -93,23 +93,23 @@ static void test_mechanisms(void **state) {
          "edge of a domain"},
     };
     for (int i = 0; i < COUNT_OF(CASES); i++) {
-        Trial *trial =
-            trial_new(*state, arena_format(*state, "%s\nreturn y", CASES[i].lines), DEFAULT_PASSES);
-        put(trial->eager.observed, 0, CASES[i].eager);
-        put(trial->fused.observed, 0, CASES[i].fused);
-        Explanation explanation = explain(trial, "unstable", NULL);
+        Pair *pair =
+            pair_new(*state, arena_format(*state, "%s\nreturn y", CASES[i].lines), DEFAULT_PASSES);
+        put(pair->eager.observed, 0, CASES[i].eager);
+        put(pair->fused.observed, 0, CASES[i].fused);
+        Explanation explanation = explain(pair, "unstable", NULL);
         assert_string_equal(explanation.mechanism, CASES[i].mechanism);
-        assert_string_equal(op_name(trial, explanation.amplifier), CASES[i].op);
+        assert_string_equal(op_name(pair, explanation.amplifier), CASES[i].op);
     }
 }
 
 static const char CHAIN[] = "x = f32[3] {nan, 2, 3}\nh = relu(x)\ny = add(h, 9)\nreturn y";
 
 static void test_miscompile_says_what_is_allowed(void **state) {
-    Trial *trial = trial_new(*state, CHAIN, DEFAULT_PASSES);
-    Probe *probes = probe_with(trial, (double[]){(double)NAN, (double)NAN}, (double[]){0, 9}, 2);
-    put(trial->fused.observed, 2, 13);
-    Explanation explanation = explain(trial, "miscompile", probes);
+    Pair *pair = pair_new(*state, CHAIN, DEFAULT_PASSES);
+    Probe *probes = probe_with(pair, (double[]){(double)NAN, (double)NAN}, (double[]){0, 9}, 2);
+    put(pair->fused.observed, 2, 13);
+    Explanation explanation = explain(pair, "miscompile", probes);
     assert_string_equal(explanation.headline, "9.0, eager gives nan");
     assert_string_equal(explanation.summary,
                         "The fused side gives 9.0 for y[0], and eager gives nan. Whatever the "
@@ -123,16 +123,16 @@ static void test_miscompile_says_what_is_allowed(void **state) {
 }
 
 static void test_other_differences(void **state) {
-    Trial *trial = trial_new(*state, CHAIN, DEFAULT_PASSES);
-    assert_string_equal(explain(trial, "agree", NULL).headline, "no difference");
-    trial->fused.observed->layout.strides[0] = 2;
-    assert_string_equal(explain(trial, "miscompile", NULL).headline,
+    Pair *pair = pair_new(*state, CHAIN, DEFAULT_PASSES);
+    assert_string_equal(explain(pair, "agree", NULL).headline, "no difference");
+    pair->fused.observed->layout.strides[0] = 2;
+    assert_string_equal(explain(pair, "miscompile", NULL).headline,
                         "strides [2], eager gives strides [1]");
-    trial->fused.observed->storage = 1;
-    assert_string_equal(explain(trial, "miscompile", NULL).headline,
+    pair->fused.observed->storage = 1;
+    assert_string_equal(explain(pair, "miscompile", NULL).headline,
                         "the storage of input x, eager gives its own storage");
-    trial->fused.result = (Result){.status = RUN_RAISED, .message = "KeyError: 7\n  in lowering"};
-    assert_string_equal(explain(trial, "crash", NULL).headline, "raises: KeyError: 7");
+    pair->fused.result = (Result){.status = RUN_RAISED, .message = "KeyError: 7\n  in lowering"};
+    assert_string_equal(explain(pair, "crash", NULL).headline, "raises: KeyError: 7");
 }
 
 // The reference and the envelopes share no arithmetic, so each checks the other.

@@ -5,9 +5,9 @@
 
 #include <math.h>
 
-#define EXPECT(trial, expected_verdict, expected_symptom)                                          \
+#define EXPECT(pair, expected_verdict, expected_symptom)                                           \
     do {                                                                                           \
-        Judgement judged = judge_case((trial)->judge, &(trial)->test);                             \
+        Judgement judged = judge_case((pair)->judge, &(pair)->test);                               \
         assert_string_equal(VERDICT_NAMES[judged.verdict], expected_verdict);                      \
         assert_string_equal(SYMPTOM_NAMES[judged.symptom], expected_symptom);                      \
     } while (0)
@@ -15,49 +15,48 @@
 static const char RELU[] = "x = f32[2, 3] {1, -2, nan, 4, inf, 6}\ny = relu(x)\nreturn y";
 
 static void test_runs_that_fail(void **state) {
-    Trial *trial = trial_new(*state, RELU, DEFAULT_PASSES);
-    EXPECT(trial, "agree", "none");
-    trial->fused.result.status = RUN_RAISED;
-    EXPECT(trial, "crash", "exception");
-    trial->fused.result.status = RUN_TIMED_OUT;
-    EXPECT(trial, "crash", "timeout");
-    trial->fused.result.status = RUN_DIED;
-    EXPECT(trial, "crash", "signal");
-    trial->eager.result.status = RUN_RAISED;
-    EXPECT(trial, "rejected", "none");
-    trial->eager.result.status = RUN_DIED;
-    EXPECT(trial, "eager-fault", "signal");
+    Pair *pair = pair_new(*state, RELU, DEFAULT_PASSES);
+    EXPECT(pair, "agree", "none");
+    pair->fused.result.status = RUN_RAISED;
+    EXPECT(pair, "crash", "exception");
+    pair->fused.result.status = RUN_TIMED_OUT;
+    EXPECT(pair, "crash", "timeout");
+    pair->fused.result.status = RUN_DIED;
+    EXPECT(pair, "crash", "signal");
+    pair->eager.result.status = RUN_RAISED;
+    EXPECT(pair, "rejected", "none");
+    pair->eager.result.status = RUN_DIED;
+    EXPECT(pair, "eager-fault", "signal");
 }
 
 static void test_wrong_values(void **state) {
-    Trial *trial = trial_new(*state, RELU, DEFAULT_PASSES);
-    put(trial->fused.observed, 2, -(double)NAN);
-    EXPECT(trial, "agree", "none");
-    put(trial->fused.observed, 1, -0.0);
-    EXPECT(trial, "miscompile", "zero-sign");
-    put(trial->fused.observed, 0, (double)nextafterf(1, 2));
-    EXPECT(trial, "miscompile", "value");
-    put(trial->fused.observed, 4, 3e38);
-    EXPECT(trial, "miscompile", "inf");
-    put(trial->fused.observed, 2, 0);
-    Judgement judgement = judge_case(trial->judge, &trial->test);
+    Pair *pair = pair_new(*state, RELU, DEFAULT_PASSES);
+    put(pair->fused.observed, 2, -(double)NAN);
+    EXPECT(pair, "agree", "none");
+    put(pair->fused.observed, 1, -0.0);
+    EXPECT(pair, "miscompile", "zero-sign");
+    put(pair->fused.observed, 0, (double)nextafterf(1, 2));
+    EXPECT(pair, "miscompile", "value");
+    put(pair->fused.observed, 4, 3e38);
+    EXPECT(pair, "miscompile", "inf");
+    put(pair->fused.observed, 2, 0);
+    Judgement judgement = judge_case(pair->judge, &pair->test);
     assert_int_equal(judgement.symptom, SYMPTOM_NAN);
     assert_int_equal(judgement.element, 2);
     assert_int_equal(judgement.count, 4);
     assert_false(judgement.eager_outside);
 
-    trial->test.excused = (const uint8_t *const[]){(const uint8_t[]){1, 0, 1, 0, 1, 0}, NULL};
-    EXPECT(trial, "miscompile", "zero-sign");
+    pair->test.excused = (const uint8_t *const[]){(const uint8_t[]){1, 0, 1, 0, 1, 0}, NULL};
+    EXPECT(pair, "miscompile", "zero-sign");
 }
 
 static void test_the_sign_of_a_zero_convicts_only_beside_a_zero(void **state) {
-    Trial *trial =
-        trial_new(*state, "x = f32[3] {1e8, 1, -1e8}\ns = sum(x)\ny = abs(s)\nreturn y", 0);
-    put(trial->eager.observed, 0, 1);
-    put(trial->fused.observed, 0, -0.0);
-    EXPECT(trial, "unstable", "value");
-    put(trial->eager.observed, 0, 0);
-    EXPECT(trial, "miscompile", "zero-sign");
+    Pair *pair = pair_new(*state, "x = f32[3] {1e8, 1, -1e8}\ns = sum(x)\ny = abs(s)\nreturn y", 0);
+    put(pair->eager.observed, 0, 1);
+    put(pair->fused.observed, 0, -0.0);
+    EXPECT(pair, "unstable", "value");
+    put(pair->eager.observed, 0, 0);
+    EXPECT(pair, "miscompile", "zero-sign");
 }
 
 // The fused values are Inductor's, which rounds inside these to 16 bits.
@@ -67,19 +66,19 @@ static void test_roundings_inside_a_fused_op(void **state) {
         "v = bf16[9, 1] {-1, -1, 0, 1, 1, 1, -1, 1, -1}\nw = softmax(s, -1)\ny = matmul(w, "
         "v)\nreturn y";
     Rewrites profile = DEFAULT_PASSES | REWRITE_BIT(REWRITE_FRAMEWORK);
-    Trial *trial = trial_new(*state, ATTENTION, profile);
-    put(trial->fused.observed, 0, 0.00656);
-    EXPECT(trial, "noise", "value");
-    put(trial->fused.observed, 0, 0.02);
-    EXPECT(trial, "miscompile", "value");
+    Pair *pair = pair_new(*state, ATTENTION, profile);
+    put(pair->fused.observed, 0, 0.00656);
+    EXPECT(pair, "noise", "value");
+    put(pair->fused.observed, 0, 0.02);
+    EXPECT(pair, "miscompile", "value");
 
     static const char GLU[] = "x = f16[2] {6e-08, 0.0001}\ny = glu(x)\nreturn y";
-    trial = trial_new(*state, GLU, profile);
-    put(trial->fused.observed, 0, 0);
-    EXPECT(trial, "unstable", "value");
-    trial = trial_new(*state, GLU, DEFAULT_PASSES);
-    put(trial->fused.observed, 0, 0);
-    EXPECT(trial, "miscompile", "value");
+    pair = pair_new(*state, GLU, profile);
+    put(pair->fused.observed, 0, 0);
+    EXPECT(pair, "unstable", "value");
+    pair = pair_new(*state, GLU, DEFAULT_PASSES);
+    put(pair->fused.observed, 0, 0);
+    EXPECT(pair, "miscompile", "value");
 }
 
 static void test_an_add_may_join_the_product_before_it(void **state) {
@@ -89,73 +88,73 @@ static void test_an_add_may_join_the_product_before_it(void **state) {
                                          "a = f32[1, 2] {1e9}\nb = f32[2, 1] {-1, 1}\n"
                                          "c = f32[1] {1}\np = mm(a, b)\ny = add(%s)\nreturn y",
                                          SUMS[i]);
-        Trial *trial = trial_new(*state, lines, REWRITE_BIT(REWRITE_FRAMEWORK));
-        put(trial->fused.observed, 0, 0);
-        EXPECT(trial, "unstable", "value");
-        put(trial->fused.observed, 0, 1e4);
-        EXPECT(trial, "miscompile", "value");
-        trial = trial_new(*state, lines, DEFAULT_PASSES);
-        put(trial->fused.observed, 0, 0);
-        EXPECT(trial, "miscompile", "value");
+        Pair *pair = pair_new(*state, lines, REWRITE_BIT(REWRITE_FRAMEWORK));
+        put(pair->fused.observed, 0, 0);
+        EXPECT(pair, "unstable", "value");
+        put(pair->fused.observed, 0, 1e4);
+        EXPECT(pair, "miscompile", "value");
+        pair = pair_new(*state, lines, DEFAULT_PASSES);
+        put(pair->fused.observed, 0, 0);
+        EXPECT(pair, "miscompile", "value");
     }
 }
 
 static void test_smooth_l1_may_halve_after_squaring(void **state) {
     const char *lines = "x = f32[1] {4e-23}\nt = f32[1] {0}\ny = smooth_l1_loss(x, t)\nreturn y";
-    Trial *trial = trial_new(*state, lines, REWRITE_BIT(REWRITE_FRAMEWORK));
-    put(trial->fused.observed, 0, 0);
-    EXPECT(trial, "unstable", "value");
-    put(trial->fused.observed, 0, 1e-44);
-    EXPECT(trial, "miscompile", "value");
+    Pair *pair = pair_new(*state, lines, REWRITE_BIT(REWRITE_FRAMEWORK));
+    put(pair->fused.observed, 0, 0);
+    EXPECT(pair, "unstable", "value");
+    put(pair->fused.observed, 0, 1e-44);
+    EXPECT(pair, "miscompile", "value");
 }
 
 static void test_addcdiv_may_round_its_quotient(void **state) {
-    Trial *trial = trial_new(*state,
-                             "x = bf16[1] {-1}\na = bf16[1] {1}\nb = bf16[1] {0.98}\n"
-                             "y = addcdiv(x, a, b, value=2)\nreturn y",
-                             REWRITE_BIT(REWRITE_FRAMEWORK));
-    put(trial->fused.observed, 0, 1.046875);
-    EXPECT(trial, "noise", "value");
-    put(trial->fused.observed, 0, 1.0625);
-    EXPECT(trial, "miscompile", "value");
+    Pair *pair = pair_new(*state,
+                          "x = bf16[1] {-1}\na = bf16[1] {1}\nb = bf16[1] {0.98}\n"
+                          "y = addcdiv(x, a, b, value=2)\nreturn y",
+                          REWRITE_BIT(REWRITE_FRAMEWORK));
+    put(pair->fused.observed, 0, 1.046875);
+    EXPECT(pair, "noise", "value");
+    put(pair->fused.observed, 0, 1.0625);
+    EXPECT(pair, "miscompile", "value");
 }
 
 static void test_eager_outside(void **state) {
-    Trial *trial = trial_new(*state, RELU, DEFAULT_PASSES);
-    put(trial->eager.observed, 0, 2);
-    EXPECT(trial, "eager-fault", "value");
-    put(trial->fused.observed, 0, 3);
-    EXPECT(trial, "unexplained", "value");
-    put(trial->fused.observed, 0, 2.0001);
-    EXPECT(trial, "noise", "value");
-    assert_true(judge_case(trial->judge, &trial->test).eager_outside);
-    assert_false(judge_measure(trial->judge, &trial->test, &(Tightness){0}));
+    Pair *pair = pair_new(*state, RELU, DEFAULT_PASSES);
+    put(pair->eager.observed, 0, 2);
+    EXPECT(pair, "eager-fault", "value");
+    put(pair->fused.observed, 0, 3);
+    EXPECT(pair, "unexplained", "value");
+    put(pair->fused.observed, 0, 2.0001);
+    EXPECT(pair, "noise", "value");
+    assert_true(judge_case(pair->judge, &pair->test).eager_outside);
+    assert_false(judge_measure(pair->judge, &pair->test, &(Tightness){0}));
 }
 
 static void test_rounding_is_no_fault(void **state) {
-    Trial *trial = trial_new(*state, "x = f32[3] {1e8, 1, -1e8}\ny = sum(x)\nreturn y", 0);
-    put(trial->fused.observed, 0, 1);
-    EXPECT(trial, "unstable", "value");
-    put(trial->fused.observed, 0, 100);
-    EXPECT(trial, "miscompile", "value");
+    Pair *pair = pair_new(*state, "x = f32[3] {1e8, 1, -1e8}\ny = sum(x)\nreturn y", 0);
+    put(pair->fused.observed, 0, 1);
+    EXPECT(pair, "unstable", "value");
+    put(pair->fused.observed, 0, 100);
+    EXPECT(pair, "miscompile", "value");
 
     // The same difference is small beside the other elements.
-    trial = trial_new(*state,
-                      "x = f32[3, 3] {1e8, 1, -1e8, 1e8, 1, 1, 1e8, 1, 1}\n"
-                      "y = sum(x, dim=1)\nreturn y",
-                      0);
-    put(trial->fused.observed, 0, 1);
-    EXPECT(trial, "noise", "value");
+    pair = pair_new(*state,
+                    "x = f32[3, 3] {1e8, 1, -1e8, 1e8, 1, 1, 1e8, 1, 1}\n"
+                    "y = sum(x, dim=1)\nreturn y",
+                    0);
+    put(pair->fused.observed, 0, 1);
+    EXPECT(pair, "noise", "value");
 }
 
 static void test_skipped_rounding_to_16_bits(void **state) {
-    Trial *trial =
-        trial_new(*state, "x = f32[1] {1.003}\nh = to(x, bf16)\ny = to(h, f32)\nreturn y", 0);
-    assert_true(get(trial->eager.observed, 0) == 1);
-    put(trial->fused.observed, 0, 1.003);
-    EXPECT(trial, "noise", "value");
-    put(trial->fused.observed, 0, 1.004);
-    EXPECT(trial, "miscompile", "value");
+    Pair *pair =
+        pair_new(*state, "x = f32[1] {1.003}\nh = to(x, bf16)\ny = to(h, f32)\nreturn y", 0);
+    assert_true(get(pair->eager.observed, 0) == 1);
+    put(pair->fused.observed, 0, 1.003);
+    EXPECT(pair, "noise", "value");
+    put(pair->fused.observed, 0, 1.004);
+    EXPECT(pair, "miscompile", "value");
 }
 
 static void test_profile_decides_rewrites(void **state) {
@@ -180,81 +179,81 @@ static void test_profile_decides_rewrites(void **state) {
         {bf16_scaling, REWRITE_BIT(REWRITE_FLUSH_BF16_PRODUCTS), VERDICT_MISCOMPILE},
     };
     for (int i = 0; i < COUNT_OF(cases); i++) {
-        Trial *trial = trial_new(*state, cases[i].lines, cases[i].profile);
-        put(trial->fused.observed, 0, 0);
-        assert_int_equal(judge_case(trial->judge, &trial->test).verdict, cases[i].verdict);
+        Pair *pair = pair_new(*state, cases[i].lines, cases[i].profile);
+        put(pair->fused.observed, 0, 0);
+        assert_int_equal(judge_case(pair->judge, &pair->test).verdict, cases[i].verdict);
     }
 }
 
 static void test_identities_leave_a_sum_either_zero(void **state) {
     const char *lines = "x = f32[2] {1, -1}\ny = sum(x)\nreturn y";
-    Trial *trial = trial_new(*state, lines, DEFAULT_PASSES);
-    put(trial->fused.observed, 0, -0.0);
-    EXPECT(trial, "miscompile", "zero-sign");
-    trial = trial_new(*state, lines, REWRITE_BIT(REWRITE_IDENTITIES));
-    put(trial->fused.observed, 0, -0.0);
-    EXPECT(trial, "unstable", "zero-sign");
+    Pair *pair = pair_new(*state, lines, DEFAULT_PASSES);
+    put(pair->fused.observed, 0, -0.0);
+    EXPECT(pair, "miscompile", "zero-sign");
+    pair = pair_new(*state, lines, REWRITE_BIT(REWRITE_IDENTITIES));
+    put(pair->fused.observed, 0, -0.0);
+    EXPECT(pair, "unstable", "zero-sign");
 }
 
 static void test_what_else_a_caller_sees(void **state) {
-    Trial *trial = trial_new(*state, "x = f32[2, 1, 3] {1}\ny = relu(x)\nreturn y", 0);
-    Observed *output = trial->fused.observed;
+    Pair *pair = pair_new(*state, "x = f32[2, 1, 3] {1}\ny = relu(x)\nreturn y", 0);
+    Observed *output = pair->fused.observed;
     output->layout.strides[1] = 99;
-    EXPECT(trial, "agree", "none");
+    EXPECT(pair, "agree", "none");
     output->layout.strides[0] = 1;
-    EXPECT(trial, "miscompile", "stride");
+    EXPECT(pair, "miscompile", "stride");
     output->storage = 1;
-    EXPECT(trial, "miscompile", "alias");
-    trial->test.values_only = true;
-    EXPECT(trial, "agree", "none");
+    EXPECT(pair, "miscompile", "alias");
+    pair->test.values_only = true;
+    EXPECT(pair, "agree", "none");
     output->dtype = DTYPE_I32;
-    EXPECT(trial, "miscompile", "dtype");
+    EXPECT(pair, "miscompile", "dtype");
     output->layout.shape = SHAPE(6);
-    EXPECT(trial, "miscompile", "shape");
+    EXPECT(pair, "miscompile", "shape");
 
-    trial = trial_new(*state, "x = f32[2, 0] {1}\ny = relu(x)\nreturn y", 0);
-    trial->fused.observed->layout.strides[0] = 7;
-    EXPECT(trial, "agree", "none");
+    pair = pair_new(*state, "x = f32[2, 0] {1}\ny = relu(x)\nreturn y", 0);
+    pair->fused.observed->layout.strides[0] = 7;
+    EXPECT(pair, "agree", "none");
 }
 
 static void test_inputs_after_the_call(void **state) {
-    Trial *trial = trial_new(*state, RELU, 0);
-    put(&trial->fused.observed[1], 2, -(double)NAN);
-    EXPECT(trial, "miscompile", "nan");
+    Pair *pair = pair_new(*state, RELU, 0);
+    put(&pair->fused.observed[1], 2, -(double)NAN);
+    EXPECT(pair, "miscompile", "nan");
 
-    trial = trial_new(*state, "x = f32[2] {-1, 2}\ny = relu_(x)\nz = neg(y)\nreturn z", 0);
-    put(&trial->fused.observed[1], 0, -1);
-    EXPECT(trial, "miscompile", "value");
-    assert_int_equal(judge_case(trial->judge, &trial->test).observation, 1);
+    pair = pair_new(*state, "x = f32[2] {-1, 2}\ny = relu_(x)\nz = neg(y)\nreturn z", 0);
+    put(&pair->fused.observed[1], 0, -1);
+    EXPECT(pair, "miscompile", "value");
+    assert_int_equal(judge_case(pair->judge, &pair->test).observation, 1);
 }
 
 static void test_inputs_outside_a_domain(void **state) {
-    Trial *trial = trial_new(*state, "a = i32[1] {7}\nb = i32[1] {2}\ny = fmod(a, b)\nreturn y", 0);
-    put(trial->fused.observed, 0, 5);
-    EXPECT(trial, "miscompile", "value");
-    memset((char *)trial->test.set + trial->graph->nodes[1].set_offset, 0, sizeof(int32_t));
-    EXPECT(trial, "rejected", "none");
+    Pair *pair = pair_new(*state, "a = i32[1] {7}\nb = i32[1] {2}\ny = fmod(a, b)\nreturn y", 0);
+    put(pair->fused.observed, 0, 5);
+    EXPECT(pair, "miscompile", "value");
+    memset((char *)pair->test.set + pair->graph->nodes[1].set_offset, 0, sizeof(int32_t));
+    EXPECT(pair, "rejected", "none");
 }
 
 // A graph whose first result is one framework-only element. Its band runs give `low` and `high` in
 // turn.
-static Trial *band_trial(Arena *arena, const char *lines, double eager, double fused, double low,
-                         double high) {
+static Pair *band_trial(Arena *arena, const char *lines, double eager, double fused, double low,
+                        double high) {
     enum { RUNS = 6 };
-    Trial *trial = trial_new(arena, lines, 0);
-    assert_true(graph_is_opaque(trial->graph));
-    put(trial->eager.observed, 0, eager);
-    put(trial->fused.observed, 0, fused);
+    Pair *pair = pair_new(arena, lines, 0);
+    assert_true(graph_is_opaque(pair->graph));
+    put(pair->eager.observed, 0, eager);
+    put(pair->fused.observed, 0, fused);
     Result *band = ARENA_ARRAY(arena, Result, RUNS);
     for (int i = 0; i < RUNS; i++) {
-        Side run = side_new(trial->graph, trial->evaluation, arena);
+        Side run = side_new(pair->graph, pair->evaluation, arena);
         run.observed->dtype = DTYPE_F64;
         run.observed->data = arena_copy(arena, i % 2 ? &high : &low, sizeof(double));
         band[i] = run.result;
     }
-    trial->test.band = band;
-    trial->test.band_count = RUNS;
-    return trial;
+    pair->test.band = band;
+    pair->test.band_count = RUNS;
+    return pair;
 }
 
 static void test_bands(void **state) {
@@ -289,16 +288,16 @@ static void test_bands(void **state) {
     for (int i = 0; i < COUNT_OF(cases); i++) {
         const char *lines =
             arena_format(*state, "x = %s\ny = digamma(x)\nreturn y", cases[i].input);
-        Trial *trial =
+        Pair *pair =
             band_trial(*state, lines, cases[i].eager, cases[i].fused, cases[i].low, cases[i].high);
-        Judgement judgement = judge_case(trial->judge, &trial->test);
+        Judgement judgement = judge_case(pair->judge, &pair->test);
         bool gross = verdict_is_divergence(judgement.verdict);
         assert_string_equal(VERDICT_NAMES[judgement.verdict], cases[i].verdict);
         assert_int_equal(judgement.from_band, gross);
         assert_false(judgement.needs_band);
 
-        trial->test.band_count = 0;
-        judgement = judge_case(trial->judge, &trial->test);
+        pair->test.band_count = 0;
+        judgement = judge_case(pair->judge, &pair->test);
         assert_int_equal(judgement.verdict, gross ? VERDICT_UNEXPLAINED : VERDICT_INCOMPLETE);
         assert_true(judgement.needs_band);
     }
@@ -306,27 +305,27 @@ static void test_bands(void **state) {
 
 static void test_a_band_does_not_vouch_for_an_op_that_reads_its_precision(void **state) {
     const char *lines = "x = f16[1] {3}\nto = f16[1] {8}\ny = nextafter(x, to)\nreturn y";
-    Trial *trial = band_trial(*state, lines, 3.002, 3, 3, 3);
-    EXPECT(trial, "incomplete", "value");
+    Pair *pair = band_trial(*state, lines, 3.002, 3, 3, 3);
+    EXPECT(pair, "incomplete", "value");
 }
 
 static void test_the_sign_of_a_zero_gradient_is_open(void **state) {
     const char *lines = "x = f32[1] {0}\ng = f32[1] {0}\na = exp(x)\nd = grad(a, x, g)\nreturn d";
-    Trial *trial = band_trial(*state, lines, 0, -0.0, 0, 0);
-    EXPECT(trial, "unstable", "zero-sign");
+    Pair *pair = band_trial(*state, lines, 0, -0.0, 0, 0);
+    EXPECT(pair, "unstable", "zero-sign");
 }
 
 static void test_an_unstable_result_hides_no_unexplained_one(void **state) {
     const char *lines = "x = f32[3] {1e8, 1, -1e8}\ny = digamma(x)\ns = sum(x)\nreturn y, s";
-    Trial *trial = trial_new(*state, lines, 0);
-    put(&trial->eager.observed[1], 0, 0);
-    put(&trial->fused.observed[1], 0, 1);
-    EXPECT(trial, "unstable", "value");
-    put(trial->eager.observed, 0, 18);
-    put(trial->fused.observed, 0, 18.001);
-    EXPECT(trial, "incomplete", "value");
-    put(trial->fused.observed, 0, 20);
-    EXPECT(trial, "unexplained", "value");
+    Pair *pair = pair_new(*state, lines, 0);
+    put(&pair->eager.observed[1], 0, 0);
+    put(&pair->fused.observed[1], 0, 1);
+    EXPECT(pair, "unstable", "value");
+    put(pair->eager.observed, 0, 18);
+    put(pair->fused.observed, 0, 18.001);
+    EXPECT(pair, "incomplete", "value");
+    put(pair->fused.observed, 0, 20);
+    EXPECT(pair, "unexplained", "value");
 }
 
 static void test_a_band_convicts_no_threshold_on_it(void **state) {
@@ -335,12 +334,12 @@ static void test_a_band_convicts_no_threshold_on_it(void **state) {
         {"x = i64[1] {3}\ny = gcd(x, x)\nreturn y", "miscompile"},
     };
     for (int i = 0; i < COUNT_OF(CASES); i++) {
-        Trial *trial = trial_new(*state, CASES[i][0], 0);
-        put(trial->eager.observed, 0, 1);
-        put(trial->fused.observed, 0, 0);
-        trial->test.band = &trial->eager.result;
-        trial->test.band_count = 1;
-        EXPECT(trial, CASES[i][1], "value");
+        Pair *pair = pair_new(*state, CASES[i][0], 0);
+        put(pair->eager.observed, 0, 1);
+        put(pair->fused.observed, 0, 0);
+        pair->test.band = &pair->eager.result;
+        pair->test.band_count = 1;
+        EXPECT(pair, CASES[i][1], "value");
     }
 }
 
@@ -351,8 +350,8 @@ static void test_a_band_convicts_nothing_made_from_residue(void **state) {
         const char *lines = arena_format(
             *state, "x = f32[3] {%s}\ns = std(x, keepdim=True)\ny = digamma(s)\nreturn y",
             CASES[i][0]);
-        Trial *trial = band_trial(*state, lines, 1, 2, 1, 1);
-        EXPECT(trial, CASES[i][1], "value");
+        Pair *pair = band_trial(*state, lines, 1, 2, 1, 1);
+        EXPECT(pair, CASES[i][1], "value");
     }
 }
 
@@ -384,8 +383,8 @@ static void test_a_band_convicts_nothing_made_from_an_open_integer(void **state)
     for (int i = 0; i < COUNT_OF(CASES); i++) {
         const char *lines = arena_format(
             *state, "x = f32[1] {%s}\nn = to(x, dtype=u8)\ny = digamma(n)\nreturn y", CASES[i][0]);
-        Trial *trial = band_trial(*state, lines, 1, 2, 1, 1);
-        EXPECT(trial, CASES[i][1], "value");
+        Pair *pair = band_trial(*state, lines, 1, 2, 1, 1);
+        EXPECT(pair, CASES[i][1], "value");
     }
 }
 
@@ -393,23 +392,23 @@ static void test_nan_in_one_of_several_gradients_convicts_nobody(void **state) {
     const char *one = "x = f32[1] {0}\ng = f32[1] {1}\na = exp(x)\nb = sqrt(x)\n"
                       "da = grad(a, x, g)\n";
     const char *several = arena_format(*state, "%sdb = grad(b, x, g)\nreturn da, db", one);
-    Trial *trial = band_trial(*state, several, 1, (double)NAN, 1, 1);
-    EXPECT(trial, "unexplained", "nan");
-    trial = band_trial(*state, several, 1, 2, 1, 1);
-    EXPECT(trial, "miscompile", "value");
-    trial = band_trial(*state, arena_format(*state, "%sreturn da, b", one), 1, (double)NAN, 1, 1);
-    EXPECT(trial, "miscompile", "nan");
+    Pair *pair = band_trial(*state, several, 1, (double)NAN, 1, 1);
+    EXPECT(pair, "unexplained", "nan");
+    pair = band_trial(*state, several, 1, 2, 1, 1);
+    EXPECT(pair, "miscompile", "value");
+    pair = band_trial(*state, arena_format(*state, "%sreturn da, b", one), 1, (double)NAN, 1, 1);
+    EXPECT(pair, "miscompile", "nan");
 }
 
 static void test_first_loose_op_follows_the_element(void **state) {
-    Trial *trial = trial_new(*state,
-                             "x = f32[2, 3] {1e8, 1, -1e8, 0.1, 0.2, 0.7}\n"
-                             "s = sum(x, dim=1)\nf = floor(s)\ny = flip(f, [0])\nreturn y",
-                             0);
-    assert_int_equal(explain_signature(trial->judge, &trial->test, 0, 0).loose, 2);
-    assert_int_equal(explain_signature(trial->judge, &trial->test, 0, 1).loose, 1);
-    trial = trial_new(*state, RELU, 0);
-    assert_int_equal(explain_signature(trial->judge, &trial->test, 0, 0).loose, NO_NODE);
+    Pair *pair = pair_new(*state,
+                          "x = f32[2, 3] {1e8, 1, -1e8, 0.1, 0.2, 0.7}\n"
+                          "s = sum(x, dim=1)\nf = floor(s)\ny = flip(f, [0])\nreturn y",
+                          0);
+    assert_int_equal(explain_signature(pair->judge, &pair->test, 0, 0).loose, 2);
+    assert_int_equal(explain_signature(pair->judge, &pair->test, 0, 1).loose, 1);
+    pair = pair_new(*state, RELU, 0);
+    assert_int_equal(explain_signature(pair->judge, &pair->test, 0, 0).loose, NO_NODE);
 }
 
 static void expect_every_step_inside(const Graph *graph, const void *set, Propagation *propagation,

@@ -9,9 +9,9 @@
 
 // The verdict on a graph whose fused side gives `fused` for its first element.
 static const char *verdict_if(Arena *arena, const char *lines, double fused, Rewrites profile) {
-    Trial *trial = trial_new(arena, arena_format(arena, "%s\nreturn y", lines), profile);
-    put(&trial->fused.observed[0], 0, fused);
-    return VERDICT_NAMES[judge_case(trial->judge, &trial->test).verdict];
+    Pair *pair = pair_new(arena, arena_format(arena, "%s\nreturn y", lines), profile);
+    put(&pair->fused.observed[0], 0, fused);
+    return VERDICT_NAMES[judge_case(pair->judge, &pair->test).verdict];
 }
 
 static void test_rewrites_are_admitted_and_other_results_are_not(void **state) {
@@ -98,11 +98,11 @@ static void test_products_may_use_tf32_on_a_gpu_only(void **state) {
 }
 
 static const char *verdict_on(Arena *arena, const char *lines, double fused, DeviceKind device) {
-    Trial *trial = trial_new(arena, arena_format(arena, "%s\nreturn y", lines), 0);
-    put(&trial->fused.observed[0], 0, fused);
+    Pair *pair = pair_new(arena, arena_format(arena, "%s\nreturn y", lines), 0);
+    put(&pair->fused.observed[0], 0, fused);
     Judge *judge =
-        judge_new(trial->graph, framework_profiles(framework_find("torch"), device), arena);
-    return VERDICT_NAMES[judge_case(judge, &trial->test).verdict];
+        judge_new(pair->graph, framework_profiles(framework_find("torch"), device), arena);
+    return VERDICT_NAMES[judge_case(judge, &pair->test).verdict];
 }
 
 static void test_what_torch_may_do_on_a_gpu_only(void **state) {
@@ -135,11 +135,11 @@ static void test_what_torch_may_do_on_a_gpu_only(void **state) {
 
 // Under emulation eager runs on the CPU, which does not flush.
 static void test_each_side_has_its_own_profile(void **state) {
-    Trial *trial = trial_new(*state, "x = f32[1] {3e-41}\ny = ceil(x)\nreturn y", 0);
-    put(&trial->eager.observed[0], 0, 0);
+    Pair *pair = pair_new(*state, "x = f32[1] {3e-41}\ny = ceil(x)\nreturn y", 0);
+    put(&pair->eager.observed[0], 0, 0);
     Judge *judge =
-        judge_new(trial->graph, framework_profiles(framework_find("torch"), DEVICE_PTX), *state);
-    assert_int_equal(judge_case(judge, &trial->test).verdict, VERDICT_EAGER_FAULT);
+        judge_new(pair->graph, framework_profiles(framework_find("torch"), DEVICE_PTX), *state);
+    assert_int_equal(judge_case(judge, &pair->test).verdict, VERDICT_EAGER_FAULT);
 }
 
 // Winograd's F(2, 3) in f32, on values of mixed sizes.
@@ -204,7 +204,7 @@ static void test_any_grouping_of_a_chain_is_admitted(void **state) {
 }
 
 static const char *printed(Arena *arena, const char *lines, const char *target) {
-    return xla_python_functions(trial_new(arena, lines, 0)->graph, &framework_find(target)->dialect,
+    return xla_python_functions(pair_new(arena, lines, 0)->graph, &framework_find(target)->dialect,
                                 false, arena);
 }
 

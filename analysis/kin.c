@@ -1,4 +1,4 @@
-#include "ir/kin.h"
+#include "analysis/kin.h"
 
 #include "ir/op_table.h"
 
