@@ -75,12 +75,11 @@ static bool run_replays(Session *session, Replay *replays, int count, Error *err
 static bool newer_release_has(const Session *session, const Replay *replay, const char *outcome) {
     size_t i;
     json_t *earlier;
-    json_array_foreach (json_object_get(replay->finding, "rechecks"), i, earlier) {
+    json_array_foreach (json_object_get(replay->finding, "rechecks"), i, earlier)
         if (field_is(earlier, "target", session->target->name) &&
             field_is(earlier, "outcome", outcome) &&
             release_compare(field_text(earlier, "versions"), session->versions) > 0)
             return true;
-    }
     return false;
 }
 

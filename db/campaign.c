@@ -118,10 +118,9 @@ bool db_add_hits(Db *db, int64_t campaign, json_t *hits, Error *error) {
     bool ok = true;
     const char *finding;
     json_t *count;
-    json_object_foreach (hits, finding, count) {
+    json_object_foreach (hits, finding, count)
         if (json_integer_value(count) > 0)
             ok = ok && count_hits(db, campaign, finding, json_integer_value(count), error);
-    }
     return db_finish(db, ok, error);
 }
 

@@ -68,10 +68,9 @@ static bool copy_all(Db *db, Db *source, Error *error) {
                                     NULL, error);
     size_t i;
     json_t *row;
-    json_array_foreach (touched, i, row) {
+    json_array_foreach (touched, i, row)
         if (!db_refresh(db, field_text(row, "finding"), error))
             return false;
-    }
     return touched && db_refresh_duplicates(db, error);
 }
 

@@ -68,12 +68,11 @@ void draft_complete_shape(Draft *draft, Shape *shape) {
     Random *random = draft->random;
     int open[SHAPE_CAPACITY], open_count = 0;
     int64_t known = 1;
-    for (int i = 0; i < shape->rank; i++) {
+    for (int i = 0; i < shape->rank; i++)
         if (shape->dims[i] < 0)
             open[open_count++] = i;
         else if (shape->dims[i] > 0)
             known *= shape->dims[i];
-    }
     if (draft->style.sizing != SIZING_ANY) {
         for (int i = 0; i < open_count; i++)
             known *= shape->dims[open[i]] = focused_size(draft, open_count - i, known);

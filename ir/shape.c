@@ -24,12 +24,11 @@ bool shape_broadcast(const Shape *a, const Shape *b, Shape *result) {
     const Shape *shorter = a->rank < b->rank ? a : b;
     Shape merged = shorter == a ? *b : *a;
     int64_t *tail = merged.dims + (merged.rank - shorter->rank);
-    for (int d = 0; d < shorter->rank; d++) {
+    for (int d = 0; d < shorter->rank; d++)
         if (tail[d] == 1)
             tail[d] = shorter->dims[d];
         else if (shorter->dims[d] != 1 && shorter->dims[d] != tail[d])
             return false;
-    }
     *result = merged;
     return true;
 }
@@ -157,12 +156,11 @@ bool layout_expand(const Layout *layout, const Shape *shape, Layout *result) {
     if (added < 0)
         return false;
     Layout expanded = {.shape = *shape, .offset = layout->offset};
-    for (int d = 0; d < layout->shape.rank; d++) {
+    for (int d = 0; d < layout->shape.rank; d++)
         if (layout->shape.dims[d] == shape->dims[added + d])
             expanded.strides[added + d] = layout->strides[d];
         else if (layout->shape.dims[d] != 1)
             return false;
-    }
     *result = expanded;
     return true;
 }

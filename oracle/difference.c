@@ -11,12 +11,10 @@ static double select_rank(double *values, int64_t count, int64_t rank) {
         int64_t left = first;
         int64_t right = last;
         while (left <= right) {
-            while (values[left] < pivot) {
+            while (values[left] < pivot)
                 left++;
-            }
-            while (values[right] > pivot) {
+            while (values[right] > pivot)
                 right--;
-            }
             if (left <= right) {
                 double swapped = values[left];
                 values[left++] = values[right];
@@ -31,9 +29,8 @@ static double select_rank(double *values, int64_t count, int64_t rank) {
 
 // For an envelope, that of its member nearest to zero. Not finite if there is none.
 static double magnitude_at(const Scale *scale, int64_t index) {
-    if (!scale->envelopes) {
+    if (!scale->envelopes)
         return fabs(dtype_load(scale->dtype, scale->data, index).f);
-    }
     const Envelope *envelope = &scale->envelopes[index];
     return greater(greater(envelope_finite_low(envelope), -envelope_finite_high(envelope)), 0);
 }
@@ -55,55 +52,46 @@ double scale_median(Scale *scale) {
 }
 
 Symptom difference_symptom(DType dtype, Cell a, Cell b) {
-    if (a.i == b.i) {
+    if (a.i == b.i)
         return SYMPTOM_NONE;
-    }
-    if (!dtype_is_float(dtype)) {
+    if (!dtype_is_float(dtype))
         return SYMPTOM_VALUE;
-    }
-    if (isnan(a.f) || isnan(b.f)) {
+    if (isnan(a.f) || isnan(b.f))
         return isnan(a.f) && isnan(b.f) ? SYMPTOM_NONE : SYMPTOM_NAN;
-    }
-    if (isinf(a.f) || isinf(b.f)) {
+    if (isinf(a.f) || isinf(b.f))
         return SYMPTOM_INF;
-    }
     return a.f == b.f ? SYMPTOM_ZERO_SIGN : SYMPTOM_VALUE;
 }
 
 double difference_size(DType dtype, Cell a, Cell b) {
     Symptom symptom = difference_symptom(dtype, a, b);
-    if (symptom == SYMPTOM_VALUE) {
+    if (symptom == SYMPTOM_VALUE)
         return fabs(dtype_as_double(dtype, a) - dtype_as_double(dtype, b));
-    }
     return symptom == SYMPTOM_NAN || symptom == SYMPTOM_INF ? HUGE_VAL : 0;
 }
 
 double difference_relative(Scale *scale, Cell a, Cell b) {
     double size = difference_size(scale->dtype, a, b);
-    if (size == 0 || isinf(size) || !dtype_is_float(scale->dtype)) {
+    if (size == 0 || isinf(size) || !dtype_is_float(scale->dtype))
         return size;
-    }
     return size / greater(greater(fabs(a.f), fabs(b.f)), scale_median(scale));
 }
 
 bool difference_is_gross(Scale *scale, Cell a, Cell b) {
     Symptom symptom = difference_symptom(scale->dtype, a, b);
-    if (symptom != SYMPTOM_VALUE || !dtype_is_float(scale->dtype)) {
+    if (symptom != SYMPTOM_VALUE || !dtype_is_float(scale->dtype))
         return symptom != SYMPTOM_NONE;
-    }
     double distance = fabs(a.f - b.f);
     return distance > scale->share * greater(fabs(a.f), fabs(b.f)) &&
            distance > scale->share * scale_median(scale);
 }
 
 bool envelope_is_loose(Scale *scale, const Envelope *envelope) {
-    if (envelope_is_single(scale->dtype, envelope)) {
+    if (envelope_is_single(scale->dtype, envelope))
         return false;
-    }
     if (!dtype_is_float(scale->dtype) || envelope->flags & MAY_NONFINITE ||
-        (envelope->flags == MAY_ZERO && !envelope_has_interval(envelope))) {
+        (envelope->flags == MAY_ZERO && !envelope_has_interval(envelope)))
         return true;
-    }
     return difference_is_gross(scale, (Cell){.f = envelope_finite_low(envelope)},
                                (Cell){.f = envelope_finite_high(envelope)});
 }

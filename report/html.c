@@ -16,12 +16,11 @@ enum { MAX_PLOTTED_SAMPLES = 300 };
 
 // Inside a script element, `<` is the one character that could end it. JSON has it only in strings.
 static int write_escaped(const char *bytes, size_t size, void *file) {
-    for (size_t i = 0; i < size; i++) {
+    for (size_t i = 0; i < size; i++)
         if (bytes[i] == '<')
             fputs("\\u003c", file);
         else
             fputc(bytes[i], file);
-    }
     return 0;
 }
 

@@ -45,12 +45,10 @@ static void shorten_homes(json_t *json) {
         shorten_homes_in_text(json);
     size_t i;
     json_t *item;
-    json_array_foreach (json, i, item) {
+    json_array_foreach (json, i, item)
         shorten_homes(item);
-    }
-    json_object_foreach (json, key, item) {
+    json_object_foreach (json, key, item)
         shorten_homes(item);
-    }
 }
 
 // All that a stand-in keeps of a tensor's finite values, since many faults need it.
@@ -169,15 +167,13 @@ bool redact_finding(json_t *finding, Repro *repro, Error *error) {
     json_object_set_new(finding, "redacted", json_boolean(is_private));
     size_t i;
     json_t *item;
-    json_array_foreach (json_object_get(finding, "variants"), i, item) {
+    json_array_foreach (json_object_get(finding, "variants"), i, item)
         if (field_flag(item, "private"))
             cut_at_colon(item, "title", "");
-    }
     // These quote other findings, and runs of the private graph.
     json_object_del(finding, "duplicates");
-    json_array_foreach (json_object_get(finding, "rechecks"), i, item) {
+    json_array_foreach (json_object_get(finding, "rechecks"), i, item)
         json_object_del(item, "message");
-    }
     shorten_homes(finding);
     json_auto_t *fields = json_copy(finding);
     json_object_set(fields, "finding", json_object_get(finding, "id"));

@@ -28,7 +28,7 @@ static bool wants_colour(FILE *file) {
 // C0 and C1 controls both start escape sequences. The second are U+0080 to U+009F.
 static void print_escaped(const char *text, size_t length, FILE *file) {
     const unsigned char *bytes = (const unsigned char *)text;
-    for (size_t i = 0; i < length; i++) {
+    for (size_t i = 0; i < length; i++)
         if (bytes[i] == '\n')
             fputs("\\n", file);
         else if (bytes[i] == '\t')
@@ -39,7 +39,6 @@ static void print_escaped(const char *text, size_t length, FILE *file) {
             fprintf(file, "\\x%02x", bytes[++i]);
         else
             fputc(bytes[i], file);
-    }
 }
 
 void terminal_print_text(const char *text, FILE *file) { print_escaped(text, strlen(text), file); }

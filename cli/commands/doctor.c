@@ -11,12 +11,11 @@ enum { PROBE_CAPABILITY = 80 };
 
 static void print_row(const char *status, const char *subject, const char *text) {
     printf("%-8s %-13s ", status, subject);
-    for (; *text; text++) {
+    for (; *text; text++)
         if (*text != '\n')
             putchar(*text);
         else if (text[1])
             printf("\n%23s", "");
-    }
     putchar('\n');
     fflush(stdout);
 }

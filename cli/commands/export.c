@@ -145,10 +145,9 @@ static bool write_files(const Options *options, json_t *files, Arena *arena, Err
     bool force = options->findings.force;
     size_t i;
     json_t *file;
-    json_array_foreach (files, i, file) {
+    json_array_foreach (files, i, file)
         if (!cli_check_output(path_for(options, file, arena), force, error))
             return false;
-    }
     bool to_folder = wants_folder(options), as_json = options->findings.json;
     if (to_folder && mkdir(output, 0777) != 0 && errno != EEXIST)
         return error_set(error, "cannot make the folder %s: %s", output, strerror(errno));

@@ -82,13 +82,11 @@ static void parse_list(int key, char *text, Options *options, struct argp_state 
     GenOptions *gen = &options->campaign.gen;
     if (!text[strspn(text, ", ")])
         argp_error(state, "%s needs at least one name", key == KEY_OPS ? "--ops" : "--dtypes");
-    for (char *rest, *word = strtok_r(text, ", ", &rest); word;
-         word = strtok_r(NULL, ", ", &rest)) {
+    for (char *rest, *word = strtok_r(text, ", ", &rest); word; word = strtok_r(NULL, ", ", &rest))
         if (key == KEY_OPS)
             allow_ops(word, options->ops, state);
         else
             allow_dtype(word, &gen->dtypes, state);
-    }
     if (key == KEY_OPS)
         gen->ops = options->ops;
 }

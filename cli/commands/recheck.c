@@ -79,10 +79,9 @@ static bool replay(const Options *options, json_t *selected, Error *error) {
         json_array_append(json_object_get(groups, name), finding);
     }
     const char *name;
-    json_object_foreach (groups, name, group) {
+    json_object_foreach (groups, name, group)
         if (!replay_on(options, name, group, error))
             return false;
-    }
     return true;
 }
 

@@ -379,12 +379,11 @@ bool ptx_finish_copies(PtxMachine *machine, Warp *warp, const Instruction *instr
     uint64_t spared = waits_for_all ? 0 : register_get(warp, instruction->operands[0], 0);
     int kept = 0;
     for (const PendingCopy *copy = warp->copies; copy && copy < warp->copies + warp->copy_count;
-         copy++) {
+         copy++)
         if (!(mask >> copy->lane & 1) || copy->group + spared >= warp->copy_group)
             warp->copies[kept++] = *copy;
         else if (!write_copy(machine, warp, copy))
             return false;
-    }
     warp->copy_count = kept;
     return true;
 }

@@ -52,9 +52,8 @@ void job_reports_hand_over(Supervisor *supervisor, int index) {
     settle_pending(supervisor, index, process->reducing);
     const char *hash;
     json_t *text;
-    json_object_foreach (process->pending, hash, text) {
+    json_object_foreach (process->pending, hash, text)
         post_pending(supervisor, index, hash, text);
-    }
 }
 
 static bool is_readable(Supervisor *supervisor, const char *type, const char *hash, json_t *text) {

@@ -104,15 +104,12 @@ static bool write_unsaved(const Supervisor *supervisor, const Destination *to, E
     bool ok = true;
     size_t i;
     json_t *item;
-    json_array_foreach (unsaved->repros, i, item) {
+    json_array_foreach (unsaved->repros, i, item)
         ok = ok && write_repro(item, to, error);
-    }
-    json_array_foreach (unsaved->samples, i, item) {
+    json_array_foreach (unsaved->samples, i, item)
         ok = ok && db_add_sample(to->db, to->campaign, item, to->is_last, error);
-    }
-    json_object_foreach (unsaved->settled, hash, item) {
+    json_object_foreach (unsaved->settled, hash, item)
         ok = ok && db_remove_graph(to->db, SAVED_BACKLOG, target, hash, error);
-    }
     ok = ok && db_add_hits(to->db, to->campaign, unsaved->hits, error) &&
          write_saved(to->db, SAVED_BACKLOG, target, unsaved->backlog, BACKLOG_SIZE, error) &&
          write_saved(to->db, SAVED_CORPUS, target, unsaved->corpus, CORPUS_SIZE, error);

@@ -69,14 +69,13 @@ bool values_indices(const Fill *fill, const Domain *domain) {
         return true;
     }
     int64_t repeated = random_between(fill->random, low, high);
-    for (int64_t i = 0; i < fill->count; i++) {
+    for (int64_t i = 0; i < fill->count; i++)
         if (form == 4)
             fill->cells[i].i = repeated;
         else if (form == 5)
             fill->cells[i].i = random_chance(fill->random, 0.5) ? low : high;
         else
             fill->cells[i].i = random_between(fill->random, low, high);
-    }
     return true;
 }
 

@@ -60,14 +60,13 @@ Lexer lexer_start(const char *text, size_t length) {
 static void skip_blanks(Lexer *lexer) {
     for (;;) {
         int c = peek(lexer);
-        if (c == '#') {
+        if (c == '#')
             while (lexer->cursor < lexer->end && !is_line_end(*lexer->cursor))
                 lexer->cursor++;
-        } else if (is_space(c) || (lexer->depth > 0 && is_line_end(c))) {
+        else if (is_space(c) || (lexer->depth > 0 && is_line_end(c)))
             advance(lexer);
-        } else {
+        else
             return;
-        }
     }
 }
 

@@ -200,12 +200,11 @@ static void print_earlier_call(const Graph *graph, const EarlierCall *call, FILE
 // A comment may quote a file's name, which must not end it or drive a terminal.
 static void print_comment(const char *lead, const char *text, FILE *file) {
     fputs(lead, file);
-    for (; *text; text++) {
+    for (; *text; text++)
         if (*text == '\n')
             fputs("\n# ", file);
         else
             fputc(iscntrl((unsigned char)*text) ? '?' : *text, file);
-    }
 }
 
 // A string has no escapes, and ends at any character that looks like its quote.

@@ -11,9 +11,8 @@ bool cast_is_exact(DType from, DType to) {
 
 // PyTorch goes to 16 bits by way of f32, so a value may be rounded twice.
 static inline Envelope narrow(DType from, DType to, Envelope x) {
-    if (dtype_is_half(to) && from != DTYPE_F32) {
+    if (dtype_is_half(to) && from != DTYPE_F32)
         envelope_add_rounded(DTYPE_F32, &x);
-    }
     envelope_add_rounded(to, &x);
     return x;
 }
@@ -44,16 +43,14 @@ static Envelope float_to_integer(DType to, const Envelope *x) {
     double high = trunc(envelope_finite_high(x));
     // C leaves the result open, and so does PyTorch.
     if (x->flags & MAY_NONFINITE || low < (double)DTYPES[to].min ||
-        high >= (double)DTYPES[to].max + 1) {
+        high >= (double)DTYPES[to].max + 1)
         return envelope_anything(to);
-    }
     return envelope_integers((int64_t)low, (int64_t)high);
 }
 
 static Envelope integer_to_integer(DType to, const Envelope *x) {
-    if (to == DTYPE_BOOL) {
+    if (to == DTYPE_BOOL)
         return envelope_integers(x->min > 0 || x->max < 0, x->min != 0 || x->max != 0);
-    }
     int64_t min = dtype_wrap(to, x->min);
     int64_t max = dtype_wrap(to, x->max);
     bool is_unbroken =
@@ -87,9 +84,8 @@ void bitcast_envelopes(DType from, DType to, const Envelope *x, int64_t count, E
     for (int64_t group = 0; group < count / written; group++) {
         _Alignas(Cell) unsigned char bytes[sizeof(Cell)];
         bool known = true;
-        for (int i = 0; i < read; i++) {
+        for (int i = 0; i < read; i++)
             known &= store_bits(from, &x[group * read + i], bytes, i);
-        }
         for (int i = 0; i < written; i++) {
             result[group * written + i] =
                 known ? envelope_of(to, dtype_load(to, bytes, i)) : envelope_anything(to);

@@ -33,9 +33,8 @@ static void measure_row(Row *row, int64_t depth, double *middle, double *size, i
             nonfinite[row->nonfinite_count++] = (int32_t)k;
             row->has_nan |= envelope_is_nan(x);
         }
-        if (!envelope_has_interval(x)) {
+        if (!envelope_has_interval(x))
             continue;
-        }
         double low = envelope_finite_low(x);
         double high = envelope_finite_high(x);
         middle[k] = low == high ? low : low / 2 + high / 2;
@@ -44,9 +43,8 @@ static void measure_row(Row *row, int64_t depth, double *middle, double *size, i
         row->largest = greater(row->largest, size[k]);
         row->least = lesser(row->least, size[k]);
         row->total += size[k];
-        if (row->quantum > 0) {
+        if (row->quantum > 0)
             row->quantum = low == high ? lesser(row->quantum, quantum_of(low)) : 0;
-        }
     }
 }
 
@@ -73,12 +71,10 @@ static unsigned nonfinite_product(const Envelope *x, const Envelope *y) {
     bool positive = envelope_greatest(y) > 0;
     bool negative = envelope_least(y) < 0;
     unsigned flags = x->flags & MAY_NAN;
-    if (x->flags & MAY_PLUS_INF) {
+    if (x->flags & MAY_PLUS_INF)
         flags |= (positive ? MAY_PLUS_INF : 0U) | (negative ? MAY_MINUS_INF : 0U);
-    }
-    if (x->flags & MAY_MINUS_INF) {
+    if (x->flags & MAY_MINUS_INF)
         flags |= (positive ? MAY_MINUS_INF : 0U) | (negative ? MAY_PLUS_INF : 0U);
-    }
     return flags | (x->flags & MAY_INF && y->flags & MAY_ZERO ? MAY_NAN : 0U);
 }
 
@@ -87,14 +83,12 @@ static void add_nonfinite(const Dot *dot, const Row *a, const Row *b, const Row 
         const Envelope *x = &a->envelopes[listed->nonfinite[i]];
         const Envelope *y = &b->envelopes[listed->nonfinite[i]];
         unsigned flags = nonfinite_product(x, y) | nonfinite_product(y, x);
-        if (dot->scale < 0 && (flags & MAY_INF) != MAY_INF && flags & MAY_INF) {
+        if (dot->scale < 0 && (flags & MAY_INF) != MAY_INF && flags & MAY_INF)
             flags ^= MAY_INF;
-        }
         // Scaling the other factor first may take it to zero.
         if (fabs(dot->scale) < 1 && flags & MAY_INF &&
-            lesser(a->least, b->least) * fabs(dot->scale) <= dot->arithmetic.underflow) {
+            lesser(a->least, b->least) * fabs(dot->scale) <= dot->arithmetic.underflow)
             flags |= MAY_NAN;
-        }
         bool may_be_skipped = dot->padded && x->flags & MAY_PLUS_ZERO;
         sum_add_class(sum, flags,
                       may_be_skipped || (envelope_has_finite(x) && envelope_has_finite(y)));
@@ -140,9 +134,8 @@ static inline Totals multiply_rows(const Row *a, const Row *b, int64_t depth) {
 static Sum sum_at_corners(const Row *a, const Row *b, int64_t depth) {
     Sum sum = SUM_EMPTY;
     for (int64_t k = 0; k < depth; k++) {
-        if (a->size[k] == 0 || b->size[k] == 0) {
+        if (a->size[k] == 0 || b->size[k] == 0)
             continue;
-        }
         double x[] = {envelope_finite_low(&a->envelopes[k]),
                       envelope_finite_high(&a->envelopes[k])};
         double y[] = {envelope_finite_low(&b->envelopes[k]),
@@ -152,27 +145,23 @@ static Sum sum_at_corners(const Row *a, const Row *b, int64_t depth) {
         sum.low += low;
         sum.high += high;
         // A product that underflows here still has its sign.
-        if ((x[1] > 0 && y[1] > 0) || (x[0] < 0 && y[0] < 0)) {
+        if ((x[1] > 0 && y[1] > 0) || (x[0] < 0 && y[0] < 0))
             sum.positive += greater(high, DBL_TRUE_MIN);
-        }
-        if ((x[1] > 0 && y[0] < 0) || (x[0] < 0 && y[1] > 0)) {
+        if ((x[1] > 0 && y[0] < 0) || (x[0] < 0 && y[1] > 0))
             sum.negative += greater(-low, DBL_TRUE_MIN);
-        }
     }
     return sum;
 }
 
 static Sum sum_of_products(const Dot *dot, const Row *a, const Row *b) {
-    if (a->largest == 0 || b->largest == 0) {
+    if (a->largest == 0 || b->largest == 0)
         return SUM_EMPTY;
-    }
     Totals totals = multiply_rows(a, b, dot->depth);
     double radius = greater(totals.size - totals.magnitude, 0);
     double limit = DTYPES[dot->arithmetic.dtype].largest / 4;
     if (!(totals.size * greater(fabs(dot->scale), 1) < limit) || radius > totals.size / 16 ||
-        totals.size < DTYPES[dot->arithmetic.dtype].smallest_normal) {
+        totals.size < DTYPES[dot->arithmetic.dtype].smallest_normal)
         return sum_at_corners(a, b, dot->depth);
-    }
     Sum sum = SUM_EMPTY;
     sum.low = totals.middle - radius;
     sum.high = totals.middle + radius;
@@ -193,9 +182,8 @@ static bool all_products_may_be_negative(const Dot *dot, const Row *a, const Row
         const Envelope *y = &b->envelopes[k];
         if (!(may_be_signed(x, true) && may_be_signed(y, false)) &&
             !(may_be_signed(x, false) && may_be_signed(y, true)) &&
-            !(dot->padded && x->flags & MAY_PLUS_ZERO)) {
+            !(dot->padded && x->flags & MAY_PLUS_ZERO))
             return false;
-        }
     }
     return true;
 }
@@ -215,9 +203,8 @@ static unsigned apply_scale(const Dot *dot, const Row *a, const Row *b, Sum *sum
                    greater(sum->positive, sum->negative);
     unsigned flags = sum_nonfinite(sum, &dot->arithmetic, error);
     double largest = DTYPES[dot->arithmetic.dtype].largest;
-    if (size > 1 && greater(a->largest, b->largest) * size > largest * (1 - 0x1p-20)) {
+    if (size > 1 && greater(a->largest, b->largest) * size > largest * (1 - 0x1p-20))
         flags = MAY_NONFINITE;
-    }
     sum->low *= size;
     sum->high *= size;
     sum->positive = sum->positive > 0 ? greater(sum->positive * size, DBL_TRUE_MIN) : 0;
@@ -231,17 +218,15 @@ static double rounding_error(const Dot *dot, const Row *a, const Row *b, const S
     bool scaled = dot->scale != 1;
     double size = fabs(dot->scale);
     double reach = greater(sum->positive, sum->negative);
-    if (reach == 0) {
+    if (reach == 0)
         return 0;
-    }
     double operand_quantum = lesser(a->quantum, b->quantum);
     if (operand_quantum > 0 && sum->quantum > 0) {
         double scale_quantum = scaled ? lesser(quantum_of(dot->scale), 1) : 1;
         double quantum = lesser(a->quantum * b->quantum * scale_quantum, sum->quantum);
         if (reach / quantum < (double)(INT64_C(1) << info->precision) &&
-            lesser(quantum, operand_quantum * scale_quantum) >= arithmetic->underflow) {
+            lesser(quantum, operand_quantum * scale_quantum) >= arithmetic->underflow)
             return 0;
-        }
     }
     // Each product and each addition rounds. A scale is rounded itself, and may be applied as its
     // root to both operands.
@@ -250,32 +235,28 @@ static double rounding_error(const Dot *dot, const Row *a, const Row *b, const S
                    arithmetic->unit * lesser(sum->positive, sum->negative) * (scaled ? 7 : 1);
     // Below the normal range errors are absolute, and what is applied later scales them.
     double lost = count * (arithmetic->flushes ? 2 : 1) * greater(size, 1) * arithmetic->underflow;
-    if (scaled && lesser(a->least, b->least) * lesser(size, 1) < info->smallest_normal) {
+    if (scaled && lesser(a->least, b->least) * lesser(size, 1) < info->smallest_normal)
         lost += (a->total + b->total) * arithmetic->underflow * greater(size, 1);
-    }
     return error + lesser(lost, (scaled ? 8 : 2) * (sum->positive + sum->negative));
 }
 
 static Envelope dot_element(const Dot *dot, const Row *a, const Row *b, const Envelope *addend) {
-    if (a->has_nan || (b->has_nan && !dot->padded)) {
+    if (a->has_nan || (b->has_nan && !dot->padded))
         return envelope_of_flags(MAY_NAN);
-    }
     Sum sum = sum_of_products(dot, a, b);
     if (dot->scale != 1) {
         unsigned overflows = apply_scale(dot, a, b, &sum);
         sum.flags |= overflows;
     }
-    if (addend) {
+    if (addend)
         sum_add(&sum, addend);
-    }
     add_nonfinite(dot, a, b, a, &sum);
     add_nonfinite(dot, a, b, b, &sum);
     sum.not_minus_zero = true;
     Envelope result = sum_within(&sum, &dot->arithmetic, rounding_error(dot, a, b, &sum));
     if (result.flags & MAY_ZERO && (!addend || addend->flags & MAY_MINUS_ZERO) &&
-        (dot->scale < 0 || all_products_may_be_negative(dot, a, b))) {
+        (dot->scale < 0 || all_products_may_be_negative(dot, a, b)))
         result.flags |= MAY_MINUS_ZERO;
-    }
     return result;
 }
 
@@ -307,9 +288,8 @@ static Envelope dot_of_integers(DType dtype, const Envelope *a, const Envelope *
 static Envelope dot_of_floats(const Dot *dot, const Row *a, const Row *b, const Envelope *addend) {
     const DTypeInfo *info = &DTYPES[dot->arithmetic.dtype];
     double size = fabs(dot->scale);
-    if (size >= info->smallest_normal && size <= info->largest) {
+    if (size >= info->smallest_normal && size <= info->largest)
         return dot_element(dot, a, b, addend);
-    }
     // Any other scale loses its value in the dtype, and when that happens is up to the library.
     return size == 0 ? dot_scaled_to_zero(dot, a, b, addend)
                      : envelope_anything(dot->arithmetic.dtype);

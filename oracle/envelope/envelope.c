@@ -6,30 +6,25 @@
 #include <string.h>
 
 Envelope envelope_anything(DType dtype) {
-    if (dtype_is_float(dtype)) {
+    if (dtype_is_float(dtype))
         return (Envelope){.low = -DBL_MAX, .high = DBL_MAX, .flags = MAY_NONFINITE | MAY_ZERO};
-    }
     return envelope_integers(DTYPES[dtype].min, DTYPES[dtype].max);
 }
 
 bool envelope_contains(DType dtype, const Envelope *envelope, Cell value) {
-    if (!dtype_is_float(dtype)) {
+    if (!dtype_is_float(dtype))
         return envelope->min <= value.i && value.i <= envelope->max;
-    }
     unsigned flag = envelope_flag(value.f);
-    if (flag != 0) {
+    if (flag != 0)
         return (envelope->flags & flag) != 0;
-    }
     return envelope->low <= value.f && value.f <= envelope->high;
 }
 
 bool envelope_is_single(DType dtype, const Envelope *envelope) {
-    if (!dtype_is_float(dtype)) {
+    if (!dtype_is_float(dtype))
         return envelope->min == envelope->max;
-    }
-    if (envelope_has_interval(envelope)) {
+    if (envelope_has_interval(envelope))
         return envelope->flags == 0 && envelope->low == envelope->high;
-    }
     return (envelope->flags & (envelope->flags - 1)) == 0;
 }
 
@@ -43,14 +38,11 @@ static const struct {
 };
 
 Cell envelope_member(DType dtype, const Envelope *envelope) {
-    if (!dtype_is_float(dtype)) {
+    if (!dtype_is_float(dtype))
         return (Cell){.i = envelope->min};
-    }
-    for (int i = 0; i < COUNT_OF(SPECIALS); i++) {
-        if (envelope->flags & SPECIALS[i].flag) {
+    for (int i = 0; i < COUNT_OF(SPECIALS); i++)
+        if (envelope->flags & SPECIALS[i].flag)
             return (Cell){.f = SPECIALS[i].value};
-        }
-    }
     return (Cell){.f = envelope->low};
 }
 
@@ -68,9 +60,8 @@ void envelope_join(DType dtype, Envelope *envelope, const Envelope *other) {
 void envelope_add_range(Envelope *envelope, double low, double high) {
     envelope_add(envelope, low);
     envelope_add(envelope, high);
-    if (low == high) {
+    if (low == high)
         return;
-    }
     // Next to zero lie values too small for a double, which round to the zero on their side.
     if (low < 0 && high >= 0) {
         envelope->flags |= MAY_MINUS_ZERO;
@@ -80,27 +71,22 @@ void envelope_add_range(Envelope *envelope, double low, double high) {
         envelope->flags |= MAY_PLUS_ZERO;
         envelope_add(envelope, DBL_TRUE_MIN);
     }
-    if (low == -HUGE_VAL) {
+    if (low == -HUGE_VAL)
         envelope_add(envelope, -DBL_MAX);
-    }
-    if (high == HUGE_VAL) {
+    if (high == HUGE_VAL)
         envelope_add(envelope, DBL_MAX);
-    }
 }
 
 void envelope_add_rounded(DType dtype, Envelope *envelope) {
-    if (dtype == DTYPE_F64 || !envelope_has_interval(envelope)) {
+    if (dtype == DTYPE_F64 || !envelope_has_interval(envelope))
         return;
-    }
     double low = envelope->low;
     double high = envelope->high;
     envelope_add(envelope, dtype_round_inline(dtype, low));
-    if (high != low) {
+    if (high != low)
         envelope_add(envelope, dtype_round_inline(dtype, high));
-    }
-    if (low < 0 && high > 0) {
+    if (low < 0 && high > 0)
         envelope->flags |= MAY_ZERO;
-    }
 }
 
 Envelope envelope_clip(const Envelope *envelope, double low, double high) {
@@ -118,9 +104,8 @@ Envelope envelope_clip(const Envelope *envelope, double low, double high) {
 // The least finite nonzero value of the dtype that is not below `value`, or +Inf.
 static double next_stored(DType dtype, double value) {
     const DTypeInfo *info = &DTYPES[dtype];
-    if (value < -info->largest) {
+    if (value < -info->largest)
         return -info->largest;
-    }
     Cell binade = {.f = value};
     binade.i &= (Cell){.f = HUGE_VAL}.i; // the exponent alone
     double spacing =
@@ -130,9 +115,8 @@ static double next_stored(DType dtype, double value) {
 }
 
 Envelope envelope_stored(DType dtype, const Envelope *envelope) {
-    if (!dtype_is_float(dtype) || dtype == DTYPE_F64 || !envelope_has_interval(envelope)) {
+    if (!dtype_is_float(dtype) || dtype == DTYPE_F64 || !envelope_has_interval(envelope))
         return *envelope;
-    }
     Envelope result = {.low = next_stored(dtype, envelope->low),
                        .high = -next_stored(dtype, -envelope->high),
                        .flags = envelope->flags};
@@ -174,9 +158,8 @@ EnvelopeText envelope_text(DType dtype, const Envelope *envelope) {
     Envelope stored = envelope_stored(dtype, envelope);
     double largest = DTYPES[dtype].largest;
     if (stored.flags == (MAY_NONFINITE | MAY_ZERO) && stored.low == -largest &&
-        stored.high == largest) {
+        stored.high == largest)
         return (EnvelopeText){"anything"};
-    }
     if (envelope_has_interval(&stored)) {
         absorb_zeros(dtype, &stored);
         append_range(&text, dtype, (Cell){.f = stored.low}, (Cell){.f = stored.high});

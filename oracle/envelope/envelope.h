@@ -82,9 +82,8 @@ static inline bool envelope_is_nan(const Envelope *envelope) {
 
 // The flag that stands for a value, or 0 if it belongs in the interval.
 static inline unsigned envelope_flag(double value) {
-    if (fabs(value) <= DBL_MAX) {
+    if (fabs(value) <= DBL_MAX)
         return value != 0 ? 0 : signbit(value) ? MAY_MINUS_ZERO : MAY_PLUS_ZERO;
-    }
     return isnan(value) ? MAY_NAN : value < 0 ? MAY_MINUS_INF : MAY_PLUS_INF;
 }
 

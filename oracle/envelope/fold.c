@@ -20,11 +20,10 @@ static Folder folder_new(Fold fold, DType dtype, bool flushes) {
     static const char *const FORMULA_NAMES[] = {
         [FOLD_SUM] = "add", [FOLD_PROD] = "mul", [FOLD_MAX] = "maximum", [FOLD_MIN] = "minimum"};
     Folder folder = {.fold = fold, .dtype = dtype};
-    if (dtype_is_float(dtype)) {
+    if (dtype_is_float(dtype))
         folder.arithmetic = arithmetic_for(dtype, flushes);
-    } else if (fold <= FOLD_MIN) {
+    else if (fold <= FOLD_MIN)
         folder.formula = formula_find(FORMULA_NAMES[fold], strlen(FORMULA_NAMES[fold]));
-    }
     return folder;
 }
 
@@ -32,9 +31,8 @@ static Folder folder_new(Fold fold, DType dtype, bool flushes) {
 static Envelope folder_identity(const Folder *folder) {
     static const double REALS[] = {
         [FOLD_SUM] = -0.0, [FOLD_PROD] = 1, [FOLD_MAX] = -HUGE_VAL, [FOLD_MIN] = HUGE_VAL};
-    if (dtype_is_float(folder->dtype)) {
+    if (dtype_is_float(folder->dtype))
         return envelope_of_real(REALS[folder->fold]);
-    }
     const DTypeInfo *info = &DTYPES[folder->dtype];
     const int64_t integers[] = {
         [FOLD_SUM] = 0, [FOLD_PROD] = 1, [FOLD_MAX] = info->min, [FOLD_MIN] = info->max};
@@ -43,29 +41,26 @@ static Envelope folder_identity(const Folder *folder) {
 
 static void folder_start(Folder *folder) {
     folder->running = folder_identity(folder);
-    if (folder->fold == FOLD_SUM) {
+    if (folder->fold == FOLD_SUM)
         folder->sum = SUM_EMPTY;
-    } else if (folder->fold == FOLD_PROD) {
+    else if (folder->fold == FOLD_PROD)
         folder->product = PRODUCT_EMPTY;
-    }
 }
 
 static inline void folder_add(Folder *folder, const Envelope *x) {
-    if (folder->formula) {
+    if (folder->formula)
         folder->running = map_integers(folder->formula, folder->dtype, &folder->running, x);
-    } else if (folder->fold == FOLD_SUM) {
+    else if (folder->fold == FOLD_SUM)
         sum_add(&folder->sum, x);
-    } else if (folder->fold == FOLD_PROD) {
+    else if (folder->fold == FOLD_PROD)
         product_add(&folder->product, x);
-    } else {
+    else
         folder->running = map_extreme(folder->fold == FOLD_MAX, &folder->running, x);
-    }
 }
 
 static Envelope folder_result(const Folder *folder) {
-    if (folder->formula || folder->fold == FOLD_MAX || folder->fold == FOLD_MIN) {
+    if (folder->formula || folder->fold == FOLD_MAX || folder->fold == FOLD_MIN)
         return folder->running;
-    }
     return folder->fold == FOLD_SUM ? sum_result(&folder->sum, &folder->arithmetic)
                                     : product_result(&folder->product, &folder->arithmetic);
 }
@@ -82,13 +77,11 @@ static Envelope reduce_row(Folder *folder, const Envelope *row, int64_t count) {
     default:
         break;
     }
-    if (count == 0 && folder->fold == FOLD_SUM) {
+    if (count == 0 && folder->fold == FOLD_SUM)
         return envelope_of(folder->dtype, (Cell){.i = 0});
-    }
     folder_start(folder);
-    for (int64_t i = 0; i < count; i++) {
+    for (int64_t i = 0; i < count; i++)
         folder_add(folder, &row[i]);
-    }
     return folder_result(folder);
 }
 
@@ -108,15 +101,12 @@ void fold_envelopes(const Step *step, const Step *operand, const Envelope *x, bo
                     Envelope *result) {
     Folder folder = folder_new(step->fold, operand->dtype, flushes);
     int64_t length = step_row_length(operand);
-    if (step->kind == STEP_REDUCE) {
-        for (int64_t i = 0; i < step->elements; i++) {
+    if (step->kind == STEP_REDUCE)
+        for (int64_t i = 0; i < step->elements; i++)
             result[i] = reduce_row(&folder, x + i * length, length);
-        }
-    } else {
-        for (int64_t start = 0; start < step->elements; start += length) {
+    else
+        for (int64_t start = 0; start < step->elements; start += length)
             scan_row(&folder, x + start, length, result + start);
-        }
-    }
 }
 
 static Envelope clamp_positions(const Envelope *position, int64_t elements) {
@@ -126,9 +116,8 @@ static Envelope clamp_positions(const Envelope *position, int64_t elements) {
 
 static Envelope join_all(DType dtype, const Envelope *x, int64_t count) {
     Envelope result = x[0];
-    for (int64_t i = 1; i < count; i++) {
+    for (int64_t i = 1; i < count; i++)
         envelope_join(dtype, &result, &x[i]);
-    }
     return result;
 }
 
@@ -184,14 +173,11 @@ static Envelope replace_element(DType dtype, const Writers *writers, int64_t pos
                                 const Envelope *old) {
     int32_t link = writers->first[position];
     Envelope result = link ? writers->values[link - 1] : *old;
-    for (; link; link = writers->next[link - 1]) {
+    for (; link; link = writers->next[link - 1])
         envelope_join(dtype, &result, &writers->values[link - 1]);
-    }
-    for (link = writers->first_uncertain; link; link = writers->next[link - 1]) {
-        if (may_write(writers, link, position)) {
+    for (link = writers->first_uncertain; link; link = writers->next[link - 1])
+        if (may_write(writers, link, position))
             envelope_join(dtype, &result, &writers->values[link - 1]);
-        }
-    }
     return result;
 }
 
@@ -199,9 +185,8 @@ static Envelope fold_element(Folder *folder, const Writers *writers, int64_t pos
                              const Envelope *old) {
     folder_start(folder);
     folder_add(folder, old);
-    for (int32_t link = writers->first[position]; link; link = writers->next[link - 1]) {
+    for (int32_t link = writers->first[position]; link; link = writers->next[link - 1])
         folder_add(folder, &writers->values[link - 1]);
-    }
     for (int32_t link = writers->first_uncertain; link; link = writers->next[link - 1]) {
         if (may_write(writers, link, position)) {
             Envelope value_or_nothing = folder_identity(folder);
@@ -220,15 +205,13 @@ void scatter_envelopes(const Step *step, const Envelope *x, const Envelope *posi
     Writers writers = {.positions = positions, .values = values, .elements = step->elements};
     list_writers(&writers, value_count, scratch);
     Folder folder = folder_new(step->fold, step->dtype, flushes);
-    for (int64_t i = 0; i < step->elements; i++) {
-        if (writers.first[i] == 0 && writers.uncertain_count == 0) {
+    for (int64_t i = 0; i < step->elements; i++)
+        if (writers.first[i] == 0 && writers.uncertain_count == 0)
             result[i] = x[i];
-        } else if (writers.uncertain_count * step->elements > MOST_TRIES) {
+        else if (writers.uncertain_count * step->elements > MOST_TRIES)
             result[i] = envelope_anything(step->dtype);
-        } else if (step->fold == FOLD_REPLACE) {
+        else if (step->fold == FOLD_REPLACE)
             result[i] = replace_element(step->dtype, &writers, i, &x[i]);
-        } else {
+        else
             result[i] = fold_element(&folder, &writers, i, &x[i]);
-        }
-    }
 }

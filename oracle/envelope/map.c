@@ -10,11 +10,9 @@ static Shortcut find_shortcut(const MapPlan *plan) {
         [SHORTCUT_ADD] = "add",    [SHORTCUT_SUBTRACT] = "sub",    [SHORTCUT_MULTIPLY] = "mul",
         [SHORTCUT_DIVIDE] = "div", [SHORTCUT_MAXIMUM] = "maximum", [SHORTCUT_MINIMUM] = "minimum",
     };
-    for (int i = SHORTCUT_ADD; i < COUNT_OF(NAMES); i++) {
-        if (strcmp(NAMES[i], plan->formula->name) == 0) {
+    for (int i = SHORTCUT_ADD; i < COUNT_OF(NAMES); i++)
+        if (strcmp(NAMES[i], plan->formula->name) == 0)
             return plan->budget.exact && !plan->exact_product ? (Shortcut)i : SHORTCUT_NONE;
-        }
-    }
     const Formula *formula = plan->formula;
     const Budget *budget = &plan->budget;
     bool monotone = formula->arity == 1 && formula->rule == RULE_CORNERS &&
@@ -28,12 +26,10 @@ static Shortcut find_shortcut(const MapPlan *plan) {
 // The exceptions, such as pow(nan, 0) and hypot(inf, nan), all involve one of these values.
 static bool propagates_nan(const Formula *formula) {
     static const double OTHERS[] = {0, 1, HUGE_VAL};
-    for (int i = 0; i < COUNT_OF(OTHERS); i++) {
+    for (int i = 0; i < COUNT_OF(OTHERS); i++)
         if (!isnan(formula->in_double((double)NAN, OTHERS[i])) ||
-            (formula->arity == 2 && !isnan(formula->in_double(OTHERS[i], (double)NAN)))) {
+            (formula->arity == 2 && !isnan(formula->in_double(OTHERS[i], (double)NAN))))
             return false;
-        }
-    }
     return true;
 }
 
@@ -50,9 +46,8 @@ MapPlan map_plan(const Formula *formula, DType dtype, Budget extra, bool feeds_s
 }
 
 Envelope map_extreme(bool maximum, const Envelope *a, const Envelope *b) {
-    if (envelope_is_nan(a) || envelope_is_nan(b)) {
+    if (envelope_is_nan(a) || envelope_is_nan(b))
         return envelope_of_flags(MAY_NAN);
-    }
     Envelope either = {.low = lesser(a->low, b->low),
                        .high = greater(a->high, b->high),
                        .flags = a->flags | b->flags};
@@ -145,9 +140,8 @@ void map_envelopes(const MapPlan *plan, const Envelope *a, const Envelope *b, in
                    Envelope *result) {
     b = b ? b : a;
     if (!dtype_is_float(plan->dtype)) {
-        for (int64_t i = 0; i < count; i++) {
+        for (int64_t i = 0; i < count; i++)
             result[i] = map_integers(plan->formula, plan->dtype, &a[i], &b[i]);
-        }
         return;
     }
     // Each call names its short cut, so that the compiler makes one loop for each.
@@ -166,17 +160,15 @@ void map_envelopes(const MapPlan *plan, const Envelope *a, const Envelope *b, in
         break;
     case SHORTCUT_MAXIMUM:
     case SHORTCUT_MINIMUM:
-        for (int64_t i = 0; i < count; i++) {
+        for (int64_t i = 0; i < count; i++)
             result[i] = map_extreme(plan->shortcut == SHORTCUT_MAXIMUM, &a[i], &b[i]);
-        }
         break;
     case SHORTCUT_MONOTONE:
         map_relative_budget(plan, a, count, result);
         break;
     case SHORTCUT_NONE:
-        for (int64_t i = 0; i < count; i++) {
+        for (int64_t i = 0; i < count; i++)
             result[i] = map_monotone(plan, &a[i], &b[i]);
-        }
         break;
     }
 }

@@ -22,11 +22,9 @@ static uint64_t span(const Envelope *envelope) {
 static Envelope enumerate(const Formula *formula, DType dtype, const Envelope *a,
                           const Envelope *b) {
     Envelope result = envelope_integers(INT64_MAX, INT64_MIN);
-    for (int i = 0; i <= (int)span(a); i++) {
-        for (int j = 0; j <= (int)span(b); j++) {
+    for (int i = 0; i <= (int)span(a); i++)
+        for (int j = 0; j <= (int)span(b); j++)
             include(&result, apply(formula, dtype, a->min + i, b->min + j));
-        }
-    }
     return result;
 }
 
@@ -36,11 +34,9 @@ static int corners(const Envelope *envelope, int64_t *values) {
     int count = 0;
     values[count++] = envelope->min;
     values[count++] = envelope->max;
-    for (int64_t value = -1; value <= 1; value++) {
-        if (envelope->min < value && value < envelope->max) {
+    for (int64_t value = -1; value <= 1; value++)
+        if (envelope->min < value && value < envelope->max)
             values[count++] = value;
-        }
-    }
     return count;
 }
 
@@ -51,11 +47,9 @@ static Envelope at_corners(const Formula *formula, const Envelope *a, const Enve
     int a_count = corners(a, as);
     int b_count = corners(b, bs);
     Envelope result = envelope_integers(INT64_MAX, INT64_MIN);
-    for (int i = 0; i < a_count; i++) {
-        for (int j = 0; j < b_count; j++) {
+    for (int i = 0; i < a_count; i++)
+        for (int j = 0; j < b_count; j++)
             include(&result, formula->in_integers(as[i], bs[j], 64));
-        }
-    }
     return result;
 }
 
@@ -68,17 +62,15 @@ Envelope map_integers(const Formula *formula, DType dtype, const Envelope *a, co
         int64_t value = apply(formula, dtype, a->min, b->min);
         return envelope_integers(value, value);
     }
-    if (span(a) < FEW_VALUES && span(b) < FEW_VALUES) {
+    if (span(a) < FEW_VALUES && span(b) < FEW_VALUES)
         return enumerate(formula, dtype, a, b);
-    }
     DType result_dtype = formula->predicate ? DTYPE_BOOL : dtype;
     bool cannot_overflow = formula->predicate || (fits(a, DTYPE_I32) && fits(b, DTYPE_I32));
     if (formula->rule == RULE_EXTREME || (formula->rule == RULE_CORNERS && cannot_overflow) ||
         (formula->rule == RULE_EQUALITY && (a->max < b->min || b->max < a->min))) {
         Envelope result = at_corners(formula, a, b);
-        if (fits(&result, result_dtype)) {
+        if (fits(&result, result_dtype))
             return result;
-        }
     }
     return envelope_anything(result_dtype);
 }

@@ -23,18 +23,15 @@ static inline void push(Segments *segments, double low, double high) {
 static void push_interval(Segments *segments, double low, double high, const double *turns,
                           int count) {
     for (int i = 0; i < count; i++) {
-        if (turns[i] < low || turns[i] > high) {
+        if (turns[i] < low || turns[i] > high)
             continue;
-        }
-        if (low < turns[i]) {
+        if (low < turns[i])
             push(segments, low, nextafter(turns[i], low));
-        }
         push(segments, turns[i], turns[i]);
         low = nextafter(turns[i], HUGE_VAL);
     }
-    if (low <= high) {
+    if (low <= high)
         push(segments, low, high);
-    }
 }
 
 static void split(const MapPlan *plan, const Envelope *envelope, bool is_first,
@@ -60,9 +57,8 @@ static void split(const MapPlan *plan, const Envelope *envelope, bool is_first,
         push(segments, value, value);
     }
     // The sign of a NaN is open, and copysign and signbit can see it.
-    if (envelope->flags & MAY_NAN && !plan->propagates_nan) {
+    if (envelope->flags & MAY_NAN && !plan->propagates_nan)
         push(segments, -(double)NAN, -(double)NAN);
-    }
 }
 
 static inline bool is_point(Segment segment) { return !(segment.low < segment.high); }
@@ -79,9 +75,8 @@ static Segment magnitudes(Segment segment) {
 // The doubles on both sides of a product.
 static Segment enclose_product(double a, double b) {
     double product = a * b;
-    if (is_special(a) || is_special(b)) {
+    if (is_special(a) || is_special(b))
         return (Segment){product, product};
-    }
     double residue;
     if (isinf(product)) {
         residue = -product;
@@ -102,12 +97,10 @@ static Segment enclose_product(double a, double b) {
 static double evaluate_precisely(const Formula *formula, double a, double b) {
     long double value = formula->in_long_double((long double)a, (long double)b);
     long double size = fabsl(value);
-    if (size < (long double)DBL_TRUE_MIN && size > (long double)DBL_TRUE_MIN / 16) {
+    if (size < (long double)DBL_TRUE_MIN && size > (long double)DBL_TRUE_MIN / 16)
         return value < 0 ? -DBL_TRUE_MIN : DBL_TRUE_MIN;
-    }
-    if (size > (long double)DBL_MAX && size < (long double)DBL_MAX * (1 + 0x1p-48L)) {
+    if (size > (long double)DBL_MAX && size < (long double)DBL_MAX * (1 + 0x1p-48L))
         return value < 0 ? -DBL_MAX : DBL_MAX;
-    }
     return (double)value;
 }
 
@@ -115,9 +108,8 @@ static double evaluate_precisely(const Formula *formula, double a, double b) {
 __attribute__((always_inline)) static inline Segment corner(const MapPlan *plan, double a,
                                                             double b) {
     const Formula *formula = plan->formula;
-    if (plan->exact_product) {
+    if (plan->exact_product)
         return enclose_product(a, formula->arity == 1 ? a : b);
-    }
     if (plan->dtype == DTYPE_F32 && is_addition(plan)) {
         b = plan->shortcut == SHORTCUT_ADD ? b : -b;
         double sum = a + b;
@@ -129,26 +121,23 @@ __attribute__((always_inline)) static inline Segment corner(const MapPlan *plan,
     bool needs_precision = !plan->budget.exact && plan->dtype == DTYPE_F64;
     double value = needs_precision ? evaluate_precisely(formula, a, b) : formula->in_double(a, b);
     Segment result = {value, value};
-    if (plan->budget.exact || isnan(value)) {
+    if (plan->budget.exact || isnan(value))
         return result;
-    }
     // C and CUDA both fix the likes of exp(0), tanh(inf) and pow(x, 0).
     bool has_special = is_special(a) || (formula->arity == 2 && is_special(b));
     if (!has_special || !(value == 0 || fabs(value) == 1 || value == 2) ||
-        plan->budget.absolute > 0) {
+        plan->budget.absolute > 0)
         budget_widen(&plan->budget, a, b, value, &result.low, &result.high);
-    }
     return result;
 }
 
 static void add_corners(const MapPlan *plan, Segment a, Segment b, Envelope *result) {
     if (is_point(a) && is_point(b)) {
         Segment value = corner(plan, a.low, b.low);
-        if (!(value.low < value.high)) {
+        if (!(value.low < value.high))
             envelope_add(result, value.low);
-        } else {
+        else
             envelope_add_range(result, value.low, value.high);
-        }
         return;
     }
     const double as[] = {a.low, a.high};
@@ -160,9 +149,8 @@ static void add_corners(const MapPlan *plan, Segment a, Segment b, Envelope *res
         for (int j = 0; j < b_count; j++) {
             Segment value = corner(plan, as[i], bs[j]);
             result->flags |= envelope_flag(value.low) | envelope_flag(value.high);
-            if (!isnan(value.low)) {
+            if (!isnan(value.low))
                 hull = (Segment){lesser(hull.low, value.low), greater(hull.high, value.high)};
-            }
         }
     }
     if (hull.low > 0 && hull.high <= DBL_MAX && hull.low <= hull.high) {
@@ -175,9 +163,8 @@ static void add_corners(const MapPlan *plan, Segment a, Segment b, Envelope *res
 
 static void add_equality(const MapPlan *plan, Segment a, Segment b, Envelope *result) {
     add_corners(plan, a, b, result);
-    if (a.low <= b.high && b.low <= a.high) {
+    if (a.low <= b.high && b.low <= a.high)
         envelope_add(result, plan->formula->in_double(1, 1));
-    }
 }
 
 // Shorter than the distance between two extremes of a sine, or two poles of a tangent.
@@ -209,11 +196,10 @@ static void add_wave(const MapPlan *plan, Segment a, Envelope *result) {
 }
 
 static void add_tangent(const MapPlan *plan, Segment a, Envelope *result) {
-    if (!is_point(a) && (a.high - a.low >= SHORT_OF_PI || tan(a.low) > tan(a.high))) {
+    if (!is_point(a) && (a.high - a.low >= SHORT_OF_PI || tan(a.low) > tan(a.high)))
         envelope_add_range(result, -0x1p63, 0x1p63); // no double lies nearer to a pole
-    } else {
+    else
         add_corners(plan, a, (Segment){0, 0}, result);
-    }
 }
 
 static void add_power(const MapPlan *plan, Segment a, Segment b, Envelope *result) {
@@ -225,9 +211,8 @@ static void add_power(const MapPlan *plan, Segment a, Segment b, Envelope *resul
     bool has_whole = ceil(b.low) <= b.high;
     if (!is_special(a.low)) {
         result->flags |= MAY_NAN;
-        if (!has_whole) {
+        if (!has_whole)
             return;
-        }
         b = (Segment){ceil(b.low), floor(b.high)};
         if (is_point(b)) {
             add_corners(plan, a, b, result);
@@ -285,11 +270,10 @@ static void add_pair(const MapPlan *plan, Segment a, Segment b, Envelope *result
         break;
     case RULE_UNSET:
     case RULE_POINTS:
-        if (is_point(a) && is_point(b)) {
+        if (is_point(a) && is_point(b))
             add_corners(plan, a, b, result);
-        } else {
+        else
             *result = envelope_anything(plan->dtype);
-        }
         break;
     }
 }
@@ -297,9 +281,8 @@ static void add_pair(const MapPlan *plan, Segment a, Segment b, Envelope *result
 // An FMA may add a product that lies beyond the range of doubles. Its envelope cannot hold such a
 // value, but shows it by reaching both the end of the range and the special value past it.
 static void add_unrounded_product(const Envelope *term, bool negated, Envelope *sum) {
-    if (!envelope_has_finite(sum)) {
+    if (!envelope_has_finite(sum))
         return;
-    }
     bool above = term->high == DBL_MAX && term->flags & MAY_PLUS_INF;
     bool below = term->low == -DBL_MAX && term->flags & MAY_MINUS_INF;
     if (above || below) {
@@ -335,11 +318,9 @@ static void add_all_pairs(const MapPlan *plan, const Envelope *a, const Envelope
         second.count = 0;
         push(&second, 0, 0);
     }
-    for (int i = 0; i < first.count; i++) {
-        for (int j = 0; j < second.count; j++) {
+    for (int i = 0; i < first.count; i++)
+        for (int j = 0; j < second.count; j++)
             add_pair(plan, first.items[i], second.items[j], result);
-        }
-    }
 }
 
 // Masks, padding and relu make zeros and comparisons common. Where one corner of two segments
@@ -349,9 +330,8 @@ static inline bool decide_by_one_corner(const MapPlan *plan, Segment a, Segment 
     const Formula *formula = plan->formula;
     if (formula->predicate) {
         if (formula->arity == 2 && a.low <= b.high && b.low <= a.high &&
-            !(is_point(a) && is_point(b))) {
+            !(is_point(a) && is_point(b)))
             return false;
-        }
         bool holds = formula->in_double(a.low, b.low) != 0;
         *result = envelope_integers(holds, holds);
         return true;
@@ -360,32 +340,28 @@ static inline bool decide_by_one_corner(const MapPlan *plan, Segment a, Segment 
     bool gives_zero = is_product && formula->arity == 2
                           ? a.low == 0 || b.low == 0
                           : is_addition(plan) && a.low == 0 && b.low == 0;
-    if (gives_zero) {
+    if (gives_zero)
         *result = envelope_of_real(formula->in_double(a.low, b.low));
-    }
     return gives_zero;
 }
 
 Envelope map_monotone(const MapPlan *plan, const Envelope *a, const Envelope *b) {
     const Formula *formula = plan->formula;
-    if (plan->propagates_nan && (envelope_is_nan(a) || envelope_is_nan(b))) {
+    if (plan->propagates_nan && (envelope_is_nan(a) || envelope_is_nan(b)))
         return envelope_of_flags(MAY_NAN);
-    }
     Envelope result = envelope_of_flags(0);
     Segment first;
     Segment second = {0, 0};
     if (as_segment(a, &first) && (formula->arity == 1 || as_segment(b, &second)) &&
         (is_point(first) || (formula->turn_count == 0 && formula->rule != RULE_POWER))) {
-        if (decide_by_one_corner(plan, first, second, &result)) {
+        if (decide_by_one_corner(plan, first, second, &result))
             return result;
-        }
         add_pair(plan, first, second, &result);
     } else {
         add_all_pairs(plan, a, b, &result);
     }
-    if (plan->formula->predicate) {
+    if (plan->formula->predicate)
         return envelope_integers(!(result.flags & MAY_ZERO), envelope_has_interval(&result));
-    }
     if (plan->dtype != DTYPE_F64) {
         envelope_add_rounded(plan->dtype, &result);
     } else if (is_addition(plan)) {

@@ -63,9 +63,8 @@ static Moments measure(const Envelope *row, int64_t count, const Arithmetic *ari
             DTYPES[arithmetic->dtype].largest;
     if (!moments.sum.not_finite) {
         long double total = 0;
-        for (int64_t i = 0; i < count; i++) {
+        for (int64_t i = 0; i < count; i++)
             total += midpoint(&row[i]);
-        }
         moments.mean = total / moments.count;
         measure_spread(&moments, row, count, arithmetic);
     }
@@ -87,9 +86,8 @@ static double saturate(long double value) {
 }
 
 Envelope moment_mean(const Envelope *row, int64_t count, const Arithmetic *arithmetic) {
-    if (count == 0) {
+    if (count == 0)
         return envelope_of_flags(MAY_NAN);
-    }
     if (count == 1) {
         Envelope only = row[0];
         only.flags |= only.flags & MAY_INF ? MAY_NAN : 0U;
@@ -99,36 +97,31 @@ Envelope moment_mean(const Envelope *row, int64_t count, const Arithmetic *arith
     }
     Moments moments = measure(row, count, arithmetic);
     Envelope result = envelope_of_flags(nonfinite_means(&moments, arithmetic));
-    if (moments.sum.not_finite) {
+    if (moments.sum.not_finite)
         return result;
-    }
     long double radius = moments.mean_radius + moments.mean_error;
     double low = saturate(moments.mean - radius);
     double high = saturate(moments.mean + radius);
     envelope_add_range(&result, moments.sum.negative == 0 ? greater(low, 0) : low,
                        moments.sum.positive == 0 ? lesser(high, 0) : high);
     envelope_add_rounded(arithmetic->dtype, &result);
-    if (result.flags & MAY_ZERO) {
+    if (result.flags & MAY_ZERO)
         result.flags |= MAY_PLUS_ZERO | (moments.sum.not_minus_zero ? 0U : MAY_MINUS_ZERO);
-    }
     return result;
 }
 
 Envelope moment_m2(const Envelope *row, int64_t count, const Arithmetic *arithmetic) {
-    if (count == 0) {
+    if (count == 0)
         return envelope_of_flags(MAY_PLUS_ZERO | MAY_NAN);
-    }
     Moments moments = measure(row, count, arithmetic);
     unsigned means = nonfinite_means(&moments, arithmetic);
-    if (moments.sum.not_plus_inf && moments.sum.not_minus_inf && !(moments.sum.flags & MAY_INF)) {
+    if (moments.sum.not_plus_inf && moments.sum.not_minus_inf && !(moments.sum.flags & MAY_INF))
         return envelope_of_flags(MAY_NAN);
-    }
     Envelope result = envelope_of_flags(means & MAY_NAN);
     result.flags |= means & MAY_INF ? MAY_PLUS_INF : 0U;
     result.flags |= moments.distance_overflows ? MAY_MINUS_INF : 0U;
-    if (moments.sum.not_finite) {
+    if (moments.sum.not_finite)
         return result;
-    }
     // The root of the result is a norm, so it moves by no more than the norm of what moves in it.
     long double n = moments.count;
     long double moved = moments.slack + (count > 1 ? 1.5L * sqrtl(n) * moments.mean_error : 0);
@@ -142,8 +135,7 @@ Envelope moment_m2(const Envelope *row, int64_t count, const Arithmetic *arithme
     // A merge squares the distance between two means before it weighs it. An accumulator that is
     // still empty has a mean and a weight of zero, and Inf times zero is NaN.
     long double distance = 2 * moments.largest;
-    if (distance * distance * n > (long double)DTYPES[arithmetic->dtype].largest) {
+    if (distance * distance * n > (long double)DTYPES[arithmetic->dtype].largest)
         result.flags |= MAY_PLUS_INF | MAY_NAN;
-    }
     return result;
 }

@@ -45,11 +45,9 @@ Propagation *propagation_new(const Graph *graph, Profile profile, Arena *arena) 
     for (Ref ref = graph->step_count - 1; ref >= 0; ref--) {
         const Step *step = &graph->steps[ref];
         bool feeds_sum = propagation->states[ref].feeds_sum || step_adds(step);
-        for (int i = 0; i < MAX_OPERANDS; i++) {
-            if (step->operands[i] != NO_REF) {
+        for (int i = 0; i < MAX_OPERANDS; i++)
+            if (step->operands[i] != NO_REF)
                 propagation->states[step->operands[i]].feeds_sum |= feeds_sum;
-            }
-        }
     }
     return propagation;
 }
@@ -60,9 +58,8 @@ void propagation_bind(Propagation *propagation, const void *set) {
 }
 
 Propagation *propagation_narrowed(Propagation *propagation, Rewrites rewrites) {
-    if (rewrites == propagation->profile.rewrites) {
+    if (rewrites == propagation->profile.rewrites)
         return propagation;
-    }
     if (!propagation->narrowed) {
         propagation->narrowed =
             propagation_new(propagation->graph, propagation->profile, propagation->arena);
@@ -83,9 +80,8 @@ Propagation *propagation_narrowed(Propagation *propagation, Rewrites rewrites) {
 Ref propagation_operand(const Propagation *propagation, Ref ref, int index) {
     const Step *step = &propagation->graph->steps[ref];
     if (step->kind == STEP_EITHER && index == 1 &&
-        !(propagation->profile.rewrites & REWRITE_BIT(step->rewrite))) {
+        !(propagation->profile.rewrites & REWRITE_BIT(step->rewrite)))
         return NO_REF;
-    }
     return step->operands[index];
 }
 
@@ -133,24 +129,21 @@ static void load_input(const Propagation *propagation, const Step *step, Envelop
         Cell cells[CHUNK];
         int64_t count = step->elements - start < CHUNK ? step->elements - start : CHUNK;
         dtype_load_all(step->dtype, data + dtype_bytes(step->dtype, start), count, cells);
-        for (int64_t i = 0; i < count; i++) {
+        for (int64_t i = 0; i < count; i++)
             result[start + i] = envelope_of(step->dtype, cells[i]);
-        }
     }
 }
 
 static void fill(const Step *step, Envelope value, Envelope *result) {
-    for (int64_t i = 0; i < step->elements; i++) {
+    for (int64_t i = 0; i < step->elements; i++)
         result[i] = value;
-    }
 }
 
 static Envelope constant_envelope(const Step *step) {
     Envelope written = envelope_of(step->dtype, step->constant);
     Envelope result = written;
-    if (dtype_is_float(step->dtype)) {
+    if (dtype_is_float(step->dtype))
         cast_envelopes(DTYPE_F64, step->dtype, &written, 1, &result);
-    }
     return result;
 }
 
@@ -158,9 +151,8 @@ static void select_envelopes(const Step *step, const Envelope *const *operands, 
     for (int64_t i = 0; i < step->elements; i++) {
         const Envelope *condition = &operands[0][i];
         result[i] = operands[condition->min != 0 ? 1 : 2][i];
-        if (condition->min != condition->max) {
+        if (condition->min != condition->max)
             envelope_join(step->dtype, &result[i], &operands[1][i]);
-        }
     }
 }
 
@@ -168,9 +160,8 @@ static void compute_source(const Propagation *propagation, const Step *step, Env
     if (step->kind == STEP_INPUT) {
         load_input(propagation, step, result);
     } else if (step->kind == STEP_IOTA) {
-        for (int64_t i = 0; i < step->elements; i++) {
+        for (int64_t i = 0; i < step->elements; i++)
             result[i] = envelope_integers(i, i);
-        }
     } else {
         fill(step,
              step->kind == STEP_CONSTANT ? constant_envelope(step) : envelope_anything(step->dtype),
@@ -199,9 +190,8 @@ static void compute_derived(const StepWork *work) {
         break;
     case STEP_VIEW: {
         const int32_t *positions = propagation_view_positions(work->propagation, work->ref);
-        for (int64_t i = 0; i < step->elements; i++) {
+        for (int64_t i = 0; i < step->elements; i++)
             result[i] = x[positions[i]];
-        }
         break;
     }
     case STEP_GATHER:
@@ -238,19 +228,17 @@ static void apply_allowances(StepWork *work, bool is_computed) {
     for (int i = 0; i < profile->allowance_count; i++) {
         const Allowance *allowance = &profile->allowances[i];
         void (*widen)(StepWork *) = is_computed ? allowance->after : allowance->before;
-        if (widen && allowance->rewrites & work->rewrites && allowance->applies(work)) {
+        if (widen && allowance->rewrites & work->rewrites && allowance->applies(work))
             widen(work);
-        }
     }
 }
 
 void step_work_run(StepWork *work) {
     apply_allowances(work, false);
-    if (work->step->operands[0] == NO_REF) {
+    if (work->step->operands[0] == NO_REF)
         compute_source(work->propagation, work->step, work->result);
-    } else {
+    else
         compute_derived(work);
-    }
     apply_allowances(work, true);
 }
 
@@ -289,9 +277,8 @@ static void compute(Propagation *propagation, Ref ref, Arena *scratch) {
             arena_alloc_raw(propagation->arena, sizeof(Envelope) * (size_t)step->elements);
     }
     state->envelopes = work.result = state->buffer;
-    if (step->elements > 0) {
+    if (step->elements > 0)
         step_work_run(&work);
-    }
 }
 
 static bool is_current(const Propagation *propagation, Ref ref) {
@@ -303,16 +290,14 @@ static bool is_current(const Propagation *propagation, Ref ref) {
 // Two sweeps rather than recursion, since a graph may be thousands of steps deep.
 const Envelope *propagate(Propagation *propagation, Ref target) {
     StepState *states = propagation->states;
-    if (is_current(propagation, target)) {
+    if (is_current(propagation, target))
         return states[target].envelopes;
-    }
     states[target].needed = true;
     for (Ref ref = target; ref >= 0; ref--) {
         for (int i = 0; states[ref].needed && i < MAX_OPERANDS; i++) {
             Ref operand = propagation_operand(propagation, ref, i);
-            if (operand != NO_REF && !is_current(propagation, operand)) {
+            if (operand != NO_REF && !is_current(propagation, operand))
                 states[operand].needed = true;
-            }
         }
     }
     Arena *scratch = arena_new();

@@ -15,9 +15,8 @@ static int64_t key_of(double value) {
 }
 
 static double value_of(int64_t key) {
-    if (key == NAN_KEY) {
+    if (key == NAN_KEY)
         return HUGE_VAL;
-    }
     int64_t bits = key < 0 ? -key : key;
     double size;
     memcpy(&size, &bits, sizeof size);
@@ -28,12 +27,10 @@ static Envelope reversed(Envelope keys) { return envelope_integers(~keys.max, ~k
 
 // The range of an element's keys. With `ascending` false the numbers are reversed, but not NaN.
 static inline Envelope keys_of(DType dtype, const Envelope *x, bool ascending) {
-    if (!dtype_is_float(dtype)) {
+    if (!dtype_is_float(dtype))
         return ascending ? *x : reversed(*x);
-    }
-    if (envelope_is_nan(x)) {
+    if (envelope_is_nan(x))
         return envelope_integers(NAN_KEY, NAN_KEY);
-    }
     Envelope keys = envelope_integers(key_of(envelope_least(x)), key_of(envelope_greatest(x)));
     keys = ascending ? keys : reversed(keys);
     keys.max = x->flags & MAY_NAN ? NAN_KEY : keys.max;
@@ -55,11 +52,10 @@ Envelope sort_arg_extreme(DType dtype, bool maximum, const Envelope *row, int64_
     Envelope result = envelope_integers(leader, leader);
     for (int64_t i = 0; i < count; i++) {
         int64_t most = keys_of(dtype, &row[i], maximum).max;
-        if (i < result.min && most >= bar) {
+        if (i < result.min && most >= bar)
             result.min = i;
-        } else if (i > leader && most > bar) {
+        else if (i > leader && most > bar)
             result.max = i;
-        }
     }
     return result;
 }
@@ -78,9 +74,8 @@ void sort_scan_arg_extreme(DType dtype, bool maximum, const Envelope *row, int64
             leader = i;
         }
         last = keys.max >= bar ? i : last;
-        while (first < leader && keys_of(dtype, &row[first], maximum).max <= bar) {
+        while (first < leader && keys_of(dtype, &row[first], maximum).max <= bar)
             first++;
-        }
         result[i] = envelope_integers(first, last);
     }
 }
@@ -94,9 +89,8 @@ typedef struct {
 static int compare_entries(const void *left, const void *right) {
     const Entry *a = left;
     const Entry *b = right;
-    if (a->key != b->key) {
+    if (a->key != b->key)
         return a->key < b->key ? -1 : 1;
-    }
     return (a->index > b->index) - (a->index < b->index);
 }
 
@@ -107,17 +101,15 @@ static void sort_indices(const Entry *entries, int64_t count, bool stable, Envel
         Envelope indices = envelope_integers(reach.index, reach.index);
         for (end = start + 1; end < count; end++) {
             const Entry *entry = &entries[end];
-            if (stable ? compare_entries(entry, &reach) > 0 : entry->key > reach.key) {
+            if (stable ? compare_entries(entry, &reach) > 0 : entry->key > reach.key)
                 break;
-            }
             Entry top = {.key = entry->other_key, .index = entry->index};
             reach = compare_entries(&top, &reach) > 0 ? top : reach;
             Envelope index = envelope_integers(entry->index, entry->index);
             envelope_join(DTYPE_I64, &indices, &index);
         }
-        for (int64_t i = start; i < end; i++) {
+        for (int64_t i = start; i < end; i++)
             result[i] = indices;
-        }
     }
 }
 
@@ -154,9 +146,8 @@ void sort_envelopes(const Step *step, DType dtype, const Envelope *row, int64_t 
         entries[i] = (Entry){.key = keys.min, .other_key = keys.max, .index = i};
     }
     qsort(entries, (size_t)count, sizeof *entries, compare_entries);
-    if (step->sort.indices) {
+    if (step->sort.indices)
         sort_indices(entries, count, step->sort.stable, result);
-    } else {
+    else
         sort_values(dtype, row, entries, count, step->sort.descending, result);
-    }
 }

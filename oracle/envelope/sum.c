@@ -23,9 +23,8 @@ double quantum_of(double value) {
     double size = fabs(value);
     uint64_t bits;
     memcpy(&bits, &size, sizeof bits);
-    if ((bits << 12) == 0) {
+    if ((bits << 12) == 0)
         return size;
-    }
     bits &= bits - 1;
     double rest;
     memcpy(&rest, &bits, sizeof rest);
@@ -47,9 +46,8 @@ void sum_add(Sum *sum, const Envelope *term) {
     double high = term->high;
     if (term->flags != 0) {
         sum_add_class(sum, term->flags, envelope_has_finite(term));
-        if (!envelope_has_interval(term)) {
+        if (!envelope_has_interval(term))
             return;
-        }
         // At the end of the range, the term may be a larger product that an FMA takes unrounded.
         low = low == -DBL_MAX ? envelope_least(term) : envelope_finite_low(term);
         high = high == DBL_MAX ? envelope_greatest(term) : envelope_finite_high(term);
@@ -59,33 +57,28 @@ void sum_add(Sum *sum, const Envelope *term) {
     sum->positive += greater(high, 0);
     sum->negative += greater(-low, 0);
     sum->terms++;
-    if (sum->quantum > 0) {
+    if (sum->quantum > 0)
         sum->quantum = low == high ? lesser(sum->quantum, quantum_of(low)) : 0;
-    }
 }
 
 unsigned sum_nonfinite(const Sum *sum, const Arithmetic *arithmetic, double error) {
     double largest = DTYPES[arithmetic->dtype].largest;
     unsigned reached = sum->flags & MAY_NONFINITE;
     // No rounding error exceeds the term that was added, which bounds `error` for either sign.
-    if (sum->positive + lesser(error, sum->positive) > largest) {
+    if (sum->positive + lesser(error, sum->positive) > largest)
         reached |= MAY_PLUS_INF;
-    }
-    if (sum->negative + lesser(error, sum->negative) > largest) {
+    if (sum->negative + lesser(error, sum->negative) > largest)
         reached |= MAY_MINUS_INF;
-    }
-    if ((reached & MAY_INF) == MAY_INF) {
+    if ((reached & MAY_INF) == MAY_INF)
         reached |= MAY_NAN;
-    }
     return reached & ~(sum->not_plus_inf ? MAY_PLUS_INF : 0U) &
            ~(sum->not_minus_inf ? MAY_MINUS_INF : 0U);
 }
 
 Envelope sum_within(const Sum *sum, const Arithmetic *arithmetic, double error) {
     Envelope result = envelope_of_flags(sum_nonfinite(sum, arithmetic, error));
-    if (sum->not_finite) {
+    if (sum->not_finite)
         return result;
-    }
     // Where the bounds themselves have overflowed, they are infinite or NaN.
     double low = sum->low - error;
     double high = sum->high + error;

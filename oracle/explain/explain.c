@@ -21,9 +21,8 @@ static void explain_failure(const Case *test, Arena *arena, Explanation *explana
     const char *message = failed->message ? failed->message : "no message";
     size_t length = strcspn(message, "\n");
     length = length < LONGEST_LINE ? length : LONGEST_LINE;
-    while (length > 0 && (message[length] & 0xc0) == 0x80) { // not within a UTF-8 character
+    while (length > 0 && (message[length] & 0xc0) == 0x80) // not within a UTF-8 character
         length--;
-    }
     const char *ending = ENDINGS[failed->status];
     explanation->headline =
         arena_format(arena, "%s%s: %.*s", is_eager ? "eager " : "", ending, (int)length, message);
@@ -38,9 +37,8 @@ static const char *storage_text(const Subject *subject, const Observed *observed
     const Graph *graph = subject->judge->graph;
     int storage = observed->storage;
     if (storage == subject->judgement->observation || storage < 0 ||
-        storage >= graph->observation_count) {
+        storage >= graph->observation_count)
         return "its own storage";
-    }
     const Observation *other = &graph->observations[storage];
     return arena_format(subject->arena, "the storage of %s %s",
                         other->is_input ? "input" : "output", graph->nodes[other->node].name);
@@ -69,9 +67,8 @@ static void explain_property(const Subject *subject, Explanation *explanation) {
         symptom == SYMPTOM_ALIAS    ? " A later write to it would have another effect."
         : symptom == SYMPTOM_STRIDE ? " A later view of it may fail, or see other elements."
                                     : "";
-    if (!node_is_input(&subject->judge->graph->nodes[subject->observation->node])) {
+    if (!node_is_input(&subject->judge->graph->nodes[subject->observation->node]))
         explanation->origin = explanation->amplifier = subject->observation->node;
-    }
     explanation->headline = arena_format(subject->arena, "%s, eager gives %s", fused, eager);
     explanation->summary =
         arena_format(subject->arena, "On the fused side %s has %s, and in eager it has %s.%s",
@@ -97,9 +94,8 @@ static void explain_values(Subject *subject, const Probe *probes, Explanation *e
         subject->judgement->verdict < VERDICT_UNSTABLE && origin.first_outside != NO_NODE;
     explanation->origin = is_fault ? origin.first_outside : origin.node;
     explanation->amplifier = is_fault ? origin.first_outside : origin.amplifier;
-    if (subject->judgement->verdict == VERDICT_UNSTABLE) {
+    if (subject->judgement->verdict == VERDICT_UNSTABLE)
         explanation->mechanism = MECHANISM_WORDS[origin.mechanism].name;
-    }
     explain_elements(subject, explanation);
     explanation->headline =
         arena_format(subject->arena, "%s, eager gives %s", explanation->elements[0].fused,
@@ -152,11 +148,10 @@ Explanation explain_case(Judge *judge, const Case *test, const Judgement *judgem
             .eager = &test->eager->observed[index],
             .fused = &test->fused->observed[index],
         };
-        if (judgement->element < 0) {
+        if (judgement->element < 0)
             explain_property(&subject, &explanation);
-        } else {
+        else
             explain_values(&subject, probes, &explanation);
-        }
     }
     return explanation;
 }

@@ -24,33 +24,27 @@ static Cell to_cell(DType dtype, Real value) {
 }
 
 static Real cast(DType from, DType to, Real value) {
-    if (dtype_is_float(to)) {
+    if (dtype_is_float(to))
         return value;
-    }
-    if (to == DTYPE_BOOL) {
+    if (to == DTYPE_BOOL)
         return value != 0;
-    }
     return from_cell(to, dtype_convert(from, to, to_cell(from, truncl(value))));
 }
 
 static Real apply(const Formula *formula, DType from, DType to, Real a, Real b) {
-    if (dtype_is_float(from)) {
+    if (dtype_is_float(from))
         return formula->in_long_double(a, b);
-    }
     return (Real)dtype_wrap(to,
                             formula->in_integers((int64_t)a, (int64_t)b, 8 * DTYPES[from].size));
 }
 
 static Real combine(Fold fold, DType dtype, Real a, Real b) {
-    if (fold == FOLD_REPLACE) {
+    if (fold == FOLD_REPLACE)
         return b;
-    }
-    if (fold == FOLD_MAX || fold == FOLD_MIN) {
+    if (fold == FOLD_MAX || fold == FOLD_MIN)
         return isnan(a) || (fold == FOLD_MAX ? a > b : a < b) ? a : b;
-    }
-    if (dtype_is_float(dtype)) {
+    if (dtype_is_float(dtype))
         return fold == FOLD_PROD ? a * b : a + b;
-    }
     uint64_t x = (uint64_t)(int64_t)a;
     uint64_t y = (uint64_t)(int64_t)b;
     return (Real)dtype_wrap(dtype, (int64_t)(fold == FOLD_PROD ? x * y : x + y));
@@ -58,9 +52,8 @@ static Real combine(Fold fold, DType dtype, Real a, Real b) {
 
 // Whether `value` takes the lead from `best` in an argmax or argmin.
 static bool leads(const Step *step, Real value, Real best) {
-    if (value == best || (isnan(value) && isnan(best))) {
+    if (value == best || (isnan(value) && isnan(best)))
         return step->kind == STEP_SCAN;
-    }
     return isnan(value) || (step->fold == FOLD_ARGMAX ? value > best : value < best);
 }
 
@@ -69,23 +62,19 @@ static Real fold_row(const Step *step, const Real *row, int64_t count, Real *pre
     bool is_index = step->fold == FOLD_ARGMAX || step->fold == FOLD_ARGMIN;
     Real result = step->fold == FOLD_PROD ? 1 : 0;
     for (int64_t i = 0; i < count; i++) {
-        if (is_index) {
+        if (is_index)
             result = leads(step, row[i], row[(int64_t)result]) ? (Real)i : result;
-        } else {
+        else
             result = i == 0 ? row[0] : combine(step->fold, step->dtype, result, row[i]);
-        }
-        if (prefixes) {
+        if (prefixes)
             prefixes[i] = result;
-        }
     }
-    if (step->fold != FOLD_MEAN && step->fold != FOLD_M2) {
+    if (step->fold != FOLD_MEAN && step->fold != FOLD_M2)
         return result;
-    }
     Real mean = result / (Real)count;
     Real squares = 0;
-    for (int64_t i = 0; i < count; i++) {
+    for (int64_t i = 0; i < count; i++)
         squares += (row[i] - mean) * (row[i] - mean);
-    }
     return step->fold == FOLD_MEAN ? mean : squares;
 }
 
@@ -108,9 +97,8 @@ static void sort_rows(const Work *work) {
     bool descending = work->step->sort.descending;
     Ranked *ranked = ARENA_ARRAY(work->arena, Ranked, length);
     for (int64_t start = 0; start < work->step->elements; start += length) {
-        for (int64_t i = 0; i < length; i++) {
+        for (int64_t i = 0; i < length; i++)
             ranked[i] = (Ranked){work->in[0][start + i], i};
-        }
         qsort_r(ranked, (size_t)length, sizeof *ranked, compare_ranked, &descending);
         for (int64_t i = 0; i < length; i++) {
             work->out[start + i] =
@@ -121,9 +109,8 @@ static void sort_rows(const Work *work) {
 
 static void scatter(const Work *work) {
     const Step *step = work->step;
-    for (int64_t i = 0; i < step->elements; i++) {
+    for (int64_t i = 0; i < step->elements; i++)
         work->out[i] = work->in[0][i];
-    }
     for (int64_t i = 0; i < work->graph->steps[step->operands[1]].elements; i++) {
         Real *target = &work->out[step_clamp_position((int64_t)work->in[1][i], step->elements)];
         *target = combine(step->fold, step->dtype, *target, work->in[2][i]);
@@ -133,12 +120,10 @@ static void scatter(const Work *work) {
 static void bitcast(const Work *work) {
     const Step *first = work->first;
     void *bytes = arena_alloc(work->arena, dtype_bytes(first->dtype, first->elements));
-    for (int64_t i = 0; i < first->elements; i++) {
+    for (int64_t i = 0; i < first->elements; i++)
         dtype_store(first->dtype, bytes, i, to_cell(first->dtype, work->in[0][i]));
-    }
-    for (int64_t i = 0; i < work->step->elements; i++) {
+    for (int64_t i = 0; i < work->step->elements; i++)
         work->out[i] = from_cell(work->step->dtype, dtype_load(work->step->dtype, bytes, i));
-    }
 }
 
 static Real dot_at(const Work *work, int64_t index) {
@@ -147,18 +132,16 @@ static Real dot_at(const Work *work, int64_t index) {
     const Real *a = work->in[0] + step_reads(work->graph, step, 0, index).first;
     const Real *b = work->in[1] + step_reads(work->graph, step, 1, index).first;
     Real sum = 0;
-    for (int64_t k = 0; k < depth; k++) {
+    for (int64_t k = 0; k < depth; k++)
         sum = combine(FOLD_SUM, step->dtype, sum, combine(FOLD_PROD, step->dtype, a[k], b[k]));
-    }
     sum *= (Real)step->dot.scale;
     return work->in[2] ? combine(FOLD_SUM, step->dtype, sum, work->in[2][index]) : sum;
 }
 
 static Real source_at(const Work *work, int64_t index) {
     const Step *step = work->step;
-    if (step->kind == STEP_IOTA) {
+    if (step->kind == STEP_IOTA)
         return (Real)index;
-    }
     return from_cell(
         step->dtype,
         step->kind == STEP_INPUT
@@ -196,25 +179,21 @@ static Real derived_at(const Work *work, int64_t i) {
 
 static void compute(const Work *work) {
     const Step *step = work->step;
-    if (!work->first) {
-        for (int64_t i = 0; i < step->elements; i++) {
+    if (!work->first)
+        for (int64_t i = 0; i < step->elements; i++)
             work->out[i] = source_at(work, i);
-        }
-    } else if (step->kind == STEP_SORT) {
+    else if (step->kind == STEP_SORT)
         sort_rows(work);
-    } else if (step->kind == STEP_SCATTER) {
+    else if (step->kind == STEP_SCATTER)
         scatter(work);
-    } else if (step->kind == STEP_BITCAST) {
+    else if (step->kind == STEP_BITCAST)
         bitcast(work);
-    } else if (step->kind == STEP_SCAN) {
-        for (int64_t start = 0; start < step->elements; start += step_row_length(step)) {
+    else if (step->kind == STEP_SCAN)
+        for (int64_t start = 0; start < step->elements; start += step_row_length(step))
             fold_row(step, work->in[0] + start, step_row_length(step), work->out + start);
-        }
-    } else {
-        for (int64_t i = 0; i < step->elements; i++) {
+    else
+        for (int64_t i = 0; i < step->elements; i++)
             work->out[i] = derived_at(work, i);
-        }
-    }
 }
 
 long double **long_double_evaluate(const Graph *graph, Propagation *propagation, Ref target,
@@ -224,18 +203,15 @@ long double **long_double_evaluate(const Graph *graph, Propagation *propagation,
     steps_mark_needed(graph, target, 0, needed);
     for (Ref ref = 0; ref <= target; ref++) {
         const Step *step = &graph->steps[ref];
-        if (!needed[ref]) {
+        if (!needed[ref])
             continue;
-        }
         Work work = {.graph = graph, .propagation = propagation, .arena = arena, .step = step};
         work.first = step->operands[0] == NO_REF ? NULL : &graph->steps[step->operands[0]];
-        for (int i = 0; i < MAX_OPERANDS; i++) {
+        for (int i = 0; i < MAX_OPERANDS; i++)
             work.in[i] = step->operands[i] == NO_REF ? NULL : values[step->operands[i]];
-        }
         values[ref] = work.out = ARENA_ARRAY(arena, Real, step->elements);
-        if (step->elements > 0) {
+        if (step->elements > 0)
             compute(&work);
-        }
     }
     return values;
 }

@@ -36,11 +36,9 @@ typedef struct {
 } Site;
 
 static bool is_named(const Formula *formula, const char *const *names, int count) {
-    for (int i = 0; i < count; i++) {
-        if (strcmp(formula->name, names[i]) == 0) {
+    for (int i = 0; i < count; i++)
+        if (strcmp(formula->name, names[i]) == 0)
             return true;
-        }
-    }
     return false;
 }
 
@@ -73,12 +71,10 @@ static Mechanism of_addition(const Site *site) {
                : gains(site, MAY_NAN)                 ? MECHANISM_INFINITE_OPERAND
                                                       : MECHANISM_ROUNDING;
     }
-    if (is_only_zeros(site->result)) {
+    if (is_only_zeros(site->result))
         return MECHANISM_ZERO_SIGN;
-    }
-    if (is_below_normal(site) && site->step->kind != STEP_MAP) {
+    if (is_below_normal(site) && site->step->kind != STEP_MAP)
         return MECHANISM_UNDERFLOW;
-    }
     // The reference rounds too, but thousands of times less.
     double width = site->result->high - site->result->low;
     bool is_zero = site->reference && fabsl(*site->reference) <= (long double)width * 0x1p-12L;
@@ -93,46 +89,36 @@ static Mechanism of_range(const Site *site, Mechanism otherwise) {
 
 static Mechanism of_map(const Site *site) {
     const Formula *formula = site->step->formula;
-    if (!site->a) {
+    if (!site->a)
         return MECHANISM_ROUNDING;
-    }
-    if (IS_ONE_OF(formula, "signbit", "copysign") &&
-        (site->b ? site->b : site->a)->flags & MAY_NAN) {
+    if (IS_ONE_OF(formula, "signbit", "copysign") && (site->b ? site->b : site->a)->flags & MAY_NAN)
         return MECHANISM_OPEN_RESULT;
-    }
     if (formula->predicate || formula->rule == RULE_MODULO ||
-        IS_ONE_OF(formula, "floor", "ceil", "trunc", "round")) {
+        IS_ONE_OF(formula, "floor", "ceil", "trunc", "round"))
         return MECHANISM_THRESHOLD;
-    }
-    if (formula->rule == RULE_EXTREME) {
+    if (formula->rule == RULE_EXTREME)
         return is_only_zeros(site->result) ? MECHANISM_TIE : MECHANISM_ROUNDING;
-    }
-    if (IS_ONE_OF(formula, "add", "sub")) {
+    if (IS_ONE_OF(formula, "add", "sub"))
         return of_addition(site);
-    }
     const Envelope *divisor = IS_ONE_OF(formula, "div")     ? site->b
                               : IS_ONE_OF(formula, "rsqrt") ? site->a
                                                             : NULL;
-    if (is_vague(divisor) && !(divisor->flags & MAY_NONFINITE)) {
+    if (is_vague(divisor) && !(divisor->flags & MAY_NONFINITE))
         return is_only_zeros(divisor) ? MECHANISM_ZERO_SIGN : MECHANISM_DIVISION;
-    }
     bool has_pole = formula->turn_count > 0 || IS_ONE_OF(formula, "log", "log2", "log10");
     if ((gains(site, MAY_NAN) && !(site->operand_flags & MAY_INF)) ||
-        (has_pole && gains(site, MAY_INF))) {
+        (has_pole && gains(site, MAY_INF)))
         return MECHANISM_DOMAIN_EDGE;
-    }
     bool inherited = is_vague(site->a) || is_vague(site->b);
     return of_range(site, inherited ? MECHANISM_ROUNDING : MECHANISM_STEEP);
 }
 
 static Mechanism of_cast(const Site *site) {
     DType dtype = site->step->dtype;
-    if (!site->a) {
+    if (!site->a)
         return MECHANISM_ROUNDING;
-    }
-    if (dtype_is_float(dtype)) {
+    if (dtype_is_float(dtype))
         return of_range(site, MECHANISM_ROUNDING);
-    }
     bool is_open = dtype != DTYPE_BOOL && site->result->min == DTYPES[dtype].min &&
                    site->result->max == DTYPES[dtype].max;
     return is_open ? MECHANISM_OPEN_RESULT : MECHANISM_THRESHOLD;
@@ -140,15 +126,12 @@ static Mechanism of_cast(const Site *site) {
 
 static Mechanism of_fold(const Site *site) {
     Fold fold = site->step->fold;
-    if (fold == FOLD_ARGMAX || fold == FOLD_ARGMIN) {
+    if (fold == FOLD_ARGMAX || fold == FOLD_ARGMIN)
         return MECHANISM_TIE;
-    }
-    if (!dtype_is_float(site->step->dtype) || fold == FOLD_REPLACE) {
+    if (!dtype_is_float(site->step->dtype) || fold == FOLD_REPLACE)
         return MECHANISM_ROUNDING;
-    }
-    if (fold == FOLD_MAX || fold == FOLD_MIN) {
+    if (fold == FOLD_MAX || fold == FOLD_MIN)
         return is_only_zeros(site->result) ? MECHANISM_TIE : MECHANISM_ROUNDING;
-    }
     if (fold == FOLD_PROD) {
         return gains(site, MAY_ZERO) && !gains(site, MAY_INF) ? MECHANISM_UNDERFLOW
                                                               : of_range(site, MECHANISM_ROUNDING);
@@ -194,9 +177,8 @@ static unsigned operand_flags(Judge *judge, Ref ref, int64_t element) {
     for (int i = 0; i < MAX_OPERANDS; i++) {
         const Envelope *operand = floating_operand(judge, step, i);
         const uint8_t *reached = operand ? trace.reached[step->operands[i]] : NULL;
-        for (int64_t k = 0; reached && k < judge->graph->steps[step->operands[i]].elements; k++) {
+        for (int64_t k = 0; reached && k < judge->graph->steps[step->operands[i]].elements; k++)
             flags |= reached[k] ? operand[k].flags : 0U;
-        }
     }
     arena_free(scratch);
     return flags;
@@ -207,9 +189,8 @@ static bool has_certain_operands(const Judge *judge, const Trace *trace, const S
     for (int i = 0; i < MAX_OPERANDS; i++) {
         Ref operand = step->operands[i];
         if (operand != NO_REF && trace->reached[operand] &&
-            memchr(trace->reached[operand], 1, (size_t)judge->graph->steps[operand].elements)) {
+            memchr(trace->reached[operand], 1, (size_t)judge->graph->steps[operand].elements))
             return false;
-        }
     }
     return true;
 }
@@ -217,12 +198,10 @@ static bool has_certain_operands(const Judge *judge, const Trace *trace, const S
 static Mechanism of_step(Judge *judge, const Trace *trace, Ref ref, const long double *reference) {
     const Step *step = &judge->graph->steps[ref];
     int64_t element = trace_loose_element(judge, trace, ref);
-    if (element < 0 || step->opaque) {
+    if (element < 0 || step->opaque)
         return MECHANISM_ROUNDING;
-    }
-    if (step->kind == STEP_EITHER) {
+    if (step->kind == STEP_EITHER)
         return MECHANISM_ALGORITHM;
-    }
     if (step->kind == STEP_SCATTER && step->fold == FOLD_REPLACE) {
         return has_certain_operands(judge, trace, step) ? MECHANISM_OPEN_RESULT
                                                         : MECHANISM_ROUNDING;

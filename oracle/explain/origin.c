@@ -22,9 +22,8 @@ static NodeDifference measure_node(Judge *judge, const Trace *trace, int node, c
     const Observed *eager = probe->eager;
     const Observed *fused = probe->fused;
     if (!eager || !fused || eager->dtype != fused->dtype ||
-        !shape_equal(&eager->layout.shape, &fused->layout.shape)) {
+        !shape_equal(&eager->layout.shape, &fused->layout.shape))
         return difference;
-    }
     DType dtype = eager->dtype;
     // Later ops may read a view through its buffer. Then the view's own step is not reached, and a
     // cone does not have it.
@@ -37,9 +36,8 @@ static NodeDifference measure_node(Judge *judge, const Trace *trace, int node, c
     for (int64_t i = 0; i < scale.count; i++) {
         Cell a = dtype_load(dtype, eager->data, i);
         Cell b = dtype_load(dtype, fused->data, i);
-        if ((reached && !reached[i]) || difference_symptom(dtype, a, b) == SYMPTOM_NONE) {
+        if ((reached && !reached[i]) || difference_symptom(dtype, a, b) == SYMPTOM_NONE)
             continue;
-        }
         difference.differs = true;
         difference.gross |= difference_is_gross(&scale, a, b);
         difference.size = greater(difference.size, difference_size(dtype, a, b));
@@ -53,9 +51,8 @@ static bool *find_path(const Graph *graph, const Trace *trace, Arena *arena) {
     bool *on_path = ARENA_ARRAY(arena, bool, graph->node_count);
     for (Ref ref = 0; ref < graph->step_count; ref++) {
         const Step *step = &graph->steps[ref];
-        if (trace->reached[ref] && memchr(trace->reached[ref], 1, (size_t)step->elements)) {
+        if (trace->reached[ref] && memchr(trace->reached[ref], 1, (size_t)step->elements))
             on_path[step->node] = !node_is_input(&graph->nodes[step->node]);
-        }
     }
     return on_path;
 }
@@ -82,15 +79,12 @@ static void follow_probes(Origin *origin, const Graph *graph, const NodeDifferen
         const NodeDifference *difference = &differences[node];
         origin->node = difference->differs ? node : origin->node;
         origin->amplifier = difference->gross ? node : origin->amplifier;
-        if (verdict == VERDICT_EAGER_FAULT ? difference->eager_outside
-                                           : difference->fused_outside) {
+        if (verdict == VERDICT_EAGER_FAULT ? difference->eager_outside : difference->fused_outside)
             origin->first_outside = node;
-        }
     }
     origin->observed = origin->node != NO_NODE;
-    if (origin->amplifier == NO_NODE) {
+    if (origin->amplifier == NO_NODE)
         origin->amplifier = origin->node;
-    }
 }
 
 // An op may show a difference that an earlier one made: a value that was kept wide in a fused
@@ -101,9 +95,8 @@ static void find_mechanism(Origin *origin, Judge *judge, const Trace *trace, int
         origin->mechanism = mechanism_of(judge, trace, origin->amplifier, reference);
         origin->mechanism_node = origin->amplifier;
     }
-    if (first_loose == NO_NODE || first_loose >= origin->amplifier) {
+    if (first_loose == NO_NODE || first_loose >= origin->amplifier)
         return;
-    }
     Mechanism earlier = mechanism_of(judge, trace, first_loose, reference);
     if (origin->mechanism == MECHANISM_ROUNDING || earlier == MECHANISM_OVERFLOW ||
         earlier == MECHANISM_UNDERFLOW) {
@@ -116,13 +109,11 @@ static void find_mechanism(Origin *origin, Judge *judge, const Trace *trace, int
 static bool find_overflow(Origin *origin, Judge *judge, const Trace *trace,
                           const NodeDifference *differences, long double *const *reference) {
     int node = 0;
-    while (node < judge->graph->node_count && !isinf(differences[node].size)) {
+    while (node < judge->graph->node_count && !isinf(differences[node].size))
         node++;
-    }
     if (node == judge->graph->node_count ||
-        mechanism_of(judge, trace, node, reference) != MECHANISM_OVERFLOW) {
+        mechanism_of(judge, trace, node, reference) != MECHANISM_OVERFLOW)
         return false;
-    }
     origin->mechanism = MECHANISM_OVERFLOW;
     origin->mechanism_node = origin->amplifier = node;
     return true;
@@ -144,28 +135,22 @@ static Origin origin_of(Judge *judge, Ref step, int64_t element, const Judgement
     Trace trace = trace_element(judge, step, element, is_unstable, arena);
     Origin origin = origin_new(find_path(graph, &trace, arena));
     NodeDifference *differences = ARENA_ARRAY(arena, NodeDifference, graph->node_count);
-    for (int node = 0; probes && node < graph->node_count; node++) {
-        if (origin.on_path[node]) {
+    for (int node = 0; probes && node < graph->node_count; node++)
+        if (origin.on_path[node])
             differences[node] = measure_node(judge, &trace, node, &probes[node]);
-        }
-    }
     follow_probes(&origin, graph, differences, judgement->verdict);
-    if (!is_unstable || find_overflow(&origin, judge, &trace, differences, reference)) {
+    if (!is_unstable || find_overflow(&origin, judge, &trace, differences, reference))
         return origin;
-    }
     int first_loose = trace_first_loose_op(judge, &trace);
-    if (!origin.observed) {
+    if (!origin.observed)
         origin.node = origin.amplifier = first_loose;
-    }
     find_mechanism(&origin, judge, &trace, first_loose, reference);
     // An op that only hands a difference on, as a ReLU does, may be the first where it is gross.
     if (origin.observed && origin.mechanism_node >= origin.node &&
-        differences[origin.amplifier].size <= differences[origin.mechanism_node].size) {
+        differences[origin.amplifier].size <= differences[origin.mechanism_node].size)
         origin.amplifier = origin.mechanism_node;
-    }
-    if (origin.mechanism == MECHANISM_ROUNDING && judgement->symptom == SYMPTOM_ZERO_SIGN) {
+    if (origin.mechanism == MECHANISM_ROUNDING && judgement->symptom == SYMPTOM_ZERO_SIGN)
         origin.mechanism = MECHANISM_ZERO_SIGN;
-    }
     if (origin.observed &&
         (origin.mechanism == MECHANISM_RESIDUE || origin.mechanism == MECHANISM_CANCELLATION)) {
         origin.amplifier = find_magnifier(graph, differences, origin.amplifier);
@@ -217,13 +202,11 @@ static Origin origin_from_probes(Judge *judge, const Judgement *judgement, const
 Origin origin_find(Judge *judge, const Judgement *judgement, const Probe *probes,
                    long double *const *reference, Arena *arena) {
     Ref step = judge->graph->observations[judgement->observation].step;
-    if (!judge->samples) {
+    if (!judge->samples)
         return origin_of(judge, step, judgement->element, judgement, probes, reference, arena);
-    }
     const Cone *cone = cone_around(judge, step, judgement->element, NULL, arena);
-    if (!cone) {
+    if (!cone)
         return origin_from_probes(judge, judgement, probes, arena);
-    }
     return origin_of(
         cone->judge, cone->step, cone_place(cone, judgement->element), judgement,
         cone_probes(cone, judge->graph, probes, arena),

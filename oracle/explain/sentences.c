@@ -8,11 +8,9 @@
 static const char *op_name(const Subject *subject, int node) {
     const Graph *graph = subject->judge->graph;
     const Op *op = graph->nodes[node].call.op;
-    for (int other = 0; other < graph->node_count; other++) {
-        if (other != node && graph->nodes[other].call.op == op) {
+    for (int other = 0; other < graph->node_count; other++)
+        if (other != node && graph->nodes[other].call.op == op)
             return arena_format(subject->arena, "%s (`%s`)", op->name, graph->nodes[node].name);
-        }
-    }
     return op->name;
 }
 
@@ -23,9 +21,8 @@ static const char *amplifiers_text(const Subject *subject, const Origin *origin,
     int count = 0;
     for (int node = from + 1; node < origin->amplifier; node++) {
         if (origin->on_path[node]) {
-            if (count == COUNT_OF(between)) {
+            if (count == COUNT_OF(between))
                 return text;
-            }
             between[count++] = node;
         }
     }
@@ -38,15 +35,13 @@ static const char *amplifiers_text(const Subject *subject, const Origin *origin,
 
 static const char *origin_sentence(const Subject *subject, const Origin *origin) {
     Arena *arena = subject->arena;
-    if (origin->node == NO_NODE) {
+    if (origin->node == NO_NODE)
         return "";
-    }
     const char *start = op_name(subject, origin->node);
     const char *where =
         arena_format(arena, ", where %s", MECHANISM_WORDS[origin->mechanism].clause);
-    if (subject->judgement->from_band && origin->mechanism == MECHANISM_ROUNDING) {
+    if (subject->judgement->from_band && origin->mechanism == MECHANISM_ROUNDING)
         where = "";
-    }
     int site = origin->mechanism_node;
     if (!origin->observed) {
         return arena_format(arena, "Correct results can first differ grossly in %s%s. ", start,
@@ -57,12 +52,10 @@ static const char *origin_sentence(const Subject *subject, const Origin *origin)
                             op_name(subject, site), where, start);
     }
     const char *text = arena_format(arena, "The difference starts in %s", start);
-    if (site != origin->node) {
+    if (site != origin->node)
         text = arena_format(arena, "%s and is amplified by %s", text, op_name(subject, site));
-    }
-    if (site >= origin->amplifier) {
+    if (site >= origin->amplifier)
         return arena_format(arena, "%s%s. ", text, where);
-    }
     return arena_format(arena, "%s%s, and %s by %s. ", text, where,
                         site == origin->node ? "is amplified" : "then",
                         amplifiers_text(subject, origin, site));
@@ -70,9 +63,8 @@ static const char *origin_sentence(const Subject *subject, const Origin *origin)
 
 static const char *nearer_sentence(Arena *arena, const Explanation *explanation) {
     const char *reference = explanation->elements[0].reference;
-    if (strcmp(explanation->nearer, "neither") == 0) {
+    if (strcmp(explanation->nearer, "neither") == 0)
         return "";
-    }
     return arena_format(arena, " %s the further side from the high-precision result, %s.",
                         strcmp(explanation->nearer, "eager") == 0 ? "Fused is" : "Eager is",
                         reference);

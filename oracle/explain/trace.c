@@ -18,9 +18,8 @@ static const Envelope *operand_envelopes(const Tracer *tracer, int index) {
 
 static void reach(Tracer *tracer, Ref ref, Span span) {
     const Step *step = &tracer->judge->graph->steps[ref];
-    if (!tracer->trace.reached[ref]) {
+    if (!tracer->trace.reached[ref])
         tracer->trace.reached[ref] = arena_alloc(tracer->arena, (size_t)step->elements);
-    }
     memset(tracer->trace.reached[ref] + span.first, 1, (size_t)span.count);
     tracer->trace.is_result[ref] |= !tracer->step || tracer->step->node != step->node;
 }
@@ -55,9 +54,8 @@ static void follow_element(Tracer *tracer, int64_t element) {
     const Graph *graph = tracer->judge->graph;
     for (int i = 0; i < step_operand_count(graph, tracer->step); i++) {
         Ref operand = step_operand(graph, tracer->step, i);
-        if (operand != NO_REF && may_read(tracer, i, element)) {
+        if (operand != NO_REF && may_read(tracer, i, element))
             reach(tracer, operand, span_read(tracer, i, element));
-        }
     }
 }
 
@@ -76,11 +74,9 @@ static void follow_scatter(Tracer *tracer, const uint8_t *reached) {
             kept[first] &= first != last || tracer->step->fold != FOLD_REPLACE;
         }
     }
-    for (int64_t i = 0; i < elements; i++) {
-        if (kept[i]) {
+    for (int64_t i = 0; i < elements; i++)
+        if (kept[i])
             reach(tracer, operands[0], (Span){i, 1});
-        }
-    }
 }
 
 static void follow_step(Tracer *tracer, bool uncertain_only) {
@@ -88,20 +84,17 @@ static void follow_step(Tracer *tracer, bool uncertain_only) {
     uint8_t *reached = tracer->trace.reached[tracer->ref];
     if (uncertain_only) {
         const Envelope *envelopes = propagate(tracer->judge->propagation, tracer->ref);
-        for (int64_t i = 0; i < step->elements; i++) {
+        for (int64_t i = 0; i < step->elements; i++)
             reached[i] = reached[i] && !envelope_is_single(step->dtype, &envelopes[i]);
-        }
     }
     if (step->kind == STEP_SCATTER) {
         follow_scatter(tracer, reached);
     } else if (step->kind == STEP_OPAQUE) {
         follow_element(tracer, 0); // all its elements read the same
     } else {
-        for (int64_t i = 0; i < step->elements; i++) {
-            if (reached[i]) {
+        for (int64_t i = 0; i < step->elements; i++)
+            if (reached[i])
                 follow_element(tracer, i);
-            }
-        }
     }
 }
 
@@ -115,24 +108,20 @@ Trace trace_element(Judge *judge, Ref start, int64_t element, bool uncertain_onl
     reach(&tracer, start, is_one ? (Span){element, 1} : (Span){0, elements});
     for (tracer.ref = start; tracer.ref >= 0; tracer.ref--) {
         tracer.step = &graph->steps[tracer.ref];
-        if (tracer.trace.reached[tracer.ref]) {
+        if (tracer.trace.reached[tracer.ref])
             follow_step(&tracer, uncertain_only);
-        }
     }
     return tracer.trace;
 }
 
 int64_t trace_loose_element(Judge *judge, const Trace *trace, Ref step) {
     const uint8_t *reached = trace->reached[step];
-    if (!reached) {
+    if (!reached)
         return -1;
-    }
     Scale scale = judge_step_scale(judge, step);
-    for (int64_t i = 0; i < scale.count; i++) {
-        if (reached[i] && envelope_is_loose(&scale, &scale.envelopes[i])) {
+    for (int64_t i = 0; i < scale.count; i++)
+        if (reached[i] && envelope_is_loose(&scale, &scale.envelopes[i]))
             return i;
-        }
-    }
     return -1;
 }
 
@@ -141,9 +130,8 @@ int trace_first_loose_op(Judge *judge, const Trace *trace) {
     for (Ref ref = 0; ref < graph->step_count; ref++) {
         int node = graph->steps[ref].node;
         if (trace->is_result[ref] && !node_is_input(&graph->nodes[node]) &&
-            trace_loose_element(judge, trace, ref) >= 0) {
+            trace_loose_element(judge, trace, ref) >= 0)
             return node;
-        }
     }
     return NO_NODE;
 }

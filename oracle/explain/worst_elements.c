@@ -49,13 +49,11 @@ static Facts facts_from_cone(const Subject *subject, int64_t element) {
 }
 
 static Facts facts_of(const Subject *subject, int64_t element) {
-    if (subject->envelopes) {
+    if (subject->envelopes)
         return (Facts){true, true, subject->envelopes[element], subject->reference[element]};
-    }
     Facts facts = {0};
-    if (judge_is_modelled(subject->judge, subject->observation->step, subject->eager)) {
+    if (judge_is_modelled(subject->judge, subject->observation->step, subject->eager))
         facts = facts_from_cone(subject, element);
-    }
     const Case *test = subject->test;
     int index = subject->judgement->observation;
     if (!facts.has_reference && band_covers(test->band, test->band_count, index, subject->eager)) {
@@ -69,15 +67,12 @@ static Facts facts_of(const Subject *subject, int64_t element) {
 
 // With the digits of an f32, unless it takes more to tell the sides apart or the range is wider.
 static const char *reference_text(Arena *arena, DType dtype, long double value) {
-    if (!dtype_is_float(dtype)) {
+    if (!dtype_is_float(dtype))
         return value_text(arena, dtype, (Cell){.i = (int64_t)value});
-    }
-    if (dtype != DTYPE_F64 && isnormal((float)value)) {
+    if (dtype != DTYPE_F64 && isnormal((float)value))
         return value_text(arena, DTYPE_F32, (Cell){.f = (double)(float)value});
-    }
-    if (value == 0 || !isfinite(value) || (dtype == DTYPE_F64 && isnormal((double)value))) {
+    if (value == 0 || !isfinite(value) || (dtype == DTYPE_F64 && isnormal((double)value)))
         return value_text(arena, DTYPE_F64, (Cell){.f = (double)value});
-    }
     return arena_format(arena, "%.8Lg", value);
 }
 
@@ -108,9 +103,8 @@ static Candidate grade_element(const Subject *subject, Scale *scale, int64_t ele
     DType dtype = subject->eager->dtype;
     Cell eager = dtype_load(dtype, subject->eager->data, element);
     Cell fused = dtype_load(dtype, subject->fused->data, element);
-    if (difference_symptom(dtype, eager, fused) == SYMPTOM_NONE) {
+    if (difference_symptom(dtype, eager, fused) == SYMPTOM_NONE)
         return (Candidate){0};
-    }
     const Envelope *envelope = subject->envelopes ? &subject->envelopes[element] : NULL;
     bool one_outside = envelope && envelope_contains(dtype, envelope, eager) !=
                                        envelope_contains(dtype, envelope, fused);
@@ -119,14 +113,12 @@ static Candidate grade_element(const Subject *subject, Scale *scale, int64_t ele
 }
 
 static long double distance_to(DType dtype, Cell cell, long double reference) {
-    if (!dtype_is_float(dtype)) {
+    if (!dtype_is_float(dtype))
         return fabsl((long double)cell.i - reference);
-    }
     // Inf is the right answer for a reference beyond the dtype's range.
     Cell rounded = {.f = dtype_round(dtype, (double)reference)};
-    if (!isfinite(cell.f) || !isfinite(reference)) {
+    if (!isfinite(cell.f) || !isfinite(reference))
         return difference_symptom(dtype, cell, rounded) == SYMPTOM_NONE ? 0 : HUGE_VALL;
-    }
     return fabsl((long double)cell.f - reference);
 }
 
@@ -134,9 +126,8 @@ static const char *nearer_side(const Subject *subject) {
     int64_t element = subject->judgement->element;
     DType dtype = subject->eager->dtype;
     Facts facts = facts_of(subject, element);
-    if (!facts.has_reference) {
+    if (!facts.has_reference)
         return "neither";
-    }
     long double reference = facts.reference;
     long double eager =
         distance_to(dtype, dtype_load(dtype, subject->eager->data, element), reference);
@@ -153,9 +144,8 @@ void explain_elements(const Subject *subject, Explanation *explanation) {
     Scale scale = judge_scale(subject->judge, subject->observation->step, subject->eager);
     Candidate best[OTHERS] = {0};
     for (int64_t i = 0; i < scale.count; i++) {
-        if (i == judgement->element || (excused && excused[i])) {
+        if (i == judgement->element || (excused && excused[i]))
             continue;
-        }
         Candidate candidate = grade_element(subject, &scale, i);
         for (int k = 0; k < OTHERS; k++) {
             if (candidate.grade > best[k].grade ||

@@ -9,27 +9,22 @@ static bool is_worse(const Difference *a, const Difference *b) {
         [SYMPTOM_SHAPE] = 8, [SYMPTOM_DTYPE] = 7, [SYMPTOM_NAN] = 6,    [SYMPTOM_INF] = 5,
         [SYMPTOM_VALUE] = 4, [SYMPTOM_ALIAS] = 3, [SYMPTOM_STRIDE] = 2, [SYMPTOM_ZERO_SIGN] = 1,
     };
-    if (a->verdict != b->verdict) {
+    if (a->verdict != b->verdict)
         return verdict_outweighs(a->verdict, b->verdict);
-    }
     // The other may yet be accounted for, op by op.
-    if (a->verdict == VERDICT_UNEXPLAINED && a->is_unbounded != b->is_unbounded) {
+    if (a->verdict == VERDICT_UNEXPLAINED && a->is_unbounded != b->is_unbounded)
         return b->is_unbounded;
-    }
-    if (a->symptom != b->symptom) {
+    if (a->symptom != b->symptom)
         return SERIOUSNESS[a->symptom] > SERIOUSNESS[b->symptom];
-    }
-    if (a->from_band != b->from_band) {
+    if (a->from_band != b->from_band)
         return b->from_band;
-    }
     return a->gross != b->gross ? a->gross : a->size > b->size;
 }
 
 void differences_add(Differences *found, const Difference *difference) {
     found->counts[difference->verdict]++;
-    if (is_worse(difference, &found->worst)) {
+    if (is_worse(difference, &found->worst))
         found->worst = *difference;
-    }
 }
 
 void differences_add_legal(Differences *found, Difference difference) {
@@ -46,9 +41,8 @@ void differences_add_unchecked(Differences *found, Difference difference, const 
 // A zero of the wrong sign does not explain a difference in value or class. Its fault shows where
 // the other side is a zero too.
 static bool is_inside(DType dtype, const Envelope *envelope, Cell value, Symptom symptom) {
-    if (envelope_contains(dtype, envelope, value)) {
+    if (envelope_contains(dtype, envelope, value))
         return true;
-    }
     return symptom != SYMPTOM_ZERO_SIGN && dtype_is_float(dtype) && value.f == 0 &&
            envelope->flags & MAY_ZERO;
 }
@@ -87,14 +81,11 @@ static int compare_worst_first(const void *a, const void *b) {
 static int take_sample(Comparison *comparison, Difference *sample) {
     int count = 0;
     int64_t stretch = comparison->scale.count / SAMPLE_SIZE + 1;
-    for (Difference difference = BEFORE_FIRST_DIFFERENCE;
-         comparison_next(comparison, &difference);) {
-        if (count == 0 || sample[count - 1].element / stretch != difference.element / stretch) {
+    for (Difference difference = BEFORE_FIRST_DIFFERENCE; comparison_next(comparison, &difference);)
+        if (count == 0 || sample[count - 1].element / stretch != difference.element / stretch)
             sample[count++] = difference;
-        } else if (is_worse(&difference, &sample[count - 1])) {
+        else if (is_worse(&difference, &sample[count - 1]))
             sample[count - 1] = difference;
-        }
-    }
     qsort(sample, (size_t)count, sizeof *sample, compare_worst_first);
     return count;
 }
@@ -103,9 +94,8 @@ static void compare_by_sample(Judge *judge, Comparison *comparison, Ref step, Di
     Difference sample[SAMPLE_SIZE];
     int count = take_sample(comparison, sample);
     int64_t elements[SAMPLE_SIZE] = {0};
-    for (int i = 0; i < count; i++) {
+    for (int i = 0; i < count; i++)
         elements[i] = sample[i].element;
-    }
     Arena *scratch = arena_new();
     const Cone *cone = cone_of_first(judge, step, elements, &count, NULL, scratch);
     for (int i = 0; i < count; i++) {

@@ -51,9 +51,8 @@ static inline bool comparison_measure(Comparison *comparison, int64_t element,
                                       Difference *difference) {
     DType dtype = comparison->eager->dtype;
     if (same_bits(dtype, comparison->eager->data, comparison->fused->data, element) ||
-        (comparison->excused && comparison->excused[element])) {
+        (comparison->excused && comparison->excused[element]))
         return false;
-    }
     Cell eager = dtype_load(dtype, comparison->eager->data, element);
     Cell fused = dtype_load(dtype, comparison->fused->data, element);
     *difference = (Difference){
@@ -72,18 +71,15 @@ static inline bool comparison_measure(Comparison *comparison, int64_t element,
 // Start with BEFORE_FIRST_DIFFERENCE.
 #define BEFORE_FIRST_DIFFERENCE ((Difference){.element = -1})
 static inline bool comparison_next(Comparison *comparison, Difference *difference) {
-    for (int64_t i = difference->element + 1; i < comparison->scale.count; i++) {
-        if (comparison_measure(comparison, i, difference) && difference->symptom != SYMPTOM_NONE) {
+    for (int64_t i = difference->element + 1; i < comparison->scale.count; i++)
+        if (comparison_measure(comparison, i, difference) && difference->symptom != SYMPTOM_NONE)
             return true;
-        }
-    }
     return false;
 }
 
 static inline Verdict verdict_for(bool eager_inside, bool fused_inside, bool gross) {
-    if (eager_inside != fused_inside) {
+    if (eager_inside != fused_inside)
         return eager_inside ? VERDICT_MISCOMPILE : VERDICT_EAGER_FAULT;
-    }
     return !gross ? VERDICT_NOISE : eager_inside ? VERDICT_UNSTABLE : VERDICT_UNEXPLAINED;
 }
 

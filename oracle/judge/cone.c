@@ -236,12 +236,11 @@ static Step blank_step(StepKind kind, const Step *like, int64_t count) {
 static void *pick_elements(const ConePart *part, DType dtype, const void *data, Arena *arena) {
     size_t width = dtype_bytes(dtype, 1);
     char *picked = arena_alloc_raw(arena, dtype_bytes(dtype, part->count));
-    for (int64_t i = 0; i < part->count; i++) {
+    for (int64_t i = 0; i < part->count; i++)
         if (data)
             memcpy(picked + i * width, (const char *)data + part->elements[i] * width, width);
         else
             dtype_store(dtype, picked, i, (Cell){.i = part->elements[i]});
-    }
     return picked;
 }
 

@@ -25,14 +25,12 @@ static const double LEAST_FAULT_SHARE = 0.05;
 
 bool band_covers(const Result *band, int count, int observation, const Observed *eager) {
     for (int i = 0; i < count; i++) {
-        if (band[i].status != RUN_OK || observation >= band[i].count) {
+        if (band[i].status != RUN_OK || observation >= band[i].count)
             return false;
-        }
         const Observed *observed = &band[i].observed[observation];
         if (!shape_equal(&observed->layout.shape, &eager->layout.shape) ||
-            dtype_is_float(observed->dtype) != dtype_is_float(eager->dtype)) {
+            dtype_is_float(observed->dtype) != dtype_is_float(eager->dtype))
             return false;
-        }
     }
     return count > 0;
 }
@@ -52,12 +50,10 @@ static Envelope gather_runs(const Comparison *comparison, int64_t element) {
 }
 
 static Place place_of(const Envelope *runs, Scale *scale, double largest_input, Cell value) {
-    if (envelope_contains(scale->dtype, runs, value)) {
+    if (envelope_contains(scale->dtype, runs, value))
         return PLACE_VOUCHED;
-    }
-    if (!dtype_is_float(scale->dtype) || !envelope_has_finite(runs)) {
+    if (!dtype_is_float(scale->dtype) || !envelope_has_finite(runs))
         return PLACE_FAR;
-    }
     double low = envelope_finite_low(runs);
     double high = envelope_finite_high(runs);
     double size = greater(greater(-low, high), scale_median(scale));
@@ -66,9 +62,8 @@ static Place place_of(const Envelope *runs, Scale *scale, double largest_input, 
     double spread =
         4 * (high - low) + scale->share / 4 * size + 4 * DTYPES[scale->dtype].smallest_normal;
     double margin = spread + residue;
-    if (isinf(value.f)) { // as near as the greatest finite value is
+    if (isinf(value.f)) // as near as the greatest finite value is
         value.f = copysign(DTYPES[scale->dtype].largest, value.f);
-    }
     double distance = isnan(value.f) ? HUGE_VAL : greater(low - value.f, value.f - high);
     // A formula that loses some digits, as the gradient of sinc does near 0, is not a wrong one.
     double far = greater(4 * margin, LEAST_FAULT_SHARE * size);
@@ -84,21 +79,17 @@ static BandOpinion opinion_of_runs(Comparison *comparison, double largest_input,
     Envelope runs = gather_runs(comparison, difference->element);
     bool is_loose = envelope_is_loose(scale, &runs);
     // The band cannot tell whether the sign of a zero is open.
-    if (!is_loose && difference->symptom == SYMPTOM_ZERO_SIGN) {
+    if (!is_loose && difference->symptom == SYMPTOM_ZERO_SIGN)
         return BAND_CANNOT_TELL;
-    }
     Place eager_place = place_of(&runs, scale, largest_input, difference->eager);
     Place fused_place = place_of(&runs, scale, largest_input, difference->fused);
-    if (eager_place == PLACE_VOUCHED && fused_place == PLACE_VOUCHED) {
+    if (eager_place == PLACE_VOUCHED && fused_place == PLACE_VOUCHED)
         return BAND_HOLDS_BOTH;
-    }
-    if (is_loose || (eager_place != PLACE_FAR && fused_place != PLACE_FAR)) {
+    if (is_loose || (eager_place != PLACE_FAR && fused_place != PLACE_FAR))
         return BAND_ILL_CONDITIONED;
-    }
     // An f64 run is no better a reference than the f64 result that it is to judge.
-    if (scale->dtype == DTYPE_F64 || (eager_place > PLACE_INSIDE && fused_place > PLACE_INSIDE)) {
+    if (scale->dtype == DTYPE_F64 || (eager_place > PLACE_INSIDE && fused_place > PLACE_INSIDE))
         return BAND_CANNOT_TELL;
-    }
     return eager_place <= PLACE_INSIDE ? BAND_BLAMES_FUSED : BAND_BLAMES_EAGER;
 }
 
@@ -114,12 +105,10 @@ static bool is_gradient(const Graph *graph, int observation) {
 static bool differentiates_several(const Graph *graph) {
     int first = NO_NODE;
     for (const Node *node = graph->nodes; node < graph->nodes + graph->node_count; node++) {
-        if (!node->call.op || !node->call.op->outside) {
+        if (!node->call.op || !node->call.op->outside)
             continue;
-        }
-        if (first != NO_NODE && node_operand(node, 0) != first) {
+        if (first != NO_NODE && node_operand(node, 0) != first)
             return true;
-        }
         first = node_operand(node, 0);
     }
     return false;
@@ -143,13 +132,11 @@ static double largest_integer_datum(const Judge *judge) {
     double largest = 0;
     for (int i = graph->output_count; i < graph->observation_count; i++) {
         const Step *step = &graph->steps[graph->observations[i].step];
-        if (dtype_is_float(step->dtype)) {
+        if (dtype_is_float(step->dtype))
             return 0;
-        }
         const void *data = propagation_input(judge->propagation, graph->observations[i].node);
-        for (int64_t k = 0; k < step->elements; k++) {
+        for (int64_t k = 0; k < step->elements; k++)
             largest = greater(largest, fabs((double)dtype_load(step->dtype, data, k).i));
-        }
     }
     return largest;
 }
@@ -202,9 +189,8 @@ static bool is_threshold_on_a_band(const Judge *judge, const Comparison *compari
 // Whether the element may be something that perturbing it in f64 would not show. An integer may be
 // several where PyTorch leaves it open, as in the order of ties or a cast that is out of range.
 static bool is_open(DType dtype, const Envelope *x) {
-    if (!dtype_is_float(dtype)) {
+    if (!dtype_is_float(dtype))
         return x->min != x->max;
-    }
     const DTypeInfo *computed = &DTYPES[dtype_compute(dtype)];
     double size = envelope_has_interval(x) ? greater(-x->low, x->high) : 0;
     bool may_be_residue = (x->flags & MAY_ZERO) && size > computed->smallest_normal;
@@ -214,34 +200,27 @@ static bool is_open(DType dtype, const Envelope *x) {
 
 static bool is_open_in_class(const Judge *judge, Ref ref) {
     const Step *step = &judge->graph->steps[ref];
-    if (step->opaque) {
+    if (step->opaque)
         return false;
-    }
     const Envelope *x = propagate(judge->propagation, ref);
-    for (int64_t i = 0; i < step->elements; i++) {
-        if (is_open(step->dtype, &x[i])) {
+    for (int64_t i = 0; i < step->elements; i++)
+        if (is_open(step->dtype, &x[i]))
             return true;
-        }
-    }
     return false;
 }
 
 // Rounding in f32 can land on a pole, which a perturbed f64 value never does.
 static bool may_round_to_a_pole(const Judge *judge, const Node *node) {
-    if (!node->call.op->has_gamma_poles) {
+    if (!node->call.op->has_gamma_poles)
         return false;
-    }
     Ref ref = judge->graph->nodes[node_operand(node, 0)].step;
     const Step *step = &judge->graph->steps[ref];
-    if (step->opaque || !dtype_is_float(step->dtype)) {
+    if (step->opaque || !dtype_is_float(step->dtype))
         return false;
-    }
     const Envelope *x = propagate(judge->propagation, ref);
-    for (int64_t i = 0; i < step->elements; i++) {
-        if (x[i].low < x[i].high && ceil(x[i].low) <= lesser(x[i].high, 0)) {
+    for (int64_t i = 0; i < step->elements; i++)
+        if (x[i].low < x[i].high && ceil(x[i].low) <= lesser(x[i].high, 0))
             return true;
-        }
-    }
     return false;
 }
 
@@ -256,9 +235,8 @@ static bool rests_on_open_class(const Judge *judge, int observation) {
     bool found = false;
     for (int i = graph->node_count - 1; i >= 0 && !found; i--) {
         const Node *node = &graph->nodes[i];
-        for (int k = 0; needed[i] && k < node_operand_count(node); k++) {
+        for (int k = 0; needed[i] && k < node_operand_count(node); k++)
             needed[node_operand(node, k)] = true;
-        }
         found = needed[i] && !node_is_input(node) &&
                 (is_open_in_class(judge, node->step) || may_round_to_a_pole(judge, node));
     }
@@ -285,9 +263,8 @@ static bool can_convict(const Judge *judge, Comparison *comparison, const InputR
 static bool is_another_function_in_f64(const Graph *graph) {
     for (const Node *node = graph->nodes; node < graph->nodes + graph->node_count; node++) {
         const char *guard = node->call.op ? node->call.op->reads_precision : NULL;
-        if (guard && guard_is_met(&(Occasion){graph, &node->call, node->working_dtype}, guard)) {
+        if (guard && guard_is_met(&(Occasion){graph, &node->call, node->working_dtype}, guard))
             return true;
-        }
     }
     return false;
 }

@@ -27,11 +27,9 @@ static void record_metadata(Differences *found, int observation, Symptom symptom
 
 // Only strides that lead to another element count, as in PyTorch's own checks.
 static bool strides_differ(const Layout *a, const Layout *b) {
-    for (int i = 0; i < a->shape.rank; i++) {
-        if (a->shape.dims[i] > 1 && a->strides[i] != b->strides[i]) {
+    for (int i = 0; i < a->shape.rank; i++)
+        if (a->shape.dims[i] > 1 && a->strides[i] != b->strides[i])
             return true;
-        }
-    }
     return false;
 }
 
@@ -44,9 +42,8 @@ static void judge_unwritten(Comparison *comparison, const void *original, Differ
             bool eager_kept = same_bits(dtype, comparison->eager->data, original, i);
             bool fused_kept = same_bits(dtype, comparison->fused->data, original, i);
             difference.verdict = verdict_for(eager_kept, fused_kept, difference.gross);
-            if (difference.symptom == SYMPTOM_NONE) {
+            if (difference.symptom == SYMPTOM_NONE)
                 difference.symptom = SYMPTOM_NAN;
-            }
             found->eager_outside |= !eager_kept;
             differences_add(found, &difference);
         }
@@ -66,17 +63,14 @@ static void judge_observation(Judge *judge, const Case *test, int index, Differe
         return;
     }
     int64_t count = shape_elements(&eager->layout.shape);
-    if (count == 0) {
+    if (count == 0)
         return;
-    }
-    if (!test->values_only && eager->storage != fused->storage) {
+    if (!test->values_only && eager->storage != fused->storage)
         record_metadata(found, index, SYMPTOM_ALIAS);
-    } else if (!test->values_only && strides_differ(&eager->layout, &fused->layout)) {
+    else if (!test->values_only && strides_differ(&eager->layout, &fused->layout))
         record_metadata(found, index, SYMPTOM_STRIDE);
-    }
-    if (memcmp(eager->data, fused->data, dtype_bytes(eager->dtype, count)) == 0) {
+    if (memcmp(eager->data, fused->data, dtype_bytes(eager->dtype, count)) == 0)
         return;
-    }
     Comparison comparison = {test,
                              index,
                              eager,
@@ -104,29 +98,22 @@ static Judgement judge_runs(Judge *judge, const Case *test) {
         [RUN_TIMED_OUT] = SYMPTOM_TIMEOUT,        [RUN_OUT_OF_BOUNDS] = SYMPTOM_OUT_OF_BOUNDS,
         [RUN_READ_UNWRITTEN] = SYMPTOM_UNWRITTEN, [RUN_RACED] = SYMPTOM_RACE};
     int count = judge->graph->observation_count;
-    if (test->eager->status == RUN_DIED) {
+    if (test->eager->status == RUN_DIED)
         return judgement_of(VERDICT_EAGER_FAULT, SYMPTOM_SIGNAL);
-    }
-    if (test->eager->status == RUN_UNCHECKED) {
+    if (test->eager->status == RUN_UNCHECKED)
         return judgement_of(VERDICT_INCOMPLETE, SYMPTOM_NONE);
-    }
-    if (test->eager->status != RUN_OK || test->eager->count != count) {
+    if (test->eager->status != RUN_OK || test->eager->count != count)
         return judgement_of(VERDICT_REJECTED, SYMPTOM_NONE);
-    }
-    if (test->fused->status == RUN_UNCHECKED) {
+    if (test->fused->status == RUN_UNCHECKED)
         return judgement_of(VERDICT_INCOMPLETE, SYMPTOM_NONE);
-    }
-    if (test->fused->status != RUN_OK) {
+    if (test->fused->status != RUN_OK)
         return judgement_of(VERDICT_CRASH, FAILURES[test->fused->status]);
-    }
-    if (test->fused->count != count) {
+    if (test->fused->count != count)
         return judgement_of(VERDICT_MISCOMPILE, SYMPTOM_SHAPE);
-    }
     Differences found = NO_DIFFERENCES;
     propagation_bind(judge->propagation, test->set);
-    for (int i = 0; i < count; i++) {
+    for (int i = 0; i < count; i++)
         judge_observation(judge, test, i, &found);
-    }
     bool is_incomplete = found.unchecked && verdict_clears(found.worst.verdict);
     return (Judgement){
         .verdict = is_incomplete ? VERDICT_INCOMPLETE : found.worst.verdict,
@@ -145,12 +132,10 @@ static Judgement judge_runs(Judge *judge, const Case *test) {
 // Eager does not check every domain (that a table is sorted, or a divisor on a GPU nonzero), and
 // outside one neither side promises anything.
 static bool keeps_to_domains(Judge *judge, const Case *test) {
-    if (!judge->has_domains) {
+    if (!judge->has_domains)
         return true;
-    }
-    if (!judge->evaluation) {
+    if (!judge->evaluation)
         judge->evaluation = evaluation_new(judge->graph, judge->arena);
-    }
     evaluation_bind(judge->evaluation, test->set);
     return evaluation_accepts(judge->evaluation);
 }
@@ -170,12 +155,10 @@ const char *judge_refusal(Judge *judge, const Case *test, Arena *arena) {
 
 Judgement judge_case(Judge *judge, const Case *test) {
     Judgement judgement = judge_runs(judge, test);
-    if (verdict_is_divergence(judgement.verdict) && !keeps_to_domains(judge, test)) {
+    if (verdict_is_divergence(judgement.verdict) && !keeps_to_domains(judge, test))
         return judgement_of(VERDICT_REJECTED, SYMPTOM_NONE);
-    }
-    if (verdict_clears(judgement.verdict) && test->fused->unchecked) {
+    if (verdict_clears(judgement.verdict) && test->fused->unchecked)
         judgement.verdict = VERDICT_INCOMPLETE;
-    }
     return judgement;
 }
 

@@ -15,9 +15,8 @@ Judge *judge_state_new(const Graph *graph, Profiles profiles, Arena *arena) {
         // An opaque step sees later writes to its operands too, so any earlier step counts for it.
         bool has_16_bits =
             (rounds && dtype_is_half(step->dtype)) || (step->kind == STEP_OPAQUE && any_16_bits);
-        for (int i = 0; i < MAX_OPERANDS; i++) {
+        for (int i = 0; i < MAX_OPERANDS; i++)
             has_16_bits |= step->operands[i] != NO_REF && judge->has_16_bits[step->operands[i]];
-        }
         judge->has_16_bits[ref] = has_16_bits;
         any_16_bits |= has_16_bits;
     }

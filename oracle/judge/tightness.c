@@ -9,12 +9,10 @@ static bool is_close_around(const Envelope *envelope, double value) {
 }
 
 static bool is_tight(DType dtype, const Envelope *envelope, double value) {
-    if (envelope->flags & MAY_NONFINITE) {
+    if (envelope->flags & MAY_NONFINITE)
         return false;
-    }
-    if (is_close_around(envelope, value)) {
+    if (is_close_around(envelope, value))
         return true;
-    }
     Envelope stored = envelope_stored(dtype, envelope);
     return is_close_around(&stored, value);
 }
@@ -22,9 +20,8 @@ static bool is_tight(DType dtype, const Envelope *envelope, double value) {
 bool judge_measure(Judge *judge, const Case *test, Tightness *tightness) {
     const Graph *graph = judge->graph;
     if (judge->samples || test->eager->status != RUN_OK ||
-        test->eager->count != graph->observation_count) {
+        test->eager->count != graph->observation_count)
         return true;
-    }
     bool inside = true;
     propagation_bind(judge->propagation, test->set);
     for (int index = 0; index < graph->output_count; index++) {

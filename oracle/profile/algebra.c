@@ -46,9 +46,8 @@ static bool is_same_value(const Graph *graph, Source first, Source second) {
 }
 
 static bool matches_letter(Match *match, int letter, Source source) {
-    if (match->bound[letter]) {
+    if (match->bound[letter])
         return is_same_value(match->work->graph, match->letters[letter], source);
-    }
     match->bound[letter] = true;
     match->letters[letter] = source;
     return true;
@@ -58,18 +57,15 @@ static bool matches(Match *match, Source source) {
     const char *name = match->at;
     size_t length = strcspn(name, "(),");
     match->at += length;
-    if (length == 1 && isalpha((unsigned char)*name)) {
+    if (length == 1 && isalpha((unsigned char)*name))
         return matches_letter(match, *name - 'a', source);
-    }
     source = source_look_through(match->work->graph, source);
     const Step *step = &match->work->graph->steps[source.ref];
-    if (length == 1) {
+    if (length == 1)
         return step->kind == STEP_CONSTANT && step->constant.f == *name - '0';
-    }
     if (step->kind != STEP_MAP || strncmp(step->formula->name, name, length) != 0 ||
-        step->formula->name[length]) {
+        step->formula->name[length])
         return false;
-    }
     unsigned swap = 0;
     if (strncmp(name, "add", length) == 0 || strncmp(name, "mul", length) == 0) {
         swap = match->swaps & 1;
@@ -77,9 +73,8 @@ static bool matches(Match *match, Source source) {
     }
     for (unsigned i = 0; *match->at++ != ')'; i++) {
         source.ref = step->operands[i ^ swap];
-        if (!matches(match, source)) {
+        if (!matches(match, source))
             return false;
-        }
     }
     return true;
 }
@@ -91,14 +86,12 @@ static const Envelope *read_letter(const Match *match, int letter, int64_t count
 static const Envelope *as_intermediate(const Match *match, const Envelope *x) {
     const Step *step = match->work->step;
     DType written = written_dtype(match->work->graph, step);
-    if (written == step->dtype) {
+    if (written == step->dtype)
         return x;
-    }
     Envelope *result = ARENA_ARRAY(match->work->scratch, Envelope, step->elements);
     cast_envelopes(step->dtype, written, x, step->elements, result);
-    for (int64_t i = 0; i < step->elements; i++) {
+    for (int64_t i = 0; i < step->elements; i++)
         envelope_join(step->dtype, &result[i], &x[i]);
-    }
     return result;
 }
 
@@ -110,31 +103,27 @@ static const Envelope *evaluate_text(Match *match) {
     Envelope *result = ARENA_ARRAY(match->work->scratch, Envelope, step->elements);
     if (length > 1) {
         const Envelope *operands[2] = {NULL};
-        for (int i = 0; *match->at++ != ')' && i < COUNT_OF(operands); i++) {
+        for (int i = 0; *match->at++ != ')' && i < COUNT_OF(operands); i++)
             operands[i] = as_intermediate(match, evaluate_text(match));
-        }
         const Formula *formula = formula_find(name, length);
         Budget extra = vendor_budget(formula, step->dtype, match->work->rewrites);
         MapPlan plan = map_plan(formula, step->dtype, extra, match->work->feeds_sum);
         map_envelopes(&plan, operands[0], operands[1], step->elements, result);
-        if (rewrites_flush(match->work->rewrites, DTYPE_F32)) {
+        if (rewrites_flush(match->work->rewrites, DTYPE_F32))
             flush_envelopes(step->dtype, step->elements, result);
-        }
     } else if (isalpha((unsigned char)*name)) {
         return read_letter(match, *name - 'a', step->elements);
     } else {
-        for (int64_t i = 0; i < step->elements; i++) {
+        for (int64_t i = 0; i < step->elements; i++)
             result[i] = envelope_of_real(*name - '0');
-        }
     }
     return result;
 }
 
 // The new formula may be rounded once more as a whole, unless it gives a short number.
 static void admit_rounding(DType dtype, double ulps, Envelope *x) {
-    if (!envelope_has_interval(x) || (x->low == x->high && (double)(float)x->low == x->low)) {
+    if (!envelope_has_interval(x) || (x->low == x->high && (double)(float)x->low == x->low))
         return;
-    }
     double unit = ldexp(ulps, 1 - DTYPES[dtype].precision) + 0x1p-52;
     x->low = greater(x->low - unit * fabs(x->low), -DBL_MAX);
     x->high = lesser(x->high + unit * fabs(x->high), DBL_MAX);
@@ -155,16 +144,13 @@ static void admit_unrounded_exp(StepWork *work) {
     };
     for (int i = 0; i < COUNT_OF(SUMS); i++) {
         Match sum = {work, SUMS[i].form};
-        if (!matches(&sum, (Source){work->ref})) {
+        if (!matches(&sum, (Source){work->ref}))
             continue;
-        }
         int64_t count = work->step->elements;
         const Envelope *exponent = read_letter(&sum, 0, count), *term = read_letter(&sum, 1, count);
-        for (int64_t k = 0; k < count; k++) {
-            if (envelope_has_finite(&exponent[k]) && term[k].flags & SUMS[i].term) {
+        for (int64_t k = 0; k < count; k++)
+            if (envelope_has_finite(&exponent[k]) && term[k].flags & SUMS[i].term)
                 work->result[k].flags |= SUMS[i].sum;
-            }
-        }
     }
 }
 
@@ -176,29 +162,25 @@ void admit_identities(StepWork *work) {
         bool may_match = strncmp(from, step->formula->name, strcspn(from, "(")) == 0;
         for (unsigned swaps = 0; may_match && swaps < 1U << MAX_SWAPS; swaps++) {
             Match match = {work, from, swaps};
-            if (!matches(&match, (Source){work->ref}) || match.swaps != 0) {
+            if (!matches(&match, (Source){work->ref}) || match.swaps != 0)
                 continue;
-            }
             ulps = greater(ulps, greater(IDENTITIES[i].ulps, 0.5));
             match.at = IDENTITIES[i].to;
             const Envelope *other = evaluate_text(&match);
-            for (int64_t k = 0; k < step->elements; k++) {
+            for (int64_t k = 0; k < step->elements; k++)
                 envelope_join(step->dtype, &work->result[k], &other[k]);
-            }
         }
     }
-    for (int64_t k = 0; ulps > 0 && k < step->elements; k++) {
+    for (int64_t k = 0; ulps > 0 && k < step->elements; k++)
         admit_rounding(step->dtype, ulps, &work->result[k]);
-    }
     admit_unrounded_exp(work);
 }
 
 void admit_merged_product(StepWork *work) {
     const Step *step = work->step;
     Match match = {work, "mul(a,b)"};
-    if (!matches(&match, (Source){step->operands[0]})) {
+    if (!matches(&match, (Source){step->operands[0]}))
         return;
-    }
     const Envelope *factors[] = {read_letter(&match, 0, work->counts[0]),
                                  read_letter(&match, 1, work->counts[0])};
     Arithmetic arithmetic = arithmetic_for(step->dtype, work->flushes);
@@ -215,7 +197,6 @@ void admit_merged_product(StepWork *work) {
 }
 
 void admit_unsigned_zero(StepWork *work) {
-    for (int64_t i = 0; i < work->step->elements; i++) {
+    for (int64_t i = 0; i < work->step->elements; i++)
         work->result[i].flags |= work->result[i].flags & MAY_ZERO ? MAY_ZERO : 0U;
-    }
 }

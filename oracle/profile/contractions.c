@@ -32,9 +32,8 @@ void admit_tf32_factors(StepWork *work) {
         const Envelope *factor = work->operands[k];
         Envelope *rounded = ARENA_ARRAY(work->scratch, Envelope, work->counts[k]);
         map_envelopes(&plan, factor, NULL, work->counts[k], rounded);
-        for (int64_t i = 0; i < work->counts[k]; i++) {
+        for (int64_t i = 0; i < work->counts[k]; i++)
             envelope_join(DTYPE_F32, &rounded[i], &factor[i]);
-        }
         add_truncated(factor, work->counts[k], rounded);
         work->operands[k] = rounded;
     }
@@ -95,9 +94,8 @@ static const Step *origin_of(const StepWork *work, Ref ref, int64_t *element) {
     for (;;) {
         const Step *step = &work->graph->steps[ref];
         if (!dtype_is_float(step->dtype) ||
-            (step->kind != STEP_VIEW && step->kind != STEP_CAST && step->kind != STEP_EITHER)) {
+            (step->kind != STEP_VIEW && step->kind != STEP_CAST && step->kind != STEP_EITHER))
             return step;
-        }
         const int32_t *positions =
             step->kind == STEP_VIEW ? propagation_view_positions(work->propagation, ref) : NULL;
         *element = positions ? positions[*element] : *element;
@@ -111,9 +109,8 @@ static void join_addend(StepWork *add, int product) {
                                          REWRITE_BIT(REWRITE_FLUSH_BF16_PRODUCTS) |
                                          REWRITE_BIT(REWRITE_FAST_CONVOLUTIONS);
     const Step *dot = origin_of(add, add->step->operands[product], &(int64_t){0});
-    if (dot->kind != STEP_DOT || dot->dtype != add->step->dtype || dot->operands[2] != NO_REF) {
+    if (dot->kind != STEP_DOT || dot->dtype != add->step->dtype || dot->operands[2] != NO_REF)
         return;
-    }
     Step single = *dot;
     single.shape = SHAPE(1, 1, 1);
     single.elements = 1;

@@ -25,19 +25,16 @@ void flush_operands(StepWork *work) {
 }
 
 static bool picks_extreme(const Step *step) {
-    if (step->kind == STEP_MAP) {
+    if (step->kind == STEP_MAP)
         return step->formula->rule == RULE_EXTREME;
-    }
     bool folds = step->kind == STEP_REDUCE || step->kind == STEP_SCAN;
     return step->kind == STEP_SORT || (folds && (step->fold == FOLD_MAX || step->fold == FOLD_MIN));
 }
 
 static bool may_be_subnormal(const Envelope *x, int64_t count, double normal) {
-    for (int64_t i = 0; i < count; i++) {
-        if ((x[i].flags & MAY_ZERO) && fabs(x[i].low) < normal && fabs(x[i].high) < normal) {
+    for (int64_t i = 0; i < count; i++)
+        if ((x[i].flags & MAY_ZERO) && fabs(x[i].low) < normal && fabs(x[i].high) < normal)
             return true;
-        }
-    }
     return false;
 }
 
@@ -48,12 +45,9 @@ void flush_result(StepWork *work) {
     flush_envelopes(step->dtype, step->elements, work->result);
     double normal = DTYPES[dtype_compute(step->dtype)].smallest_normal;
     bool has_ties = false;
-    for (int i = 0; picks_extreme(step) && i < MAX_OPERANDS; i++) {
+    for (int i = 0; picks_extreme(step) && i < MAX_OPERANDS; i++)
         has_ties |= may_be_subnormal(work->operands[i], work->counts[i], normal);
-    }
-    for (int64_t i = 0; has_ties && i < step->elements; i++) {
-        if (work->result[i].flags & MAY_ZERO) {
+    for (int64_t i = 0; has_ties && i < step->elements; i++)
+        if (work->result[i].flags & MAY_ZERO)
             envelope_add_range(&work->result[i], -normal, normal);
-        }
-    }
 }

@@ -305,10 +305,9 @@ void admit_regrouping(StepWork *work) {
     }
     if (chain.ops > 1 && is_sum)
         admit_sum(&chain, step->dtype, work->result);
-    for (int64_t i = 0; chain.ops > 1 && !is_sum && i < step->elements; i++) {
+    for (int64_t i = 0; chain.ops > 1 && !is_sum && i < step->elements; i++)
         if (is_log)
             admit_logarithm(&chain, step, i, &work->result[i]);
         else
             admit_product(&chain, step->dtype, i, &work->result[i]);
-    }
 }

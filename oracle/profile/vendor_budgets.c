@@ -41,12 +41,10 @@ Budget vendor_budget(const Formula *formula, DType dtype, Rewrites rewrites) {
     bool approximates =
         dtype == DTYPE_F32 && (fast_math || rewrites & REWRITE_BIT(REWRITE_APPROXIMATE));
     Budget extra = {0};
-    for (int i = 0; approximates && i < COUNT_OF(APPROXIMATIONS); i++) {
+    for (int i = 0; approximates && i < COUNT_OF(APPROXIMATIONS); i++)
         if (strcmp(APPROXIMATIONS[i].formula, formula->name) == 0 &&
-            (fast_math || !APPROXIMATIONS[i].fast_math_only)) {
+            (fast_math || !APPROXIMATIONS[i].fast_math_only))
             extra = APPROXIMATIONS[i].extra;
-        }
-    }
     for (int i = 0; rewrites & REWRITE_BIT(REWRITE_XLA_FUNCTIONS) && i < COUNT_OF(XLA_FUNCTIONS);
          i++) {
         if (strcmp(XLA_FUNCTIONS[i].formula, formula->name) == 0) {

@@ -69,9 +69,8 @@ static inline Envelope draw_envelope_around(Random *random, DType dtype, double 
         envelope_add_range(&envelope, dtype_round(dtype, member - width * random_unit(random)),
                            dtype_round(dtype, member + width * random_unit(random)));
     }
-    for (int i = 1; i < kind; i++) {
+    for (int i = 1; i < kind; i++)
         envelope_add(&envelope, draw_value(random, dtype));
-    }
     return envelope;
 }
 

@@ -71,9 +71,8 @@ static inline Pair *pair_new(Arena *arena, const char *lines, Rewrites profile) 
     Error error;
     const char *text = arena_format(arena, "unfuse 1\n%s\n", lines);
     const Graph *graph = graph_parse(text, strlen(text), "test", NULL, arena, &error);
-    if (!graph) {
+    if (!graph)
         fail_msg("%s", error.message);
-    }
     Pair *pair = ARENA_ARRAY(arena, Pair, 1);
     void *set = arena_alloc(arena, graph->set_size);
     graph_pack_inputs(graph, set);

@@ -114,9 +114,8 @@ static Part merge_moments(DType dtype, Part a, Part b) {
 // Merges in a shuffled chain or a random tree, in the row's dtype or a wider one.
 static Part merge_at_random(Random *random, const Row *row, Merge *merge) {
     Part parts[LONGEST];
-    for (int i = 0; i < row->count; i++) {
+    for (int i = 0; i < row->count; i++)
         parts[i] = (Part){row->values[i], 1, 0};
-    }
     DType dtype = random_chance(random, 0.2) ? DTYPE_F64 : row->dtype;
     bool chain = random_chance(random, 0.5);
     for (int count = row->count; count > 1; count--) {
@@ -135,9 +134,8 @@ static double exact_sum(const Row *row) {
     mpfr_t sum;
     mpfr_init2(sum, 2200);
     mpfr_set_zero(sum, 1);
-    for (int i = 0; i < row->count; i++) {
+    for (int i = 0; i < row->count; i++)
         mpfr_add_d(sum, sum, row->values[i], MPFR_RNDN);
-    }
     double value = dtype_round(row->dtype, mpfr_get_d(sum, MPFR_RNDN));
     mpfr_clear(sum);
     return value;
@@ -169,9 +167,8 @@ static void test_moments_by_either_method(void **state) {
         for (int order = 0; order < ORDERS; order++) {
             Part welford = merge_at_random(&random, &row, merge_moments);
             expect_inside("Welford's mean", &row, &mean, welford.value);
-            if (row.count > 1) {
+            if (row.count > 1)
                 expect_inside("Welford's m2", &row, &m2, welford.m2);
-            }
             double sum = merge_at_random(&random, &row, merge_sums).value;
             double center =
                 dtype_round(row.dtype, order % 2 ? sum / row.count
@@ -281,9 +278,8 @@ static void test_wrong_folds_are_outside(void **state) {
     (void)state;
     Random random = {4};
     double values[LONGEST];
-    for (int i = 0; i < LONGEST; i++) {
+    for (int i = 0; i < LONGEST; i++)
         values[i] = 1000 + random_unit(&random);
-    }
     Row row = row_of(DTYPE_F32, values, LONGEST);
     Envelope sum = reduce(FOLD_SUM, row);
     assert_false(holds(&sum, exact_sum(&row) * (1 + 64 * 0x1p-23)));
@@ -306,9 +302,8 @@ static int compare(double a, double b) {
 
 static void expect_index(const Row *row, const Envelope *envelope, int index) {
     bool certain = true;
-    for (int i = 0; i < row->count; i++) {
+    for (int i = 0; i < row->count; i++)
         certain &= envelope_is_single(row->dtype, &row->envelopes[i]);
-    }
     assert_in_range(index, envelope->min, envelope->max);
     assert_true(!certain || envelope->min == envelope->max);
 }

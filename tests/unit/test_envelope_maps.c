@@ -78,11 +78,10 @@ static double correctly_rounded(int index, DType dtype, double a, double b) {
     mpfr_inits2(EXACT_BITS, x, y, result, (mpfr_ptr)NULL);
     mpfr_set_d(x, a, MPFR_RNDN);
     mpfr_set_d(y, b, MPFR_RNDN);
-    if (EXACT[index].unary) {
+    if (EXACT[index].unary)
         EXACT[index].unary(result, x, MPFR_RNDN);
-    } else {
+    else
         EXACT[index].binary(result, x, y, MPFR_RNDN);
-    }
     double value = dtype == DTYPE_F32 ? (double)mpfr_get_flt(result, MPFR_RNDN)
                                       : mpfr_get_d(result, MPFR_RNDN);
     mpfr_clears(x, y, result, (mpfr_ptr)NULL);
@@ -312,9 +311,8 @@ static void test_integers_are_inside(void **state) {
             int64_t value =
                 dtype_wrap(result_dtype, formula->in_integers(a.i, b.i, 8 * DTYPES[dtype].size));
             assert_true(result.min <= value && value <= result.max);
-            if (first.min == first.max && second.min == second.max) {
+            if (first.min == first.max && second.min == second.max)
                 assert_true(result.min == result.max);
-            }
         }
     }
 }
@@ -328,17 +326,15 @@ static void test_casts_are_inside(void **state) {
         Cell x;
         Envelope operand = draw_around(&random, from, &x);
         Envelope result = operand;
-        if (!cast_is_exact(from, to)) {
+        if (!cast_is_exact(from, to))
             cast_envelopes(from, to, &operand, 1, &result);
-        }
         Envelope stored = envelope_stored(to, &result);
         if (!envelope_contains(to, &stored, dtype_convert(from, to, x))) {
             fail_msg("%a from %s to %s is outside %s", dtype_as_double(from, x), DTYPES[from].name,
                      DTYPES[to].name, envelope_text(to, &result).text);
         }
-        if (dtype_is_float(from) && dtype_is_float(to)) {
+        if (dtype_is_float(from) && dtype_is_float(to))
             assert_true(holds(&result, x.f)); // a compiler may skip the rounding
-        }
     }
 }
 
@@ -349,9 +345,8 @@ static void test_casts_are_open_only_out_of_range(void **state) {
     const char *texts[] = {"0", "255", "[0, 255]", "[0, 255]", "[0, 255]"};
     Envelope results[COUNT_OF(operands)];
     cast_envelopes(DTYPE_F32, DTYPE_U8, operands, COUNT_OF(operands), results);
-    for (int i = 0; i < COUNT_OF(operands); i++) {
+    for (int i = 0; i < COUNT_OF(operands); i++)
         assert_string_equal(envelope_text(DTYPE_U8, &results[i]).text, texts[i]);
-    }
 }
 
 static void test_bit_casts_need_known_bits(void **state) {

@@ -22,9 +22,8 @@ static Probe *probe_with(Pair *pair, const double *eager, const double *fused, i
         for (int side = 0; side < 2; side++) {
             sides[side] =
                 observe_step(graph, pair->evaluation, graph->nodes[node].step, pair->arena);
-            if (given >= 0) {
+            if (given >= 0)
                 put(&sides[side], 0, (side == 0 ? eager : fused)[given]);
-            }
         }
         probes[node] = (Probe){&sides[0], &sides[1]};
     }
@@ -145,9 +144,8 @@ static void test_reference_is_inside_envelopes(void **state) {
         arena_reset(arena);
         GenOptions options = {.dtypes = ALL_DTYPES & ~DTYPE_BIT(DTYPE_F64), .elements = 32};
         Graph *graph = gen_graph(&options, &random, arena);
-        if (!graph) {
+        if (!graph)
             continue;
-        }
         Ref ref = graph->observations[0].step;
         const Step *step = &graph->steps[ref];
         Propagation *propagation = propagation_new(graph, profile_of(0), arena);

@@ -437,9 +437,8 @@ static void test_generated_graphs_are_inside_tight_envelopes(void **state) {
         arena_reset(arena);
         Graph *graph =
             gen_graph(&(GenOptions){.dtypes = ALL_DTYPES, .elements = 48}, &random, arena);
-        if (!graph) {
+        if (!graph)
             continue;
-        }
         Rewrites profile = index % 4 == 0 ? REWRITE_BIT(REWRITE_COUNT) - 1 : DEFAULT_PASSES;
         char *sets = arena_alloc(arena, graph->set_size * SETS);
         gen_input_sets(graph, &random, SETS, sets);

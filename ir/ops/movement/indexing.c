@@ -58,12 +58,11 @@ Ref indexing_subscript(Builder *builder, int dim) {
 Shape indexing_fit_elements(Fitting *fitting, int dim_param) {
     Shape shape = fitting->first->shape;
     int dim = fit_dim(fitting, dim_param);
-    for (int other = 0; other < shape.rank; other++) {
+    for (int other = 0; other < shape.rank; other++)
         if (other == dim && shape.dims[dim] > 0 && fit_chance(fitting, 0.7))
             shape.dims[other] = fit_size(fitting);
         else if (shape.dims[other] > 1 && fit_chance(fitting, 0.2))
             shape.dims[other] = fit_between(fitting, 1, shape.dims[other]);
-    }
     return shape;
 }
 
