@@ -1,7 +1,7 @@
 #include "analysis/finding_id.h"
 
 #include "analysis/failure.h"
-#include "analysis/kin.h"
+#include "ir/kin.h"
 #include "ir/text.h"
 
 #include <inttypes.h>

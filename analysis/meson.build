@@ -4,7 +4,6 @@ sources += files(
   'diagnose.c',
   'failure.c',
   'finding_id.c',
-  'kin.c',
   'known_faults.c',
   'minimize.c',
   'op_by_op.c',

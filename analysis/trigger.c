@@ -1,8 +1,8 @@
 #include "analysis/trigger.h"
 
-#include "analysis/kin.h"
 #include "db/json.h"
 #include "ir/aten.h"
+#include "ir/kin.h"
 
 #include <stdio.h>
 #include <string.h>

@@ -10,6 +10,7 @@ sources += files(
   'graph_build.c',
   'guard.c',
   'hash.c',
+  'kin.c',
   'op.c',
   'op_table.c',
   'result.c',

@@ -1,8 +1,8 @@
 // Finds the ops of a reduced graph that only have to be there, whichever they are.
 #include "reducer/reducer.h"
 
-#include "analysis/kin.h"
 #include "ir/eval/evaluate.h"
+#include "ir/kin.h"
 #include "ir/op_table.h"
 #include "reducer/revision.h"
 

@@ -1,5 +1,5 @@
 // Walks the op table. An omitted field is silently zero, so each row is checked for what it needs.
-#include "analysis/kin.h"
+#include "ir/kin.h"
 #include "ir/op_table.h"
 
 #include <setjmp.h>

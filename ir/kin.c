@@ -1,4 +1,4 @@
-#include "analysis/kin.h"
+#include "ir/kin.h"
 
 #include "ir/op_table.h"
 
