@@ -1,6 +1,8 @@
 #include "analysis/op_by_op.h"
 
 #include "analysis/failure.h"
+#include "analysis/sharp_runs.h"
+#include "gen/values/sharp.h"
 #include "ir/eval/evaluate.h"
 #include "ir/op_table.h"
 #include "oracle/judge/tensor_difference.h"
@@ -20,6 +22,8 @@ enum {
 typedef struct {
     int node;
     TensorDifference difference;
+    int value;     // NO_NODE, or the operand whose gradient differs
+    bool is_legal; // on these operands
 } Mismatch;
 
 typedef struct {
@@ -40,11 +44,21 @@ bool graph_is_model(const Graph *graph) {
     return count > MOST_PROBED_OPS || (count > 1 && graph_is_large(graph));
 }
 
+static int compare_worst_first(const void *left, const void *right) {
+    const Mismatch *a = left, *b = right;
+    if (a->is_legal != b->is_legal)
+        return a->is_legal - b->is_legal;
+    int order =
+        (a->difference.size < b->difference.size) - (a->difference.size > b->difference.size);
+    return order ? order : a->node - b->node;
+}
+
 static void note_mismatch(Checker *checker, Mismatch mismatch) {
     const Node *nodes = checker->whole->graph->nodes;
     for (Mismatch *at = checker->mismatches; at < checker->mismatches + checker->count; at++) {
-        if (nodes[at->node].call.op == nodes[mismatch.node].call.op) {
-            *at = mismatch.difference.size > at->difference.size ? mismatch : *at;
+        if (nodes[at->node].call.op == nodes[mismatch.node].call.op &&
+            (at->value == NO_NODE) == (mismatch.value == NO_NODE)) {
+            *at = compare_worst_first(&mismatch, at) < 0 ? mismatch : *at;
             return;
         }
     }
@@ -52,14 +66,14 @@ static void note_mismatch(Checker *checker, Mismatch mismatch) {
 }
 
 // Whether the op's own envelope holds both results. A framework-only op has none.
-static bool is_own_rounding(const Checker *checker, const Graph *alone, const Probe *results,
-                            Arena *arena) {
+static bool is_own_rounding(const Checker *checker, const Graph *alone, int output,
+                            const Probe *results, Arena *arena) {
     Observed *sides[2];
     for (int side = 0; side < COUNT_OF(sides); side++) {
         sides[side] = ARENA_ARRAY(arena, Observed, alone->observation_count);
-        sides[side][0] = side ? *results->fused : *results->eager;
-        for (int i = 1; i < alone->observation_count; i++)
-            sides[side][i].layout.shape = SHAPE(0); // the inputs are not compared
+        for (int i = 0; i < alone->observation_count; i++)
+            sides[side][i].layout.shape = SHAPE(0); // nothing else is compared
+        sides[side][output] = side ? *results->fused : *results->eager;
     }
     Result eager = {RUN_OK, NULL, alone->observation_count, sides[0]};
     Result fused = {RUN_OK, NULL, alone->observation_count, sides[1]};
@@ -74,23 +88,83 @@ static bool is_slight(DType dtype, const TensorDifference *difference) {
            difference->size <= ldexp(SLIGHT_EPSILONS, 1 - DTYPES[dtype].precision);
 }
 
-static bool screen_op(Checker *checker, const Snapshots *fused, int node) {
+// The envelope of a long sum is too wide to excuse anything: that takes a run on sharp inputs.
+static void screen_result(Checker *checker, const Graph *alone, int output, Probe results,
+                          Mismatch mismatch) {
     Arena *scratch = arena_new();
-    Probe results = {.fused = snapshots_result(fused, node)};
-    const Graph *alone = results.fused ? snapshots_cut(fused, node, 0, scratch) : NULL;
-    Result eager = {RUN_RAISED};
-    bool ok = !alone || run_one_side(runner_target(checker->runner)->eager, alone, scratch, &eager,
-                                     checker->error);
-    if (ok && eager.status == RUN_OK) {
-        results.eager = eager.observed;
-        TensorDifference difference = tensor_difference_at(checker->whole->judge, node, &results);
-        if (difference.differs && !is_slight(results.eager->dtype, &difference) &&
-            !is_own_rounding(checker, alone, &results, scratch))
-            note_mismatch(checker, (Mismatch){node, difference});
-    } else if (!checker->whole->graph->nodes[node].call.op->outside) { // bands judge gradients
-        checker->is_partial = true;
+    int node = mismatch.value == NO_NODE ? mismatch.node : mismatch.value;
+    mismatch.difference = tensor_difference_at(checker->whole->judge, node, &results);
+    if (mismatch.difference.differs && !is_slight(results.eager->dtype, &mismatch.difference)) {
+        bool is_legal = is_own_rounding(checker, alone, output, &results, scratch);
+        mismatch.difference.gross &= !is_legal;
+        mismatch.is_legal = is_legal;
+        if (!is_legal || graph_has_long_sums(alone))
+            note_mismatch(checker, mismatch);
     }
     arena_free(scratch);
+}
+
+static bool run_eagerly(Checker *checker, const Graph *alone, Arena *arena, Result *eager) {
+    *eager = (Result){RUN_RAISED};
+    bool ok = !alone || run_one_side(runner_target(checker->runner)->eager, alone, arena, eager,
+                                     checker->error);
+    checker->is_partial |= eager->status != RUN_OK;
+    return ok;
+}
+
+static bool screen_op(Checker *checker, const Snapshots *fused, int node) {
+    if (checker->whole->graph->nodes[node].call.op->outside)
+        return true;
+    Arena *scratch = arena_new();
+    const Observed *result = snapshots_result(fused, node);
+    const Graph *alone = result ? snapshots_cut(fused, node, 0, scratch) : NULL;
+    Result eager;
+    bool ok = run_eagerly(checker, alone, scratch, &eager);
+    if (ok && eager.status == RUN_OK)
+        screen_result(checker, alone, 0, (Probe){eager.observed, result},
+                      (Mismatch){node, .value = NO_NODE});
+    arena_free(scratch);
+    return ok;
+}
+
+// The values have the same readers, of which this is the first.
+static bool screen_gradients(Checker *checker, const Snapshots *fused, int reader,
+                             const int *values, int count) {
+    Arena *scratch = arena_new();
+    const Graph *alone = snapshots_cut_backward(fused, values, count, scratch);
+    Result eager;
+    bool ok = run_eagerly(checker, alone, scratch, &eager);
+    for (int i = 0; ok && eager.status == RUN_OK && i < count; i++) {
+        Probe results = {&eager.observed[i], snapshots_gradient(fused, values[i])};
+        checker->is_partial |= !results.fused;
+        if (results.fused)
+            screen_result(checker, alone, i, results, (Mismatch){reader, .value = values[i]});
+    }
+    arena_free(scratch);
+    return ok;
+}
+
+// The operands that only one op reads are checked together, so that it runs once.
+static bool screen_backward(Checker *checker, const Snapshots *fused, const GradientFlow *flow) {
+    int *readers = ARENA_ARRAY(checker->arena, int, flow->output + 1);
+    int *values = ARENA_ARRAY(checker->arena, int, flow->output + 1);
+    for (int reader = 0; reader <= flow->output; reader++)
+        for (int value = 0; value < reader; value++)
+            readers[value] += gradient_flow_passes(flow, reader, value);
+    bool ok = true;
+    for (int reader = 0; ok && reader <= flow->output; reader++) {
+        int count = 0;
+        for (int value = 0; ok && value < reader; value++) {
+            if (!readers[value] || !gradient_flow_passes(flow, reader, value))
+                continue;
+            if (readers[value] == 1)
+                values[count++] = value;
+            else
+                ok = screen_gradients(checker, fused, reader, &value, 1);
+            readers[value] = 0;
+        }
+        ok = ok && (count == 0 || screen_gradients(checker, fused, reader, values, count));
+    }
     return ok;
 }
 
@@ -102,14 +176,15 @@ static const char *place_text(const Graph *graph, int node, Arena *arena) {
                         graph->nodes[node].call.op->name, graph->nodes[node].name);
 }
 
-static const char *cut_text(const Graph *whole, int node, const Graph *cut, Arena *arena) {
-    return arena_format(arena, "%s is shown cut out with %s real operands.",
-                        place_text(whole, node, arena),
-                        graph_op_count(cut) > 1 ? "the ops that feed it, and their" : "its");
-}
-
-static void convict(Checker *checker, int node, Trial *cut) {
-    cut->context = cut_text(checker->whole->graph, node, cut->graph, checker->arena);
+static void convict(Checker *checker, const Mismatch *mismatch, Trial *cut) {
+    const char *company =
+        mismatch->value != NO_NODE       ? "its real operands, and the gradient that reaches it"
+        : graph_op_count(cut->graph) > 1 ? "the ops that feed it, and their real operands"
+                                         : "its real operands";
+    const char *place = place_text(checker->whole->graph, mismatch->node, checker->arena);
+    cut->context =
+        cut->context ? arena_format(checker->arena, "%s is shown cut out. %s", place, cut->context)
+                     : arena_format(checker->arena, "%s is shown cut out with %s.", place, company);
     checker->fault = cut;
 }
 
@@ -118,52 +193,65 @@ static bool differs_in_value(const Judgement *judgement) {
            judgement->symptom != SYMPTOM_ZERO_SIGN;
 }
 
-// Compiles ever longer cuts that end at the node, until one diverges. `found` is NULL if none does.
-static bool find_diverging_cut(Runner *runner, const Snapshots *values, int node, int deepest,
-                               Arena *arena, Trial **found, Error *error) {
-    *found = NULL;
-    for (int depth = 0, ops = 0; depth <= deepest; depth += depth ? depth : 1) {
+static Trial *run_cut(Runner *runner, const Graph *cut, Arena *arena, Error *error) {
+    Trial *trial = runner_run(runner, &cut, 1, arena, error);
+    // A stride or a zero's sign that differs as well must not stand in front of the values.
+    if (trial && !symptom_has_element(trial->judgement.symptom)) {
+        trial->test.values_only = true;
+        trial->judgement = judge_worst_result(trial->judge, &trial->test);
+    }
+    return trial;
+}
+
+// Compiles ever longer cuts that end at the node, until one diverges. `last` is NULL if there is no
+// cut.
+static bool run_longer_cuts(Runner *runner, const Snapshots *values, int node, int deepest,
+                            Arena *arena, Trial **last, Error *error) {
+    *last = NULL;
+    for (int depth = 0; depth <= deepest && !(*last && differs_in_value(&(*last)->judgement));
+         depth += depth ? depth : 1) {
         const Graph *cut = snapshots_cut(values, node, depth, arena);
-        if (!cut || graph_op_count(cut) == ops)
+        if (!cut || (*last && graph_op_count(cut) == graph_op_count((*last)->graph)))
             break;
-        ops = graph_op_count(cut);
-        Trial *trial = runner_run(runner, &cut, 1, arena, error);
-        if (!trial)
+        if (!(*last = run_cut(runner, cut, arena, error)))
             return false;
-        // A stride or a zero's sign that differs as well must not stand in front of the values.
-        if (!symptom_has_element(trial->judgement.symptom)) {
-            trial->test.values_only = true;
-            trial->judgement = judge_worst_result(trial->judge, &trial->test);
-        }
-        if (differs_in_value(&trial->judgement)) {
-            *found = trial;
-            break;
-        }
     }
     return true;
 }
 
-static int compare_worst_first(const void *left, const void *right) {
-    const Mismatch *a = left, *b = right;
-    int order =
-        (a->difference.size < b->difference.size) - (a->difference.size > b->difference.size);
-    return order ? order : a->node - b->node;
+static bool try_mismatch(Checker *checker, const Snapshots *values, const Mismatch *mismatch) {
+    Runner *runner = checker->runner;
+    Trial *cut = NULL;
+    if (mismatch->value != NO_NODE) {
+        const Graph *alone = snapshots_cut_backward(values, &mismatch->value, 1, checker->arena);
+        if (alone && !(cut = run_cut(runner, alone, checker->arena, checker->error)))
+            return false;
+    } else if (!run_longer_cuts(runner, values, mismatch->node,
+                                mismatch->difference.gross ? DEEPEST_CUT : !mismatch->is_legal,
+                                checker->arena, &cut, checker->error)) {
+        return false;
+    }
+    if (cut && !(cut = sharp_runs_judge(runner, cut, checker->arena, checker->error)))
+        return false;
+    Verdict verdict = cut ? cut->judgement.verdict : VERDICT_INCOMPLETE;
+    if (cut && differs_in_value(&cut->judgement) && verdict_is_fault(verdict))
+        convict(checker, mismatch, cut);
+    else if (mismatch->difference.gross && verdict != VERDICT_UNSTABLE)
+        checker->unaccounted = mismatch->node;
+    checker->is_partial |=
+        !mismatch->is_legal && (verdict == VERDICT_INCOMPLETE || verdict == VERDICT_UNEXPLAINED);
+    return true;
 }
 
 static bool try_mismatches(Checker *checker, const Snapshots *values) {
     if (checker->count > 1)
         qsort(checker->mismatches, (size_t)checker->count, sizeof(Mismatch), compare_worst_first);
-    for (int i = 0; i < checker->count && i < MOST_SUSPECTED_OPS && !checker->fault; i++) {
+    for (int i = 0; i < checker->count && !checker->fault; i++) {
         const Mismatch *mismatch = &checker->mismatches[i];
-        Trial *cut;
-        if (!find_diverging_cut(checker->runner, values, mismatch->node,
-                                mismatch->difference.gross ? DEEPEST_CUT : 1, checker->arena, &cut,
-                                checker->error))
+        if (i >= MOST_SUSPECTED_OPS && mismatch->is_legal)
+            break;
+        if (!try_mismatch(checker, values, mismatch))
             return false;
-        if (cut && verdict_is_fault(cut->judgement.verdict))
-            convict(checker, mismatch->node, cut);
-        else if (mismatch->difference.gross && (!cut || cut->judgement.verdict != VERDICT_UNSTABLE))
-            checker->unaccounted = mismatch->node;
     }
     checker->count = 0;
     return true;
@@ -195,7 +283,7 @@ static bool try_first_of_each_kind(Checker *checker) {
         TensorDifference difference =
             tensor_difference_at(checker->whole->judge, nodes[i], &results);
         if (difference.gross)
-            note_mismatch(checker, (Mismatch){nodes[i], difference});
+            note_mismatch(checker, (Mismatch){nodes[i], difference, NO_NODE});
     }
     arena_free(scratch);
     return trials && try_mismatches(checker, checker->eager);
@@ -261,14 +349,17 @@ static bool examine(Checker *checker, const OpByOp **op_by_op) {
     bool diverges = verdict_is_divergence(checker->whole->judgement.verdict);
     runner_forget_large(checker->runner);
     if (diverges) {
-        checker->eager = snapshots_take(target->eager, graph, checker->arena, checker->error);
+        checker->eager = snapshots_take(target->eager, graph, NULL, checker->arena, checker->error);
         if (!checker->eager || !try_first_of_each_kind(checker))
             return false;
         if (checker->fault)
             return true;
     }
-    const Snapshots *fused = snapshots_take(target->fused, graph, checker->arena, checker->error);
-    if (!fused)
+    const GradientFlow *flow = gradient_flow_find(graph, checker->arena);
+    checker->is_partial |= !flow && graph_has_gradients(graph);
+    const Snapshots *fused =
+        snapshots_take(target->fused, graph, flow, checker->arena, checker->error);
+    if (!fused || (flow && !screen_backward(checker, fused, flow)))
         return false;
     for (int node = 0; node < graph->node_count; node++)
         if (!node_is_input(&graph->nodes[node]) && !screen_op(checker, fused, node))
@@ -291,25 +382,43 @@ Trial *op_by_op_judge(Runner *runner, const Trial *trial, Arena *arena, Error *e
     return same;
 }
 
+// One node stands for a whole backward pass, so only a look at each op names the one at fault.
+static bool is_wrong_in_backward_pass(const Trial *trial) {
+    const Graph *graph = trial->graph;
+    if (!verdict_is_fault(trial->judgement.verdict) || trial->judgement.observation < 0)
+        return false;
+    const Node *node = &graph->nodes[graph->observations[trial->judgement.observation].node];
+    if (!node_is_gradient(node))
+        return false;
+    const Node *last = node_first_operand(graph, node);
+    for (int i = 0; i < node_operand_count(last); i++)
+        if (!node_is_input(&graph->nodes[node_operand(last, i)]))
+            return true;
+    return false;
+}
+
 const Trial *op_by_op_run(Runner *runner, const Graph *graph, Arena *arena, Error *error) {
-    if (graph_op_count(graph) < FEWEST_CHECKED_OPS && !graph_is_model(graph))
-        return runner_run(runner, &graph, 1, arena, error);
     Trial *trial = runner_run_only(runner, &graph, 1, arena, error);
     if (!trial)
         return NULL;
-    // The band comes last: it takes a dozen times a model's memory, and may not be needed.
     trial_judge(runner, trial, arena);
-    if (verdict_is_fault(trial->judgement.verdict) && !graph_is_model(graph))
-        return trial;
-    trial = op_by_op_judge(runner, trial, arena, error);
+    if (graph_op_count(graph) <= MOST_PROBED_OPS &&
+        !(trial = sharp_runs_judge(runner, trial, arena, error)))
+        return NULL;
+    bool is_decided = graph_is_model(graph) ? trial->context != NULL
+                                            : verdict_is_fault(trial->judgement.verdict) ||
+                                                  graph_op_count(graph) < FEWEST_CHECKED_OPS;
+    if (!is_decided || is_wrong_in_backward_pass(trial))
+        trial = op_by_op_judge(runner, trial, arena, error);
+    // The band comes last: it takes a dozen times a model's memory, and may not be needed.
     return trial && trial_judge_by_band(runner, trial, arena, error) ? trial : NULL;
 }
 
 const Trial *op_by_op_narrow(Runner *runner, const Trial *trial, int node, Arena *arena,
                              Error *error) {
     Trial *cut;
-    if (!find_diverging_cut(runner, trial->op_by_op->eager, node, graph_op_count(trial->graph),
-                            arena, &cut, error))
+    if (!run_longer_cuts(runner, trial->op_by_op->eager, node, graph_op_count(trial->graph), arena,
+                         &cut, error))
         return NULL;
-    return cut ? cut : trial;
+    return cut && differs_in_value(&cut->judgement) ? cut : trial;
 }

@@ -45,7 +45,7 @@ bool target_accepts(const Target *target, const Graph *graph, Error *error) {
         return true;
     for (int i = 0; i < graph->node_count; i++) {
         const Op *op = graph->nodes[i].call.op;
-        if (op && op->framework_only)
+        if (op && op_needs_framework(op))
             return error_set(error,
                              "%s cannot run '%s', which only a framework computes: use "
                              "--target torch",

@@ -21,6 +21,7 @@ sources += files(
   'values/input_sets.c',
   'values/inputs.c',
   'values/pairs.c',
+  'values/sharp.c',
   'values/specials.c',
   'values/values.c',
 )

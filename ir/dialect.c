@@ -7,7 +7,7 @@ bool dialect_can(const Dialect *dialect, Capabilities wanted) {
 }
 
 DTypeSet dialect_dtypes(const Dialect *dialect, const Op *op) {
-    if (op->framework_only && !dialect_can(dialect, CAN_OPAQUE))
+    if (op_needs_framework(op) && !dialect_can(dialect, CAN_OPAQUE))
         return 0;
     if (!dialect || !dialect->spelling)
         return op->dtypes;

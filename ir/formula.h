@@ -16,6 +16,8 @@ typedef enum {
     RULE_POWER,
     RULE_MODULO,
     RULE_EXTREME, // minimum and maximum: corners, and either zero when +0 meets -0
+    RULE_NEAR,    // anything within b of a
+    RULE_ABOUT,   // anything within the share b of a
     RULE_POINTS,  // bounded only where every operand is one value
 } EnvelopeRule;
 
@@ -46,6 +48,10 @@ typedef struct {
     double ulps;
     double absolute; // in units of the dtype's epsilon
     const char *budget_source;
+
+    // PyTorch's derivative for each operand, in the language of ir/lower/expression.h: of `a`, `b`,
+    // the result `y`, and the gradient `g` that arrives. NULL passes none on.
+    const char *gradients[2];
 } Formula;
 
 extern const Formula FORMULAS[];

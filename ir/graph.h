@@ -70,6 +70,9 @@ typedef struct {
     size_t set_offset;
     Domain domain;
 
+    // Private to ir/. Of a gradient: that of each earlier step as far as it is known, or NULL.
+    const Ref *adjoints;
+
     // Private to ir/: the versions of buffers.
     Ref buffer;         // of a node that makes or writes a buffer: its contents then
     int last_write;     // of a node that makes one: the node that holds its present contents
@@ -147,6 +150,9 @@ const char *graph_setting(const Graph *graph, const char *key);
 bool graph_add_earlier_call(Graph *graph, const Override *overrides, int count, Error *error);
 
 static inline bool node_is_input(const Node *node) { return node->call.op == NULL; }
+static inline bool node_is_gradient(const Node *node) {
+    return node->call.op && node->call.op->outside;
+}
 static inline bool node_owns_buffer(const Node *node) {
     return node_is_input(node) && !node->input.is_scalar && !node->input.shares;
 }

@@ -37,6 +37,8 @@ static bool has_value(const Arg *arg, const char *value) {
 static bool term_holds(const Occasion *occasion, char *term) {
     if (term[0] == ':')
         return state_holds(occasion, term + 1);
+    if (term[0] == '@')
+        return occasion->wanted && strcmp(occasion->wanted, term + 1) == 0;
     char *rest = term + strcspn(term, "=:");
     char relation = *rest;
     *rest = '\0';
@@ -76,8 +78,4 @@ Clause guard_next_clause(const Occasion *occasion, const char **rest) {
             return clause;
     }
     return (Clause){0};
-}
-
-bool guard_is_met(const Occasion *occasion, const char *guard) {
-    return guard_holds(occasion, guard + 1, (int)strcspn(guard + 1, "}"));
 }

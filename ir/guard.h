@@ -10,6 +10,7 @@
 //     NAME:number       it is a Python number rather than a tensor
 //     :bool :u8 ...     the op works in this dtype; also :half, and :whole for integers and bool
 //     :second           the second result of the tuple is wanted
+//     @NAME             the text is evaluated several times, and this time for NAME
 //     :empty            the first tensor has no elements
 #pragma once
 
@@ -22,7 +23,8 @@
 typedef struct {
     const Graph *graph;
     const Call *call;
-    DType dtype; // that the op works in
+    DType dtype;        // that the op works in
+    const char *wanted; // or NULL
 } Occasion;
 
 typedef struct {
@@ -32,5 +34,3 @@ typedef struct {
 
 // The next clause that counts. Moves `*rest` past it.
 Clause guard_next_clause(const Occasion *occasion, const char **rest);
-// For an ALWAYS or a WHEN with no text after it.
-bool guard_is_met(const Occasion *occasion, const char *guard);

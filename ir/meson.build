@@ -32,6 +32,8 @@ sources += files(
   'lower/gradient.c',
   'lower/lower.c',
   'lower/memory.c',
+  'lower/backward.c',
+  'lower/transpose.c',
 )
 
 subdir('ops')

@@ -154,6 +154,7 @@ typedef struct {
 
 typedef struct Builder Builder;
 enum { MANY_RESULTS = -1 };
+#define UNMODELLED ""
 
 typedef struct Op {
     const char *name;
@@ -166,17 +167,21 @@ typedef struct Op {
     // their `body` (see ir/lower/expression.h) and `variant`.
     Ref (*lower)(Builder *builder);
     const char *body;
+    // PyTorch's derivative of the body (body_derive, in ir/ops/body.h). Without it, the body's
+    // steps are differentiated one by one. UNMODELLED leaves the op's gradients to a band.
+    const char *gradient;
+    void (*prepare_gradient)(Builder *builder);
     int variant;
     void (*fit)(Fitting *fitting);
 
-    bool framework_only;  // `lower` gives only the shape and dtype, through build_opaque
-    int results;          // 0 for one tensor; else the length of its tuple, or MANY_RESULTS
-    bool has_in_place;    // Tensor.NAME_ exists and takes the same arguments
-    bool only_in_place;   // it has no other form (copy_, fill_)
-    bool no_gradient;     // PyTorch has no derivative for it
-    bool has_gamma_poles; // at 0, -1, -2 and so on
-    bool odd_layout;      // the result may be strided although every operand is contiguous
-    bool outside;         // runs on the results of the compiled function, not inside it (grad)
+    bool
+        framework_only; // no envelope: `lower` gives only the shape and dtype, through build_opaque
+    int results;        // 0 for one tensor; else the length of its tuple, or MANY_RESULTS
+    bool has_in_place;  // Tensor.NAME_ exists and takes the same arguments
+    bool only_in_place; // it has no other form (copy_, fill_)
+    bool no_gradient;   // PyTorch has no derivative for it
+    bool odd_layout;    // the result may be strided although every operand is contiguous
+    bool outside;       // runs on the results of the compiled function, not inside it (grad)
     Autocast autocast;
 
     // The callee ("F.elu"), a method of the first argument (".expand"), or a whole expression with
@@ -184,9 +189,6 @@ typedef struct Op {
     // passed by position, and the others by keyword where they differ from it.
     const char *torch;
     Spelling jax, tf;
-    // ALWAYS or WHEN(...), if no f64 run stands for the op: it is another function in each dtype,
-    // or it rounds an intermediate value to choose an element.
-    const char *reads_precision;
     int weight; // how often the generator takes it: 1 for the rare to 10 for add
 
     // Read from the signature when the table is first used.
@@ -201,6 +203,8 @@ typedef struct {
     int count;
 } OpTable;
 
+// The built-in executors have neither the ops without an envelope nor a backward pass.
+static inline bool op_needs_framework(const Op *op) { return op->framework_only || op->outside; }
 // The index of a parameter, or -1.
 int op_param(const Op *op, const char *name);
 // Fills `args` with the defaults, and None where there is none.

@@ -71,6 +71,8 @@ static inline bool domain_holds(const Domain *domain, double value) {
            (!domain->nonzero || value != 0);
 }
 
+typedef struct Derivative Derivative;
+
 typedef struct {
     StepKind kind;
     DType dtype;
@@ -80,6 +82,8 @@ typedef struct {
     int node;                   // the node whose lowering made it
     bool fixed;                 // depends on no input, so it is the same for every input set
     bool opaque;                // depends on an opaque step, so only a framework can compute it
+    // How PyTorch differentiates it, if not through its operands (ir/lower/backward.h); or NULL.
+    const Derivative *derivative;
     union {
         Cell constant;
         const Formula *formula;

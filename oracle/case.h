@@ -17,7 +17,7 @@ typedef struct {
     // Leaves out strides and aliasing, once a known fault accounts for them.
     bool values_only;
     // Each op has been seen to do right with the operands that it gets. That accounts for the
-    // differences of a large graph which no envelope reaches, except in gradients.
+    // differences of a large graph which no envelope reaches.
     bool ops_are_checked;
 } Case;
 

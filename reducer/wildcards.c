@@ -103,7 +103,7 @@ static int find_swaps(const Graph *graph, int node, const Predicate *predicate, 
     for (int i = 0; i < op_count() && !old->outside; i++) {
         const Op *op = op_at(i);
         if (op == old || (op_kin(old) && op_kin(op) == op_kin(old)) || op->family != old->family ||
-            op->framework_only || op->outside ||
+            op_needs_framework(op) ||
             (predicate->can_run && !predicate->can_run(predicate->context, op)))
             continue;
         arena_reset(scratch);

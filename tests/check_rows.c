@@ -28,7 +28,7 @@ typedef struct {
 typedef struct {
     int graphs, sets, generated;
     uint64_t seed;
-    bool brief, wants_peer;
+    bool brief, wants_peer, gradients;
     const char *dtypes; // a glob
     TargetOptions target_options;
     char **patterns;
@@ -84,16 +84,23 @@ static bool covers(const Exception *entry, const Graph *graph, const Node *node)
            fnmatch(entry->dtype, DTYPES[first->dtype].name, 0) == 0;
 }
 
-static bool is_excused(const Check *check, const Graph *graph, const char *kind) {
+static bool is_listed_kind(const char *listed, const Graph *graph, const char *kind) {
     for (const Node *node = graph->nodes; node < graph->nodes + graph->node_count; node++) {
-        bool overlaps = layout_may_overlap(&node_first_operand(graph, node)->layout);
-        for (int i = 0; i < check->exception_count; i++) {
-            const char *listed = check->exceptions[i].kind;
-            if ((strcmp(listed, kind) == 0 || (overlaps && strcmp(listed, "overlap") == 0)) &&
-                covers(&check->exceptions[i], graph, node))
-                return true;
-        }
+        Layout plain = layout_contiguous(&node->layout.shape);
+        plain.offset = node->layout.offset;
+        if ((strcmp(listed, "overlap") == 0 && layout_may_overlap(&node->layout)) ||
+            (strcmp(listed, "strided") == 0 && !layout_equal(&node->layout, &plain)))
+            return true;
     }
+    return strcmp(listed, kind) == 0;
+}
+
+static bool is_excused(const Check *check, const Graph *graph, const char *kind) {
+    for (const Node *node = graph->nodes; node < graph->nodes + graph->node_count; node++)
+        for (int i = 0; i < check->exception_count; i++)
+            if (covers(&check->exceptions[i], graph, node) &&
+                is_listed_kind(check->exceptions[i].kind, graph, kind))
+                return true;
     return false;
 }
 
@@ -297,14 +304,16 @@ static void check_row(Check *check, const Op *op, DType dtype, Arena *arena) {
         arena_reset(arena);
         GenOptions options = {.dtypes = DTYPE_BIT(dtype), .dialect = check->target->dialect};
         options.elements = attempt % 2 ? 48 : 8;
-        const Graph *graph = gen_small_graph(&options, op, NULL, &random, arena);
+        const Graph *graph = gen_small_graph(
+            &options, op, check->gradients ? op_find("grad") : NULL, &random, arena);
         made += graph != NULL;
         if (graph && !check_graph(check, label, graph, &random, arena)) {
             check->failures++;
             return;
         }
     }
-    if (check->cases == cases_before) {
+    // Rows do not say whether their result can have a gradient.
+    if (check->cases == cases_before && !check->gradients) {
         printf("FAIL %s: the generator made no valid case\n", label);
         check->failures++;
     }
@@ -336,6 +345,7 @@ static bool check_rows(Check *check, Arena *arena) {
     for (int i = 0; i < op_count(); i++) {
         const Op *op = op_at(i);
         DTypeSet dtypes = dialect_dtypes(check->target->dialect, op);
+        dtypes &= check->gradients ? (op->no_gradient ? 0 : FLOATS) : ALL_DTYPES;
         if (!dtypes || !is_chosen(check, op))
             continue;
         rows++;
@@ -395,6 +405,9 @@ static error_t parse_option(int key, char *text, struct argp_state *state) {
     case 'b':
         check->brief = true;
         return 0;
+    case 'r':
+        check->gradients = true;
+        return 0;
     case 'p':
         check->wants_peer = true;
         return 0;
@@ -421,6 +434,7 @@ static const struct argp_option OPTIONS[] = {
     {"sets", 'n', "N", 0, "input sets for each graph (16)"},
     {"seed", 's', "N", 0, "the random seed (1)"},
     {"dtypes", 'd', "GLOB", 0, "only these dtypes (*)"},
+    {"gradients", 'r', NULL, 0, "check the gradient of each row too"},
     {"brief", 'b', NULL, 0, "leave out the graph of each failure"},
     {"target", 't', "T", 0, "the target whose eager side is checked (torch:cpu)"},
     {"backend", 'B', "NAME", 0, "also check that each graph compiles and runs with this backend"},

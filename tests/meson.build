@@ -21,6 +21,7 @@ unit_tests = [
   'envelope_maps',
   'envelope_folds',
   'judge',
+  'gradients',
   'explain',
   'cone',
   'db',

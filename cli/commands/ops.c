@@ -82,7 +82,7 @@ static json_t *describe_parameters(const Op *op) {
 }
 
 static json_t *describe_targets(const Op *op) {
-    json_t *targets = op->framework_only ? json_array() : json_pack("[s]", "native");
+    json_t *targets = op_needs_framework(op) ? json_array() : json_pack("[s]", "native");
     for (const Framework *const *each = FRAMEWORKS; *each; each++)
         if (dialect_dtypes(&(*each)->dialect, op))
             json_array_append_new(targets, json_string((*each)->dialect.name));

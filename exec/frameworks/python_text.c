@@ -69,7 +69,7 @@ bool python_rounds_result(const Graph *graph, const Node *node) {
 
 bool is_outside_operand(const Graph *graph, int node, int param) {
     for (int i = node + 1; i < graph->node_count; i++)
-        if (is_outside_row(&graph->nodes[i]) && graph->nodes[i].call.args[param].node == node)
+        if (node_is_gradient(&graph->nodes[i]) && graph->nodes[i].call.args[param].node == node)
             return true;
     return false;
 }
@@ -80,7 +80,7 @@ bool python_requires_grad(const Graph *graph, int node) {
 
 bool python_has_after(const Graph *graph) {
     for (int i = 0; i < graph->node_count; i++)
-        if (is_outside_row(&graph->nodes[i]))
+        if (node_is_gradient(&graph->nodes[i]))
             return true;
     return false;
 }

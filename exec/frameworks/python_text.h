@@ -27,9 +27,6 @@ bool python_rounds_result(const Graph *graph, const Node *node);
 
 // A row that runs outside the compiled function differentiates its first operand by its second.
 enum { DIFFERENTIATED = 0, VARIABLE = 1, SEED = 2 };
-static inline bool is_outside_row(const Node *node) {
-    return node->call.op && node->call.op->outside;
-}
 bool is_outside_operand(const Graph *graph, int node, int param);
 // Whether there are such rows, which go in a function after().
 bool python_has_after(const Graph *graph);

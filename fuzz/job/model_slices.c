@@ -25,7 +25,7 @@ bool graph_needs_slicing(const Graph *graph) {
 
 ModelSlices *model_slices_new(Target *target, const Graph *model, Arena *arena, Error *error) {
     ModelSlices *slices = ARENA_ARRAY(arena, ModelSlices, 1);
-    *slices = (ModelSlices){model, snapshots_take(target->eager, model, arena, error), arena};
+    *slices = (ModelSlices){model, snapshots_take(target->eager, model, NULL, arena, error), arena};
     if (!slices->values)
         return NULL;
     for (int node = 0; node < model->node_count; node++)

@@ -1,6 +1,7 @@
 // Draws input sets. What suits a graph is read off the graph itself: the range of its own values,
 // which the generator has steered, the constants in its steps, and how far a NaN would spread.
 #include "gen/gen.h"
+#include "gen/values/sharp.h"
 #include "gen/values/specials.h"
 #include "gen/values/values.h"
 
@@ -201,12 +202,17 @@ void gen_input_sets(const Graph *graph, Random *random, int count, void *sets) {
     size_t slots = 2 * (size_t)count;
     uint64_t *seen = ARENA_ARRAY(arena, uint64_t, slots);
     remember(seen, slots, sets, size);
+    int sharp_count = graph_has_long_sums(graph) ? sharp_set_count(graph) : 0;
     for (int i = 1; i < count; i++) {
         char *set = (char *)sets + (size_t)i * size;
         int draws = 0;
-        do
-            draw_set(&plan, set);
-        while (!remember(seen, slots, set, size) && ++draws < REDRAWS);
+        do {
+            if (sharp_count && random_chance(random, 0.1))
+                sharp_set_fill(graph, random_below(random, sharp_count), random_bits(random), set,
+                               arena);
+            else
+                draw_set(&plan, set);
+        } while (!remember(seen, slots, set, size) && ++draws < REDRAWS);
     }
     arena_free(arena);
 }

@@ -11,14 +11,23 @@
 
 #include <setjmp.h>
 
-enum { MAX_LOCALS = 24 };
+enum { MAX_LOCALS = 48 };
+
+// A value that expressions can name (ir/lower/expression.h).
+typedef struct {
+    const char *name;
+    size_t length;
+    Ref value;
+} Local;
 
 struct Builder {
     Graph *graph;
-    const Op *op;
-    const Arg *args;
+    const Call *call;
+    const Op *op;    // the call's
+    const Arg *args; // likewise
     int pick;
-    DType dtype; // what the op works in, by the row's promotion; f32 if it takes no tensor
+    DType dtype;        // what the op works in, by the row's promotion; f32 if it takes no tensor
+    const char *wanted; // what the guard @NAME asks about, or NULL
 
     // The rest is private to ir/.
     Node *node;
@@ -27,11 +36,15 @@ struct Builder {
     jmp_buf refused;
     bool is_alias, has_layout;
     int local_count;
+    Local locals[MAX_LOCALS];
+    Arena *scratch; // or NULL; freed when the lowering ends, in either way
     struct {
-        const char *name;
-        size_t length;
-        Ref value;
-    } locals[MAX_LOCALS];
+        bool is_allowed, is_taken;
+        DType dtype;
+        Shape shape;
+        int step_count;
+        int64_t work;
+    } fallback;
 };
 
 _Noreturn void build_refuse(Builder *builder, const char *format, ...)
@@ -110,6 +123,15 @@ Ref build_either(Builder *builder, Rewrite rewrite, Ref plain, Ref rewritten);
 // generator keeps its values in the domain; if not, and nothing proves it, the node is doubtful.
 Ref build_require(Builder *builder, Ref value, Domain domain);
 Ref build_opaque(Builder *builder, DType dtype, Shape shape);
+// For a lowering that has checked its arguments, and whose steps may be far larger than its
+// tensors. If they pass a limit from here on, or at build_give_up, the node becomes opaque and is
+// not refused.
+void build_allow_opaque(Builder *builder, DType dtype, Shape shape);
+_Noreturn void build_give_up(Builder *builder);
+// Swaps the last two dimensions.
+Ref build_transpose(Builder *builder, Ref value);
+// Undoes a broadcast from `shape`, by summing.
+Ref build_sum_to(Builder *builder, Ref value, Shape shape);
 
 // The result. `lower` returns its value in the result's dtype, or what one of these gives.
 

@@ -199,3 +199,21 @@ Ref build_unrows(Builder *builder, Ref rows, Shape shape, unsigned mask) {
     }
     return build_permute(builder, build_reshape(builder, rows, permuted), inverse);
 }
+
+Ref build_transpose(Builder *builder, Ref value) {
+    int last = build_shape(builder, value).rank - 1;
+    return build_move_dim(builder, value, last - 1, last);
+}
+
+Ref build_sum_to(Builder *builder, Ref value, Shape shape) {
+    Shape from;
+    BUILD_CHECK(builder, shape_broadcast(&emit_lookup(builder, value)->shape, &shape, &from),
+                "a sum cannot have the shape %s", shape_text(&shape).text);
+    value = build_expand(builder, value, from);
+    unsigned mask = 0;
+    for (int d = 0, added = from.rank - shape.rank; d < from.rank; d++)
+        mask |= (unsigned)(from.dims[d] != (d < added ? 1 : shape.dims[d - added])) << d;
+    if (mask)
+        value = build_reduce(builder, build_rows(builder, value, mask), FOLD_SUM);
+    return build_reshape(builder, value, shape);
+}

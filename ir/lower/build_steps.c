@@ -14,6 +14,25 @@ int64_t step_work(const Graph *graph, const Step *step) {
     return step->elements * (1 + step_row_length(&graph->steps[step->operands[0]]));
 }
 
+void build_allow_opaque(Builder *builder, DType dtype, Shape shape) {
+    builder->fallback.is_allowed = true;
+    builder->fallback.dtype = dtype;
+    builder->fallback.shape = shape;
+    builder->fallback.step_count = builder->graph->step_count;
+    builder->fallback.work = builder->graph->work;
+}
+
+void build_give_up(Builder *builder) {
+    builder->fallback.is_taken = true;
+    longjmp(builder->refused, 1);
+}
+
+static bool is_within_limit(Builder *builder, bool is_within) {
+    if (!is_within && builder->fallback.is_allowed)
+        build_give_up(builder);
+    return is_within;
+}
+
 // An empty tensor is held to the limit too, or loops over its other dimensions would not end.
 // The windows of a convolution repeat each element once for every tap. That view is never stored,
 // except by the built-in executors, which refuse it then.
@@ -30,7 +49,9 @@ static void check_size(Builder *builder, const Step *step) {
         occupied.dims[d] += shape->dims[d] == 0;
         may_repeat &= shape->dims[d] <= limit;
     }
-    BUILD_CHECK(builder, shape_elements(&occupied) <= limit * (may_repeat ? MOST_REPEATS : 1),
+    BUILD_CHECK(builder,
+                is_within_limit(builder, shape_elements(&occupied) <=
+                                             limit * (may_repeat ? MOST_REPEATS : 1)),
                 "it needs a tensor of shape %s, and the limit is %" PRId64 " elements",
                 shape_text(shape).text, limit);
 }
@@ -48,10 +69,10 @@ Ref emit_step(Builder *builder, Step step) {
         step.opaque |= graph->steps[step.operands[i]].opaque;
     }
     int64_t work = graph->work + step_work(graph, &step);
-    BUILD_CHECK(builder, work <= graph->limits.work,
+    BUILD_CHECK(builder, is_within_limit(builder, work <= graph->limits.work),
                 "the graph takes more than the limit of %" PRId64 " operations on elements",
                 graph->limits.work);
-    BUILD_CHECK(builder, graph->step_count < MAX_STEPS,
+    BUILD_CHECK(builder, is_within_limit(builder, graph->step_count < MAX_STEPS),
                 "the graph takes more than the limit of %d elementary steps", MAX_STEPS);
     graph->work = work;
     if (graph->step_count == graph->step_capacity) {

@@ -6,6 +6,14 @@
 #define OPERANDS(...) .operands = {__VA_ARGS__}
 #define NO_OPERANDS OPERANDS(NO_REF, NO_REF, NO_REF)
 
+// See body_derive.
+struct Derivative {
+    const char *gradient;
+    void (*prepare)(Builder *builder);
+    int local_count;
+    const Local *locals;
+};
+
 // Fills in the derived fields, and holds the step to the graph's limits.
 Ref emit_step(Builder *builder, Step step);
 // The pointer lasts until the next step is added.

@@ -17,6 +17,7 @@ typedef struct {
 typedef struct {
     Builder *builder;
     const char *at;
+    bool is_stepwise;
 } Parser;
 
 typedef struct {
@@ -91,13 +92,18 @@ void build_let(Builder *builder, const char *name, Ref value) {
     define(builder, name, strlen(name), value);
 }
 
+Ref build_local(const Builder *builder, const char *name) {
+    for (const Local *local = builder->locals; local < builder->locals + builder->local_count;
+         local++)
+        if (local->length == strlen(name) && strncmp(local->name, name, local->length) == 0)
+            return local->value;
+    return NO_REF;
+}
+
 static Term look_up(Parser *parser, const Name *name) {
     Builder *builder = parser->builder;
-    size_t length = strlen(name->text);
-    for (int i = 0; i < builder->local_count; i++)
-        if (builder->locals[i].length == length &&
-            strncmp(builder->locals[i].name, name->text, length) == 0)
-            return (Term){builder->locals[i].value};
+    if (build_local(builder, name->text) != NO_REF)
+        return (Term){build_local(builder, name->text)};
     int param = op_param(builder->op, name->text);
     for (int i = 0; param < 0 && i < COUNT_OF(CONSTANTS); i++)
         if (strcmp(name->text, CONSTANTS[i].name) == 0)
@@ -106,7 +112,7 @@ static Term look_up(Parser *parser, const Name *name) {
     ParamKind kind = builder->op->params[param].kind;
     Ref value = kind == PARAM_MASK || kind == PARAM_INDEX ? build_tensor(builder, name->text)
                                                           : build_operand(builder, name->text);
-    define(builder, builder->op->params[param].name, length, value);
+    build_let(builder, builder->op->params[param].name, value);
     return (Term){value};
 }
 
@@ -130,11 +136,36 @@ static Ref settle(Builder *builder, Term term) {
                                 : term.value;
 }
 
-static Term apply(Builder *builder, const char *formula, Term a, Term b) {
+static Ref narrow(Builder *builder, Ref value) {
+    return build_cast(builder, build_cast(builder, value, builder->dtype),
+                      dtype_compute(builder->dtype));
+}
+
+static Term stored(const Parser *parser, Term term) {
+    bool rounds = parser->is_stepwise && term.value != NO_REF &&
+                  dtype_is_float(build_dtype(parser->builder, term.value));
+    return rounds ? (Term){narrow(parser->builder, term.value)} : term;
+}
+
+static Term apply(Builder *builder, const char *name, Term a, Term b) {
     DType dtype = dtype_compute(meeting_dtype(builder, a, b));
-    Ref left = as_value(builder, a, dtype), right = as_value(builder, b, dtype);
-    return (Term){strcmp(formula, "quotient") == 0 ? build_exact_map(builder, "div", left, right)
-                                                   : build_map(builder, formula, left, right)};
+    Ref left = as_value(builder, a, dtype);
+    if (strcmp(name, "sum_to") == 0)
+        return (Term){build_sum_to(builder, left, build_shape(builder, b.value))};
+    if (strcmp(name, "stored_sum_to") == 0) {
+        Ref sums = build_sum_to(builder, build_cast(builder, left, builder->dtype),
+                                build_shape(builder, b.value));
+        return (Term){build_cast(builder, sums, dtype)};
+    }
+    Ref right = as_value(builder, b, dtype);
+    if (strcmp(name, "dot") == 0 || strcmp(name, "sparse_dot") == 0)
+        return (Term){build_dot(builder, left, right, NO_REF, 1, name[0] == 's', false)};
+    if (strcmp(name, "quotient") == 0)
+        return (Term){build_exact_map(builder, "div", left, right)};
+    Ref result = build_map(builder, name, left, right);
+    if (strcmp(name, "near") == 0 || strcmp(name, "about") == 0)
+        result = build_either(builder, REWRITE_FRAMEWORK, left, result);
+    return (Term){result};
 }
 
 static Term call_unary(Builder *builder, const char *name, Ref value) {
@@ -148,7 +179,13 @@ static Term call_unary(Builder *builder, const char *name, Ref value) {
         return literal(shape.rank ? (double)shape.dims[shape.rank - 1] : 1);
     }
     if (strcmp(name, "narrow") == 0)
-        return (Term){build_cast(builder, build_cast(builder, value, builder->dtype), computed)};
+        return (Term){narrow(builder, value)};
+    if (strcmp(name, "t") == 0)
+        return (Term){build_transpose(builder, value)};
+    if (strcmp(name, "position") == 0) {
+        Shape shape = build_shape(builder, value);
+        return (Term){build_iota(builder, SHAPE(shape.dims[shape.rank - 1]))};
+    }
     if (strcmp(name, "number") == 0)
         return (Term){build_cast(builder, value, computed)};
     return (Term){build_map(builder, name, value, NO_REF)};
@@ -185,9 +222,9 @@ static Term parse_call(Parser *parser, const char *name) {
     Term terms[MAX_ARGUMENTS];
     int count = parse_arguments(parser, terms);
     if (count == 1)
-        return call_unary(builder, name, settle(builder, terms[0]));
+        return stored(parser, call_unary(builder, name, settle(builder, terms[0])));
     if (count == 2)
-        return apply(builder, name, terms[0], terms[1]);
+        return stored(parser, apply(builder, name, terms[0], terms[1]));
     expect(parser, strcmp(name, "where") == 0);
     DType dtype = meeting_dtype(builder, terms[1], terms[2]);
     Ref condition = settle(builder, terms[0]), then = as_value(builder, terms[1], dtype);
@@ -233,6 +270,7 @@ static Term parse_binary(Parser *parser, int level) {
         Term right = parse_binary(parser, OPERATORS[i].level + 1);
         left = OPERATORS[i].swapped ? apply(parser->builder, OPERATORS[i].formula, right, left)
                                     : apply(parser->builder, OPERATORS[i].formula, left, right);
+        left = stored(parser, left);
     }
     return left;
 }
@@ -240,6 +278,7 @@ static Term parse_binary(Parser *parser, int level) {
 Ref build_expression(Builder *builder, const char *text) {
     Parser parser = {builder, text};
     for (;;) {
+        parser.is_stepwise |= accept(&parser, "stepwise;");
         Name name = parse_name(&parser);
         if (accept(&parser, "==") || !accept(&parser, "=")) {
             parser.at = name.start;

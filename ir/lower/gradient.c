@@ -2,15 +2,13 @@
 // gives the gradient of the one for the other. These are the graphs for which autograd has one.
 #include "ir/lower/emit.h"
 
-static bool is_outside(const Node *node) { return node->call.op && node->call.op->outside; }
-
 static void check_inside(Builder *builder) {
     const Graph *graph = builder->graph;
     for (int i = 0; i < node_operand_count(builder->node); i++)
-        BUILD_CHECK(builder, !is_outside(&graph->nodes[node_operand(builder->node, i)]),
+        BUILD_CHECK(builder, !node_is_gradient(&graph->nodes[node_operand(builder->node, i)]),
                     "a gradient can only be returned");
     for (int i = 0; builder->node->call.in_place && i < graph->node_count; i++)
-        BUILD_CHECK(builder, !is_outside(&graph->nodes[i]),
+        BUILD_CHECK(builder, !node_is_gradient(&graph->nodes[i]),
                     "writes in place must come before gradients");
 }
 
@@ -67,6 +65,7 @@ void gradient_check(Builder *builder) {
     BUILD_CHECK(builder, path != PATH_NONE, "the output does not depend on the input");
     if (may_raise)
         build_doubt(builder);
+    builder->node->underivable = may_raise;
     // Autograd refuses a write to the input, or to anything that it saved for the backward pass.
     for (int i = 0; i < graph->node_count; i++)
         if (graph->nodes[i].call.in_place)

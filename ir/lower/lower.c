@@ -93,27 +93,46 @@ static void start(Builder *builder, Graph *graph, Node *node, Error *error) {
     builder->error = error;
 }
 
-static void lower_checked(Builder *builder) {
-    check_form(builder, &builder->node->call);
-    gradient_check(builder);
-    builder->dtype = working_dtype(builder);
-    Ref value = builder->op->lower(builder);
+static void place(Builder *builder, Ref value) {
+    builder->op = builder->node->call.op; // a backward pass has been through other ops
+    builder->args = builder->node->call.args;
     bool makes = node_operand_count(builder->node) == 0;
     builder->node->working_dtype = makes ? build_dtype(builder, value) : builder->dtype;
     BUILD_CHECK(builder, build_shape(builder, value).rank <= MAX_RANK,
                 "the result has more than the limit of %d dimensions", MAX_RANK);
+    builder->fallback.is_allowed = false;
     memory_place_result(builder, value);
 }
 
-bool lower_call(Graph *graph, Node *node, Error *error) {
-    Builder builder = {.op = node->call.op, .args = node->call.args, .pick = node->call.pick};
-    start(&builder, graph, node, error);
-    if (!signature_bind(graph, &node->call, error))
+static bool try_lowering(Builder *builder) {
+    if (setjmp(builder->refused))
         return false;
-    if (setjmp(builder.refused))
-        return false;
-    lower_checked(&builder);
+    check_form(builder, &builder->node->call);
+    gradient_check(builder);
+    builder->dtype = working_dtype(builder);
+    place(builder, builder->op->lower(builder));
     return true;
+}
+
+static bool try_opaque(Builder *builder) {
+    if (setjmp(builder->refused))
+        return false;
+    builder->fallback.is_allowed = false;
+    builder->dtype = builder->fallback.dtype;
+    builder->graph->step_count = builder->fallback.step_count;
+    builder->graph->work = builder->fallback.work;
+    place(builder, build_opaque(builder, builder->fallback.dtype, builder->fallback.shape));
+    return true;
+}
+
+bool lower_call(Graph *graph, Node *node, Error *error) {
+    Builder builder = {
+        .call = &node->call, .op = node->call.op, .args = node->call.args, .pick = node->call.pick};
+    start(&builder, graph, node, error);
+    bool ok = signature_bind(graph, &node->call, error) &&
+              (try_lowering(&builder) || (builder.fallback.is_taken && try_opaque(&builder)));
+    arena_free(builder.scratch);
+    return ok;
 }
 
 bool lower_input(Graph *graph, Node *node, Error *error) {

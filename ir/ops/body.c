@@ -1,12 +1,14 @@
 #include "ir/ops/body.h"
 
+#include "ir/lower/emit.h"
+
 #include <math.h>
 #include <string.h>
 
-enum { MAX_BODY = 2048 };
+enum { MAX_BODY = 4096 };
 
 static void join_clauses(Builder *builder, const char *body, char text[MAX_BODY]) {
-    Occasion occasion = {builder->graph, &builder->node->call, builder->dtype};
+    Occasion occasion = {builder->graph, builder->call, builder->dtype, builder->wanted};
     int used = 0;
     for (Clause clause; (clause = guard_next_clause(&occasion, &body)).text;) {
         BUILD_CHECK(builder, used + clause.length < MAX_BODY, "the body of its row is too long");
@@ -31,10 +33,37 @@ Ref body_evaluate(Builder *builder, const char *body) {
     const DTypeInfo *own = &DTYPES[builder->dtype];
     int precision = DTYPES[dtype_compute(builder->dtype)].precision;
     let_if_named(builder, text, "epsilon", ldexp(1, 1 - precision));
+    let_if_named(builder, text, "finest", DTYPES[dtype_compute(builder->dtype)].smallest);
+    let_if_named(builder, text, "widest", DTYPES[dtype_compute(builder->dtype)].largest);
     let_if_named(builder, text, "roundoff", ldexp(1, -own->precision));
     let_if_named(builder, text, "smallest", own->smallest);
+    let_if_named(builder, text, "largest", own->largest);
     // Later expressions see this one's locals, whose names point into its text.
-    return build_expression(builder, arena_string(builder->graph->arena, text));
+    Ref value = build_expression(builder, arena_string(builder->graph->arena, text));
+    bool has_gradient =
+        builder->op && body == builder->op->body && builder->op->gradient && *builder->op->gradient;
+    return has_gradient
+               ? body_derive(builder, value, builder->op->gradient, builder->op->prepare_gradient)
+               : value;
+}
+
+Ref body_derive(Builder *builder, Ref value, const char *gradient, void (*prepare)(Builder *)) {
+    const Step *step = emit_lookup(builder, value);
+    if (!dtype_is_float(step->dtype) || step->fixed)
+        return value;
+    bool is_local = false;
+    for (int i = 0; i < builder->local_count; i++)
+        is_local |= builder->locals[i].value == value;
+    // A view of a view would pass it by, and an earlier step has uses of its own.
+    if (is_local || value != builder->graph->step_count - 1 || step->kind < STEP_MAP ||
+        step->kind == STEP_VIEW || step->derivative || step->node != builder->node_index)
+        value = build_either(builder, REWRITE_NEVER, value, value);
+    Arena *arena = builder->graph->arena;
+    Derivative derivative = {
+        gradient, prepare, builder->local_count,
+        arena_copy(arena, builder->locals, sizeof(Local) * (size_t)builder->local_count)};
+    builder->graph->steps[value].derivative = arena_copy(arena, &derivative, sizeof derivative);
+    return value;
 }
 
 Ref body_result(Builder *builder, Ref value) {

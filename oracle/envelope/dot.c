@@ -13,9 +13,11 @@ typedef struct {
     const double *middle, *size; // size is the greatest finite magnitude
     const int32_t *nonfinite;    // the positions that may be Inf or NaN
     int nonfinite_count;
-    bool has_nan;                 // for certain
-    double quantum;               // as in a Sum
-    double largest, least, total; // of the nonzero sizes
+    bool has_nan;          // for certain
+    double quantum;        // as in a Sum
+    double largest, least; // of the nonzero sizes
+    int64_t count;         // of those
+    Terms sizes;
 } Row;
 
 typedef struct {
@@ -42,7 +44,8 @@ static void measure_row(Row *row, int64_t depth, double *middle, double *size, i
         size[k] = lesser(fabs(middle[k]) + greater(high - middle[k], middle[k] - low), DBL_MAX);
         row->largest = greater(row->largest, size[k]);
         row->least = lesser(row->least, size[k]);
-        row->total += size[k];
+        row->count++;
+        terms_add(&row->sizes, size[k]);
         if (row->quantum > 0)
             row->quantum = low == high ? lesser(row->quantum, quantum_of(low)) : 0;
     }
@@ -212,6 +215,16 @@ static unsigned apply_scale(const Dot *dot, const Row *a, const Row *b, Sum *sum
     return flags;
 }
 
+// As for the Terms of a sum, and twice that, since tensor cores truncate.
+static double error_by_size(const Dot *dot, const Row *row, const Row *other, double reach) {
+    const Arithmetic *arithmetic = &dot->arithmetic;
+    double count = (double)row->count;
+    return (arithmetic_error(arithmetic, 2 * (double)row->sizes.large + 12) + count * DBL_EPSILON) *
+               reach +
+           2 * row->sizes.small * other->largest * fabs(dot->scale) *
+               (1 + 3 * arithmetic_error(arithmetic, count));
+}
+
 static double rounding_error(const Dot *dot, const Row *a, const Row *b, const Sum *sum) {
     const Arithmetic *arithmetic = &dot->arithmetic;
     const DTypeInfo *info = &DTYPES[arithmetic->dtype];
@@ -230,13 +243,19 @@ static double rounding_error(const Dot *dot, const Row *a, const Row *b, const S
     }
     // Each product and each addition rounds. A scale is rounded itself, and may be applied as its
     // root to both operands.
-    double count = (double)dot->depth + 1;
-    double error = arithmetic_error(arithmetic, count + (scaled ? 6 : 0)) * reach +
-                   arithmetic->unit * lesser(sum->positive, sum->negative) * (scaled ? 7 : 1);
+    double products = (double)(a->count < b->count ? a->count : b->count);
+    // Where few products are not zero, each may be truncated in a block of its own.
+    double count = lesser((double)dot->depth, 2 * products) + 1;
+    double error = arithmetic_error(arithmetic, count + (scaled ? 6 : 0)) * reach;
+    for (int side = 0; side < 2 && a->sizes.small + b->sizes.small > 0; side++) {
+        double by_size = error_by_size(dot, side ? b : a, side ? a : b, reach);
+        error = by_size < error ? by_size : error;
+    }
+    error += arithmetic->unit * lesser(sum->positive, sum->negative) * (scaled ? 7 : 1);
     // Below the normal range errors are absolute, and what is applied later scales them.
     double lost = count * (arithmetic->flushes ? 2 : 1) * greater(size, 1) * arithmetic->underflow;
     if (scaled && lesser(a->least, b->least) * lesser(size, 1) < info->smallest_normal)
-        lost += (a->total + b->total) * arithmetic->underflow * greater(size, 1);
+        lost += (a->sizes.total + b->sizes.total) * arithmetic->underflow * greater(size, 1);
     return error + lesser(lost, (scaled ? 8 : 2) * (sum->positive + sum->negative));
 }
 

@@ -136,12 +136,36 @@ static void map_relative_budget(const MapPlan *plan, const Envelope *a, int64_t 
     }
 }
 
+// What is certainly Inf or NaN stays so. An error that may be either rules nothing out.
+static Envelope widen(const MapPlan *plan, Envelope a, const Envelope *b) {
+    if (!envelope_has_finite(&a))
+        return a;
+    if (b->flags & MAY_NONFINITE)
+        return envelope_anything(plan->dtype);
+    double low = envelope_finite_low(&a), high = envelope_finite_high(&a);
+    double below = greater(-envelope_finite_low(b), envelope_finite_high(b)), above = below;
+    if (plan->formula->rule == RULE_ABOUT) {
+        double least = envelope_has_interval(&a) ? DTYPES[plan->dtype].smallest_normal : 0;
+        below *= greater(fabs(low), least);
+        above *= greater(fabs(high), least);
+    }
+    envelope_add_range(&a, low - below, high + above);
+    envelope_add_rounded(plan->dtype, &a);
+    a.flags |= a.flags & MAY_ZERO ? MAY_ZERO : 0U;
+    return a;
+}
+
 void map_envelopes(const MapPlan *plan, const Envelope *a, const Envelope *b, int64_t count,
                    Envelope *result) {
     b = b ? b : a;
     if (!dtype_is_float(plan->dtype)) {
         for (int64_t i = 0; i < count; i++)
             result[i] = map_integers(plan->formula, plan->dtype, &a[i], &b[i]);
+        return;
+    }
+    if (plan->formula->rule == RULE_NEAR || plan->formula->rule == RULE_ABOUT) {
+        for (int64_t i = 0; i < count; i++)
+            result[i] = widen(plan, a[i], &b[i]);
         return;
     }
     // Each call names its short cut, so that the compiler makes one loop for each.

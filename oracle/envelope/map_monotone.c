@@ -269,6 +269,8 @@ static void add_pair(const MapPlan *plan, Segment a, Segment b, Envelope *result
         result->flags |= a.low == 0 && b.low == 0 ? envelope_flag(a.low) | envelope_flag(b.low) : 0;
         break;
     case RULE_UNSET:
+    case RULE_NEAR:
+    case RULE_ABOUT:
     case RULE_POINTS:
         if (is_point(a) && is_point(b))
             add_corners(plan, a, b, result);

@@ -57,6 +57,7 @@ void sum_add(Sum *sum, const Envelope *term) {
     sum->positive += greater(high, 0);
     sum->negative += greater(-low, 0);
     sum->terms++;
+    terms_add(&sum->sizes, greater(-low, high));
     if (sum->quantum > 0)
         sum->quantum = low == high ? lesser(sum->quantum, quantum_of(low)) : 0;
 }
@@ -105,7 +106,13 @@ Envelope sum_result(const Sum *sum, const Arithmetic *arithmetic) {
                      sum->quantum >= arithmetic->underflow;
         if (!exact) {
             // Only a flush, or a term that is wider than the dtype, can underflow.
-            error = arithmetic_error(arithmetic, roundings) * reach +
+            double growth = arithmetic_error(arithmetic, roundings);
+            // Two more roundings, of terms that are wider than the dtype. Our own sums round too.
+            double by_size = (arithmetic_error(arithmetic, (double)sum->sizes.large + 2) +
+                              roundings * DBL_EPSILON) *
+                                 reach +
+                             sum->sizes.small * (1 + 3 * growth);
+            error = (by_size < growth * reach ? by_size : growth * reach) +
                     lesser(roundings * arithmetic->underflow, sum->positive + sum->negative);
         }
     }

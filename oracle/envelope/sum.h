@@ -23,13 +23,32 @@ double arithmetic_error(const Arithmetic *arithmetic, double roundings);
 // The greatest power of two that a nonzero finite value is a multiple of.
 double quantum_of(double value);
 
+// A sum's terms in two groups. Adding a small term cannot err by more than the term itself, so only
+// the others cost a rounding each. That bound holds for any grouping, and this one is greedy.
+typedef struct {
+    int64_t large;
+    double small, total; // magnitudes: of the small terms, and of all
+} Terms;
+
+static inline void terms_add(Terms *terms, double size) {
+    const double negligible = FLT_EPSILON / 2;
+    if (size < terms->total * negligible)
+        terms->small += size;
+    else if (terms->total - terms->small < size * negligible * (double)terms->large)
+        *terms = (Terms){1, terms->total, terms->total};
+    else
+        terms->large++;
+    terms->total += size;
+}
+
 // What is known of the terms of a sum. Start from SUM_EMPTY.
 typedef struct {
     double low, high;          // the range of the exact sum of the finite parts
     double positive, negative; // the greatest magnitude that a partial sum of each sign can have
     double quantum;            // every term is one value and a multiple of this; otherwise 0
     int64_t terms;             // that may be finite and nonzero
-    unsigned flags;            // of any term
+    Terms sizes;
+    unsigned flags; // of any term
     // Whether some term rules out a sum that is finite, +Inf, -Inf, or -0.
     bool not_finite, not_plus_inf, not_minus_inf, not_minus_zero;
 } Sum;

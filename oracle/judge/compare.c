@@ -52,8 +52,12 @@ static void record_against(const Envelope *eager, const Envelope *fused,
                            Differences *found) {
     DType dtype = comparison->eager->dtype;
     bool eager_inside = is_inside(dtype, eager, difference.eager, difference.symptom);
-    bool fused_inside = is_inside(dtype, fused, difference.fused, difference.symptom);
-    difference.verdict = verdict_for(eager_inside, fused_inside, difference.gross);
+    bool fused_inside = is_inside(dtype, fused, difference.fused, difference.symptom) ||
+                        (comparison->may_add_nan && isnan(difference.fused.f));
+    // An optimizer cannot tell the two zeros of a gradient apart.
+    bool matters =
+        difference.gross && !(comparison->is_gradient && difference.symptom == SYMPTOM_ZERO_SIGN);
+    difference.verdict = verdict_for(eager_inside, fused_inside, matters);
     found->eager_outside |= !eager_inside;
     differences_add(found, &difference);
 }

@@ -35,6 +35,8 @@ typedef struct {
     const Observed *eager, *fused;
     Scale scale;
     const uint8_t *excused;
+    bool is_gradient;
+    bool may_add_nan; // see band_may_add_nan
 } Comparison;
 
 static inline bool same_bits(DType dtype, const void *a, const void *b, int64_t index) {

@@ -17,7 +17,9 @@ struct ConePart {
     bool is_whole;                // it cannot be computed in part
     int32_t *reads[MAX_OPERANDS]; // the operand's elements, in the order that the step takes them
     int64_t read_counts[MAX_OPERANDS];
-    Ref step; // in the cone's graph
+    Shape block;      // of a contraction that is taken as one, with a rank of 3
+    int64_t *targets; // of a scatter that is not whole: the place in the part of each value
+    Ref step;         // in the cone's graph
 };
 
 typedef struct {
@@ -35,10 +37,16 @@ static const Step *original(const ConeBuilder *builder, Ref ref) {
     return &builder->judge->graph->steps[ref];
 }
 
-// A single op cannot be cut any smaller, so it gets what it takes.
+// A single op cannot be cut any smaller, so it gets what it takes. Its gradient can take far more.
 static bool afford(ConeBuilder *builder, int64_t elements) {
+    const Graph *graph = builder->judge->graph;
     builder->cone->size += elements;
-    return builder->cone->size <= LARGEST_CONE || graph_op_count(builder->judge->graph) == 1;
+    if (builder->cone->size <= LARGEST_CONE || graph_op_count(graph) == 1)
+        return true;
+    int forward = 0;
+    for (const Node *node = graph->nodes; node < graph->nodes + graph->node_count; node++)
+        forward += node->call.op && !node->call.op->outside;
+    return forward == 1 && builder->cone->size <= 8 * (int64_t)LARGEST_CONE;
 }
 
 static uint64_t *marks_of(const ConeBuilder *builder, Ref ref) {
@@ -125,11 +133,18 @@ static bool read_operand(ConeBuilder *builder, Ref ref, int operand) {
     const Step *step = original(builder, ref);
     ConePart *part = &builder->cone->parts[ref];
     int64_t runs = part->is_whole ? 1 : part->count;
+    const int64_t *block = part->block.dims;
+    bool is_factor = part->block.rank && operand < 2;
+    runs = is_factor ? block[0] * block[1 + operand] : runs;
     int64_t run = runs > 0 ? span_taken(builder, ref, operand, 0).count : 0;
     if (!start_reads(builder, part, operand, runs * run))
         return false;
     for (int64_t i = 0; i < runs; i++) {
-        int64_t first = span_taken(builder, ref, operand, i).first;
+        // Of a block, the first element of each row or column stands for it.
+        int64_t at = !is_factor     ? i
+                     : operand == 0 ? i * block[2]
+                                    : i / block[2] * block[1] * block[2] + i % block[2];
+        int64_t first = span_taken(builder, ref, operand, at).first;
         for (int64_t k = 0; k < run; k++) {
             int64_t element = first + k;
             look_through(builder, step->operands[operand], &element);
@@ -165,6 +180,88 @@ static bool resolve_gather(ConeBuilder *builder, Ref ref) {
     return is_certain;
 }
 
+static int64_t place_in(const ConePart *part, int64_t element) {
+    int64_t low = 0, high = part->count - 1;
+    while (low < high) {
+        int64_t middle = (low + high) / 2;
+        if (part->elements[middle] < element)
+            low = middle + 1;
+        else
+            high = middle;
+    }
+    return low;
+}
+
+// A scatter of few values at certain positions needs only those that land in the part.
+static bool resolve_scatter(ConeBuilder *builder, Ref ref) {
+    const Step *step = original(builder, ref);
+    ConePart *part = &builder->cone->parts[ref];
+    int64_t count = original(builder, step->operands[1])->elements, kept = 0;
+    if (count == 0 || count > LARGEST_CONE / 8)
+        return false;
+    Arena *scratch = arena_new();
+    int64_t *all = ARENA_ARRAY(scratch, int64_t, count);
+    for (int64_t i = 0; i < count; i++)
+        all[i] = i;
+    const Cone *cone =
+        cone_new(builder->judge, step->operands[1], all, (int)count, builder->frontier, scratch);
+    const Envelope *positions = cone ? cone_envelope(cone, 0) : NULL;
+    int64_t *targets = ARENA_ARRAY(builder->arena, int64_t, count);
+    for (int64_t i = 0; positions && i < count; i++) {
+        int64_t element = step_clamp_position(positions[i].min, step->elements);
+        if (part->marks[element / 64] >> element % 64 & 1) {
+            all[kept] = i;
+            targets[kept++] = place_in(part, element);
+        }
+        positions = positions[i].min == positions[i].max ? positions : NULL;
+    }
+    bool is_certain =
+        positions && start_reads(builder, part, 2, kept) && read_operand(builder, ref, 0);
+    for (int64_t i = 0; is_certain && i < kept; i++) {
+        look_through(builder, step->operands[2], &all[i]);
+        part->reads[2][i] = (int32_t)all[i];
+    }
+    arena_free(scratch);
+    if (is_certain)
+        mark_reads(builder, ref, 2);
+    part->targets = is_certain ? targets : NULL;
+    return is_certain;
+}
+
+// Where the elements of a contraction share their rows and columns, it takes all that those span as
+// one block. Otherwise each element would hold a copy of both.
+static void widen_to_block(ConeBuilder *builder, Ref ref) {
+    const int64_t *dims = original(builder, ref)->shape.dims;
+    ConePart *part = &builder->cone->parts[ref];
+    Arena *scratch = arena_new();
+    Shape block = {.rank = 3};
+    int64_t *used[3], marked = 0;
+    for (int d = 0; d < 3; d++)
+        used[d] = ARENA_ARRAY(scratch, int64_t, dims[d]);
+    for (int64_t word = 0; word <= original(builder, ref)->elements / 64; word++) {
+        for (uint64_t bits = part->marks[word]; bits; bits &= bits - 1, marked++) {
+            int64_t element = word * 64 + __builtin_ctzll(bits);
+            used[0][element / dims[2] / dims[1]] = used[1][element / dims[2] % dims[1]] =
+                used[2][element % dims[2]] = 1;
+        }
+    }
+    for (int d = 0; d < 3; d++)
+        for (int64_t i = 0; i < dims[d]; i++)
+            if (used[d][i])
+                used[d][block.dims[d]++] = i;
+    if (block.dims[0] * (block.dims[1] + block.dims[2]) < 2 * marked &&
+        shape_elements(&block) <= 4 * marked) {
+        part->block = block;
+        for (int64_t i = 0; i < shape_elements(&block); i++) {
+            int64_t row = i / block.dims[2];
+            mark(part->marks,
+                 (used[0][row / block.dims[1]] * dims[1] + used[1][row % block.dims[1]]) * dims[2] +
+                     used[2][i % block.dims[2]]);
+        }
+    }
+    arena_free(scratch);
+}
+
 static bool plan_step(ConeBuilder *builder, Ref ref) {
     const Step *step = original(builder, ref);
     ConePart *part = &builder->cone->parts[ref];
@@ -172,14 +269,17 @@ static bool plan_step(ConeBuilder *builder, Ref ref) {
         builder->source_count += 2;
         return (part->probe || step->kind != STEP_OPAQUE) && list_elements(builder, ref, 1);
     }
-    if (step->kind == STEP_GATHER) {
+    if (step->kind == STEP_GATHER || step->kind == STEP_SCATTER) {
         if (!list_elements(builder, ref, 1))
             return false;
-        part->only_moves = resolve_gather(builder, ref);
-        if (part->only_moves)
+        part->only_moves = step->kind == STEP_GATHER && resolve_gather(builder, ref);
+        builder->source_count++;
+        if (part->only_moves || (step->kind == STEP_SCATTER && resolve_scatter(builder, ref)))
             return true;
         part->count = 0;
     }
+    if (step->kind == STEP_DOT)
+        widen_to_block(builder, ref);
     part->only_moves = step->kind == STEP_VIEW;
     part->is_whole =
         step->kind == STEP_GATHER || step->kind == STEP_SCATTER || step->kind == STEP_BITCAST;
@@ -208,18 +308,6 @@ static bool plan_cone(ConeBuilder *builder, const int64_t *elements, int count) 
     return true;
 }
 
-static int64_t place_in(const ConePart *part, int64_t element) {
-    int64_t low = 0, high = part->count - 1;
-    while (low < high) {
-        int64_t middle = (low + high) / 2;
-        if (part->elements[middle] < element)
-            low = middle + 1;
-        else
-            high = middle;
-    }
-    return low;
-}
-
 static Ref emit(ConeBuilder *builder, Step step) {
     step.elements = shape_elements(&step.shape);
     step.opaque = false;
@@ -244,14 +332,18 @@ static void *pick_elements(const ConePart *part, DType dtype, const void *data, 
     return picked;
 }
 
+static Ref emit_values(ConeBuilder *builder, Ref like, const void *values, int64_t count) {
+    Step step = blank_step(STEP_INPUT, original(builder, like), count);
+    step.node = builder->graph->node_count++;
+    builder->graph->nodes[step.node] = (Node){.input.data = values, .step = NO_REF};
+    return emit(builder, step);
+}
+
 static Ref emit_input(ConeBuilder *builder, Ref ref, const void *data) {
     const ConePart *part = &builder->cone->parts[ref];
-    Step step = blank_step(STEP_INPUT, original(builder, ref), part->count);
-    Graph *graph = builder->graph;
-    step.node = graph->node_count++;
-    graph->nodes[step.node] =
-        (Node){.input.data = pick_elements(part, step.dtype, data, builder->arena), .step = NO_REF};
-    return emit(builder, step);
+    return emit_values(builder, ref,
+                       pick_elements(part, original(builder, ref)->dtype, data, builder->arena),
+                       part->count);
 }
 
 // This admits both sides, and all that lies between them.
@@ -289,8 +381,15 @@ static Ref emit_computed(ConeBuilder *builder, Ref ref) {
     int64_t count = part->count;
     int64_t length = folds ? step_row_length(original(builder, step.operands[0])) : 0;
     Shape rows = SHAPE(keeps_rows(&step) && length > 0 ? count / length : count, 1, length);
-    step.shape = keeps_rows(&step) ? rows : SHAPE(count, 1, 1);
+    step.shape = part->block.rank ? part->block : keeps_rows(&step) ? rows : SHAPE(count, 1, 1);
     for (int i = 0; i < MAX_OPERANDS; i++) {
+        if (part->targets && i == 1) {
+            step.operands[i] =
+                emit_values(builder, step.operands[i], part->targets, part->read_counts[2]);
+            continue;
+        }
+        if (part->block.rank && i < 2)
+            rows = SHAPE(part->block.dims[0], part->block.dims[1 + i], length);
         bool is_rows = folds && i < 2;
         step.operands[i] = part->reads[i] ? emit_view(builder, ref, i,
                                                       is_rows ? rows : SHAPE(part->read_counts[i]))

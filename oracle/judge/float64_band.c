@@ -1,7 +1,5 @@
 #include "oracle/judge/float64_band.h"
 
-#include "ir/guard.h"
-
 typedef enum {
     BAND_HOLDS_BOTH,
     BAND_ILL_CONDITIONED, // a side is outside, but not far, or the runs differ grossly themselves
@@ -97,15 +95,10 @@ static const char UNVOUCHED[] =
     "a result without an envelope differs slightly, and no float64 run vouches for both sides: "
     "compare it with a reference of your own";
 
-static bool is_gradient(const Graph *graph, int observation) {
-    const Op *op = graph->nodes[graph->observations[observation].node].call.op;
-    return op && op->outside;
-}
-
 static bool differentiates_several(const Graph *graph) {
     int first = NO_NODE;
     for (const Node *node = graph->nodes; node < graph->nodes + graph->node_count; node++) {
-        if (!node->call.op || !node->call.op->outside)
+        if (!node_is_gradient(node))
             continue;
         if (first != NO_NODE && node_operand(node, 0) != first)
             return true;
@@ -115,7 +108,8 @@ static bool differentiates_several(const Graph *graph) {
 }
 
 bool band_may_add_nan(const Graph *graph, int observation) {
-    return is_gradient(graph, observation) && differentiates_several(graph);
+    return node_is_gradient(&graph->nodes[graph->observations[observation].node]) &&
+           differentiates_several(graph);
 }
 
 typedef struct {
@@ -163,18 +157,17 @@ static InputRange input_range(const Judge *judge) {
 
 // A gradient is a sum of contributions, to which a compiler may add zeros or from which it may drop
 // them. So the sign of its zero is open, as that of a forward sum is.
-static bool is_gradient_zero(const Judge *judge, const Difference *difference) {
-    return difference->symptom == SYMPTOM_ZERO_SIGN &&
-           is_gradient(judge->graph, difference->observation);
+static bool is_gradient_zero(const Comparison *comparison, const Difference *difference) {
+    return difference->symptom == SYMPTOM_ZERO_SIGN && comparison->is_gradient;
 }
 
-static BandOpinion ask_band(Comparison *comparison, const InputRange *inputs, bool may_add_nan,
+static BandOpinion ask_band(Comparison *comparison, const InputRange *inputs,
                             const Difference *difference) {
     BandOpinion opinion = opinion_of_runs(comparison, inputs->largest, difference);
     // The f64 run has eager's formula, so it cannot vouch for where that overflows.
     bool has_overflowed = opinion == BAND_BLAMES_FUSED && !inputs->has_nonfinite &&
                           dtype_is_float(comparison->scale.dtype) && !isfinite(difference->eager.f);
-    bool is_added_nan = may_add_nan && isnan(difference->fused.f);
+    bool is_added_nan = comparison->may_add_nan && isnan(difference->fused.f);
     return band_blames(opinion) && (has_overflowed || is_added_nan) ? BAND_CANNOT_TELL : opinion;
 }
 
@@ -186,48 +179,21 @@ static bool is_threshold_on_a_band(const Judge *judge, const Comparison *compari
     return !dtype_is_float(comparison->eager->dtype) && op && !op->framework_only;
 }
 
-// Whether the element may be something that perturbing it in f64 would not show. An integer may be
-// several where PyTorch leaves it open, as in the order of ties or a cast that is out of range.
-static bool is_open(DType dtype, const Envelope *x) {
-    if (!dtype_is_float(dtype))
-        return x->min != x->max;
-    const DTypeInfo *computed = &DTYPES[dtype_compute(dtype)];
-    double size = envelope_has_interval(x) ? greater(-x->low, x->high) : 0;
-    bool may_be_residue = (x->flags & MAY_ZERO) && size > computed->smallest_normal;
-    return may_be_residue || size * size > computed->largest ||
-           ((x->flags & MAY_NONFINITE) && envelope_has_finite(x));
-}
-
-static bool is_open_in_class(const Judge *judge, Ref ref) {
+static bool is_exact(const Judge *judge, Ref ref) {
     const Step *step = &judge->graph->steps[ref];
-    if (step->opaque)
-        return false;
     const Envelope *x = propagate(judge->propagation, ref);
-    for (int64_t i = 0; i < step->elements; i++)
-        if (is_open(step->dtype, &x[i]))
-            return true;
-    return false;
+    for (int64_t i = 0; i < step->elements; i++) {
+        Envelope stored = envelope_stored(step->dtype, &x[i]);
+        if (!envelope_is_single(step->dtype, &stored))
+            return false;
+    }
+    return true;
 }
 
-// Rounding in f32 can land on a pole, which a perturbed f64 value never does.
-static bool may_round_to_a_pole(const Judge *judge, const Node *node) {
-    if (!node->call.op->has_gamma_poles)
-        return false;
-    Ref ref = judge->graph->nodes[node_operand(node, 0)].step;
-    const Step *step = &judge->graph->steps[ref];
-    if (step->opaque || !dtype_is_float(step->dtype))
-        return false;
-    const Envelope *x = propagate(judge->propagation, ref);
-    for (int64_t i = 0; i < step->elements; i++)
-        if (x[i].low < x[i].high && ceil(x[i].low) <= lesser(x[i].high, 0))
-            return true;
-    return false;
-}
-
-// What is exactly zero in f64 stays so when it is perturbed, while f32 may leave a residue of
-// rounding. The gradient of std, for one, jumps from 0 to 1 there. Nor does f64 show an overflow
-// inside an op.
-static bool rests_on_open_class(const Judge *judge, int observation) {
+// Rounding can land an operand on a pole, or leave a residue where f64 has zero, and a perturbed
+// f64 value never does. So a band speaks only for ops whose modelled operands are exact. A gradient
+// does not read the output that it names.
+static bool rests_on_rounding(const Judge *judge, int observation) {
     const Graph *graph = judge->graph;
     Arena *arena = arena_new();
     bool *needed = ARENA_ARRAY(arena, bool, graph->node_count);
@@ -235,10 +201,12 @@ static bool rests_on_open_class(const Judge *judge, int observation) {
     bool found = false;
     for (int i = graph->node_count - 1; i >= 0 && !found; i--) {
         const Node *node = &graph->nodes[i];
-        for (int k = 0; needed[i] && k < node_operand_count(node); k++)
+        for (int k = 0; needed[i] && k < node_operand_count(node); k++) {
+            Ref operand = graph->nodes[node_operand(node, k)].step;
             needed[node_operand(node, k)] = true;
-        found = needed[i] && !node_is_input(node) &&
-                (is_open_in_class(judge, node->step) || may_round_to_a_pole(judge, node));
+            found = found || (!node->call.op->outside && operand != NO_REF &&
+                              !graph->steps[operand].opaque && !is_exact(judge, operand));
+        }
     }
     arena_free(arena);
     return found;
@@ -246,38 +214,27 @@ static bool rests_on_open_class(const Judge *judge, int observation) {
 
 // A few runs can all fall on one side of a threshold by chance. So where most differences in a
 // tensor are seen to be ill-conditioned, the rest are no evidence of a fault.
-static bool can_convict(const Judge *judge, Comparison *comparison, const InputRange *inputs,
-                        bool may_add_nan) {
+static bool can_convict(const Judge *judge, Comparison *comparison, const InputRange *inputs) {
     int64_t lead = 0;
     for (Difference difference = BEFORE_FIRST_DIFFERENCE;
          comparison_next(comparison, &difference);) {
-        BandOpinion opinion = difference.gross
-                                  ? ask_band(comparison, inputs, may_add_nan, &difference)
-                                  : BAND_CANNOT_TELL;
+        BandOpinion opinion =
+            difference.gross ? ask_band(comparison, inputs, &difference) : BAND_CANNOT_TELL;
         lead += band_blames(opinion) ? 1 : opinion == BAND_CANNOT_TELL ? 0 : -1;
     }
     return lead > 0 && !inputs->extreme && !is_threshold_on_a_band(judge, comparison) &&
-           (judge->samples || !rests_on_open_class(judge, comparison->index));
-}
-
-static bool is_another_function_in_f64(const Graph *graph) {
-    for (const Node *node = graph->nodes; node < graph->nodes + graph->node_count; node++) {
-        const char *guard = node->call.op ? node->call.op->reads_precision : NULL;
-        if (guard && guard_is_met(&(Occasion){graph, &node->call, node->working_dtype}, guard))
-            return true;
-    }
-    return false;
+           (judge->samples || !rests_on_rounding(judge, comparison->index));
 }
 
 static void compare_without_band(const Judge *judge, Comparison *comparison, Differences *found) {
     const Case *test = comparison->test;
     // A band would take a dozen times a large graph's memory.
-    bool is_left_to_ops =
-        judge->samples && test->ops_are_checked && !is_gradient(judge->graph, comparison->index);
+    bool is_left_to_ops = judge->samples && test->ops_are_checked;
     for (Difference difference = BEFORE_FIRST_DIFFERENCE;
          comparison_next(comparison, &difference);) {
         difference.is_unbounded = is_left_to_ops;
-        if (is_left_to_ops || is_gradient_zero(judge, &difference)) {
+        if (is_left_to_ops || is_gradient_zero(comparison, &difference)) {
+            difference.gross &= !is_gradient_zero(comparison, &difference);
             differences_add_legal(found, difference);
             continue;
         }
@@ -289,19 +246,18 @@ static void compare_without_band(const Judge *judge, Comparison *comparison, Dif
 
 void band_compare(const Judge *judge, Comparison *comparison, Differences *found) {
     const Case *test = comparison->test;
-    if (!band_covers(test->band, test->band_count, comparison->index, comparison->eager) ||
-        is_another_function_in_f64(judge->graph)) {
+    if (!band_covers(test->band, test->band_count, comparison->index, comparison->eager)) {
         compare_without_band(judge, comparison, found);
         return;
     }
-    bool may_add_nan = band_may_add_nan(judge->graph, comparison->index);
     InputRange inputs = input_range(judge);
-    bool convicts = can_convict(judge, comparison, &inputs, may_add_nan);
+    bool convicts = can_convict(judge, comparison, &inputs);
     for (Difference difference = BEFORE_FIRST_DIFFERENCE;
          comparison_next(comparison, &difference);) {
-        BandOpinion opinion = ask_band(comparison, &inputs, may_add_nan, &difference);
-        difference.from_band = difference.gross && !is_gradient_zero(judge, &difference);
-        if (opinion == BAND_HOLDS_BOTH || is_gradient_zero(judge, &difference)) {
+        BandOpinion opinion = ask_band(comparison, &inputs, &difference);
+        difference.gross &= !is_gradient_zero(comparison, &difference);
+        difference.from_band = difference.gross;
+        if (opinion == BAND_HOLDS_BOTH || is_gradient_zero(comparison, &difference)) {
             differences_add_legal(found, difference);
         } else if (difference.gross && convicts && band_blames(opinion)) {
             difference.verdict =

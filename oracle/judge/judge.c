@@ -76,7 +76,9 @@ static void judge_observation(Judge *judge, const Case *test, int index, Differe
                              eager,
                              fused,
                              judge_scale(judge, observation->step, eager),
-                             test->excused ? test->excused[index] : NULL};
+                             test->excused ? test->excused[index] : NULL,
+                             node_is_gradient(&judge->graph->nodes[observation->node]),
+                             band_may_add_nan(judge->graph, index)};
     if (!judge_is_modelled(judge, observation->step, eager)) {
         found->eager_outside |= !judge->graph->steps[observation->step].opaque;
         band_compare(judge, &comparison, found);

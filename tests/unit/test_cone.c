@@ -6,7 +6,7 @@
 
 static void expect_same_as_whole(Judge *judge, Ref ref, Random *random, Arena *arena) {
     const Step *step = &judge->graph->steps[ref];
-    int64_t elements[3];
+    int64_t elements[9];
     for (int i = 0; i < COUNT_OF(elements); i++)
         elements[i] = random_below(random, step->elements);
     const Cone *cone = cone_new(judge, ref, elements, COUNT_OF(elements), NULL, arena);
@@ -86,6 +86,15 @@ static void test_a_deep_graph_has_no_cone(void **state) {
     assert_string_equal(envelope_text(DTYPE_F32, cone_envelope(cone, first)).text, "2304.0");
 }
 
+static void test_a_difference_without_a_cone_is_cleared_only_op_by_op(void **state) {
+    Pair *pair = pair_new(
+        *state, "x = f32[1500000] {1}\na = mul(x, x)\nb = mul(a, a)\ny = sum(b)\nreturn y", 0);
+    put(pair->fused.observed, 0, 1500001);
+    assert_int_equal(judge_case(pair->judge, &pair->test).verdict, VERDICT_INCOMPLETE);
+    pair->test.ops_are_checked = true;
+    assert_int_equal(judge_case(pair->judge, &pair->test).verdict, VERDICT_NOISE);
+}
+
 static void test_windows_past_the_limit_of_a_tensor_have_cones(void **state) {
     const char *text = "unfuse 1\nx = f32[1, 4, 2048, 2048] {1}\nw = f32[1, 4, 15, 15] {1}\n"
                        "y = conv2d(x, w, padding=7)\nreturn y\n";
@@ -104,6 +113,7 @@ int main(void) {
         ARENA_TEST(test_a_cone_gives_what_the_whole_graph_does),
         ARENA_TEST(test_one_wrong_element_of_a_large_result_is_found),
         ARENA_TEST(test_a_deep_graph_has_no_cone),
+        ARENA_TEST(test_a_difference_without_a_cone_is_cleared_only_op_by_op),
         ARENA_TEST(test_windows_past_the_limit_of_a_tensor_have_cones),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

@@ -29,7 +29,7 @@ static void test_every_modelled_op_equals_eager(void **state) {
     const Graph **graphs = ARENA_ARRAY(arena, const Graph *, op_count());
     int count = 0;
     for (int i = 0; i < op_count(); i++) {
-        if (op_at(i)->framework_only)
+        if (op_needs_framework(op_at(i)))
             continue;
         const Graph *graph = NULL;
         for (int attempt = 0; attempt < 20 && (!graph || graph_is_opaque(graph)); attempt++)

@@ -303,18 +303,6 @@ static void test_bands(void **state) {
     }
 }
 
-static void test_a_band_does_not_vouch_for_an_op_that_reads_its_precision(void **state) {
-    const char *lines = "x = f16[1] {3}\nto = f16[1] {8}\ny = nextafter(x, to)\nreturn y";
-    Pair *pair = band_trial(*state, lines, 3.002, 3, 3, 3);
-    EXPECT(pair, "incomplete", "value");
-}
-
-static void test_the_sign_of_a_zero_gradient_is_open(void **state) {
-    const char *lines = "x = f32[1] {0}\ng = f32[1] {0}\na = exp(x)\nd = grad(a, x, g)\nreturn d";
-    Pair *pair = band_trial(*state, lines, 0, -0.0, 0, 0);
-    EXPECT(pair, "unstable", "zero-sign");
-}
-
 static void test_an_unstable_result_hides_no_unexplained_one(void **state) {
     const char *lines = "x = f32[3] {1e8, 1, -1e8}\ny = digamma(x)\ns = sum(x)\nreturn y, s";
     Pair *pair = pair_new(*state, lines, 0);
@@ -331,7 +319,7 @@ static void test_an_unstable_result_hides_no_unexplained_one(void **state) {
 static void test_a_band_convicts_no_threshold_on_it(void **state) {
     static const char *const CASES[][2] = {
         {"x = f32[1] {3}\nd = digamma(x)\ny = gt(d, 0)\nreturn y", "unexplained"},
-        {"x = i64[1] {3}\ny = gcd(x, x)\nreturn y", "miscompile"},
+        {"x = i64[1] {3}\ny = mode(x)[0]\nreturn y", "miscompile"},
     };
     for (int i = 0; i < COUNT_OF(CASES); i++) {
         Pair *pair = pair_new(*state, CASES[i][0], 0);
@@ -343,61 +331,27 @@ static void test_a_band_convicts_no_threshold_on_it(void **state) {
     }
 }
 
-static void test_a_band_convicts_nothing_made_from_residue(void **state) {
-    static const char *const CASES[][2] = {{"0.1, 0.1, 0.1", "unexplained"},
-                                           {"0.1, 0.2, 0.4", "miscompile"}};
-    for (int i = 0; i < COUNT_OF(CASES); i++) {
-        const char *lines = arena_format(
-            *state, "x = f32[3] {%s}\ns = std(x, keepdim=True)\ny = digamma(s)\nreturn y",
-            CASES[i][0]);
-        Pair *pair = band_trial(*state, lines, 1, 2, 1, 1);
-        EXPECT(pair, CASES[i][1], "value");
-    }
-}
-
-static void test_a_band_convicts_no_choice_of_the_nearest_pixel(void **state) {
-    static const char *const CASES[][2] = {{"nearest", "unexplained"}, {"bilinear", "miscompile"}};
-    for (int i = 0; i < COUNT_OF(CASES); i++) {
-        const char *lines = arena_format(*state,
-                                         "x = f32[1, 1, 2, 1] {-1, 1}\ng = f32[1, 1, 1, 2] "
-                                         "{8e-8}\ny = grid_sample(x, g, mode='%s')\nreturn y",
-                                         CASES[i][0]);
-        EXPECT(band_trial(*state, lines, 1, -1, 1, 1), CASES[i][1], "value");
-    }
-}
-
-static void test_a_band_convicts_nothing_that_may_round_to_a_pole(void **state) {
+static void test_a_band_convicts_only_an_op_whose_operands_are_exact(void **state) {
     static const char *const CASES[][2] = {
-        {"-600000.1", "unexplained"}, {"-6.1", "miscompile"}, {"600000.1", "miscompile"}};
+        {"x = f32[3] {0.1}\nm = std(x, keepdim=True)", "unexplained"}, // a residue of rounding
+        {"x = f32[1] {-600000.1}\ns = mul(x, 0.7)\nm = div(s, 0.7)", "unexplained"}, // near a pole
+        {"x = f32[1] {-1e5}\nm = to(x, dtype=u8)", "unexplained"},
+        {"x = f32[1] {3}\nm = to(x, dtype=u8)", "miscompile"},
+        {"x = f32[1] {-6.1}\nm = mul(x, 2)", "miscompile"},
+        {"x = f32[1] {3}\nm = erfcx(x)", "miscompile"},
+    };
     for (int i = 0; i < COUNT_OF(CASES); i++) {
-        const char *lines = arena_format(*state,
-                                         "x = f32[1] {%s}\no = f32[1] {0.7}\nc = tanh(o)\ns = "
-                                         "mul(x, c)\nm = div(s, c)\ny = lgamma(m)\nreturn y",
-                                         CASES[i][0]);
-        EXPECT(band_trial(*state, lines, -8e6, HUGE_VAL, -8e6, -8e6), CASES[i][1], "inf");
+        const char *lines = arena_format(*state, "%s\ny = digamma(m)\nreturn y", CASES[i][0]);
+        EXPECT(band_trial(*state, lines, 1, 2, 1, 1), CASES[i][1], "value");
     }
 }
 
-static void test_a_band_convicts_nothing_made_from_an_open_integer(void **state) {
-    static const char *const CASES[][2] = {{"-1e5", "unexplained"}, {"3", "miscompile"}};
-    for (int i = 0; i < COUNT_OF(CASES); i++) {
-        const char *lines = arena_format(
-            *state, "x = f32[1] {%s}\nn = to(x, dtype=u8)\ny = digamma(n)\nreturn y", CASES[i][0]);
-        Pair *pair = band_trial(*state, lines, 1, 2, 1, 1);
-        EXPECT(pair, CASES[i][1], "value");
-    }
-}
-
-static void test_nan_in_one_of_several_gradients_convicts_nobody(void **state) {
-    const char *one = "x = f32[1] {0}\ng = f32[1] {1}\na = exp(x)\nb = sqrt(x)\n"
-                      "da = grad(a, x, g)\n";
-    const char *several = arena_format(*state, "%sdb = grad(b, x, g)\nreturn da, db", one);
-    Pair *pair = band_trial(*state, several, 1, (double)NAN, 1, 1);
-    EXPECT(pair, "unexplained", "nan");
-    pair = band_trial(*state, several, 1, 2, 1, 1);
+static void test_what_the_fused_side_left_unchecked_is_not_cleared(void **state) {
+    Pair *pair = pair_new(*state, RELU, DEFAULT_PASSES);
+    pair->fused.result.unchecked = "a kernel was not run";
+    EXPECT(pair, "incomplete", "none");
+    put(pair->fused.observed, 0, 2);
     EXPECT(pair, "miscompile", "value");
-    pair = band_trial(*state, arena_format(*state, "%sreturn da, b", one), 1, (double)NAN, 1, 1);
-    EXPECT(pair, "miscompile", "nan");
 }
 
 static void test_first_loose_op_follows_the_element(void **state) {
@@ -477,15 +431,10 @@ int main(void) {
         ARENA_TEST(test_inputs_after_the_call),
         ARENA_TEST(test_inputs_outside_a_domain),
         ARENA_TEST(test_bands),
-        ARENA_TEST(test_a_band_convicts_no_choice_of_the_nearest_pixel),
-        ARENA_TEST(test_a_band_convicts_nothing_that_may_round_to_a_pole),
-        ARENA_TEST(test_a_band_convicts_nothing_made_from_an_open_integer),
-        ARENA_TEST(test_a_band_does_not_vouch_for_an_op_that_reads_its_precision),
-        ARENA_TEST(test_the_sign_of_a_zero_gradient_is_open),
         ARENA_TEST(test_an_unstable_result_hides_no_unexplained_one),
         ARENA_TEST(test_a_band_convicts_no_threshold_on_it),
-        ARENA_TEST(test_a_band_convicts_nothing_made_from_residue),
-        ARENA_TEST(test_nan_in_one_of_several_gradients_convicts_nobody),
+        ARENA_TEST(test_a_band_convicts_only_an_op_whose_operands_are_exact),
+        ARENA_TEST(test_what_the_fused_side_left_unchecked_is_not_cleared),
         ARENA_TEST(test_first_loose_op_follows_the_element),
         ARENA_TEST(test_generated_graphs_are_inside_tight_envelopes),
     };

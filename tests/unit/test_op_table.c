@@ -32,7 +32,6 @@ static void rows_have_their_fields(void **state) {
         REQUIRE(op, op->dtypes != 0 && (op->dtypes & ~(DTypeSet)ALL_DTYPES) == 0);
         REQUIRE(op, op->weight >= 1 && op->weight <= 10);
         REQUIRE(op, op->results != 1);
-        REQUIRE(op, !op->outside || op->framework_only);
         REQUIRE(op, !(op->has_in_place || op->only_in_place) || op->results == 0);
     }
 }

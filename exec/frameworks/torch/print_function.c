@@ -54,7 +54,7 @@ static bool shares_call(const Printer *printer, int node) {
 }
 
 static bool same_backward_pass(const Node *a, const Node *b) {
-    return is_outside_row(a) && is_outside_row(b) &&
+    return node_is_gradient(a) && node_is_gradient(b) &&
            arg_equal(&a->call.args[DIFFERENTIATED], &b->call.args[DIFFERENTIATED]) &&
            arg_equal(&a->call.args[SEED], &b->call.args[SEED]);
 }
@@ -83,8 +83,8 @@ static const char *gradient_text(const Printer *printer, int index) {
 
 static void print_node(const Printer *printer, int index) {
     const Node *node = &printer->graph->nodes[index];
-    const char *value =
-        is_outside_row(node) ? gradient_text(printer, index) : python_call(&printer->speller, node);
+    const char *value = node_is_gradient(node) ? gradient_text(printer, index)
+                                               : python_call(&printer->speller, node);
     if (shares_call(printer, index)) {
         const char *all = arena_format(printer->arena, "all%d_", printer->leader[index]);
         if (printer->leader[index] == index)
@@ -94,7 +94,7 @@ static void print_node(const Printer *printer, int index) {
     if (node->call.aten ? node->call.aten->picks : node->call.op->results != 0)
         value = arena_format(printer->arena, "%s[%d]", value, node->call.pick);
     // Autograd promises neither the strides of a gradient nor storage of its own.
-    if (is_outside_row(node))
+    if (node_is_gradient(node))
         value =
             arena_format(printer->arena, "%s.clone(memory_format=torch.contiguous_format)", value);
     if (printer->speller.style.widened && python_rounds_result(printer->graph, node)) {
@@ -166,7 +166,7 @@ static void analyse(Printer *printer) {
     printer->leader = ARENA_ARRAY(printer->arena, int, graph->node_count);
     for (int i = 0; i < graph->node_count; i++) {
         const Node *node = &graph->nodes[i];
-        printer->outside[i] = is_outside_row(node);
+        printer->outside[i] = node_is_gradient(node);
         for (int k = 0; k < node_operand_count(node); k++)
             printer->outside[i] |= printer->outside[node_operand(node, k)];
         printer->leader[i] = find_leader(printer, i);

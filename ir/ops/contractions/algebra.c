@@ -1,83 +1,65 @@
-// Attention, and the linear algebra that libraries compute by methods of their own. All are
-// framework-only, so their lowerings give shapes.
+// Linear algebra that PyTorch composes of several products and sums.
+#include "ir/ops/body.h"
+#include "ir/ops/contractions/products.h"
 #include "ir/ops/fit.h"
-#include "ir/ops/movement/movement.h"
 
 #include <inttypes.h>
-#include <math.h>
-
-static Ref result_of(Builder *builder, Shape shape) {
-    return build_opaque(builder, builder->dtype, shape);
-}
 
 static int64_t from_end(const Shape *shape, int place) { return shape->dims[shape->rank - place]; }
 
-// The batch dimensions that two stacks of matrices broadcast to, followed by a matrix.
-static Shape batched(Builder *builder, Shape a, Shape b, int64_t height, int64_t width) {
-    a.rank -= 2;
-    b.rank -= 2;
-    Shape shape;
-    BUILD_CHECK(builder, shape_broadcast(&a, &b, &shape), "the batches %s and %s do not broadcast",
-                shape_text(&a).text, shape_text(&b).text);
-    shape_insert(&shape, shape.rank, height);
-    shape_insert(&shape, shape.rank, width);
-    return shape;
+// Rounded to the op's dtype, as a matmul of its own is.
+static Ref multiply(Builder *builder, Ref left, Ref right) {
+    Product product = product_of_matrices(builder, left, right);
+    return move_round(builder, product_with_addend(builder, &product, NO_REF));
 }
 
-static void check_attention_mask(Builder *builder, Shape scores) {
-    BUILD_CHECK(builder, !build_int(builder, "is_causal"),
-                "is_causal and attn_mask exclude each other");
-    move_shape(builder, "attn_mask", 2, scores.rank);
-    move_broadcast(builder, "attn_mask", build_tensor(builder, "attn_mask"), scores);
+// PyTorch first sums a factor over each contracted dimension of size 1, which turns -0.0 into 0.
+static Ref read_contracted(Builder *builder, const char *name, Shape shape) {
+    Ref value = build_reshape(builder, build_operand(builder, name), shape);
+    Ref zero = build_constant(builder, build_dtype(builder, value), 0);
+    return build_either(builder, REWRITE_FRAMEWORK, value,
+                        build_exact_map(builder, "add", value, zero));
 }
 
-static Ref lower_attention(Builder *builder) {
-    Shape query = move_shape(builder, "query", 2, MAX_RANK);
-    Shape key = move_shape(builder, "key", query.rank, query.rank);
-    Shape value = move_shape(builder, "value", query.rank, query.rank);
-    BUILD_CHECK(builder,
-                shape_elements(&query) > 0 && shape_elements(&key) > 0 &&
-                    shape_elements(&value) > 0,
-                "query, key and value must not be empty");
-    BUILD_CHECK(builder, from_end(&query, 1) == from_end(&key, 1),
-                "query and key must have one size in their last dimension");
-    BUILD_CHECK(builder, from_end(&key, 2) == from_end(&value, 2),
-                "key and value must have equally many rows");
-    BUILD_CHECK(builder, isfinite(build_real(builder, "scale")), "scale must be finite");
-    Shape scores = batched(builder, query, key, from_end(&query, 2), from_end(&key, 2));
-    if (build_has(builder, "attn_mask"))
-        check_attention_mask(builder, scores);
-    return result_of(builder,
-                     batched(builder, scores, value, from_end(&query, 2), from_end(&value, 1)));
+static Ref contract(Builder *builder, Ref left, Ref right, Shape shape) {
+    Product product = product_of_matrices(builder, left, right);
+    product.shape = shape;
+    // For a single result, PyTorch multiplies and then sums, as two ops.
+    product.rounds_sums = shape_elements(&shape) == 1;
+    return body_result(builder, product_with_addend(builder, &product, NO_REF));
 }
 
-static void fit_attention(Fitting *fitting) {
-    enum { QUERY, KEY, VALUE, MASK, IS_CAUSAL };
-    Shape key = fitting->first->shape;
-    Shape scores = key;
-    if (fit_chance(fitting, 0.5))
-        key.dims[key.rank - 2] = fit_size(fitting);
-    fitting->shapes[KEY] = fitting->shapes[VALUE] = key;
-    // The fused kernels need one head size, and the others are reached without it.
-    if (fit_chance(fitting, 0.2))
-        fitting->shapes[VALUE].dims[key.rank - 1] = fit_size(fitting);
-    scores.dims[key.rank - 1] = key.dims[key.rank - 2];
-    while (scores.rank > 2 && fit_chance(fitting, 0.5))
-        shape_remove(&scores, 0);
-    if (fit_chance(fitting, 0.2))
-        scores.dims[scores.rank - 2] = 1;
-    fitting->shapes[MASK] = scores;
-    if (fitting->args[MASK].kind != ARG_NONE)
-        fitting->args[IS_CAUSAL] = BOOL_ARG(false);
+static Ref lower_tensordot(Builder *builder) {
+    Shape a = move_shape(builder, "a", 0, MAX_RANK);
+    Shape b = move_shape(builder, "b", 0, MAX_RANK);
+    int64_t dims = build_int(builder, "dims");
+    BUILD_CHECK(builder, dims >= 0 && dims <= a.rank && dims <= b.rank,
+                "dims must be from 0 to the rank of either tensor");
+    Shape shape = a;
+    shape.rank -= (int)dims;
+    BUILD_CHECK(builder, a.rank + b.rank - 2 * dims <= MAX_RANK,
+                "the result would have more than %d dimensions", MAX_RANK);
+    for (int i = 0; i < dims; i++)
+        BUILD_CHECK(builder, a.dims[shape.rank + i] == b.dims[i],
+                    "the last %" PRId64 " sizes of a must be the first of b", dims);
+    int64_t length = move_span(builder, &b, 0, (int)dims);
+    Shape left = SHAPE(move_span(builder, &a, 0, shape.rank), length);
+    Shape right = SHAPE(length, move_span(builder, &b, (int)dims, b.rank));
+    for (int dim = (int)dims; dim < b.rank; dim++)
+        shape_insert(&shape, shape.rank, b.dims[dim]);
+    Ref first = read_contracted(builder, "a", left);
+    return contract(builder, first, read_contracted(builder, "b", right), shape);
 }
 
-static Ref lower_cdist(Builder *builder) {
-    Shape a = move_shape(builder, "x1", 2, MAX_RANK);
-    Shape b = move_shape(builder, "x2", 2, MAX_RANK);
-    BUILD_CHECK(builder, from_end(&a, 1) == from_end(&b, 1),
-                "x1 and x2 must have equally many columns");
-    BUILD_CHECK(builder, build_real(builder, "p") >= 0, "p must not be negative");
-    return result_of(builder, batched(builder, a, b, from_end(&a, 2), from_end(&b, 2)));
+static void fit_tensordot(Fitting *fitting) {
+    enum { A, B, DIMS };
+    const Shape *first = &fitting->first->shape;
+    int dims = (int)fit_between(fitting, first->rank > 0, move_min(first->rank, 2));
+    Shape other = SHAPE(fit_size(fitting));
+    for (int i = 1; i <= dims; i++)
+        shape_insert(&other, 0, first->dims[first->rank - i]);
+    fitting->args[DIMS] = INT_ARG(dims);
+    fitting->shapes[B] = other;
 }
 
 static Ref lower_bilinear(Builder *builder) {
@@ -91,18 +73,60 @@ static Ref lower_bilinear(Builder *builder) {
     if (build_has(builder, "bias"))
         move_check_shape(builder, "bias", SHAPE(weight.dims[0]));
     shape.dims[shape.rank - 1] = weight.dims[0];
-    return result_of(builder, shape);
+    build_allow_opaque(builder, builder->dtype, shape);
+    int64_t count = move_span(builder, &shape, 0, shape.rank - 1);
+    Ref first = read_contracted(builder, "input1", SHAPE(count, weight.dims[1]));
+    Ref partial = multiply(builder, first, read_contracted(builder, "weight", weight));
+    Ref second = read_contracted(builder, "input2", SHAPE(count, weight.dims[2], 1));
+    Ref sums = multiply(builder, build_move_dim(builder, partial, 0, 1), second);
+    build_let(builder, "sums", build_reshape(builder, sums, shape));
+    return body_result(builder, body_evaluate(builder, builder->op->body));
 }
 
 static Ref lower_addbmm(Builder *builder) {
     Shape left = move_shape(builder, "batch1", 3, 3);
     Shape right = move_shape(builder, "batch2", 3, 3);
     move_check_shape(builder, "batch2", SHAPE(left.dims[0], left.dims[2], right.dims[2]));
-    Shape shape = SHAPE(left.dims[1], right.dims[2]);
-    move_broadcast(builder, "input", build_tensor(builder, "input"), shape);
-    move_fill_value(builder, "beta", builder->dtype);
-    move_fill_value(builder, "alpha", builder->dtype);
-    return result_of(builder, shape);
+    int64_t length = move_times(builder, left.dims[0], left.dims[2]);
+    Ref rows = build_move_dim(builder, build_operand(builder, "batch1"), 0, 1);
+    rows = build_reshape(builder, rows, SHAPE(left.dims[1], length));
+    Ref columns =
+        build_reshape(builder, build_operand(builder, "batch2"), SHAPE(length, right.dims[2]));
+    Product product = product_of_matrices(builder, rows, columns);
+    product.rounds_sums = true; // the result is stored after each batch
+    return product_add_scaled(builder, &product);
+}
+
+enum { LONGEST_CHAIN = 8 };
+
+typedef struct {
+    Ref factors[LONGEST_CHAIN];
+    int64_t sizes[LONGEST_CHAIN + 1];
+    int splits[LONGEST_CHAIN][LONGEST_CHAIN]; // the last factor of the left part, for each run
+} Chain;
+
+// The order with the fewest multiplications. PyTorch settles a tie of three factors the other way.
+static void order_chain(Chain *chain, int count) {
+    double costs[LONGEST_CHAIN][LONGEST_CHAIN] = {0};
+    for (int first = count - 1; first >= 0; first--)
+        for (int last = first + 1; last < count; last++)
+            for (int split = first; split < last; split++) {
+                double cost = costs[first][split] + costs[split + 1][last] +
+                              (double)chain->sizes[first] * (double)chain->sizes[split + 1] *
+                                  (double)chain->sizes[last + 1];
+                if (split == first || cost < costs[first][last] + (count == 3)) {
+                    costs[first][last] = cost;
+                    chain->splits[first][last] = split;
+                }
+            }
+}
+
+static Ref multiply_chain(Builder *builder, const Chain *chain, int first, int last) {
+    if (first == last)
+        return chain->factors[first];
+    Ref left = multiply_chain(builder, chain, first, chain->splits[first][last]);
+    return multiply(builder, left,
+                    multiply_chain(builder, chain, chain->splits[first][last] + 1, last));
 }
 
 static Ref lower_multi_dot(Builder *builder) {
@@ -116,7 +140,16 @@ static Ref lower_multi_dot(Builder *builder) {
                     shape_text(&shape).text, shape_text(next).text);
         shape.dims[1] = next->dims[1];
     }
-    return result_of(builder, shape);
+    build_allow_opaque(builder, builder->dtype, shape);
+    if (list->count > LONGEST_CHAIN)
+        build_give_up(builder);
+    Chain chain = {.sizes = {shape.dims[0]}};
+    for (int i = 0; i < list->count; i++) {
+        chain.factors[i] = move_widen(builder, build_read(builder, arg_node(list, i)));
+        chain.sizes[i + 1] = build_shape(builder, chain.factors[i]).dims[1];
+    }
+    order_chain(&chain, list->count);
+    return body_result(builder, multiply_chain(builder, &chain, 0, list->count - 1));
 }
 
 static void fit_multi_dot(Fitting *fitting) {
@@ -133,7 +166,22 @@ static Ref lower_matrix_power(Builder *builder) {
     BUILD_CHECK(builder, from_end(&shape, 1) == from_end(&shape, 2), "input must be square");
     BUILD_CHECK(builder, build_int(builder, "n") >= 0,
                 "n must not be negative, since input may have no inverse");
-    return result_of(builder, shape);
+    build_allow_opaque(builder, builder->dtype, shape);
+    int64_t size = from_end(&shape, 1), exponent = build_int(builder, "n");
+    if (exponent == 0) {
+        Ref diagonal = build_map(builder, "eq", build_iota(builder, SHAPE(size, 1)),
+                                 build_iota(builder, SHAPE(size)));
+        return build_expand(builder, build_cast(builder, diagonal, builder->dtype), shape);
+    }
+    Ref square = build_operand(builder, "input"), power = NO_REF;
+    if (exponent == 3)
+        return body_result(builder, multiply(builder, multiply(builder, square, square), square));
+    for (; exponent > 0; exponent /= 2) {
+        if (exponent % 2)
+            power = power == NO_REF ? square : multiply(builder, power, square);
+        square = exponent > 1 ? multiply(builder, square, square) : square;
+    }
+    return body_result(builder, power);
 }
 
 static Ref lower_vecdot(Builder *builder) {
@@ -142,8 +190,11 @@ static Ref lower_vecdot(Builder *builder) {
     Shape shape;
     BUILD_CHECK(builder, shape_broadcast(&a, &b, &shape) && (shape.rank > 1 || shape_equal(&a, &b)),
                 "the shapes %s and %s do not match", shape_text(&a).text, shape_text(&b).text);
-    shape_remove(&shape, build_dim(builder, "dim", shape.rank));
-    return result_of(builder, shape);
+    int dim = build_dim(builder, "dim", shape.rank);
+    shape_remove(&shape, dim);
+    Ref products = build_rows(builder, build_expression(builder, "narrow(x * y)"), 1U << dim);
+    return build_reshape(builder, body_result(builder, build_reduce(builder, products, FOLD_SUM)),
+                         shape);
 }
 
 static Ref lower_inner(Builder *builder) {
@@ -151,35 +202,33 @@ static Ref lower_inner(Builder *builder) {
     Shape other = move_shape(builder, "other", 1, MAX_RANK + 2 - shape.rank);
     BUILD_CHECK(builder, from_end(&shape, 1) == from_end(&other, 1),
                 "input and other must have one size in their last dimension");
+    int64_t length = from_end(&shape, 1);
     shape_remove(&shape, shape.rank - 1);
+    Ref rows = read_contracted(builder, "input", SHAPE(shape_elements(&shape), length));
+    Ref columns = read_contracted(builder, "other",
+                                  SHAPE(move_span(builder, &other, 0, other.rank - 1), length));
     for (int dim = 0; dim < other.rank - 1; dim++)
         shape_insert(&shape, shape.rank, other.dims[dim]);
-    return result_of(builder, shape);
+    return contract(builder, rows, build_transpose(builder, columns), shape);
 }
 
 static Ref lower_trace(Builder *builder) {
-    move_shape(builder, "input", 2, 2);
-    return result_of(builder, (Shape){0});
-}
-
-static Ref lower_matrix_norm(Builder *builder) {
-    Shape shape = move_shape(builder, "input", 2, MAX_RANK);
-    double order = fabs(build_real(builder, "ord"));
-    BUILD_CHECK(builder, order == 1 || isinf(order), "ord must be 1, -1, inf or -inf");
-    BUILD_CHECK(builder, from_end(&shape, 1) > 0 && from_end(&shape, 2) > 0,
-                "the matrices must not be empty");
-    shape.dims[shape.rank - 1] = shape.dims[shape.rank - 2] = 1;
-    if (!build_int(builder, "keepdim"))
-        shape.rank -= 2;
-    return result_of(builder, shape);
+    Shape shape = move_shape(builder, "input", 2, 2);
+    Layout diagonal = {SHAPE(move_min(shape.dims[0], shape.dims[1])),
+                       .strides = {shape.dims[1] + 1}};
+    Ref terms = build_view(builder, build_operand(builder, "input"), &diagonal);
+    return build_reshape(builder, build_reduce(builder, terms, FOLD_SUM), (Shape){0});
 }
 
 static Ref lower_vander(Builder *builder) {
     Shape shape = move_shape(builder, "x", 1, MAX_RANK - 1);
     int64_t columns = build_has(builder, "N") ? build_int(builder, "N") : from_end(&shape, 1);
     BUILD_CHECK(builder, columns > 1, "N must be at least 2");
-    shape_insert(&shape, shape.rank, columns);
-    return result_of(builder, shape);
+    shape_insert(&shape, shape.rank, 1);
+    Ref bases = build_reshape(builder, build_operand(builder, "x"), shape);
+    shape.dims[shape.rank - 1] = columns - 1;
+    Ref powers = build_scan(builder, build_expand(builder, bases, shape), FOLD_PROD);
+    return build_pad(builder, powers, shape.rank - 1, 1, 0, build_integer(builder, 1));
 }
 
 static Ref lower_embedding_bag(Builder *builder) {
@@ -187,30 +236,31 @@ static Ref lower_embedding_bag(Builder *builder) {
     Shape table = move_shape(builder, "weight", 2, 2);
     BUILD_CHECK(builder, shape_elements(&bags) > 0 && shape_elements(&table) > 0,
                 "input and weight must not be empty");
-    move_indices(builder, "input", table.dims[0], false);
-    return result_of(builder, SHAPE(bags.dims[0], table.dims[1]));
+    Ref indices = build_reshape(builder, move_indices(builder, "input", table.dims[0], false),
+                                SHAPE(shape_elements(&bags)));
+    Shape shape = SHAPE(bags.dims[0], table.dims[1]);
+    build_allow_opaque(builder, builder->dtype, shape);
+    Ref taken = build_take_along(builder, build_tensor(builder, "weight"), 0, indices);
+    taken = build_transpose(
+        builder, build_reshape(builder, taken, SHAPE(bags.dims[0], bags.dims[1], table.dims[1])));
+    build_let(builder, "x", move_widen(builder, taken));
+    build_let(builder, "stored_sum", move_widen(builder, build_reduce(builder, taken, FOLD_SUM)));
+    return build_reshape(builder, body_result(builder, body_evaluate(builder, builder->op->body)),
+                         shape);
 }
 
 // clang-format off
-#define OPAQUE .framework_only = true, .odd_layout = true
-#define PRODUCT .family = FAMILY_CONTRACTION, OPAQUE, .autocast = AUTOCAST_VARIES, .weight = 1
-#define COMPOSITE .family = FAMILY_COMPOSITE, OPAQUE, .autocast = AUTOCAST_VARIES, .weight = 1
-#define ATTENTION(op_name, mask, op_weight, ...)                                                   \
-    {op_name, "Tensor[B, ..., L, E] query, Tensor key, Tensor value, " mask ", "                       \
-        "Bool is_causal=False, Number{1.0, 0.5, 0.125, 2.0, 0.0, -1.0}? scale=None",               \
-        FAMILY_COMPOSITE, FLOATS, OPAQUE,                                                          \
-        .lower = lower_attention, .fit = fit_attention, .autocast = AUTOCAST_LOWERS,               \
-        .torch = "F.scaled_dot_product_attention", .weight = (op_weight), __VA_ARGS__}
+#define RARE .odd_layout = true, .autocast = AUTOCAST_VARIES, .weight = 1
+#define PRODUCT .family = FAMILY_CONTRACTION, RARE
+#define COMPOSITE .family = FAMILY_COMPOSITE, RARE
 
 static Op rows[] = {
-    ATTENTION("scaled_dot_product_attention", "Tensor? attn_mask=None", 4,
-        JAX_AND_TF("_attention(query, key, value, attn_mask, is_causal, scale)")),
-    ATTENTION("masked_attention", "Mask attn_mask", 2,
-        JAX_AND_TF("_attention(query, key, value, attn_mask, is_causal, scale)")),
-    {"cdist", "Tensor[..., P, M] x1, Tensor[..., R, M] x2, Number{0.0, 0.5, 1.0, 2.0, 3.0, inf} p=2.0", COMPOSITE,
-        .dtypes = WIDE_FLOATS, .lower = lower_cdist},
+    {"tensordot", "Tensor a, Tensor b, Int dims=2", FAMILY_CONTRACTION, .autocast = AUTOCAST_VARIES, .dtypes = FLOATS,
+        .lower = lower_tensordot, .fit = fit_tensordot, .weight = 1,
+        JAX(AS_STORED "jnp.tensordot(a, b, dims)")},
     {"bilinear", "Tensor[..., P] input1, Tensor[..., Q] input2, Tensor[N, P, Q] weight, Tensor[N]? bias=None", PRODUCT,
-        .dtypes = FLOATS, .lower = lower_bilinear, .torch = "F.bilinear"},
+        .dtypes = FLOATS, .lower = lower_bilinear, .body = WHEN("bias") "near(sums, 0) + bias" ALWAYS "near(sums, 0)",
+        .gradient = UNMODELLED, .torch = "F.bilinear"},
     {"addbmm", "Tensor[~M, N] input, Tensor[B, M, K] batch1, Tensor[B, K, N] batch2, "
         "Number{0, 0, 1, -1, 0.5, 2} beta=1, Number{0, 1, 1, -1, 0.5, 2} alpha=1", PRODUCT,
         .dtypes = FLOATS, .lower = lower_addbmm},
@@ -222,12 +272,14 @@ static Op rows[] = {
         .dtypes = FLOATS, .lower = lower_vecdot, .torch = "torch.linalg.vecdot"},
     {"inner", "Tensor[..., K] input, Tensor[N, K] other", PRODUCT, .dtypes = FLOATS, .lower = lower_inner},
     {"trace", "Tensor[M, N] input", COMPOSITE, .dtypes = WIDE_FLOATS, .lower = lower_trace},
-    {"matrix_norm", "Tensor[..., M, N] input, Number{1, -1, inf, -inf} ord, Bool keepdim=False", COMPOSITE,
-        .dtypes = FLOATS, .lower = lower_matrix_norm, .torch = "torch.linalg.matrix_norm"},
     {"vander", "Tensor[..., M] x, Int{2, 3, 5}? N=None", COMPOSITE,
         .dtypes = WIDE_FLOATS, .lower = lower_vander, .torch = "torch.linalg.vander"},
+    // Its kernels keep a NaN only if it comes first in the bag.
     {"embedding_bag", "Index[B, N] input, Tensor[V, D] weight, Word{sum, mean, max} mode=mean", COMPOSITE,
-        .dtypes = FLOATS, .lower = lower_embedding_bag, .torch = "F.embedding_bag"},
+        .body = WHEN("mode=max") OR_ELSE("amax(x)", "amax(where(isnan(x), -inf, x))")
+                ALWAYS "total = " OR_ELSE("sum(x)", "stored_sum") ";"
+                WHEN("mode=sum") "total" ALWAYS "narrow(total) / count(x)",
+        .gradient = UNMODELLED, .dtypes = FLOATS, .lower = lower_embedding_bag, .torch = "F.embedding_bag"},
 };
 // clang-format on
 

@@ -1,29 +1,19 @@
 // Convolutions, as a product of the input's windows with the filters. A row's variant is the
 // number of dimensions that it slides over.
+#include "ir/ops/body.h"
 #include "ir/ops/contractions/products.h"
 #include "ir/ops/contractions/window.h"
 #include "ir/ops/fit.h"
 
 #include <inttypes.h>
 
-static Ref read_factor(Builder *builder, const char *name) {
-    Ref value = move_widen(builder, build_tensor(builder, name));
+// Images are [batch, groups, channels of a group, ...] here, and weights are
+// [groups, filters of a group, channels of a group, taps].
+
+static Ref as_factor(Builder *builder, Ref value) {
     if (builder->dtype != DTYPE_F32)
         return value;
     return build_either(builder, REWRITE_TF32, value, build_map(builder, "tf32", value, NO_REF));
-}
-
-// The input as [batch, groups, channels of a group, ...].
-static Ref read_grouped_input(Builder *builder, Shape shape, int rank) {
-    if (shape.rank == rank + 1)
-        shape_insert(&shape, 0, 1);
-    int64_t groups = build_int(builder, "groups");
-    BUILD_CHECK(builder, groups > 0 && shape.dims[1] % groups == 0,
-                "groups must be positive, and divide the %" PRId64 " channels of input",
-                shape.dims[1]);
-    shape.dims[1] /= groups;
-    shape_insert(&shape, 1, groups);
-    return build_reshape(builder, read_factor(builder, "input"), shape);
 }
 
 // [groups, batch * places, channels of a group * taps], from a grouped and padded input.
@@ -39,71 +29,11 @@ static Ref window_rows(Builder *builder, const Window *window, Ref padded) {
     return build_reshape(builder, build_view(builder, padded, &layout), flat);
 }
 
-// `filters` is [groups, filters of a group, channels of a group * taps].
-static Ref convolve(Builder *builder, const Window *window, Ref padded, Ref filters) {
-    Shape input = build_node(builder, "input")->layout.shape;
-    Shape filter_shape = build_shape(builder, filters);
-    int64_t groups = filter_shape.dims[0];
-    int64_t width = filter_shape.dims[1];
-    bool transposed = build_has(builder, "output_padding");
-    Product product = {
-        .left = window_rows(builder, window, padded),
-        .right = filters,
-        .shape = SHAPE(groups, build_shape(builder, padded).dims[0], window_places(builder, window),
-                       width),
-        .padded = transposed,
-        // The transposed kernels add each tap's product into the result.
-        .rounds_sums = transposed,
-    };
-    product.slides = window_taps(builder, window) > 1;
-    for (int i = 0; i < window->rank; i++) {
-        product.padded = product.padded || window->axes[i].padding > 0;
-        product.slides =
-            product.slides && window->axes[i].stride == 1 && window->axes[i].dilation == 1;
-    }
-    Ref bias = NO_REF;
-    if (build_has(builder, "bias")) {
-        move_check_shape(builder, "bias", SHAPE(groups * width));
-        bias = move_widen(builder, build_tensor(builder, "bias"));
-        bias = build_reshape(builder, bias, SHAPE(groups, 1, 1, width));
-        bias = build_expand(builder, bias, product.shape);
-    }
-    Ref sums = build_cast(builder, product_with_addend(builder, &product, bias), builder->dtype);
-    Shape shape = window_output_shape(window, input);
-    shape.dims[shape.rank - window->rank - 1] = groups * width;
-    sums = build_permute(builder, sums, (const int[]){1, 0, 3, 2});
-    return move_image_result(builder, build_reshape(builder, sums, shape));
-}
-
-static Ref lower_convolution(Builder *builder) {
-    int rank = builder->op->variant;
-    Shape shape = window_input_shape(builder, rank);
-    Window window = window_read(builder, &shape, rank);
-    window_place(builder, &window, false);
-    Ref input = read_grouped_input(builder, shape, rank);
-    int64_t groups = build_shape(builder, input).dims[1];
-    int64_t channels = build_shape(builder, input).dims[2];
-    Shape weight = build_node(builder, "weight")->layout.shape;
-    BUILD_CHECK(builder, weight.dims[1] == channels,
-                "weight must have %" PRId64 " channels in dimension 1, not %" PRId64, channels,
-                weight.dims[1]);
-    BUILD_CHECK(builder, weight.dims[0] > 0 && weight.dims[0] % groups == 0,
-                "the %" PRId64 " filters of weight must be a positive multiple of groups",
-                weight.dims[0]);
-    Shape flat = SHAPE(groups, weight.dims[0] / groups, channels * window_taps(builder, &window));
-    Ref filters = build_reshape(builder, read_factor(builder, "weight"), flat);
-    return convolve(builder, &window, window_pad(builder, &window, input), filters);
-}
-
 // Puts zeros between and around the elements of one dimension, so that a plain convolution with a
 // stride of 1 does the work of the transposed one. Updates the axis to match.
-static Ref spread(Builder *builder, Ref value, int dim, Axis *axis, int64_t extra) {
-    BUILD_CHECK(builder, extra >= 0 && extra < move_max(axis->stride, axis->dilation),
-                "output_padding must be from 0 to less than the stride or the dilation");
+static Ref spread(Builder *builder, Ref value, int dim, Axis *axis) {
     int64_t filled = move_times(builder, axis->size - 1, axis->stride) + 1;
     int64_t margin = axis_reach(axis) - 1;
-    axis->output = filled + margin - 2 * axis->padding + extra;
-    BUILD_CHECK(builder, axis->output > 0, "padding leaves nothing of the output");
     Shape line = SHAPE(axis->output + margin);
     Ref place = move_math(builder, "sub", build_iota(builder, line), margin - axis->padding);
     Ref on_element = move_math(builder, "eq", move_math(builder, "fmod", place, axis->stride), 0);
@@ -117,26 +47,152 @@ static Ref spread(Builder *builder, Ref value, int dim, Axis *axis, int64_t extr
                         build_constant(builder, build_dtype(builder, value), 0));
 }
 
-static Ref lower_transposed(Builder *builder) {
-    int rank = builder->op->variant;
-    Shape shape = window_input_shape(builder, rank);
-    Window window = window_read(builder, &shape, rank);
-    Ref input = read_grouped_input(builder, shape, rank);
-    int64_t groups = build_shape(builder, input).dims[1];
-    int64_t channels = build_shape(builder, input).dims[2];
+static Product window_product(Builder *builder, const Window *window, Ref left, Ref right) {
+    Product product = {left, right, .slides = window_taps(builder, window) > 1};
+    product.shape = build_shape(builder, left);
+    product.shape.dims[2] = build_shape(builder, right).dims[1];
+    for (const Axis *axis = window->axes; axis < window->axes + window->rank; axis++) {
+        product.padded |= axis->padding > 0;
+        product.slides &= axis->stride == 1 && axis->dilation == 1;
+    }
+    return product;
+}
+
+// `window` has its outputs. `bias` is [groups, 1, filters of a group], or NO_REF.
+static Ref convolve(Builder *builder, Window window, bool transposed, Ref image, Ref weight,
+                    Ref bias) {
+    for (int i = 0; transposed && i < window.rank; i++)
+        image = spread(builder, image, 3 + i, &window.axes[i]);
+    if (transposed)
+        weight = build_move_dim(builder, move_flip(builder, weight, 1U << 3), 2, 1);
+    else
+        image = window_pad(builder, &window, image);
+    Shape filters = build_shape(builder, weight);
+    weight =
+        build_reshape(builder, weight,
+                      SHAPE(filters.dims[0], filters.dims[1], filters.dims[2] * filters.dims[3]));
+    Product product =
+        window_product(builder, &window, window_rows(builder, &window, image), weight);
+    product.padded |= transposed;
+    product.rounds_sums = transposed; // such kernels add each tap's product into the result
+    Ref sums = product_with_addend(
+        builder, &product, bias == NO_REF ? NO_REF : build_expand(builder, bias, product.shape));
+    Shape shape = window_output_shape(&window, build_shape(builder, image));
+    shape.dims[2] = filters.dims[1];
+    sums = build_reshape(
+        builder, sums,
+        SHAPE(shape.dims[1], shape.dims[0], window_places(builder, &window), shape.dims[2]));
+    return build_reshape(builder, build_permute(builder, sums, (const int[]){1, 0, 3, 2}), shape);
+}
+
+// The gradient of the weight of a plain convolution. Kernels add it up over the batch as it is
+// stored.
+static Ref correlate(Builder *builder, const Window *window, Ref image, Ref arriving,
+                     Shape weight) {
+    Ref taps =
+        build_transpose(builder, window_rows(builder, window, window_pad(builder, window, image)));
+    Shape shape = build_shape(builder, arriving);
+    arriving = build_reshape(
+        builder, build_move_dim(builder, arriving, 0, 2),
+        SHAPE(shape.dims[1], shape.dims[2], shape.dims[0] * window_places(builder, window)));
+    Product product = window_product(builder, window, taps, arriving);
+    product.rounds_sums = true;
+    return build_reshape(
+        builder, build_transpose(builder, product_with_addend(builder, &product, NO_REF)), weight);
+}
+
+static bool is_transposed(const Builder *builder) { return build_has(builder, "output_padding"); }
+
+static Window read_window(Builder *builder) {
+    Shape shape = window_input_shape(builder, builder->op->variant);
+    Window window = window_read(builder, &shape, builder->op->variant);
+    if (!is_transposed(builder))
+        window_place(builder, &window, false);
+    for (int i = 0; is_transposed(builder) && i < window.rank; i++) {
+        Axis *axis = &window.axes[i];
+        int64_t extra = build_item(builder, "output_padding", i);
+        BUILD_CHECK(builder, extra >= 0 && extra < move_max(axis->stride, axis->dilation),
+                    "output_padding must be from 0 to less than the stride or the dilation");
+        axis->output = move_times(builder, axis->size - 1, axis->stride) + axis_reach(axis) -
+                       2 * axis->padding + extra;
+        BUILD_CHECK(builder, axis->output > 0, "padding leaves nothing of the output");
+    }
+    return window;
+}
+
+// A convolution and its transpose are each other's gradient.
+static void prepare_gradient(Builder *builder) {
+    Ref g = build_local(builder, "g"), x = build_local(builder, "x"), w = build_local(builder, "w");
+    Window window = read_window(builder), back = window;
+    for (int i = 0; i < window.rank; i++) {
+        back.axes[i].size = window.axes[i].output;
+        back.axes[i].output = window.axes[i].size;
+    }
+    Shape weight = build_shape(builder, w);
+    bool transposed = is_transposed(builder);
+    Ref passed;
+    if (builder->wanted[0] == 'x') {
+        passed = convolve(builder, back, !transposed, as_factor(builder, g), w, NO_REF);
+    } else if (builder->wanted[0] == 'w') {
+        g = as_factor(builder, g);
+        passed = transposed ? correlate(builder, &back, g, x, weight)
+                            : correlate(builder, &window, x, g, weight);
+    } else {
+        Ref rows = build_rows(builder, g, (1U << (3 + window.rank)) - 1 - (3U << 1));
+        rows = build_cast(builder, rows, builder->dtype);
+        passed = build_transpose(builder, build_reduce(builder, rows, FOLD_SUM));
+    }
+    build_let(builder, "passed", move_round(builder, passed));
+}
+
+// Gives the number of channels of the result.
+static int64_t check_weight(Builder *builder, int64_t channels, int64_t groups) {
     Shape weight = build_node(builder, "weight")->layout.shape;
-    BUILD_CHECK(builder, weight.dims[0] == groups * channels && weight.dims[1] > 0,
-                "weight must have %" PRId64 " channels in dimension 0, and filters in dimension 1",
-                groups * channels);
-    for (int i = 0; i < rank; i++)
-        input = spread(builder, input, 3 + i, &window.axes[i],
-                       build_item(builder, "output_padding", i));
-    int64_t taps = window_taps(builder, &window);
-    Ref filters = read_factor(builder, "weight");
-    filters = build_reshape(builder, filters, SHAPE(groups, channels, weight.dims[1], taps));
-    filters = build_move_dim(builder, move_flip(builder, filters, 1U << 3), 2, 1);
-    filters = build_reshape(builder, filters, SHAPE(groups, weight.dims[1], channels * taps));
-    return convolve(builder, &window, input, filters);
+    BUILD_CHECK(builder, groups > 0 && channels % groups == 0,
+                "groups must be positive, and divide the %" PRId64 " channels of input", channels);
+    if (is_transposed(builder)) {
+        BUILD_CHECK(builder, weight.dims[0] == channels && weight.dims[1] > 0,
+                    "weight must have %" PRId64
+                    " channels in dimension 0, and filters in dimension 1",
+                    channels);
+        return groups * weight.dims[1];
+    }
+    BUILD_CHECK(builder, weight.dims[1] == channels / groups,
+                "weight must have %" PRId64 " channels in dimension 1, not %" PRId64,
+                channels / groups, weight.dims[1]);
+    BUILD_CHECK(builder, weight.dims[0] > 0 && weight.dims[0] % groups == 0,
+                "the %" PRId64 " filters of weight must be a positive multiple of groups",
+                weight.dims[0]);
+    return weight.dims[0];
+}
+
+static Ref lower_convolution(Builder *builder) {
+    Window window = read_window(builder);
+    Shape image = build_node(builder, "input")->layout.shape,
+          result = window_output_shape(&window, image);
+    if (image.rank == window.rank + 1)
+        shape_insert(&image, 0, 1);
+    int64_t groups = build_int(builder, "groups"),
+            filters = check_weight(builder, image.dims[1], groups);
+    result.dims[result.rank - window.rank - 1] = filters;
+    image.dims[1] /= groups;
+    shape_insert(&image, 1, groups);
+    Shape weight = build_node(builder, "weight")->layout.shape;
+    weight = SHAPE(groups, weight.dims[0] / groups, weight.dims[1], window_taps(builder, &window));
+    build_let(builder, "x",
+              build_reshape(builder, as_factor(builder, build_operand(builder, "input")), image));
+    build_let(builder, "w",
+              build_reshape(builder, as_factor(builder, build_operand(builder, "weight")), weight));
+    if (build_has(builder, "bias")) {
+        move_check_shape(builder, "bias", SHAPE(filters));
+        build_let(builder, "b",
+                  build_reshape(builder, build_operand(builder, "bias"),
+                                SHAPE(groups, 1, filters / groups)));
+    }
+    Ref sums = convolve(builder, window, is_transposed(builder), build_local(builder, "x"),
+                        build_local(builder, "w"), build_local(builder, "b"));
+    sums = body_derive(builder, sums, PASSED(x) PASSED(w) PASSED(b), prepare_gradient);
+    return move_image_result(builder, build_reshape(builder, body_result(builder, sums), result));
 }
 
 enum { INPUT, WEIGHT, BIAS, STRIDE, PADDING };
@@ -199,7 +255,7 @@ static void fit_transposed(Fitting *fitting) {
     {                                                                                              \
         "conv_transpose" #n "d",                                                                   \
             SHARED(n, pattern) "Ints" #n " output_padding=0, Int groups=1, Ints" #n " dilation=1", \
-            FIELDS(n), .lower = lower_transposed, .fit = fit_transposed,                           \
+            FIELDS(n), .lower = lower_convolution, .fit = fit_transposed,                          \
                        .torch = "F.conv_transpose" #n "d", .weight = (op_weight), __VA_ARGS__      \
     }
 

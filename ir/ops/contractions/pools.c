@@ -1,5 +1,6 @@
 // Pools: the maximum or the mean of each window. A row's variant is the number of dimensions that
 // it slides over.
+#include "ir/ops/body.h"
 #include "ir/ops/contractions/window.h"
 #include "ir/ops/fit.h"
 
@@ -180,9 +181,10 @@ static Ref mean_by_axes(Builder *builder, const Taps *taps, Ref windows) {
     return mean;
 }
 
-static Ref lower_average_pool(Builder *builder) {
-    Taps taps = read_taps(builder);
-    Ref windows = read_windows(builder, &taps);
+static Ref average(Builder *builder, Taps taps, Ref windows) {
+    // Kernels divide the gradient by the count, or by each of its factors.
+    build_let(builder, "x", windows);
+    windows = body_derive(builder, windows, "near(g, 4 * roundoff * abs(g) + 2 * smallest)", NULL);
     Ref zero = build_constant(builder, build_dtype(builder, windows), 0);
     // Of the two zeros, only this one leaves every sum as it is.
     Ref neutral = build_constant(builder, build_dtype(builder, windows), -0.0);
@@ -205,16 +207,35 @@ static Ref lower_average_pool(Builder *builder) {
         Ref added = build_exact_map(builder, "add", move_round(builder, mean), zero);
         mean = build_either(builder, REWRITE_FRAMEWORK, mean, added);
     }
-    return pooled(builder, &taps, build_cast(builder, mean, builder->dtype));
+    return mean;
 }
+
+static Ref lower_average_pool(Builder *builder) {
+    Taps taps = read_taps(builder);
+    return pooled(builder, &taps,
+                  body_result(builder, average(builder, taps, read_windows(builder, &taps))));
+}
+
+// To the power `p`, which a kernel may round. It takes a square root for a half.
+#define POWER(base)                                                                                \
+    "y = about(pow(" base                                                                          \
+    ", narrow(p)), 2 * roundoff); narrow(where(p == 0.5, " OR_ELSE("y", "sqrt(" base ")") ", y))"
 
 static Ref lower_power_pool(Builder *builder) {
     BUILD_CHECK(builder,
                 build_real(builder, "norm_type") > 0 && build_real(builder, "norm_type") <= 1024,
                 "norm_type must be above 0, and at most 1024");
-    Window window = read_sliding_window(builder);
-    Shape shape = window_output_shape(&window, build_node(builder, "input")->layout.shape);
-    return build_opaque(builder, builder->dtype, shape);
+    Taps taps = sliding_taps(builder);
+    body_let_exact(builder, "norm_type");
+    build_let(builder, "x", read_windows(builder, &taps));
+    Ref powers = body_evaluate(builder, "p = norm_type;" POWER("x"));
+    build_let(builder, "mean", move_round(builder, average(builder, taps, powers)));
+    build_let(builder, "taps",
+              build_constant(builder, dtype_compute(builder->dtype),
+                             (double)window_taps(builder, &taps.window)));
+    Ref root = body_evaluate(
+        builder, "total = near(narrow(mean * taps), 0); p = 1 / norm_type;" POWER("total"));
+    return pooled(builder, &taps, body_result(builder, root));
 }
 
 static int window_rank(const Fitting *fitting) { return fitting->first->shape.rank - 2; }
@@ -274,7 +295,7 @@ static void fit_adaptive_pool(Fitting *fitting) {
     POOL(op_name, n, "Ints" #n " output_size", .fit = fit_adaptive_pool, __VA_ARGS__)
 #define POWER_POOL(op_name, n, kernel) \
     POOL(op_name, n, "Number{1, 2, 2, 3, 1.5} norm_type, " kernel "Bool ceil_mode=False", .dtypes = FLOATS, \
-        .lower = lower_power_pool, .fit = fit_power_pool, .framework_only = true, VARIES, .weight = 1)
+        .lower = lower_power_pool, .fit = fit_power_pool, .gradient = UNMODELLED, VARIES, .weight = 1)
 #define VARIES .autocast = AUTOCAST_VARIES
 
 static Op rows[] = {

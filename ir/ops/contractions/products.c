@@ -40,8 +40,7 @@ static Ref read_wide(Builder *builder, const char *name) {
     return move_widen(builder, build_tensor(builder, name));
 }
 
-// [..., rows, length] broadcast to `batch`, as [B, rows, length].
-static Ref batch_rows(Builder *builder, Ref value, Shape batch) {
+Ref product_batch_rows(Builder *builder, Ref value, Shape batch) {
     Shape shape = build_shape(builder, value);
     Shape flat = SHAPE(move_span(builder, &batch, 0, batch.rank), shape.dims[shape.rank - 2],
                        shape.dims[shape.rank - 1]);
@@ -50,8 +49,7 @@ static Ref batch_rows(Builder *builder, Ref value, Shape batch) {
     return build_reshape(builder, build_expand(builder, value, batch), flat);
 }
 
-// By the rules of torch.matmul, for operands of rank 1 or more.
-static Product matrix_product(Builder *builder, Ref left, Ref right) {
+Product product_of_matrices(Builder *builder, Ref left, Ref right) {
     Shape a = build_shape(builder, left);
     Shape b = build_shape(builder, right);
     int b_inner = (int)move_max(b.rank - 2, 0);
@@ -81,8 +79,8 @@ static Product matrix_product(Builder *builder, Ref left, Ref right) {
         left = build_reshape(builder, left, SHAPE(height, a.dims[a.rank - 1]));
         batch.rank = 0;
     }
-    product.left = batch_rows(builder, left, batch);
-    product.right = batch_rows(builder, right, batch);
+    product.left = product_batch_rows(builder, left, batch);
+    product.right = product_batch_rows(builder, right, batch);
     return product;
 }
 
@@ -124,7 +122,7 @@ static Product read_product(Builder *builder, int first) {
                 "the batches must be of one size, not %" PRId64 " and %" PRId64, a.dims[0],
                 b.dims[0]);
     Ref left_factor = read_left_factor(builder, left);
-    return matrix_product(builder, left_factor, read_wide(builder, right));
+    return product_of_matrices(builder, left_factor, read_wide(builder, right));
 }
 
 static Ref lower_product(Builder *builder) {
@@ -149,7 +147,7 @@ static Ref lower_linear(Builder *builder) {
     move_shape(builder, "input", 1, MAX_RANK);
     Shape weight = move_shape(builder, "weight", 1, 2);
     Ref columns = build_move_dim(builder, read_wide(builder, "weight"), 0, weight.rank - 1);
-    Product product = matrix_product(builder, read_wide(builder, "input"), columns);
+    Product product = product_of_matrices(builder, read_wide(builder, "input"), columns);
     Ref bias = NO_REF;
     if (build_has(builder, "bias")) {
         BUILD_CHECK(builder, weight.rank == 2, "with a bias, weight must have 2 dimensions");
@@ -176,8 +174,17 @@ static Ref scale_separately(Builder *builder, const Product *product, Ref input)
                      move_round(builder, build_map(builder, "mul", input, beta)));
 }
 
-// beta * input + alpha * product, where a beta of 0 promises that input is not read.
-static Ref add_scaled(Builder *builder, const Product *product) {
+// Autograd multiplies by a factor of zero, though the forward pass need not read what it scales.
+static Ref derive_unread(Builder *builder, Ref result, Ref whole, Ref input) {
+    build_let(builder, "sums", whole);
+    build_let(builder, "unread", input);
+    Ref both = build_either(builder, REWRITE_NEVER, whole, input);
+    return body_derive(builder, build_either(builder, REWRITE_NEVER, result, both),
+                       FOR(sums) "g" WHEN("@unread beta=0") OR_ELSE("g * 0", "0") FOR(unread) "0",
+                       NULL);
+}
+
+Ref product_add_scaled(Builder *builder, const Product *product) {
     DType wide = dtype_compute(builder->dtype);
     Ref input = move_broadcast(builder, "input", read_wide(builder, "input"), product->shape);
     double beta = dtype_round(wide, build_real(builder, "beta"));
@@ -185,7 +192,7 @@ static Ref add_scaled(Builder *builder, const Product *product) {
     Ref addend = beta == 0 ? NO_REF : input;
     if (beta != 0 && beta != 1)
         addend = build_map(builder, "mul", input, read_factor(builder, "beta"));
-    Ref result = sum_products(builder, product, addend, alpha);
+    Ref result = sum_products(builder, product, addend, alpha), whole = result;
     if (alpha == 0) {
         // BLAS does not read the factors then, but PyTorch's own kernels do.
         Ref alone = beta != 0
@@ -200,12 +207,14 @@ static Ref add_scaled(Builder *builder, const Product *product) {
     }
     result =
         build_either(builder, REWRITE_FRAMEWORK, result, scale_separately(builder, product, input));
+    if (alpha == 0 || beta == 0)
+        result = derive_unread(builder, result, whole, input);
     return build_cast(builder, result, builder->dtype);
 }
 
 static Ref lower_add_product(Builder *builder) {
     Product product = read_product(builder, 1);
-    return add_scaled(builder, &product);
+    return product_add_scaled(builder, &product);
 }
 
 static Ref lower_addr(Builder *builder) {
@@ -217,52 +226,7 @@ static Ref lower_addr(Builder *builder) {
         .shape = SHAPE(height, width),
         .rounds_sums = true,
     };
-    return add_scaled(builder, &product);
-}
-
-// PyTorch first sums a factor over each contracted dimension of size 1, which turns -0.0 into 0.
-static Ref read_contracted(Builder *builder, const char *name, Shape shape) {
-    Ref value = build_reshape(builder, read_wide(builder, name), shape);
-    Ref zero = build_constant(builder, build_dtype(builder, value), 0);
-    return build_either(builder, REWRITE_FRAMEWORK, value,
-                        build_exact_map(builder, "add", value, zero));
-}
-
-static Ref lower_tensordot(Builder *builder) {
-    Shape a = move_shape(builder, "a", 0, MAX_RANK);
-    Shape b = move_shape(builder, "b", 0, MAX_RANK);
-    int64_t dims = build_int(builder, "dims");
-    BUILD_CHECK(builder, dims >= 0 && dims <= a.rank && dims <= b.rank,
-                "dims must be from 0 to the rank of either tensor");
-    Shape shape = a;
-    shape.rank -= (int)dims;
-    BUILD_CHECK(builder, a.rank + b.rank - 2 * dims <= MAX_RANK,
-                "the result would have more than %d dimensions", MAX_RANK);
-    for (int i = 0; i < dims; i++)
-        BUILD_CHECK(builder, a.dims[shape.rank + i] == b.dims[i],
-                    "the last %" PRId64 " sizes of a must be the first of b", dims);
-    int64_t length = move_span(builder, &b, 0, (int)dims);
-    Shape left = SHAPE(move_span(builder, &a, 0, shape.rank), length);
-    Shape right = SHAPE(length, move_span(builder, &b, (int)dims, b.rank));
-    Product product = matrix_product(builder, read_contracted(builder, "a", left),
-                                     read_contracted(builder, "b", right));
-    for (int dim = (int)dims; dim < b.rank; dim++)
-        shape_insert(&shape, shape.rank, b.dims[dim]);
-    product.shape = shape;
-    // For a single result, PyTorch multiplies and then sums, as two ops.
-    product.rounds_sums = shape_elements(&shape) == 1;
-    return build_cast(builder, product_with_addend(builder, &product, NO_REF), builder->dtype);
-}
-
-static void fit_tensordot(Fitting *fitting) {
-    enum { A, B, DIMS };
-    const Shape *first = &fitting->first->shape;
-    int dims = (int)fit_between(fitting, first->rank > 0, move_min(first->rank, 2));
-    Shape other = SHAPE(fit_size(fitting));
-    for (int i = 1; i <= dims; i++)
-        shape_insert(&other, 0, first->dims[first->rank - i]);
-    fitting->args[DIMS] = INT_ARG(dims);
-    fitting->shapes[B] = other;
+    return product_add_scaled(builder, &product);
 }
 
 static Ref multiply(Builder *builder, Ref a, Ref b) {
@@ -379,9 +343,6 @@ static Op rows[] = {
         .lower = lower_add_product, .variant = RANKS(2, 1), .has_in_place = true, .weight = 2},
     {"addr", "Tensor[~M, N] input, Tensor[M] vec1, Tensor[N] vec2, " SCALES, OTHER_PRODUCT, .dtypes = FLOATS,
         .lower = lower_addr, .has_in_place = true, .weight = 1},
-    {"tensordot", "Tensor a, Tensor b, Int dims=2", OTHER_PRODUCT, .dtypes = FLOATS,
-        .lower = lower_tensordot, .fit = fit_tensordot, .weight = 1,
-        JAX(AS_STORED "jnp.tensordot(a, b, dims)")},
     {"outer", "Tensor[M] input, Tensor[N] vec2", OUTER_PRODUCT, .lower = lower_outer, .weight = 2,
         JAX("jnp.outer"), TF(AS_STORED "input[:, None] * vec2", .without = BOOLS)},
     {"kron", "Tensor[..., N] input, Tensor other", OUTER_PRODUCT, .lower = lower_kron, .fit = fit_kron, .weight = 1,

@@ -13,3 +13,9 @@ typedef struct {
 
 // `addend` has the product's shape, or is NO_REF. The result is not yet rounded to the op's dtype.
 Ref product_with_addend(Builder *builder, const Product *product, Ref addend);
+// By the rules of torch.matmul, for operands of rank 1 or more.
+Product product_of_matrices(Builder *builder, Ref left, Ref right);
+// beta * input + alpha * product, where a beta of 0 promises that input is not read.
+Ref product_add_scaled(Builder *builder, const Product *product);
+// [..., rows, length] broadcast to `batch`, as [B, rows, length].
+Ref product_batch_rows(Builder *builder, Ref value, Shape batch);

@@ -1,9 +1,8 @@
-// Ops that move an image onto another grid, or between an image and its patches.
-#include "ir/guard.h"
+// Ops that move an image onto another grid.
+#include "ir/ops/body.h"
 #include "ir/ops/contractions/window.h"
 #include "ir/ops/fit.h"
 
-#include <inttypes.h>
 #include <math.h>
 
 // The shape that "size" or "scale_factor" gives. A row's variant is the number of dimensions that
@@ -48,19 +47,113 @@ static Ref nearest_sources(Builder *builder, int64_t size, int64_t output) {
 
 static Ref lower_nearest(Builder *builder) {
     Shape shape = resized_shape(builder);
-    Ref value = build_tensor(builder, "input");
+    Ref value = build_iota(builder, build_node(builder, "input")->layout.shape);
     for (int dim = 2; dim < shape.rank; dim++) {
         Ref sources =
             nearest_sources(builder, build_shape(builder, value).dims[dim], shape.dims[dim]);
         value = build_take_along(builder, value, dim, sources);
     }
-    return move_image_result(builder, value);
+    return move_image_result(builder, build_gather(builder, build_tensor(builder, "input"), value));
+}
+
+// clang-format off
+// The weight of a source at the distance `d`. Kernels evaluate the cubic in several orders.
+#define TRIANGLE "maximum(1 - d, 0)"
+#define CUBIC                                                                                      \
+    "where(d >= 2, 0, near(where(d <= 1, ((a + 2) * d - (a + 3)) * d * d + 1,"                     \
+    "a * (d - 1) * square(d - 2)), 32 * epsilon))"
+// `j` are the sources around each place `i`. A kernel finds the centre with a few roundings, and may
+// keep weights in the op's dtype. Without antialiasing, sources outside repeat the edge.
+#define UPSAMPLE_WEIGHTS                                                                           \
+    WHEN("align_corners=1 !antialias=1") "centre = scale * i;"                                     \
+    WHEN("align_corners=0 !antialias=1") "centre = scale * (i + 0.5) - 0.5;"                       \
+    WHEN("antialias=1") "centre = scale * (i + 0.5) - 0.5;"                                        \
+    ALWAYS "centre = where(copies, " OR_ELSE("centre", "i") ", centre);"                           \
+        "d = maximum(near(abs(j - centre), 4 * epsilon * (abs(centre) + 2)), 0) / stretch;"        \
+    FOR(cubic) "w = " CUBIC ";"                                                                    \
+    WHEN("!@cubic") "w = " TRIANGLE ";"                                                            \
+    WHEN("antialias=1") "w = where((j < 0) | (j >= size), 0, w); w = w / sum(w);"                  \
+    WHEN(":half") "w = where(w == 0, 0, near(w, 4 * roundoff));"                                   \
+    ALWAYS "about(w, sums * roundoff)"
+// clang-format on
+
+// Kernels take the dimensions in any order, or all at once, and so overflow at other values.
+static Ref open_near_overflow(Builder *builder, Ref value) {
+#define OPEN(value)                                                                                \
+    "y = near(" value                                                                              \
+    ", 16 * finest); where(abs(y) >= widest / 16, " OR_ELSE("y", "near(0, inf)") ", y)"
+    build_let(builder, "x", value);
+    return body_derive(builder, body_evaluate(builder, OPEN("x")), OPEN("g"), NULL);
+}
+
+static void let_real(Builder *builder, const char *name, double value) {
+    build_let(builder, name, build_constant(builder, dtype_compute(builder->dtype), value));
+}
+
+// `values` is [places, lines, taps], and each place has one row of weights for all its lines.
+static Ref weigh_sources(Builder *builder, Ref weights, Ref values) {
+    Shape shape = build_shape(builder, values);
+    weights = build_reshape(builder, weights, SHAPE(shape.dims[0], 1, shape.dims[2]));
+    return build_dot(builder, weights, values, NO_REF, 1, true, false);
+}
+
+static Ref resize_along(Builder *builder, Ref value, int dim, int64_t output) {
+    Shape shape = build_shape(builder, value);
+    int64_t size = shape.dims[dim];
+    bool aligns = build_int(builder, "align_corners"), smooths = build_int(builder, "antialias");
+    bool is_cubic = strstr(builder->op->name, "cubic") != NULL;
+    double scale = aligns ? (double)(size - 1) * (output > 1) / (double)move_max(output - 1, 1)
+                   : build_has(builder, "scale_factor") ? 1 / build_real(builder, "scale_factor")
+                                                        : (double)size / (double)output;
+    double stretch = smooths ? fmax(scale, 1) : 1, shift = aligns && !smooths ? 0 : (scale - 1) / 2;
+    // One more source on each side allows for the rounding of the centre, and for a plain copy.
+    int64_t reach = (int64_t)ceil(stretch * (1 + is_cubic)) + 1, taps = 2 * reach + 1;
+    enum { FIXED_POINT = 1 << 24 };
+    Ref place = build_iota(builder, SHAPE(output, 1));
+    Ref first = move_math(builder, "mul", place, llround(scale * FIXED_POINT));
+    first = move_math(builder, "add", first, llround((shift + 0.5 - (double)reach) * FIXED_POINT));
+    Ref sources = build_map(builder, "add", move_math(builder, "shift_right", first, 24),
+                            build_iota(builder, SHAPE(taps)));
+    builder->wanted = is_cubic ? "cubic" : NULL;
+    build_let(builder, "i", build_cast(builder, place, dtype_compute(builder->dtype)));
+    build_let(builder, "j", build_cast(builder, sources, dtype_compute(builder->dtype)));
+    let_real(builder, "copies", size == output);
+    let_real(builder, "scale", scale);
+    let_real(builder, "stretch", stretch);
+    let_real(builder, "size", (double)size);
+    let_real(builder, "a", smooths ? -0.5 : -0.75);
+    // A kernel may sum over all the dimensions at once, going forward or back.
+    let_real(builder, "sums",
+             dtype_is_half(builder->dtype)
+                 ? 2
+                 : 4 * (double)taps * fmax((double)output / (double)size, 1));
+    Ref weights = body_evaluate(builder, UPSAMPLE_WEIGHTS);
+    int64_t lines =
+        move_span(builder, &shape, 0, dim) * move_span(builder, &shape, dim + 1, shape.rank);
+    value = build_reshape(builder, build_move_dim(builder, value, dim, 0), SHAPE(size, lines));
+    value = build_take_along(
+        builder, value, 0,
+        build_reshape(builder, move_clamp(builder, sources, size), SHAPE(output * taps)));
+    value = weigh_sources(
+        builder, weights,
+        build_transpose(builder, build_reshape(builder, value, SHAPE(output, taps, lines))));
+    shape_remove(&shape, dim);
+    shape_insert(&shape, 0, output);
+    return build_move_dim(builder, build_reshape(builder, value, shape), 0, dim);
 }
 
 static Ref lower_upsample(Builder *builder) {
     BUILD_CHECK(builder, !build_int(builder, "antialias") || !dtype_is_half(builder->dtype),
                 "antialias is not defined for %s", DTYPES[builder->dtype].name);
-    return build_opaque(builder, builder->dtype, resized_shape(builder));
+    Shape shape = resized_shape(builder);
+    build_allow_opaque(builder, builder->dtype, shape);
+    // The CPU's antialiasing kernel reads the wrong rows of an image that is one column wide.
+    if (build_int(builder, "antialias") && shape.dims[shape.rank - 1] == 1)
+        build_doubt(builder);
+    Ref value = open_near_overflow(builder, build_operand(builder, "input"));
+    for (int dim = shape.rank - 1; dim >= 2; dim--)
+        value = resize_along(builder, value, dim, shape.dims[dim]);
+    return body_result(builder, open_near_overflow(builder, value));
 }
 
 static void fit_resize(Fitting *fitting) {
@@ -73,6 +166,79 @@ static void fit_resize(Fitting *fitting) {
     fitting->args[SCALE_FACTOR] =
         FLOAT_ARG(SCALES[random_below(fitting->random, COUNT_OF(SCALES))]);
     fitting->args[fit_chance(fitting, 0.5) ? SIZE : SCALE_FACTOR] = NONE_ARG;
+}
+
+// clang-format off
+// Brings the coordinate `at` inside an axis of `size`, as the padding asks.
+#define PAD_COORDINATE                                                                             \
+    WHEN("padding_mode=reflection align_corners=1") "low = 0; span = size - 1;"                    \
+    WHEN("padding_mode=reflection !align_corners=1") "low = -0.5; span = size;"                    \
+    WHEN("padding_mode=reflection")                                                                \
+        "at = where(span == 0, 0, low + span - abs(fmod(abs(at - low), 2 * span) - span));"        \
+    WHEN("padding_mode=zeros") "at" ALWAYS "minimum(maximum(at, 0), size - 1)"
+#define UNNORMALIZE                                                                                \
+    WHEN("align_corners=1") "at = (c + 1) / 2 * (size - 1);"                                       \
+    WHEN("!align_corners=1") "at = ((c + 1) * size - 1) / 2;"                                      \
+    ALWAYS "near(at, 4 * epsilon * (abs(c) + 1) * size)"
+// clang-format on
+
+// Names the sources `j` of each coordinate `c` along one axis, and gives their weights.
+static Ref sample_axis(Builder *builder, int64_t taps) {
+    build_let(builder, "t", build_cast(builder, build_iota(builder, SHAPE(taps)), builder->dtype));
+    build_let(builder, "at", body_evaluate(builder, UNNORMALIZE));
+    if (taps < 4) {
+        build_let(builder, "at", body_evaluate(builder, PAD_COORDINATE));
+        return build_expression(
+            builder, taps == 1 ? "j = round(at); t + 1"
+                               : "j = floor(at) + t; d = abs(j - at); near(" TRIANGLE ", epsilon)");
+    }
+    Ref weights = build_expression(
+        builder, "a = -0.75; j = floor(at) - 1 + t; d = abs(j - at); at = j;" CUBIC);
+    build_let(builder, "j", body_evaluate(builder, PAD_COORDINATE));
+    return weights;
+}
+
+static Ref sample(Builder *builder, Ref grid, Shape result) {
+    Shape input = build_node(builder, "input")->layout.shape;
+    int rank = input.rank - 2;
+    int64_t batch = input.dims[0], channels = input.dims[1],
+            places = move_span(builder, &result, 2, result.rank);
+    int64_t taps = build_word_is(builder, "mode", "nearest")    ? 1
+                   : build_word_is(builder, "mode", "bilinear") ? 2
+                                                                : 4;
+    grid = build_reshape(builder, grid, SHAPE(batch, places, rank));
+    Ref planes = build_iota(builder, SHAPE(batch, 1, channels, 1));
+    build_let(builder, "positions", planes);
+    build_expression(builder, "weights = 1; inside = weights == 1; inside");
+    // Tap number `tap` of all the axes together is number `tap / stride % taps` of one.
+    Ref tap = build_iota(builder, SHAPE((int64_t)pow((double)taps, rank)));
+    for (int i = 0; i < rank; i++, tap = move_math(builder, "div", tap, taps)) {
+        build_let(builder, "c",
+                  build_reshape(builder, build_narrow(builder, grid, 2, rank - 1 - i, 1),
+                                SHAPE(batch, places, 1, 1)));
+        let_real(builder, "size", (double)input.dims[2 + i]);
+        Ref own = move_math(builder, "fmod", tap, taps);
+        Ref weights = sample_axis(builder, taps), sources = build_local(builder, "j");
+        build_let(builder, "w",
+                  build_take_along(builder, weights, build_shape(builder, weights).rank - 1, own));
+        build_let(builder, "j",
+                  build_take_along(builder, build_cast(builder, sources, DTYPE_I64), 3, own));
+        build_let(builder, "n", build_integer(builder, input.dims[2 + i]));
+        build_expression(builder, "weights = weights * w; inside = inside & (j >= 0) & (j < n);"
+                                  "positions = positions * n + minimum(maximum(j, 0), n - 1); n");
+    }
+    build_let(builder, "values",
+              build_gather(builder, open_near_overflow(builder, build_operand(builder, "input")),
+                           build_local(builder, "positions")));
+    Ref values = build_expression(builder, "where(inside, values, 0)");
+    Shape shape = build_shape(builder, values);
+    Ref weights = build_expand(builder, build_expression(builder, "about(weights, 8 * epsilon)"),
+                               SHAPE(batch, places, 1, shape.dims[3]));
+    Ref sums = weigh_sources(
+        builder, weights,
+        build_reshape(builder, values, SHAPE(batch * places, channels, shape.dims[3])));
+    sums = build_transpose(builder, build_reshape(builder, sums, SHAPE(batch, places, channels)));
+    return build_reshape(builder, open_near_overflow(builder, sums), result);
 }
 
 static Ref lower_grid_sample(Builder *builder) {
@@ -88,9 +254,10 @@ static Ref lower_grid_sample(Builder *builder) {
     for (int i = 0; i < rank; i++)
         shape.dims[2 + i] = grid.dims[1 + i];
     // Kernels turn coordinates into integers, which is undefined for the largest floats and NaN.
-    build_require(builder, build_tensor(builder, "grid"),
-                  (Domain){.bounded = true, .low = -4, .high = 4});
-    return build_opaque(builder, builder->dtype, shape);
+    Ref coordinates = build_require(builder, build_tensor(builder, "grid"),
+                                    (Domain){.bounded = true, .low = -4, .high = 4});
+    build_allow_opaque(builder, builder->dtype, shape);
+    return sample(builder, coordinates, shape);
 }
 
 static Ref lower_affine_grid(Builder *builder) {
@@ -100,8 +267,24 @@ static Ref lower_affine_grid(Builder *builder) {
     int rank = size.rank - 2;
     move_check_shape(builder, "theta", SHAPE(size.dims[0], rank, rank + 1));
     shape_remove(&size, 1);
+    int64_t places = move_span(builder, &size, 1, size.rank), stride = 1;
+    build_let(builder, "column", build_iota(builder, SHAPE(rank + 1)));
+    let_real(builder, "base", 1);
+    for (int i = 0; i < rank; stride *= size.dims[rank - i++]) {
+        Ref index = move_math(builder, "div", build_iota(builder, SHAPE(places, 1)), stride);
+        build_let(builder, "i",
+                  build_cast(builder, move_math(builder, "fmod", index, size.dims[rank - i]),
+                             builder->dtype));
+        build_let(builder, "axis", build_integer(builder, i));
+        let_real(builder, "n", (double)size.dims[rank - i]);
+        build_let(builder, "base", body_evaluate(builder, builder->op->body));
+    }
+    Ref base =
+        build_expand(builder, build_local(builder, "base"), SHAPE(size.dims[0], places, rank + 1));
     shape_insert(&size, size.rank, rank);
-    return build_opaque(builder, builder->dtype, size);
+    return build_reshape(
+        builder, build_dot(builder, base, build_operand(builder, "theta"), NO_REF, 1, false, false),
+        size);
 }
 
 static void fit_affine_grid(Fitting *fitting) {
@@ -109,84 +292,12 @@ static void fit_affine_grid(Fitting *fitting) {
              SHAPE(fitting->first->shape.dims[0], 1, fit_size(fitting), fit_size(fitting)));
 }
 
-// Each patch of an image as a column: [..., channels * taps, places].
-static Ref image_columns(Builder *builder, const Window *window, Ref padded) {
-    Shape shape = build_shape(builder, padded);
-    shape.rank -= 2;
-    Shape planes = SHAPE(move_span(builder, &shape, 0, shape.rank), shape.dims[shape.rank],
-                         shape.dims[shape.rank + 1]);
-    Layout layout = window_layout(window, layout_contiguous(&planes));
-    layout = layout_permute(&layout, (const int[]){0, 3, 4, 1, 2});
-    shape.dims[shape.rank - 1] =
-        move_times(builder, shape.dims[shape.rank - 1], window_taps(builder, window));
-    shape_insert(&shape, shape.rank, window_places(builder, window));
-    return build_reshape(builder, build_view(builder, padded, &layout), shape);
-}
-
-static Ref lower_im2col(Builder *builder) {
-    Shape shape = window_input_shape(builder, 2);
-    Window window = window_read(builder, &shape, 2);
-    window_place(builder, &window, false);
-    return image_columns(builder, &window,
-                         window_pad(builder, &window, build_tensor(builder, "input")));
-}
-
-static void fit_im2col(Fitting *fitting) {
-    enum { INPUT, KERNEL_SIZE, DILATION, PADDING, STRIDE };
-    Window window = window_draw(fitting, 2, true, false);
-    window_fit(fitting, KERNEL_SIZE, &window, offsetof(Axis, kernel));
-    window_fit(fitting, DILATION, &window, offsetof(Axis, dilation));
-    window_fit(fitting, PADDING, &window, offsetof(Axis, padding));
-    window_fit(fitting, STRIDE, &window, offsetof(Axis, stride));
-}
-
-static Ref lower_fold(Builder *builder) {
-    Shape shape = window_input_shape(builder, 1);
-    Shape image = move_sizes(builder, "output_size");
-    BUILD_CHECK(builder, shape_elements(&image) > 0, "output_size must be positive");
-    Window window = window_read(builder, &image, 2);
-    window_place(builder, &window, false);
-    int64_t taps = window_taps(builder, &window);
-    int64_t places = window_places(builder, &window);
-    BUILD_CHECK(
-        builder, shape.dims[shape.rank - 2] % taps == 0 && shape.dims[shape.rank - 1] == places,
-        "input must end in a multiple of %" PRId64 " rows, and %" PRId64 " columns", taps, places);
-    shape.dims[shape.rank - 2] /= taps;
-    shape.dims[shape.rank - 1] = image.dims[0];
-    shape_insert(&shape, shape.rank, image.dims[1]);
-    return build_opaque(builder, builder->dtype, shape);
-}
-
-// Works back from the columns to an image that has as many patches.
-static void fit_fold(Fitting *fitting) {
-    enum { INPUT, OUTPUT_SIZE, KERNEL_SIZE, DILATION, PADDING, STRIDE };
-    const Shape *shape = &fitting->first->shape;
-    Shape kernel = fit_factors(fitting, fit_divisor(fitting, shape->dims[1]), 2);
-    Shape places = fit_factors(fitting, shape->dims[2], 2);
-    Window window = {.rank = 2};
-    for (int i = 0; i < 2; i++) {
-        Axis *axis = &window.axes[i];
-        *axis = (Axis){.kernel = kernel.dims[i],
-                       .stride = fit_between(fitting, 1, 2),
-                       .dilation = fit_between(fitting, 1, 2)};
-        int64_t padded = (places.dims[i] - 1) * axis->stride + axis_reach(axis);
-        axis->padding = padded > 2 && fit_chance(fitting, 0.4);
-        axis->size = padded - 2 * axis->padding + fit_between(fitting, 0, axis->stride - 1);
-    }
-    window_fit(fitting, OUTPUT_SIZE, &window, offsetof(Axis, size));
-    window_fit(fitting, KERNEL_SIZE, &window, offsetof(Axis, kernel));
-    window_fit(fitting, DILATION, &window, offsetof(Axis, dilation));
-    window_fit(fitting, PADDING, &window, offsetof(Axis, padding));
-    window_fit(fitting, STRIDE, &window, offsetof(Axis, stride));
-}
-
 // clang-format off
 #define RESIZE "Ints? size=None, Number? scale_factor=None"
-#define PATCHES "Ints2 kernel_size, Ints2 dilation=1, Ints2 padding=0, Ints2 stride=1"
 #define IMAGE .family = FAMILY_COMPOSITE, .odd_layout = true
-#define OPAQUE IMAGE, .framework_only = true, .autocast = AUTOCAST_VARIES
+#define INTERPOLATION IMAGE, .autocast = AUTOCAST_VARIES
 #define UPSAMPLE(mode, n, pattern, more_parameters, more_arguments, op_weight) \
-    {"upsample_" mode #n "d", "Tensor[" pattern "] input, " RESIZE ", Bool align_corners=False" more_parameters, OPAQUE, \
+    {"upsample_" mode #n "d", "Tensor[" pattern "] input, " RESIZE ", Bool align_corners=False" more_parameters, INTERPOLATION, \
         .dtypes = FLOATS, .lower = lower_upsample, .variant = (n), .fit = fit_resize, .weight = (op_weight), \
         .torch = "F.interpolate({0}, {1}, {2}, \"" mode "\", {3}" more_arguments ")"}
 
@@ -200,15 +311,14 @@ static Op rows[] = {
     UPSAMPLE("bicubic", 2, "N, C, H, W", ", Bool antialias=False", ", antialias={4}", 1),
     UPSAMPLE("trilinear", 3, "N, C, D, H, W", "", "", 1),
     {"grid_sample", "Tensor[N, C, H, W] input, Tensor[N, P, Q, 2] grid, Word{bilinear, nearest, bicubic} mode=bilinear, "
-        "Word{zeros, border, reflection} padding_mode=zeros, Bool? align_corners=None", OPAQUE,
+        "Word{zeros, border, reflection} padding_mode=zeros, Bool? align_corners=None", INTERPOLATION,
         .dtypes = WIDE_FLOATS, .lower = lower_grid_sample, .torch = "F.grid_sample", .weight = 1,
-        .reads_precision = WHEN("mode=nearest")},
-    {"affine_grid", "Tensor[N, 2, 3] theta, Ints size, Bool align_corners", OPAQUE,
-        .dtypes = WIDE_FLOATS, .lower = lower_affine_grid, .fit = fit_affine_grid, .torch = "F.affine_grid", .weight = 1},
-    {"im2col", "Tensor[N, C, H, W] input, " PATCHES, FAMILY_MOVEMENT,
-        .dtypes = FLOATS, .lower = lower_im2col, .fit = fit_im2col, .torch = "F.unfold", .weight = 1},
-    {"fold", "Tensor[N, C, L] input, Ints2 output_size, " PATCHES, OPAQUE,
-        .dtypes = WIDE_FLOATS, .lower = lower_fold, .fit = fit_fold, .torch = "F.fold", .weight = 1},
+        .gradient = UNMODELLED},
+    {"affine_grid", "Tensor[N, 2, 3] theta, Ints size, Bool align_corners", INTERPOLATION,
+        .dtypes = WIDE_FLOATS, .lower = lower_affine_grid,
+        .body = WHEN("align_corners=1") "span = n - 1;" WHEN("align_corners=0") "span = n;"
+                ALWAYS "where(column != axis, base, where(n == 1, 0, near((2 * i - (n - 1)) / span, 2 * epsilon)))",
+        .fit = fit_affine_grid, .torch = "F.affine_grid", .weight = 1},
 };
 // clang-format on
 

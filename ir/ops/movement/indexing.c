@@ -1,6 +1,7 @@
 // Ops that read the elements that a tensor of indices names.
 #include "ir/ops/movement/indexing.h"
 
+#include "ir/ops/body.h"
 #include "ir/ops/fit.h"
 
 #include <inttypes.h>
@@ -171,8 +172,15 @@ static Ref lower_embedding(Builder *builder) {
     Ref indices = move_indices(builder, "input", table.dims[0], false);
     indices = build_reshape(builder, indices, SHAPE(shape_elements(&shape)));
     shape_insert(&shape, shape.rank, table.dims[1]);
-    return build_reshape(
-        builder, build_take_along(builder, build_tensor(builder, "weight"), 0, indices), shape);
+    Ref taken = build_take_along(builder, build_tensor(builder, "weight"), 0, indices);
+    if (build_has(builder, "padding_idx")) {
+        Ref rows = build_reshape(builder, indices, SHAPE(build_shape(builder, indices).dims[0], 1));
+        build_let(builder, "learns",
+                  move_math(builder, "ne", rows, padding < 0 ? padding + table.dims[0] : padding));
+        build_let(builder, "x", taken);
+        taken = body_derive(builder, taken, "where(learns, g, 0)", NULL);
+    }
+    return build_reshape(builder, taken, shape);
 }
 
 static Ref lower_one_hot(Builder *builder) {

@@ -197,6 +197,9 @@ static Ref lower_pad(Builder *builder) {
     bool constant = build_word_is(builder, "mode", "constant");
     if (!constant)
         check_edge_padding(builder, &shape, dims);
+    // One gather for all the dimensions, so that its gradient is one sum.
+    Ref input = value;
+    value = constant ? value : build_iota(builder, shape);
     for (int i = 0; i < dims; i++) {
         int dim = shape.rank - 1 - i;
         int64_t size = shape.dims[dim];
@@ -210,7 +213,7 @@ static Ref lower_pad(Builder *builder) {
             value = build_take_along(builder, value, dim,
                                      padding_sources(builder, size, before, after));
     }
-    return move_image_result(builder, value);
+    return move_image_result(builder, constant ? value : build_gather(builder, input, value));
 }
 
 static void fit_pad(Fitting *fitting) {

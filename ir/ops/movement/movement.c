@@ -52,6 +52,17 @@ void move_check_shape(Builder *builder, const char *name, Shape expected) {
                 shape_text(&expected).text, shape_text(shape).text);
 }
 
+Shape move_batched(Builder *builder, Shape a, Shape b, int64_t height, int64_t width) {
+    a.rank -= 2;
+    b.rank -= 2;
+    Shape shape;
+    BUILD_CHECK(builder, shape_broadcast(&a, &b, &shape), "the batches %s and %s do not broadcast",
+                shape_text(&a).text, shape_text(&b).text);
+    shape_insert(&shape, shape.rank, height);
+    shape_insert(&shape, shape.rank, width);
+    return shape;
+}
+
 Ref move_broadcast(Builder *builder, const char *name, Ref value, Shape shape) {
     Shape own = build_shape(builder, value);
     Shape joint;

@@ -32,6 +32,8 @@ Shape move_shape(Builder *builder, const char *name, int lowest, int highest);
 // An Ints as a shape, with no negative size.
 Shape move_sizes(Builder *builder, const char *name);
 void move_check_shape(Builder *builder, const char *name, Shape expected);
+// The batch dimensions that two stacks of matrices broadcast to, followed by a matrix.
+Shape move_batched(Builder *builder, Shape a, Shape b, int64_t height, int64_t width);
 // Refuses a value that does not broadcast to `shape`.
 Ref move_broadcast(Builder *builder, const char *name, Ref value, Shape shape);
 // A Number of rank 0 in `dtype`. Refuses one that the dtype cannot hold, as PyTorch does.

@@ -1,4 +1,5 @@
 // Ops that copy their operand's elements into another order, or some of them.
+#include "ir/ops/body.h"
 #include "ir/ops/fit.h"
 #include "ir/ops/movement/movement.h"
 
@@ -87,6 +88,25 @@ static Ref repeat_along(Builder *builder, Ref value, int dim, int64_t times, boo
     return build_reshape(builder, build_view(builder, value, &layout), shape);
 }
 
+// PyTorch sums the gradient of the copies in stages, and stores each.
+static Ref derive_copies(Builder *builder, Ref repeated, Ref input, Shape times) {
+    Shape shape = build_shape(builder, input), spaced = {0}, copies = {0};
+    if (2 * shape.rank > SHAPE_CAPACITY) {
+        build_doubt_gradient(builder);
+        return repeated;
+    }
+    for (int dim = 0; dim < shape.rank; dim++) {
+        shape_insert(&spaced, spaced.rank, 1);
+        shape_insert(&spaced, spaced.rank, shape.dims[dim]);
+        shape_insert(&copies, copies.rank, times.dims[dim]);
+        shape_insert(&copies, copies.rank, shape.dims[dim]);
+    }
+    build_let(builder, "x", build_reshape(builder, input, spaced));
+    Ref value =
+        body_derive(builder, build_reshape(builder, repeated, copies), "stored_sum_to(g, x)", NULL);
+    return build_reshape(builder, value, build_shape(builder, repeated));
+}
+
 enum { REPEAT, TILE };
 
 static Ref lower_repeat(Builder *builder) {
@@ -99,10 +119,10 @@ static Ref lower_repeat(Builder *builder) {
         shape_insert(&times, 0, 1);
     while (shape.rank < times.rank)
         shape_insert(&shape, 0, 1);
-    value = build_reshape(builder, value, shape);
+    Ref input = value = build_reshape(builder, value, shape);
     for (int dim = 0; dim < shape.rank; dim++)
         value = repeat_along(builder, value, dim, times.dims[dim], false);
-    return value;
+    return derive_copies(builder, value, input, times);
 }
 
 static void fit_times(Fitting *fitting, int count) {

@@ -25,20 +25,43 @@ static Ref power_by_squaring(Builder *builder, Ref base, int64_t exponent) {
     return exponent % 2 ? build_map(builder, "mul", power, base) : power;
 }
 
-// Names as `product` what multiplying out gives, or else what pow() does.
-static void let_product(Builder *builder, const Arg *exponent) {
-    double value = arg_as_double(exponent);
-    Ref product;
-    if (!dtype_is_float(builder->dtype)) {
-        BUILD_CHECK(builder, exponent->integer >= 0, "cannot raise integers to a negative power");
-        product = power_by_squaring(builder, build_operand(builder, "input"), exponent->integer);
-    } else if (value == trunc(value) && fabs(value) < UNROLLED_EXPONENTS) {
-        Ref base = build_expression(builder, value < 0 ? "1 / input" : "input");
-        product = power_by_squaring(builder, base, llabs((long long)value));
-    } else {
-        product = build_expression(builder, "pow(input, exponent)");
+// What multiplying out gives, or else what pow() does.
+static Ref float_power(Builder *builder, double exponent) {
+    if (exponent != trunc(exponent) || fabs(exponent) >= UNROLLED_EXPONENTS) {
+        build_let(builder, "power",
+                  build_constant(builder, dtype_compute(builder->dtype), exponent));
+        return build_expression(builder, "pow(input, narrow(power))");
     }
-    build_let(builder, "product", product);
+    Ref base = build_expression(builder, exponent < 0 ? "1 / input" : "input");
+    return power_by_squaring(builder, base, llabs((long long)exponent));
+}
+
+static void let_product(Builder *builder, const Arg *exponent) {
+    bool is_float = dtype_is_float(builder->dtype);
+    BUILD_CHECK(builder, is_float || exponent->integer >= 0,
+                "cannot raise integers to a negative power");
+    build_let(builder, "product",
+              is_float
+                  ? float_power(builder, arg_as_double(exponent))
+                  : power_by_squaring(builder, build_operand(builder, "input"), exponent->integer));
+}
+
+// The next lower power, by any of the kernels that POWER lists.
+static void let_lowered_power(Builder *builder) {
+    if (!arg_is_number(build_arg(builder, "exponent")))
+        return;
+    double lower = build_real(builder, "exponent") - 1;
+    build_let(builder, "product", float_power(builder, lower));
+    build_let(builder, "lower", build_constant(builder, dtype_compute(builder->dtype), lower));
+    build_let(builder, "special",
+              build_expression(builder, lower == 0.5    ? "sqrt(input)"
+                                        : lower == -0.5 ? STEPWISE "1 / sqrt(input)"
+                                        : lower == -2   ? STEPWISE "1 / square(input)"
+                                        : lower == 3    ? STEPWISE "square(input) * input"
+                                                        : "product"));
+    build_let(builder, "lowered",
+              build_expression(
+                  builder, OR_ELSE(OR_ELSE("special", "product"), "pow(input, narrow(lower))")));
 }
 
 static Ref lower_pow(Builder *builder) {
@@ -77,8 +100,6 @@ static void fit_clamp(Fitting *fitting) {
 static Ref lower_nan_to_num(Builder *builder) {
     if (!dtype_is_float(builder->dtype))
         return build_tensor(builder, "input");
-    double largest = DTYPES[builder->dtype].largest;
-    build_let(builder, "largest", build_constant(builder, dtype_compute(builder->dtype), largest));
     return pointwise_lower(builder);
 }
 
@@ -92,6 +113,10 @@ static Ref lower_nan_to_num(Builder *builder) {
     WHEN("alpha=0") OR_ELSE(a " - alpha * " b, a " + alpha * " b)                                  \
     ALWAYS a " - narrow(alpha * " b ")"
 
+// Autograd scales the gradient before it sums over a broadcast.
+#define SCALED_GRADIENT(plain, scaled, sign)                                                       \
+    .gradient = FOR(plain) "g" WHEN("@" #scaled " alpha=1") sign "g" FOR(scaled) sign "g * alpha"
+
 // Eager keeps a Python factor or divisor in f32, where a compiler may make it a 16-bit constant.
 #define WIDE_FACTOR WHEN(":half other:number") "other = " OR_ELSE("other", "narrow(other)") ";"
 
@@ -103,12 +128,12 @@ static Ref lower_nan_to_num(Builder *builder) {
 #define ROUNDS_DOWN "m = fmod(input, other); down = (m != 0) & ((other < 0) != (m < 0));"
 
 // The floating form is Python's: the quotient of input - m is an integer but for rounding.
-#define FLOOR_QUOTIENT                                                                             \
-    ALWAYS ROUNDS_DOWN                                                                             \
-    WHEN(":whole") "input / other - down"                                                          \
-    ALWAYS "d = narrow(narrow(quotient(narrow(input - m), other)) - down); r = round(d);"          \
+#define FLOORS                                                                                     \
+    "d = narrow(narrow(quotient(narrow(input - m), other)) - down); r = round(d);"                 \
     "r = where(r - d >= 0.5, r - 1, r); s = quotient(input, other);"                               \
-    "where(other == 0, s, where(d == 0, copysign(0, s), r))"
+    "floored = where(other == 0, s, where(d == 0, copysign(0, s), r));"
+#define FLOOR_QUOTIENT                                                                             \
+    ALWAYS ROUNDS_DOWN WHEN(":whole") "input / other - down" ALWAYS FLOORS "floored"
 
 // Eager has kernels of its own for a few exponents. sqrt and pow differ at -0 and -inf.
 #define POWER                                                                                      \
@@ -125,28 +150,45 @@ static Ref lower_nan_to_num(Builder *builder) {
     WHEN("!:whole") "pow(input, exponent)"
 #define EXPONENT "Operand{2, 3, 0.5, -1, -2, -0.5, 0, 1, 4, 7, 1.5, 31, 32, -3, 2.0} exponent"
 
+#define POWER_GRADIENT                                                                             \
+    WHEN("@input exponent=0") "0"                                                                  \
+    WHEN("@input exponent:number") STEPWISE "g * (exponent * narrow(lowered))"                             \
+    FOR(input) STEPWISE "where(exponent == 0, 0, g * (exponent * pow(input, exponent - 1)))"       \
+    FOR(exponent) STEPWISE "g * where((input == 0) & (exponent >= 0), 0, result * log(input))"
+#define DIFFERENTIATES_POWER .gradient = POWER_GRADIENT, .prepare_gradient = let_lowered_power
+
+// Equal operands share the gradient.
+#define SHARED_AT_TIES(loses)                                                                      \
+    FOR(input) "where(input == other, g / 2, where(input " loses " other, 0, g))"                  \
+    FOR(other) "where(input == other, g / 2, where(other " loses " input, 0, g))"
 #define SKIP_NAN(extreme)                                                                          \
     "where(isnan(input), other, where(isnan(other), input, " extreme "(input, other)))"
+// Beside a NaN, releases differ in which operand gets the gradient.
+#define SKIPPING(own, rival, wins, loses)                                                          \
+    FOR(own) "where(" #own wins #rival ", g, where(" #own loses #rival ", 0, "                     \
+        OR_ELSE(OR_ELSE("g / 2", "g"), "0") "))"
+#define SKIP_NAN_GRADIENT(wins, loses)                                                             \
+    SKIPPING(input, other, wins, loses) SKIPPING(other, input, wins, loses)
 
 static Op rows[] = {
     POINTWISE(add, BINARY ALPHA,
         WHEN(":bool") "input | (alpha & other)"
         WHEN("alpha=1") "input + other"
         ALWAYS "input + narrow(alpha * other)",
-        PROMOTES(ALL_DTYPES), IN_PLACE, .weight = 10,
+        PROMOTES(ALL_DTYPES), IN_PLACE, .weight = 10, SCALED_GRADIENT(input, other, ""),
         JAX(WHEN("alpha=1") "jnp.add"
             WHEN(":whole other:number") LEFT_OUT
             ALWAYS "input + alpha * other"),
         TF(WHEN("alpha=1") "tf.add"
            ALWAYS "input + alpha * other", .without = BOOLS)),
-    POINTWISE(sub, BINARY ALPHA, DIFFERENCE("input", "other"),
+    POINTWISE(sub, BINARY ALPHA, DIFFERENCE("input", "other"), SCALED_GRADIENT(input, other, "-"),
         PROMOTES(NUMBERS), .variant = NO_BOOL_OPERAND, IN_PLACE, .weight = 8,
         JAX(WHEN("alpha=1") "jnp.subtract"
             WHEN(":whole other:number") LEFT_OUT
             ALWAYS "input - alpha * other"),
         TF(WHEN("alpha=1") "tf.subtract"
            ALWAYS "input - alpha * other")),
-    POINTWISE(rsub, BINARY ALPHA, DIFFERENCE("other", "input"),
+    POINTWISE(rsub, BINARY ALPHA, DIFFERENCE("other", "input"), SCALED_GRADIENT(other, input, "-"),
         PROMOTES(NUMBERS), .variant = NO_BOOL_OPERAND, .weight = 2,
         JAX_AND_TF(WHEN("alpha=1") AS_STORED "other - input"
                    ALWAYS "other - alpha * input")),
@@ -167,14 +209,18 @@ static Op rows[] = {
             WHEN(":whole") "jnp.floor_divide"),
         TF(WHEN("!rounding_mode") "tf.divide"
            WHEN("rounding_mode=trunc :whole") "tf.truncatediv"
-           WHEN(":whole") "tf.math.floordiv")),
+           WHEN(":whole") "tf.math.floordiv"),
+        .gradient = WHEN("@input rounding_mode") "0" WHEN("@other rounding_mode") "0"
+            FOR(input) OR_ELSE("g / other", "g * (1 / other)")
+            FOR(other) STEPWISE "-g * (input / other / other)"),
     POINTWISE(floor_divide, BINARY, WIDE_FACTOR FLOOR_QUOTIENT,
         PROMOTES(NUMBERS), .variant = DIVIDES | EXACT_NUMBERS, IN_PLACE, .no_gradient = true,
         .weight = 3,
         JAX("jnp.floor_divide", .without = FLOATS), TF("tf.math.floordiv", .without = FLOATS)),
     POINTWISE(remainder, BINARY, ROUNDS_DOWN "where(down, m + other, m)",
         PROMOTES(NUMBERS), .variant = DIVIDES, IN_PLACE, .weight = 3,
-        JAX("jnp.remainder"), TF("tf.math.floormod")),
+        JAX("jnp.remainder"), TF("tf.math.floormod"),
+        .gradient = FOR(input) "g" FOR(other) FLOORS "-g * narrow(floored)"),
     POINTWISE(fmod, BINARY, "fmod(input, other)",
         PROMOTES(NUMBERS), .variant = DIVIDES, IN_PLACE, .weight = 2,
         JAX("jnp.fmod"), TF("tf.truncatemod", .without = SHORT_INTEGERS | HALVES)),
@@ -184,41 +230,55 @@ static Op rows[] = {
         .weight = 4,
         JAX(WHEN("exponent:number") "input ** exponent"
             ALWAYS "jnp.power"),
-        TF("tf.pow", .without = SHORT_INTEGERS)),
+        TF("tf.pow", .without = SHORT_INTEGERS),
+        DIFFERENTIATES_POWER),
     POINTWISE_BY(lower_float_power, float_power, "Tensor input, " EXPONENT, .body = POWER,
-        PROMOTES(ALL_DTYPES), .weight = 1),
+        PROMOTES(ALL_DTYPES), .weight = 1,
+        DIFFERENTIATES_POWER),
     // base ** input. It is a row of its own because an op's first argument is a tensor.
     POINTWISE(rpow, "Tensor input, Number{2, 10, 0.5, 1, 0, -1, 10000.0} base",
         WHEN("base=2") OR_ELSE("pow(base, input)", "exp2(input)") ALWAYS "pow(base, input)",
         .dtypes = FLOATS, .torch = "torch.pow({1}, {0})", VARIES, .weight = 1,
-        JAX("jnp.power(base, input)"), TF("tf.pow(tf.constant(base, input.dtype), input)")),
+        JAX("jnp.power(base, input)"), TF("tf.pow(tf.constant(base, input.dtype), input)"),
+        .gradient = STEPWISE "g * where((base == 0) & (input >= 0), 0, result * about(log(base), epsilon))"),
 
     // Given a value, Dynamo splits these two into separate ops, each of which rounds.
     POINTWISE(addcmul, "Tensor input, Tensor tensor1, Tensor tensor2" VALUE,
         "input + " OR_ELSE("value * tensor1 * tensor2",
                            "narrow(value * narrow(tensor1 * tensor2))"),
         PROMOTES(NUMBERS), .variant = EXACT_NUMBERS, IN_PLACE, .weight = 2,
-        JAX_AND_TF("input + value * tensor1 * tensor2")),
+        JAX_AND_TF("input + value * tensor1 * tensor2"),
+        .gradient = FOR(input) "g" FOR(tensor1) STEPWISE "g * (tensor2 * value)"
+            FOR(tensor2) STEPWISE "g * (tensor1 * value)"),
     POINTWISE(addcdiv, "Tensor input, Tensor tensor1, Tensor tensor2" VALUE,
         "input + " OR_ELSE("value * tensor1 / tensor2",
                            "narrow(value * narrow(tensor1 / tensor2))"),
         .dtypes = FLOATS, .variant = EXACT_NUMBERS, IN_PLACE, .weight = 2,
-        JAX_AND_TF("input + value * tensor1 / tensor2")),
+        JAX_AND_TF("input + value * tensor1 / tensor2"),
+        .gradient = FOR(input) "g"
+            FOR(tensor1) STEPWISE "g * " OR_ELSE("narrow(value) / tensor2", "value * (1 / tensor2)")
+            FOR(tensor2) STEPWISE "-g * (value * tensor1 / (tensor2 * tensor2))"),
     POINTWISE(lerp, "Tensor input, Tensor end, Operand{0, 1, 0.5, 0.25, 0.9, -1, 2} weight",
         "d = end - input;"
         "where(abs(weight) < 0.5, input + weight * d, "
             OR_ELSE("end - d * (1 - weight)", "end + (weight - 1) * d") ")",
         .dtypes = FLOATS, .variant = CHECKED_OPERANDS, IN_PLACE, .weight = 2,
-        JAX_AND_TF("_lerp(input, end, weight)")),
+        JAX_AND_TF("_lerp(input, end, weight)"),
+        .gradient = FOR(input) STEPWISE "g * (1 - weight)" FOR(end) "g * weight"
+            FOR(weight) STEPWISE "g * (end - input)"),
 
     POINTWISE(maximum, TWO_TENSORS, "maximum(input, other)", PROMOTES(ALL_DTYPES), .weight = 4,
-        JAX("jnp.maximum"), TF("tf.maximum", .without = BOOLS)),
+        JAX("jnp.maximum"), TF("tf.maximum", .without = BOOLS),
+        .gradient = SHARED_AT_TIES("<")),
     POINTWISE(minimum, TWO_TENSORS, "minimum(input, other)", PROMOTES(ALL_DTYPES), .weight = 4,
-        JAX("jnp.minimum"), TF("tf.minimum", .without = BOOLS)),
+        JAX("jnp.minimum"), TF("tf.minimum", .without = BOOLS),
+        .gradient = SHARED_AT_TIES(">")),
     POINTWISE(fmax, TWO_TENSORS, SKIP_NAN("maximum"), PROMOTES(ALL_DTYPES), .weight = 1,
-        JAX("jnp.fmax")),
+        JAX("jnp.fmax"),
+        .gradient = SKIP_NAN_GRADIENT(">", "<")),
     POINTWISE(fmin, TWO_TENSORS, SKIP_NAN("minimum"), PROMOTES(ALL_DTYPES), .weight = 1,
-        JAX("jnp.fmin")),
+        JAX("jnp.fmin"),
+        .gradient = SKIP_NAN_GRADIENT("<", ">")),
     POINTWISE_BY(lower_clamp, clamp,
         "Tensor input, Operand{0, 1e-6, -1, 1, 0.5, -0.0, 1e-12, -inf}? min=None, "
         "Operand{1, 0, 6, -1, 0.5, 100, inf}? max=None",
@@ -245,7 +305,8 @@ static Op rows[] = {
                        "where(input == inf, posinf, where(input == -inf, neginf, input)))",
         .dtypes = ALL_DTYPES, IN_PLACE, .weight = 2,
         JAX(WHEN("!nan=inf !nan=-inf") AS_STORED "jnp.nan_to_num(input, nan=nan, posinf=posinf, "
-                "neginf=neginf)", .without = WHOLES)),
+                "neginf=neginf)", .without = WHOLES),
+        .gradient = "g * number(abs(input) < inf)"),
     POINTWISE(heaviside, "Tensor input, Tensor values",
         "where(input == 0, values, number(input > 0))",
         .dtypes = ALL_DTYPES, IN_PLACE, .no_gradient = true, .weight = 1),

@@ -28,6 +28,14 @@ static Ref lower_round(Builder *builder) {
 
 #define X_TIMES(logarithm)                                                                         \
     "where(isnan(other), other, where(input == 0, 0, input * narrow(" logarithm "(other))))"
+#define X_TIMES_GRADIENT(logarithm, argument)                                                      \
+    FOR(input) STEPWISE "where((input == 0) & (" argument " <= 0), 0, "                            \
+        OR_ELSE("where(isnan(other), other, where(g == 0, 0, g * " logarithm "(other)))",          \
+                "g * " logarithm "(other)") ")"                                                    \
+    FOR(other) STEPWISE "g * input / " argument
+#define LOG_ADD_GRADIENT(power)                                                                    \
+    FOR(input) STEPWISE "g / (1 + " power "(other - input))"                                       \
+    FOR(other) STEPWISE "g / (1 + " power "(input - other))"
 // Equal infinities would give inf - inf.
 #define LOG_ADD(tail)                                                                              \
     "gap = abs(input - other);"                                                                    \
@@ -44,11 +52,13 @@ static Op rows[] = {
         .dtypes = ALL_DTYPES, IN_PLACE, .weight = 2,
         JAX(WHEN(":whole") "jnp.sign"
             ALWAYS AS_STORED "(input > 0).astype(result_dtype) - (input < 0)", .without = BOOLS),
-        TF("tf.sign", .without = FLOATS | BOOLS | DTYPE_BIT(DTYPE_U8))),
+        TF("tf.sign", .without = FLOATS | BOOLS | DTYPE_BIT(DTYPE_U8)),
+        .gradient = "0"),
     POINTWISE(copysign, BINARY, "copysign(input, other)", TO_FLOAT, IN_PLACE, .weight = 2,
         JAX("jnp.copysign")),
     POINTWISE(angle, UNARY, "where(isnan(input), input, number(input < 0) * pi)",
-        TO_FLOAT, .weight = 1),
+        TO_FLOAT, .weight = 1,
+        .gradient = "0"),
 
     ROUNDING(floor, .weight = 2,
         JAX("jnp.floor", .without = INTEGERS), TF("tf.floor", .without = INTEGERS)),
@@ -64,20 +74,25 @@ static Op rows[] = {
                 OR_ELSE("where(enlarge, r / s, r * s)", "r * where(enlarge, 1 / s, s)"),
         .dtypes = NUMBERS, IN_PLACE, .weight = 2,
         JAX(WHEN("decimals=0") "jnp.round"),
-        TF(WHEN("decimals=0") "tf.math.rint(input)", .without = INTEGERS)),
+        TF(WHEN("decimals=0") "tf.math.rint(input)", .without = INTEGERS),
+        .gradient = "0"),
     // As input - trunc(input), without naming the input twice. That difference is never -0.
     POINTWISE(frac, UNARY, "f = fmod(input, 1); where(f == 0, 0, f)",
-        .dtypes = FLOATS, IN_PLACE, .weight = 1, JAX("input - jnp.trunc(input)")),
+        .dtypes = FLOATS, IN_PLACE, .weight = 1, JAX("input - jnp.trunc(input)"),
+        .gradient = "g"),
 
     POINTWISE(reciprocal, UNARY, "1 / input", TO_FLOAT, IN_PLACE, VARIES, .weight = 3,
-        JAX("jnp.reciprocal"), TF("tf.math.reciprocal")),
+        JAX("jnp.reciprocal"), TF("tf.math.reciprocal"),
+        .gradient = STEPWISE "-g * (result * result)"),
     // The CPU's goes through MKL, whose square root is within 1 ULP but not correctly rounded.
     POINTWISE(sqrt, UNARY,
         "r = sqrt(input);" OR_ELSE(OR_ELSE("r", "r * (1 - epsilon)"), "r * (1 + epsilon)"),
-        TO_FLOAT, IN_PLACE, .weight = 4, JAX("jnp.sqrt"), TF("tf.sqrt")),
+        TO_FLOAT, IN_PLACE, .weight = 4, JAX("jnp.sqrt"), TF("tf.sqrt"),
+        .gradient = STEPWISE "g / (2 * result)"),
     POINTWISE(rsqrt, UNARY,
         WHEN(":half") OR_ELSE("rsqrt(input)", "1 / narrow(sqrt(input))") ALWAYS "rsqrt(input)",
-        TO_FLOAT, IN_PLACE, VARIES, .weight = 3, JAX("lax.rsqrt"), TF("tf.math.rsqrt")),
+        TO_FLOAT, IN_PLACE, VARIES, .weight = 3, JAX("lax.rsqrt"), TF("tf.math.rsqrt"),
+        .gradient = STEPWISE "-0.5 * g * (result * result * result)"),
     POINTWISE(hypot, TWO_TENSORS, "hypot(input, other)", PROMOTES(FLOATS), IN_PLACE, .weight = 1,
         JAX("jnp.hypot(input, other)")),
 
@@ -89,21 +104,30 @@ static Op rows[] = {
     FUNCTION(log10, VARIES, .weight = 1, JAX("jnp.log10(input)")),
     FUNCTION(log1p, VARIES, .weight = 2, JAX("jnp.log1p(input)"), TF("tf.math.log1p(input)")),
     POINTWISE(xlogy, BINARY, X_TIMES("log"), TO_FLOAT, IN_PLACE, .weight = 1,
-        JAX("jnp.where(jnp.isnan(other), other, jax.scipy.special.xlogy(input, other))")),
-    POINTWISE(xlog1py, BINARY, X_TIMES("log1p"), TO_FLOAT, SPECIAL(xlog1py), .weight = 1),
+        JAX("jnp.where(jnp.isnan(other), other, jax.scipy.special.xlogy(input, other))"),
+        .gradient = X_TIMES_GRADIENT("log", "other")),
+    POINTWISE(xlog1py, BINARY, X_TIMES("log1p"), TO_FLOAT, SPECIAL(xlog1py), .weight = 1,
+        .gradient = X_TIMES_GRADIENT("log1p", "(other + 1)")),
     POINTWISE(logaddexp, TWO_TENSORS, LOG_ADD("log1p(exp(-gap))"), PROMOTES(FLOATS), .weight = 1,
-        JAX("jnp.logaddexp(input, other)")),
+        JAX("jnp.logaddexp(input, other)"),
+        .gradient = LOG_ADD_GRADIENT("exp")),
     POINTWISE(logaddexp2, TWO_TENSORS, LOG_ADD("log1p(exp2(-gap)) * 1.4426950408889634"),
-        PROMOTES(FLOATS), .weight = 1),
+        PROMOTES(FLOATS), .weight = 1,
+        .gradient = LOG_ADD_GRADIENT("exp2")),
     POINTWISE(logit, UNARY ", Number{1e-6, 0.25, 0.0, 0.001}? eps=None",
         WHEN("!eps") "x = input;"
         WHEN("eps") "top = narrow(1 - eps);"
                     "x = where(input < eps, eps, where(input > top, top, input));"
         ALWAYS "log(narrow(x / narrow(1 - x)))",
-        TO_FLOAT, IN_PLACE, .weight = 1, JAX(WHEN("!eps") "jax.scipy.special.logit(input)")),
+        TO_FLOAT, IN_PLACE, .weight = 1, JAX(WHEN("!eps") "jax.scipy.special.logit(input)"),
+        .gradient = WHEN("!eps") "outside = (input < 0) | (input > 1); there = nan;"
+            WHEN("eps") "outside = (input < eps) | (input > top);"
+                "outside = " OR_ELSE("outside", "outside | isnan(input)") "; there = 0;"
+            ALWAYS STEPWISE "d = input * (1 - input); where(outside, there, g / " EITHER_ZERO("d") ")"),
     POINTWISE(entr, UNARY,
         "where(input == 0, 0, where(input < 0, -inf, -input * narrow(log(input))))",
-        TO_FLOAT, SPECIAL(entr), .weight = 1),
+        TO_FLOAT, SPECIAL(entr), .weight = 1,
+        .gradient = STEPWISE "g * -(1 + log(input))"),
 
     FUNCTION(sin, .weight = 3, JAX("jnp.sin"), TF("tf.math.sin")),
     FUNCTION(cos, .weight = 3, JAX("jnp.cos"), TF("tf.math.cos")),
@@ -116,7 +140,9 @@ static Op rows[] = {
     POINTWISE(atan2, TWO_TENSORS, "atan2(input, other)", TO_FLOAT, IN_PLACE, .weight = 1,
         JAX("jnp.arctan2"), TF("tf.atan2")),
     POINTWISE(sinc, UNARY, "x = input * pi; where(input == 0, 1, sin(x) / x)",
-        TO_FLOAT, IN_PLACE, .weight = 1, JAX("jnp.sinc(input)")),
+        TO_FLOAT, IN_PLACE, .weight = 1, JAX("jnp.sinc(input)"),
+        .gradient = STEPWISE "x = input * pi;"
+            "where(square(input) * pi == 0, 0, g * ((x * cos(x) - sin(x)) / (input * input * pi)))"),
     POINTWISE(deg2rad, UNARY, "input * 0.017453292519943295", TO_FLOAT, IN_PLACE, .weight = 1,
         JAX("jnp.deg2rad(input)")),
     POINTWISE(rad2deg, UNARY, "input * 57.29577951308232", TO_FLOAT, IN_PLACE, .weight = 1,

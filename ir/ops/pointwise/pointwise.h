@@ -33,6 +33,7 @@ Ref pointwise_lower(Builder *builder);
 #define PROMOTES(set) .dtypes = (set), .promotion = PROMOTE_COMMON
 // Takes every dtype, and computes integers and bool as f32.
 #define TO_FLOAT .dtypes = ALL_DTYPES, .promotion = PROMOTE_FLOAT
+#define NO_HALVES .dtypes = ALL_DTYPES & ~HALVES, .promotion = PROMOTE_FLOAT
 
 #define SIGMOID(x) "(1 / (1 + exp(-(" x "))))"
 #define LOG_SIGMOID(x) "(minimum(" x ", 0) - log1p(exp(-abs(" x "))))"

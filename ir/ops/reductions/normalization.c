@@ -1,4 +1,4 @@
-// Softmax, the normalization layers, and distances between rows.
+// The normalization layers.
 //
 // The layers share one body. Their lowerings name `x`, its `center` and `variance`, and `weight`
 // and `bias` if given, all in shapes that broadcast together.
@@ -188,45 +188,7 @@ static void fit_instance_norm(Fitting *fitting) {
     fit_batch_norm(fitting);
 }
 
-static Ref lower_cosine_similarity(Builder *builder) {
-    BUILD_CHECK(builder, build_real(builder, "eps") >= 0, "eps may not be negative");
-    Shape shape = body_broadcast_shape(builder);
-    unsigned mask = build_dims(builder, "dim", shape.rank);
-    Ref other = build_expand(builder, build_operand(builder, "x2"), shape);
-    build_let(builder, "y", build_rows(builder, other, mask));
-    Ref input = build_expand(builder, build_operand(builder, "x1"), shape);
-    return rowwise_reduce_value(builder, input, mask);
-}
-
-// The norm of a difference: along the last dimension where the row has `eps`, else over all.
-static Ref lower_distance(Builder *builder) {
-    Shape shape = body_broadcast_shape(builder);
-    BUILD_CHECK(builder, shape_elements(&shape) > 0, "the tensors may not be empty");
-    body_let_exact(builder, "p");
-    if (build_real(builder, "p") == 0)
-        build_doubt_gradient(builder);
-    unsigned all = (1U << shape.rank) - 1;
-    if (!build_has(builder, "eps"))
-        return rowwise_reduce_value(builder, build_expression(builder, "narrow(input - other)"),
-                                    all);
-    Ref difference = build_expression(builder, "narrow(narrow(x1 - x2) + eps)");
-    return rowwise_reduce_value(builder, difference, all - (all >> 1));
-}
-
 // clang-format off
-#define SOFTMAX(op, operand, text, ...)                                                            \
-    COMPOSITE_BY(rowwise_map, op, "Tensor input, Dim dim" FLOAT_DTYPE,                             \
-        .body = WHEN(":empty") "x"                                                                 \
-                ALWAYS "z = " operand "; z = z - amax(z); e = exp(z); total = sum(e);" text,       \
-        .dtypes = FLOATS, .variant = NEEDS_FLOAT, VARIES, __VA_ARGS__)
-// The CPU's 16-bit kernels pass some intermediates through the result's dtype.
-#define SHARES                                                                                     \
-    WHEN(":half") "e = " OR_ELSE("e", "narrow(e)") ";"                                             \
-    ALWAYS OR_ELSE("e / total", "e * (1 / total)")
-#define LOG_SHARES                                                                                 \
-    WHEN(":half") "z - " OR_ELSE("log(total)", "narrow(log(narrow(total)))")                       \
-    ALWAYS "z - log(total)"
-
 #define INVERSE "inverse = rsqrt(variance + eps);"
 // Folding turns the norm into one multiply-add for each element. It no longer cancels a constant
 // input exactly, and overflows at other values. Kernels fold the weight in too, or apply it after.
@@ -260,6 +222,45 @@ static Ref lower_distance(Builder *builder) {
     WHEN(":half") OR_ELSE("y", "staged")                                                           \
     ALWAYS "y"
 
+// The CPU's kernels fold the input's gradient into a * g + b * x + c. Those for 16 bits read the
+// statistics as they were stored, and add up the parameters' gradients in 16 bits. Where a tensor is
+// strided, the channel norms round after every operation.
+#define STORED_STATISTICS                                                                          \
+    ALWAYS "center = narrow(center); inverse = narrow(inverse);"                                   \
+    "unit = either(norm_folding, (x - center) * inverse, x * inverse - center * inverse);"         \
+    "size = (abs(x) + abs(center) + 1) * maximum(inverse, 1);"
+// `gain` bounds the intermediates of every order, in the type that the op is computed in.
+#define WITHIN_RANGE                                                                               \
+    "y = near(y, minimum(gain, widest) * finest);"                                                 \
+    "where(gain >= widest, " OR_ELSE("y", "near(0, inf)") ", y)"
+#define WEIGHTED_GRADIENT WHEN("weight") "gw = g * weight;" WHEN("!weight") "gw = g;"
+#define NORM_GRADIENT                                                                              \
+    FOR(bias) "stored_sum_to(g, bias)"                                                             \
+    STORED_STATISTICS                                                                              \
+    WHEN("momentum :half") "slip = 4 * roundoff;" WHEN("!momentum") "slip = 0;" WHEN("!:half") "slip = 0;" \
+    FOR(weight) "each = weight + center;"                                                          \
+        "folded = (stored_sum_to(g * x, each) - stored_sum_to(g, each) * center) * inverse;"       \
+        "y = either(norm_folding, stored_sum_to(about(g * unit, slip), weight), stored_sum_to(folded, weight));" \
+        "gain = sum_to(size * " AT_LEAST_1("g") ", weight);"                                       \
+        WITHIN_RANGE             \
+    WEIGHTED_GRADIENT                                                                              \
+    ALWAYS "gain = " AT_LEAST_1("g") ";" WHEN("weight") "gain = gain * " AT_LEAST_1("weight") ";"  \
+    WHEN("@x training=0") ANY_ORDER("gw * inverse", "gain * maximum(inverse, 1)")                  \
+    FOR(x) "n = count(rows); total = sum_to(gw, center); moment = sum_to(gw * unit, center) / n;"  \
+        "b = (total * center - sum_to(gw * x, center)) * inverse * inverse * inverse / n;"         \
+        "y = either(norm_folding, inverse * (gw - total / n - unit * moment),"                     \
+            "inverse * gw + b * x + (-b * center - total * inverse / n));"                         \
+    WHEN("momentum :half") "y = near(y, slip * inverse * (abs(gw) + abs(total) / n +"              \
+        "abs(unit) * sum_to(abs(gw * unit), center) / n));" \
+        "y = " UNLESS_OVERFLOW("y", "sum_to(maximum(abs(g), 1 / n) * (abs(x - center) + 1), center) * 2") ";"                                      \
+    ALWAYS "gain = 4 * sum_to(gain * size, center) * size * maximum(inverse, 1);"                  \
+        WITHIN_RANGE
+#define RMS_GRADIENT                                                                               \
+    FOR(weight) "narrow(g * narrow(y))"                                                            \
+    WEIGHTED_GRADIENT                                                                              \
+    FOR(x) "gw = narrow(gw);" OR_ELSE("inverse * (gw - y * (sum(gw * y) / count(x)))",             \
+        "gw * inverse + -0.5 * sum(gw * x) * (inverse * inverse * inverse) / count(x) * (2 * x)")
+
 #define EPS "Number{1e-5, 1e-6, 1e-12, 0.001, 1.0}"
 #define CHANNELS_INPUT "Tensor[N, C, ...] input, "
 #define AFFINE "Tensor[C]? weight=None, Tensor[C]? bias=None, "
@@ -267,29 +268,26 @@ static Ref lower_distance(Builder *builder) {
 #define TRAILING "Tensor[..., n] input, Ints normalized_shape, Tensor? weight=None, "
 
 static Op rows[] = {
-    SOFTMAX(softmax, "x", SHARES, .weight = 6,
-        JAX("jax.nn.softmax(input, dim)"), TF("tf.nn.softmax(input, dim)")),
-    SOFTMAX(softmin, "-x", SHARES, FUNCTIONAL(softmin), .weight = 1,
-        JAX("jax.nn.softmax(-input, dim)")),
-    SOFTMAX(log_softmax, "x", LOG_SHARES, .weight = 3,
-        JAX("jax.nn.log_softmax(input, dim)"), TF("tf.nn.log_softmax(input, dim)")),
-
     COMPOSITE_BY(lower_trailing_norm, layer_norm, TRAILING "Tensor? bias=None, " EPS " eps=1e-5",
         .body = AFFINE_NORM, .fit = fit_trailing_norm,
         .dtypes = FLOATS, FUNCTIONAL(layer_norm), VARIES, .weight = 5,
-        JAX_AND_TF("_layer_norm(input, len(normalized_shape), weight, bias, eps)")),
+        JAX_AND_TF("_layer_norm(input, len(normalized_shape), weight, bias, eps)"),
+        .gradient = NORM_GRADIENT),
     COMPOSITE_BY(lower_trailing_norm, rms_norm, TRAILING EPS "? eps=None",
         .body = WHEN("!eps") "eps = epsilon;"
-                ALWAYS "y = x * rsqrt(mean(square(x)) + eps);"
+                ALWAYS "inverse = rsqrt(sum(square(x)) / count(x) + eps);"
+                       "y = x * inverse;"
                 WHEN("weight") OR_ELSE("y", "narrow(y)") " * weight"
                 ALWAYS "y",
         .fit = fit_trailing_norm, .dtypes = FLOATS, FUNCTIONAL(rms_norm), VARIES, .weight = 3,
-        JAX_AND_TF("_rms_norm(input, len(normalized_shape), weight, eps)")),
+        JAX_AND_TF("_rms_norm(input, len(normalized_shape), weight, eps)"),
+        .gradient = RMS_GRADIENT),
     COMPOSITE_BY(lower_group_norm, group_norm,
         CHANNELS_INPUT "Int{1, 2} num_groups, " AFFINE EPS " eps=1e-5",
         .body = AFFINE_NORM, .fit = fit_group_norm,
         .dtypes = FLOATS, FUNCTIONAL(group_norm), VARIES, .weight = 5,
-        JAX_AND_TF("_group_norm(input, num_groups, weight, bias, eps)")),
+        JAX_AND_TF("_group_norm(input, num_groups, weight, bias, eps)"),
+        .gradient = NORM_GRADIENT),
     COMPOSITE_BY(lower_batch_norm, batch_norm,
         CHANNELS_INPUT "Tensor[C]{constant}? running_mean, "
         "Tensor[C]{positive, constant}? running_var, " AFFINE
@@ -299,36 +297,16 @@ static Op rows[] = {
         JAX_AND_TF(WHEN("training=0")
                        "_batch_norm(input, running_mean, running_var, weight, bias, eps)"
                    WHEN("!running_mean !running_var")
-                       "_batch_norm(input, None, None, weight, bias, eps)")),
+                       "_batch_norm(input, None, None, weight, bias, eps)"),
+        .gradient = NORM_GRADIENT),
     COMPOSITE_BY(lower_instance_norm, instance_norm,
         "Tensor[N, C, L, ...] input, Tensor[C]? running_mean=None, Tensor[C]? running_var=None, "
         AFFINE "Bool use_input_stats=True, " MOMENTUM EPS " eps=1e-5",
         .body = CHANNEL_NORM("use_input_stats"), .fit = fit_instance_norm,
         .dtypes = FLOATS, .promotion = PROMOTE_FIRST, FUNCTIONAL(instance_norm), .weight = 2,
         JAX_AND_TF(WHEN("use_input_stats=1 !running_mean !running_var") "_group_norm(input, "
-                       "input.shape[1], weight, bias, eps)")),
-
-    COMPOSITE_BY(rowwise_map, normalize,
-        "Tensor input, Number{2, 1, inf, 3} p=2.0, Dim dim=1, Number{1e-12, 1e-6, 0, 1} eps=1e-12",
-        .body = NORM_OF_ORDER("p") ALWAYS "x / maximum(narrow(norm), narrow(eps))",
-        .dtypes = FLOATS, FUNCTIONAL(normalize), VARIES, .weight = 2,
-        JAX("input / jnp.maximum(jnp.linalg.vector_norm(input, ord=p, axis=dim, keepdims=True), "
-                "eps)")),
-    COMPOSITE_BY(lower_cosine_similarity, cosine_similarity,
-        "Tensor x1, Tensor x2, Dim dim=1, Number{1e-8, 1e-6, 0, 1} eps=1e-8",
-        .body = "norm = sqrt(sum(square(x)));" LONE_NORM("x")
-                "u = narrow(x / maximum(narrow(norm), eps));"
-                "norm = sqrt(sum(square(y)));" LONE_NORM("y")
-                "v = narrow(y / maximum(narrow(norm), eps));"
-                "sum(narrow(u * v))",
-        .dtypes = FLOATS, FUNCTIONAL(cosine_similarity), VARIES, .weight = 1),
-    COMPOSITE_BY(lower_distance, pairwise_distance,
-        "Tensor x1, Tensor x2, Number" ORDERS " p=2.0, Number{1e-6, 0, 0.5} eps=1e-6, "
-        "Bool keepdim=False",
-        .body = NORM_OF_ORDER("p") ALWAYS "norm",
-        .dtypes = FLOATS, FUNCTIONAL(pairwise_distance), VARIES, .weight = 1),
-    COMPOSITE_BY(lower_distance, dist, TWO_TENSORS ", Number" ORDERS " p=2",
-        .body = NORM_OF_ORDER("p") ALWAYS "norm", .dtypes = FLOATS, VARIES, .weight = 1),
+                       "input.shape[1], weight, bias, eps)"),
+        .gradient = NORM_GRADIENT),
 };
 // clang-format on
 

@@ -14,15 +14,6 @@ static Ref lower_count_nonzero(Builder *builder) {
     return rowwise_reduce_value(builder, nonzero, mask);
 }
 
-static Ref lower_vector_norm(Builder *builder) {
-    const Shape *shape = &build_node(builder, "x")->layout.shape;
-    BUILD_CHECK(builder, build_real(builder, "ord") >= 0 || shape_elements(shape) > 0,
-                "an empty tensor has no norm of negative order");
-    if (build_real(builder, "ord") == 0)
-        build_doubt_gradient(builder);
-    return rowwise_reduce(builder);
-}
-
 // The body gives one round of differences.
 static Ref lower_diff(Builder *builder) {
     Ref value = build_operand(builder, "input");
@@ -57,8 +48,18 @@ static Ref lower_running_extreme(Builder *builder) {
 #define SPREAD(op, text, ...)                                                                      \
     REDUCTION(op, OVER_DIMS ", Number{0, 1, 2, 0.5, 100} correction=1",                            \
         WHEN(":second") "mean(x)"                                                                  \
-        ALWAYS "variance = m2(x) / maximum(count(x) - correction, 0);" text,                       \
+        ALWAYS "freedom = count(x) - correction; variance = m2(x) / maximum(freedom, 0);" text,    \
         .dtypes = FLOATS, __VA_ARGS__)
+#define SPREAD_GRADIENT(of_variance)                                                               \
+    WHEN(":second") "g / count(x)"                                                                 \
+    ALWAYS STEPWISE "g = " of_variance "; gap = x - mean(x);"                                      \
+    "where(freedom > 0, narrow(2 / freedom) * g * gap, "                                           \
+        OR_ELSE("g * where(gap == 0, nan, inf)", "g * inf * gap") ")"
+#define VARIANCE_GRADIENT SPREAD_GRADIENT("g")
+#define DEVIATION_GRADIENT SPREAD_GRADIENT("where(result == 0, 0, g / (2 * result))")
+// Equal extremes share the gradient.
+#define SHARED_GRADIENT                                                                            \
+    "at = number(x == result);" STEPWISE "g / where(isnan(result), 0, maximum(sum(at), 1)) * at"
 #define EXTREME(op, ...)                                                                           \
     REDUCTION(op, OVER_GIVEN_DIM, WHEN(":second") "arg" #op "(x)" ALWAYS "a" #op "(x)",            \
         .dtypes = ALL_DTYPES, .results = 2, .weight = 3, __VA_ARGS__)
@@ -69,16 +70,16 @@ static Ref lower_running_extreme(Builder *builder) {
         .dtypes = ALL_DTYPES, .variant = NO_EMPTY_DIMS, .weight = 2, __VA_ARGS__)
 // Some kernels keep the running total of a 16-bit tensor in 16 bits: prod and nansum on the CPU,
 // and the scans on CUDA. These clauses name `total`, with the error and overflow that this allows.
-#define ROUNDED_SUM(rewrite, fold)                                                                 \
-    ALWAYS "total = " fold "(x);"                                                                  \
-    WHEN(":half") "slack = count(x) * roundoff * narrow(" fold "(abs(x)));"                        \
+#define ROUNDED_SUM(rewrite, fold, terms)                                                          \
+    ALWAYS "total = " fold "(" terms ");"                                                          \
+    WHEN(":half") "slack = count(x) * roundoff * narrow(" fold "(abs(" terms ")));"                \
                   "total = " WITHIN(rewrite, "total", "slack") ";"
 #define ROUNDED_PRODUCT(rewrite, fold)                                                             \
     ALWAYS "total = " fold "(x);"                                                                  \
     WHEN(":half") "peak = narrow(" fold "(maximum(abs(x), 1)));"                                   \
         "slack = abs(total) * expm1(count(x) * roundoff) + count(x) * smallest * peak + 0 * peak;" \
         "total = " WITHIN(rewrite, "total", "slack") ";"
-#define SKIP_NAN "present = !isnan(x); x = where(present, x, 0);" ROUNDED_SUM(framework, "sum")
+#define SKIP_NAN "present = !isnan(x); kept = where(present, x, 0);" ROUNDED_SUM(framework, "sum", "kept")
 #define SCAN(op, text, ...)                                                                        \
     REDUCTION_BY(rowwise_map, op, "Tensor input, Dim dim" ANY_DTYPE, .body = text,                 \
         .dtypes = ALL_DTYPES, .variant = SUMS_IN_I64, VARIES, __VA_ARGS__)
@@ -94,50 +95,54 @@ static Op rows[] = {
         TF("tf.reduce_sum(input, dim, keepdims=keepdim)")),
     REDUCTION(nansum, OVER_DIMS, SKIP_NAN ALWAYS "total",
         .dtypes = ALL_DTYPES, .variant = SUMS_IN_I64, .weight = 1,
-        JAX("jnp.nansum(input, dim, keepdims=keepdim)")),
+        JAX("jnp.nansum(input, dim, keepdims=keepdim)"),
+        .gradient = "g * number(present)"),
     REDUCTION(prod, OVER_DIM ANY_DTYPE, ROUNDED_PRODUCT(framework, "prod") ALWAYS "total",
         .dtypes = ALL_DTYPES, WITH_KEEPDIM(SUMS_IN_I64), VARIES, .weight = 2,
         JAX(WHEN("dtype") "jnp.prod(input, dim, input.dtype, keepdims=keepdim)"
             ALWAYS "jnp.prod(input, dim, keepdims=keepdim)"),
-        TF("tf.reduce_prod(input, dim, keepdims=keepdim)")),
+        TF("tf.reduce_prod(input, dim, keepdims=keepdim)"),
+        .gradient = UNMODELLED),
     REDUCTION(mean, OVER_DIMS FLOAT_DTYPE, "sum(x) / count(x)",
         .dtypes = FLOATS, WITH_KEEPDIM(NEEDS_FLOAT), .weight = 6,
         JAX("jnp.mean(input, dim, keepdims=keepdim)"),
         TF("tf.reduce_mean(input, dim, keepdims=keepdim)")),
     REDUCTION(nanmean, OVER_DIMS, SKIP_NAN ALWAYS "narrow(total) / narrow(sum(number(present)))",
-        .dtypes = FLOATS, .weight = 1),
+        .dtypes = FLOATS, .weight = 1,
+        .gradient = STEPWISE "g / sum(number(present)) * number(present)"),
     SPREAD(var, "variance", .weight = 3,
         JAX(WHEN(":empty") LEFT_OUT
             WHEN("correction=0") "jnp.var(input, dim, keepdims=keepdim)"
             ALWAYS "_variance(input, dim, keepdim, correction)"),
-        TF(WHEN("!:empty") "_variance(input, dim, keepdim, correction)")),
+        TF(WHEN("!:empty") "_variance(input, dim, keepdim, correction)"),
+        .gradient = VARIANCE_GRADIENT),
     SPREAD(std, "sqrt(variance)", .weight = 3,
         JAX(WHEN(":empty") LEFT_OUT
             WHEN("correction=0") "jnp.std(input, dim, keepdims=keepdim)"
             ALWAYS "jnp.sqrt(_variance(input, dim, keepdim, correction))"),
-        TF(WHEN("!:empty") "tf.sqrt(_variance(input, dim, keepdim, correction))")),
-    SPREAD(var_mean, "variance", .results = 2, .weight = 2),
-    SPREAD(std_mean, "sqrt(variance)", .results = 2, .weight = 1),
-    REDUCTION_BY(lower_vector_norm, vector_norm,
-        "Tensor x, Number" ORDERS " ord=2, Dims? dim=None, Bool keepdim=False",
-        .body = NORM_OF_ORDER("ord") ALWAYS "norm",
-        .dtypes = FLOATS, .torch = "torch.linalg.vector_norm", VARIES, .weight = 3,
-        JAX(WHEN("!:empty") "jnp.linalg.vector_norm(x, ord=ord, axis=dim, keepdims=keepdim)"),
-        TF(WHEN("ord=2") "tf.sqrt(tf.reduce_sum(tf.square(x), dim, keepdims=keepdim))")),
+        TF(WHEN("!:empty") "tf.sqrt(_variance(input, dim, keepdim, correction))"),
+        .gradient = DEVIATION_GRADIENT),
+    SPREAD(var_mean, "variance", .results = 2, .weight = 2,
+        .gradient = VARIANCE_GRADIENT),
+    SPREAD(std_mean, "sqrt(variance)", .results = 2, .weight = 1,
+        .gradient = DEVIATION_GRADIENT),
     REDUCTION(logsumexp, "Tensor input, Dims dim, Bool keepdim=False",
         WHEN(":empty") "log(sum(x))"
         ALWAYS "top = amax(x); top = where(abs(top) == inf, 0, top);"
         "narrow(log(narrow(sum(narrow(exp(narrow(x - top))))))) + top",
         TO_FLOAT, .variant = NO_EMPTY_DIMS, VARIES, .weight = 2,
         JAX(WHEN("!:empty") "jax.nn.logsumexp(input, dim, keepdims=keepdim)"),
-        TF(WHEN("!:empty") "tf.reduce_logsumexp(input, dim, keepdims=keepdim)")),
+        TF(WHEN("!:empty") "tf.reduce_logsumexp(input, dim, keepdims=keepdim)"),
+        .gradient = STEPWISE "g * exp(x - result)"),
 
     REDUCTION(amax, OVER_DIMS, "amax(x)", .dtypes = ALL_DTYPES, .weight = 4,
         JAX(AS_STORED "jnp.max(input, dim, keepdims=keepdim)"),
-        TF(AS_STORED "tf.reduce_max(input, dim, keepdims=keepdim)", .without = BOOLS)),
+        TF(AS_STORED "tf.reduce_max(input, dim, keepdims=keepdim)", .without = BOOLS),
+        .gradient = SHARED_GRADIENT),
     REDUCTION(amin, OVER_DIMS, "amin(x)", .dtypes = ALL_DTYPES, .weight = 2,
         JAX(AS_STORED "jnp.min(input, dim, keepdims=keepdim)"),
-        TF(AS_STORED "tf.reduce_min(input, dim, keepdims=keepdim)", .without = BOOLS)),
+        TF(AS_STORED "tf.reduce_min(input, dim, keepdims=keepdim)", .without = BOOLS),
+        .gradient = SHARED_GRADIENT),
     REDUCTION(aminmax, OVER_DIM, WHEN(":second") "amax(x)" ALWAYS "amin(x)",
         .dtypes = ALL_DTYPES, .results = 2, .no_gradient = true, .weight = 1),
     EXTREME(max,
@@ -168,10 +173,11 @@ static Op rows[] = {
         JAX(AS_STORED "jnp.count_nonzero(input, dim)"),
         TF(AS_STORED "tf.math.count_nonzero(input, dim)")),
 
-    SCAN(cumsum, ROUNDED_SUM(approximate, "cumsum") ALWAYS "total", .weight = 4,
+    SCAN(cumsum, ROUNDED_SUM(approximate, "cumsum", "x") ALWAYS "total", .weight = 4,
         JAX("jnp.cumsum(input, dim)"), TF("tf.cumsum(input, dim)")),
     SCAN(cumprod, ROUNDED_PRODUCT(approximate, "cumprod") ALWAYS "total", .weight = 2,
-        JAX("jnp.cumprod(input, dim)"), TF("tf.math.cumprod(input, dim)")),
+        JAX("jnp.cumprod(input, dim)"), TF("tf.math.cumprod(input, dim)"),
+        .gradient = UNMODELLED),
     REDUCTION_BY(lower_diff, diff, "Tensor[..., L] input, Int{1, 2, 3} n=1, Dim dim=-1",
         .body = WHEN(":bool") "later != earlier" ALWAYS "narrow(later - earlier)",
         .dtypes = ALL_DTYPES, .weight = 1, JAX(AS_STORED "jnp.diff(input, n, dim)")),

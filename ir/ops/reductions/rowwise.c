@@ -57,8 +57,6 @@ Ref rowwise_map(Builder *builder) {
     Ref input = rowwise_input(builder);
     Shape shape = build_shape(builder, input);
     unsigned mask = rowwise_dims(builder, shape.rank);
-    if (builder->op->framework_only)
-        return build_opaque(builder, builder->dtype, shape);
     build_let(builder, "x", build_rows(builder, input, mask));
     Ref value = body_result(builder, body_evaluate(builder, builder->op->body));
     return build_unrows(builder, value, shape, mask);

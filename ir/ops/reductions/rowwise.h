@@ -39,20 +39,4 @@ Ref rowwise_reduce_value(Builder *builder, Ref input, unsigned mask);
 #define ANY_DTYPE ", DType{f32, f64, f16, bf16, i32, i64}? dtype=None"
 #define FLOAT_DTYPE ", DType{f32, f64, f16, bf16}? dtype=None"
 
-// Clauses that name as `norm` the vector norm of the rows of `x`, of the order that argument `p`
-// gives.
-// clang-format off
-#define NORM_OF_ORDER(p)                                                                           \
-    WHEN(p "=2") "norm = sqrt(sum(square(x)));"                                                    \
-    WHEN(p "=1") "norm = sum(abs(x));"                                                             \
-    WHEN(p "=0") "norm = sum(number(x != 0));"                                                     \
-    WHEN(p "=inf") "norm = amax(abs(x));"                                                          \
-    WHEN(p "=-inf") "norm = amin(abs(x));"                                                         \
-    WHEN("!" p "=2 !" p "=1 !" p "=0 !" p "=inf !" p "=-inf")                                      \
-        "norm = pow(sum(pow(abs(x), " p ")), 1 / " p ");"                                        \
-    WHEN("!" p "=1 !" p "=0 !" p "=inf !" p "=-inf") LONE_NORM("x")
-// PyTorch takes the norm of one element as its magnitude, which cannot overflow or underflow.
-#define LONE_NORM(rows)                                                                            \
-    "norm = " OR_ELSE("norm", "where(count(" rows ") == 1, sum(abs(" rows ")), norm)") ";"
-// clang-format on
 #define ORDERS "{2, 1, inf, 3, 0.5, 0, -1, -inf}"
