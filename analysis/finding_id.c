@@ -123,3 +123,10 @@ void finding_id_assign(Repro *repro, const Diagnosis *diagnosis, const bool *wil
                      site_of(repro, diagnosis, &failure, wild, arena)),
         arena);
 }
+
+void finding_id_assign_by_site(Repro *repro, const char *site, Arena *arena) {
+    repro->finding = hash_text(
+        arena_format(arena, "%s|%s|%s|%s", repro->target, repro->verdict, repro->cause, site),
+        arena);
+    repro->id = hash_text(arena_format(arena, "%s %s", repro->finding, repro->kernel), arena);
+}

@@ -15,3 +15,5 @@ void finding_id_assign(Repro *repro, const Diagnosis *diagnosis, const bool *wil
 // Fused reductions share the code that stores their results, whichever ops lead to them. Gives the
 // one that may have written out of bounds in this case, or NO_NODE.
 int finding_overrunning_reduction(const Diagnosis *diagnosis);
+// The same ids for a fault in a user's own code, which no graph holds. `site` says where it is.
+void finding_id_assign_by_site(Repro *repro, const char *site, Arena *arena);

@@ -8,6 +8,7 @@ sources += files(
   'known_faults.c',
   'minimize.c',
   'op_by_op.c',
+  'outside_results.c',
   'prefix_probe.c',
   'recheck.c',
   'sharp_runs.c',

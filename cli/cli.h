@@ -17,17 +17,20 @@ static inline int status_worse(int a, int b) {
 #define DEFAULT_DATABASE "unfuse.db"
 
 // argv[0] is "unfuse NAME". Each gives the exit status.
+int command_audit(int argc, char **argv);
 int command_check(int argc, char **argv);
 int command_doctor(int argc, char **argv);
 int command_export(int argc, char **argv);
 int command_fuzz(int argc, char **argv);
 int command_import(int argc, char **argv);
+int command_kernel(int argc, char **argv);
 int command_list(int argc, char **argv);
 int command_merge(int argc, char **argv);
 int command_ops(int argc, char **argv);
 int command_recheck(int argc, char **argv);
 int command_reduce(int argc, char **argv);
 int command_report(int argc, char **argv);
+int command_serve(int argc, char **argv);
 int command_show(int argc, char **argv);
 int command_triage(int argc, char **argv);
 

@@ -21,6 +21,8 @@ static int command_help(int argc, char **argv);
 static const Command COMMANDS[] = {
     // Finding faults.
     {"fuzz", command_fuzz, "Run a campaign, and store what it finds"},
+    {"audit", command_audit, "Judge what a PyTorch script compiles, and name the layer at fault"},
+    {"kernel", command_kernel, "Judge an answer to a KernelBench problem"},
     {"import", command_import, "Turn a PyTorch script or exported model into graph files"},
     {"check", command_check, "Run graph files on a target, and explain each verdict"},
     {"reduce", command_reduce, "Shrink one diverging graph"},
@@ -38,6 +40,7 @@ static const Command COMMANDS[] = {
     {"doctor", command_doctor, "Check this machine's compilers, GPU and frameworks"},
     {"ops", command_ops, "List the ops that graphs may use"},
     {"help", command_help, "Show this page, or a command's options and examples"},
+    {"serve", command_serve}, // for the Python package, and so not listed
 };
 
 const char *argp_program_version = "unfuse " UNFUSE_VERSION;
@@ -49,7 +52,8 @@ static void print_help(FILE *file) {
           "Commands:\n",
           file);
     for (int i = 0; i < COUNT_OF(COMMANDS); i++)
-        fprintf(file, "  %-9s %s\n", COMMANDS[i].name, COMMANDS[i].summary);
+        if (COMMANDS[i].summary)
+            fprintf(file, "  %-9s %s\n", COMMANDS[i].name, COMMANDS[i].summary);
     fputs("\nExamples:\n"
           "  unfuse fuzz --time 1m                            try the built-in compiler\n"
           "  unfuse fuzz --target torch --time 8h --jobs 16   fuzz torch.compile overnight\n"
@@ -58,8 +62,8 @@ static void print_help(FILE *file) {
           "  unfuse export 3fa9 --format py -o repro.py       get a script that shows it\n"
           "  unfuse check --target torch case.graph           judge a graph of your own\n\n"
           "`unfuse COMMAND --help` gives a command's options, `unfuse --version` the version.\n"
-          "Exit status: 0 done, 1 a divergence (check, fuzz --fail-on-new), 2 any error,\n"
-          "3 no divergence, but something was left unchecked.\n",
+          "Exit status: 0 done, 1 a divergence (check, audit, kernel, fuzz --fail-on-new),\n"
+          "2 any error, 3 no divergence, but something was left unchecked.\n",
           file);
 }
 

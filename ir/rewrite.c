@@ -23,6 +23,7 @@ const char *const REWRITE_NAMES[REWRITE_COUNT] = {
     [REWRITE_FLUSH_F32] = "flush-f32",
     [REWRITE_FLUSH_ATOMICS] = "flush-atomics",
     [REWRITE_FAST_CONVOLUTIONS] = "fast-convolutions",
+    [REWRITE_OWN_ALGORITHM] = "own-algorithm",
     [REWRITE_NEVER] = "never",
 };
 

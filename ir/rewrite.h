@@ -29,6 +29,7 @@ typedef enum {
     REWRITE_FLUSH_F32,              // REWRITE_FLUSH in all that is computed in f32
     REWRITE_FLUSH_ATOMICS,          // REWRITE_FLUSH within an f32 scatter that adds
     REWRITE_FAST_CONVOLUTIONS,      // by Winograd's method or by FFT
+    REWRITE_OWN_ALGORITHM,          // not the graph's ops, but a kernel written to stand for them
     REWRITE_NEVER,                  // in no profile: marks a value without changing it
     REWRITE_COUNT
 } Rewrite;

@@ -1,5 +1,6 @@
 // unfuse import: turns a user's PyTorch script or exported program into graph files.
 #include "cli/cli.h"
+#include "cli/script_results.h"
 #include "exec/frameworks/torch/import/importer.h"
 #include "report/quote.h"
 #include "report/terminal.h"
@@ -125,14 +126,6 @@ static bool has_mark(const char *path, const char *mark, Arena *arena) {
     start[fread(start, 1, sizeof start - 1, file)] = '\0';
     fclose(file);
     return strstr(start, arena_format(arena, "\n# %s", mark)) != NULL;
-}
-
-static bool check_source(const char *path, Error *error) {
-    struct stat status;
-    if (stat(path, &status) != 0 || access(path, R_OK) != 0)
-        return error_set(error, "%s: cannot open it: %s", path, strerror(errno));
-    return !S_ISDIR(status.st_mode) ||
-           error_set(error, "%s is a folder; name a script or a .pt2 file", path);
 }
 
 // The folder itself if it exists, or else the nearest one above it.
@@ -282,7 +275,7 @@ int command_import(int argc, char **argv) {
     Arena *arena = arena_new();
     Error error;
     Destination destination;
-    bool ok = check_source(options.import.path, &error) &&
+    bool ok = script_check_file(options.import.path, &error) &&
               plan_destination(&options, &destination, arena, &error) &&
               import_into(&options, &destination, arena, &error);
     arena_free(arena);

@@ -34,7 +34,10 @@ struct Framework {
     bool source_names_device; // so a graph on a GPU needs a second text, for the CPU
 
     Setting usual_backend; // --backend sets this key
-    const char *mode_key;  // for --mode; NULL if it has none
+    // The backends that compile a graph op for op, each ending with a space; NULL for all. Any
+    // other may put kernels of its own in their place.
+    const char *stock_backends;
+    const char *mode_key; // for --mode; NULL if it has none
     const char *tf32_key;
     Setting for_the_cpu;                 // see Target
     OptionPrefix prefixes[MAX_PREFIXES]; // an empty one takes the options that fit no framework's

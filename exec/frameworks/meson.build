@@ -9,6 +9,7 @@ sources += files(
   'torch/print_call.c',
   'torch/print_function.c',
   'torch/switches.c',
+  'torch/script.c',
   'torch/torch.c',
   'torch/import/draft.c',
   'torch/import/importer.c',

@@ -16,10 +16,12 @@ typedef struct {
 
 // All the bits of the significand count, and the magnitudes are alike.
 static double noise(Random *random) {
-    return (random_chance(random, 0.5) ? 1 : -1) * (0.5 + 1.5 * random_unit(random));
+    double centred = 3 * random_unit(random) - 1.5;
+    return centred + copysign(0.5, centred);
 }
 static double power_of_two(Random *random) {
-    return copysign(ldexp(1, random_below(random, 3) - 1), noise(random));
+    static const double POWERS[] = {0.5, 1, 2, -0.5, -1, -2};
+    return POWERS[random_below(random, COUNT_OF(POWERS))];
 }
 static double small_integer(Random *random) { return (double)random_between(random, -2, 2); }
 // Their sum soon passes what a 16-bit accumulator holds exactly.
@@ -29,17 +31,15 @@ static double zero(Random *random) {
     return 0;
 }
 // Its square is of the size of a usual epsilon.
-static double tiny(Random *random) { return ldexp(noise(random), -10); }
+static double tiny(Random *random) { return 0x1p-10 * noise(random); }
 // Its exponential overflows.
 static double large(Random *random) { return 64 * noise(random); }
 // Beside ordinary values, its exponential is lost in a sum.
 static double plateau(Random *random) { return -32 + noise(random); }
 // A lane that is padded with 0, and not with -Inf, becomes the maximum.
 static double negative(Random *random) { return -24 + noise(random); }
-// The mean of squares less the square of the mean cancels, while sums stay exact.
-static double offset(Random *random) {
-    return 2048 + (double)random_between(random, -1, 1) * (random_chance(random, 0.25) ? 1 : 0);
-}
+// The mean of squares less the square of the mean cancels.
+static double offset(Random *random) { return 4096 + noise(random); }
 
 static const Style NOISE = {"noise", noise}, POWERS = {"powers of two", power_of_two},
                    INTEGERS_ONLY = {"small integers", small_integer},

@@ -104,7 +104,7 @@ static Term look_up(Parser *parser, const Name *name) {
     Builder *builder = parser->builder;
     if (build_local(builder, name->text) != NO_REF)
         return (Term){build_local(builder, name->text)};
-    int param = op_param(builder->op, name->text);
+    int param = builder->op ? op_param(builder->op, name->text) : -1;
     for (int i = 0; param < 0 && i < COUNT_OF(CONSTANTS); i++)
         if (strcmp(name->text, CONSTANTS[i].name) == 0)
             return literal(CONSTANTS[i].value);

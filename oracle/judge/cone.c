@@ -17,7 +17,7 @@ struct ConePart {
     bool is_whole;                // it cannot be computed in part
     int32_t *reads[MAX_OPERANDS]; // the operand's elements, in the order that the step takes them
     int64_t read_counts[MAX_OPERANDS];
-    Shape block;      // of a contraction that is taken as one, with a rank of 3
+    int64_t block[3]; // of a contraction that is taken as one; else zeros
     int64_t *targets; // of a scatter that is not whole: the place in the part of each value
     Ref step;         // in the cone's graph
 };
@@ -133,8 +133,8 @@ static bool read_operand(ConeBuilder *builder, Ref ref, int operand) {
     const Step *step = original(builder, ref);
     ConePart *part = &builder->cone->parts[ref];
     int64_t runs = part->is_whole ? 1 : part->count;
-    const int64_t *block = part->block.dims;
-    bool is_factor = part->block.rank && operand < 2;
+    const int64_t *block = part->block;
+    bool is_factor = part->block[0] && operand < 2;
     runs = is_factor ? block[0] * block[1 + operand] : runs;
     int64_t run = runs > 0 ? span_taken(builder, ref, operand, 0).count : 0;
     if (!start_reads(builder, part, operand, runs * run))
@@ -251,7 +251,7 @@ static void widen_to_block(ConeBuilder *builder, Ref ref) {
                 used[d][block.dims[d]++] = i;
     if (block.dims[0] * (block.dims[1] + block.dims[2]) < 2 * marked &&
         shape_elements(&block) <= 4 * marked) {
-        part->block = block;
+        memcpy(part->block, block.dims, sizeof part->block);
         for (int64_t i = 0; i < shape_elements(&block); i++) {
             int64_t row = i / block.dims[2];
             mark(part->marks,
@@ -381,15 +381,17 @@ static Ref emit_computed(ConeBuilder *builder, Ref ref) {
     int64_t count = part->count;
     int64_t length = folds ? step_row_length(original(builder, step.operands[0])) : 0;
     Shape rows = SHAPE(keeps_rows(&step) && length > 0 ? count / length : count, 1, length);
-    step.shape = part->block.rank ? part->block : keeps_rows(&step) ? rows : SHAPE(count, 1, 1);
+    step.shape = part->block[0]      ? SHAPE(part->block[0], part->block[1], part->block[2])
+                 : keeps_rows(&step) ? rows
+                                     : SHAPE(count, 1, 1);
     for (int i = 0; i < MAX_OPERANDS; i++) {
         if (part->targets && i == 1) {
             step.operands[i] =
                 emit_values(builder, step.operands[i], part->targets, part->read_counts[2]);
             continue;
         }
-        if (part->block.rank && i < 2)
-            rows = SHAPE(part->block.dims[0], part->block.dims[1 + i], length);
+        if (part->block[0] && i < 2)
+            rows = SHAPE(part->block[0], part->block[1 + i], length);
         bool is_rows = folds && i < 2;
         step.operands[i] = part->reads[i] ? emit_view(builder, ref, i,
                                                       is_rows ? rows : SHAPE(part->read_counts[i]))

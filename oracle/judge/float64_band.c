@@ -118,6 +118,7 @@ typedef struct {
     // algorithm may then overflow or underflow where the band, which runs in f64, does not.
     bool extreme;
     bool has_nonfinite;
+    bool has_zero;
 } InputRange;
 
 // Beside floating inputs, integers are mostly indices. Without any, they are the data.
@@ -147,6 +148,7 @@ static InputRange input_range(const Judge *judge) {
             range.extreme |= class == CLASS_HUGE || class == CLASS_TINY || class == CLASS_SUBNORMAL;
             range.extreme |= isfinite(value.f) && value.f * value.f * (double)step->elements >
                                                       DTYPES[dtype_compute(step->dtype)].largest;
+            range.has_zero |= value.f == 0;
             range.has_nonfinite |= !isfinite(value.f);
             range.largest =
                 isfinite(value.f) ? greater(range.largest, fabs(value.f)) : range.largest;
@@ -222,7 +224,9 @@ static bool can_convict(const Judge *judge, Comparison *comparison, const InputR
             difference.gross ? ask_band(comparison, inputs, &difference) : BAND_CANNOT_TELL;
         lead += band_blames(opinion) ? 1 : opinion == BAND_CANNOT_TELL ? 0 : -1;
     }
-    return lead > 0 && !inputs->extreme && !is_threshold_on_a_band(judge, comparison) &&
+    // No perturbation moves a zero, and derivatives have their ties and special cases there.
+    bool is_open = inputs->extreme || (comparison->is_gradient && inputs->has_zero);
+    return lead > 0 && !is_open && !is_threshold_on_a_band(judge, comparison) &&
            (judge->samples || !rests_on_rounding(judge, comparison->index));
 }
 

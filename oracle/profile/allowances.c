@@ -3,6 +3,7 @@
 #include "oracle/profile/algebra.h"
 #include "oracle/profile/contractions.h"
 #include "oracle/profile/flush.h"
+#include "oracle/profile/own_algorithm.h"
 #include "oracle/profile/regrouping.h"
 #include "oracle/profile/vendor_budgets.h"
 
@@ -45,6 +46,7 @@ static bool is_flushed(const StepWork *work) {
 
 // Each row widens what those above it give, so flushing comes last.
 static const Allowance ALLOWANCES[] = {
+    {REWRITE_BIT(REWRITE_OWN_ALGORITHM), step_rounds, .before = admit_nearby_operands},
     // XLA's default precision on an NVIDIA GPU.
     {REWRITE_BIT(REWRITE_TF32_PRODUCTS), is_f32_dot, .before = admit_tf32_factors},
     // cuDNN picks its algorithm by the sizes and the layout.

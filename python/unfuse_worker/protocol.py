@@ -18,6 +18,11 @@ class Message:
     payload: bytes = field(default=b"", repr=False)
 
 
+def printable(text: str) -> str:
+    """JSON must be valid Unicode with no NUL, which file names and messages need not be."""
+    return text.encode(errors="replace").decode().replace("\0", "?")
+
+
 class Refusal(Exception):
     """The set-up or a setting is wrong, which is never a finding. The text names the fix."""
 

@@ -58,7 +58,9 @@ def test_no_modules_include_each_other(includes):
     assert order.index(Path("ir/graph")) < order.index(Path("cli/main"))
 
 
-def test_only_exporters_and_import_include_from_the_folder_of_a_framework(includes):
+def test_only_exporters_and_what_runs_users_scripts_include_from_the_folder_of_a_framework(
+    includes,
+):
     frameworks = [Path("exec/frameworks", name) for name in ("torch", "xla")]
     outsiders = {
         str(module.parent if module.parts[1] == "exporters" else module)
@@ -66,7 +68,12 @@ def test_only_exporters_and_import_include_from_the_folder_of_a_framework(includ
         for folder in frameworks
         if not module.is_relative_to(folder) and any(each.is_relative_to(folder) for each in others)
     }
-    assert outsiders == {"report/exporters", "cli/commands/import"}
+    assert outsiders == {
+        "report/exporters",
+        "cli/commands/import",
+        "cli/commands/serve",
+        "cli/script_results",
+    }
 
 
 def test_envelopes_know_no_compiler(includes):

@@ -109,6 +109,20 @@ int torch_suspects(const Framework *self, const json_t *info, const Graph *graph
     return count;
 }
 
+Setting torch_setting_against(const char *cause) {
+    for (int i = 0; i < COUNT_OF(SWITCHES); i++)
+        if (strcmp(SWITCHES[i].suspect.cause, cause) == 0)
+            return SWITCHES[i].suspect.setting;
+    if (strcmp(cause, "dynamic_shapes") == 0)
+        return (Setting){DYNAMIC_SHAPES_KEY, "false"};
+    // The last stage that is still right.
+    for (int i = 0; i < COUNT_OF(TORCH_STAGES); i++)
+        if (strcmp(i + 1 < COUNT_OF(TORCH_STAGES) ? TORCH_STAGES[i + 1].cause : "inductor",
+                   cause) == 0)
+            return TORCH_STAGES[i].setting;
+    return (Setting){0};
+}
+
 int torch_draw_settings(const json_t *info, Random *random, Setting *settings, int capacity) {
     if (capacity < 1 || !random_chance(random, VARIED_SHARE))
         return 0;

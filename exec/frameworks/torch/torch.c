@@ -86,6 +86,7 @@ const Framework TORCH_FRAMEWORK = {
     .source = source,
     .source_names_device = true,
     .usual_backend = {"torch.backend", "inductor"},
+    .stock_backends = "inductor eager aot_eager aot_eager_decomp_partition cudagraphs ",
     .mode_key = "torch.mode",
     .tf32_key = "torch.tf32",
     .for_the_cpu = {"torch.emulate", "false"},

@@ -164,6 +164,10 @@ static bool start(WorkerTarget *self, const TargetOptions *options, Error *error
     if (options_cross_devices(options) &&
         !json_is_true(json_object_get(worker->info, "crosses_devices")))
         return error_set(error, "this worker runs both sides on one device: drop --eager-device");
+    const char *stock = worker->framework->stock_backends;
+    if (stock && options->backend &&
+        !strstr(stock, arena_format(self->arena, "%s ", options->backend)))
+        target->profiles.fused |= REWRITE_BIT(REWRITE_OWN_ALGORITHM);
     if (is_usual && worker->framework->draw_settings)
         target->draw_settings = draw_settings;
     if (json_is_true(json_object_get(worker->info, "bands")))

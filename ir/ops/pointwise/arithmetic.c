@@ -248,16 +248,18 @@ static Op rows[] = {
                            "narrow(value * narrow(tensor1 * tensor2))"),
         PROMOTES(NUMBERS), .variant = EXACT_NUMBERS, IN_PLACE, .weight = 2,
         JAX_AND_TF("input + value * tensor1 * tensor2"),
-        .gradient = FOR(input) "g" FOR(tensor1) STEPWISE "g * (tensor2 * value)"
-            FOR(tensor2) STEPWISE "g * (tensor1 * value)"),
+        .gradient = FOR(input) "g" FOR(tensor1) STEPWISE OR_ELSE("g * (tensor2 * value)", "g * value * tensor2")
+            FOR(tensor2) STEPWISE OR_ELSE("g * (tensor1 * value)", "g * value * tensor1")),
     POINTWISE(addcdiv, "Tensor input, Tensor tensor1, Tensor tensor2" VALUE,
         "input + " OR_ELSE("value * tensor1 / tensor2",
                            "narrow(value * narrow(tensor1 / tensor2))"),
         .dtypes = FLOATS, .variant = EXACT_NUMBERS, IN_PLACE, .weight = 2,
         JAX_AND_TF("input + value * tensor1 / tensor2"),
         .gradient = FOR(input) "g"
-            FOR(tensor1) STEPWISE "g * " OR_ELSE("narrow(value) / tensor2", "value * (1 / tensor2)")
-            FOR(tensor2) STEPWISE "-g * (value * tensor1 / (tensor2 * tensor2))"),
+            FOR(tensor1) STEPWISE OR_ELSE("g * " OR_ELSE("narrow(value) / tensor2", "value * (1 / tensor2)"),
+                                          "g * value / tensor2")
+            FOR(tensor2) STEPWISE OR_ELSE("-g * (value * tensor1 / (tensor2 * tensor2))",
+                                          "-(g * value) * (tensor1 / tensor2 / tensor2)")),
     POINTWISE(lerp, "Tensor input, Tensor end, Operand{0, 1, 0.5, 0.25, 0.9, -1, 2} weight",
         "d = end - input;"
         "where(abs(weight) < 0.5, input + weight * d, "

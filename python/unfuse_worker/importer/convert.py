@@ -8,10 +8,10 @@ from typing import Any
 import torch
 import torch.nn.functional
 
-from ..protocol import Message
+from ..protocol import Message, printable
 from ..pytorch.tensors import Call as BlockCall
 from ..pytorch.tensors import Memory
-from .draft import Draft, Link, Node, Refused, gap, printable
+from .draft import Draft, Link, Node, Refused, gap
 from .inputs import Declarations, Number, Placement, tensors_in
 from .nodes import RANDOM, Symbolic, SymbolicFloat, named_number
 from .program import Call, Modes, seed_key, source_line, tidy_name

@@ -7,7 +7,7 @@ from typing import Any, NoReturn
 
 import torch
 
-from ..protocol import Json, Message, Stream
+from ..protocol import Json, Message, Stream, printable
 
 # The parser reads these as values.
 TAKEN_NAMES = ("nan", "inf", "infinity", "true", "false", "none", "device")
@@ -65,11 +65,6 @@ class Link:
         return f"{self.dtype_name(tensor.dtype)}{list(tensor.shape)}"
 
 
-def printable(text: str) -> str:
-    """JSON must be valid Unicode with no NUL, which file names and messages need not be."""
-    return text.encode(errors="replace").decode().replace("\0", "?")
-
-
 def gap(what: str, remedy: str = "compare that with eager mode in the script itself") -> str:
     """A sentence for an `unchecked` line: what `check` will not run, and how to check it."""
     return printable(f"{what}; {remedy}")
@@ -88,6 +83,8 @@ class Draft:
         self.link = link
         self.settings_left_out: list[str] = link.ask("start", settings=settings).header["left_out"]
         self.nodes: list[Node] = []
+        self.texts: dict[Node, str] = {}
+        self.data: dict[Node, bytes] = {}  # of the inputs
         self.uses: dict[str, int] = dict.fromkeys((*TAKEN_NAMES, *link.dtype_names.values()), 1)
 
     def free_name(self, wish: str) -> str:
@@ -107,7 +104,12 @@ class Draft:
         self.uses[name] = 1
         node = Node(answer["node"], name, answer["dtype"] + answer["shape"], data is not None)
         self.nodes.append(node)
+        self.texts[node], self.data[node] = text, data or b""
         return node
+
+    def op_of(self, node: Node) -> str:
+        op = self.texts[node].partition("(")[0]
+        return "the gradient of some op" if op == "grad" else op
 
     def undo(self, node: Node) -> None:
         """Drops the node and all after it."""

@@ -77,6 +77,11 @@ class FunctionMode(TorchFunctionMode):  # type: ignore[misc]
 
 
 class DispatchMode(TorchDispatchMode):  # type: ignore[misc]
+    @classmethod
+    def _should_skip_dynamo(cls) -> bool:
+        """Or its first use would import Dynamo, which takes a second."""
+        return False
+
     def __init__(self, handle: Any) -> None:
         super().__init__()
         self.handle = handle

@@ -5,9 +5,31 @@
 #include "exec/frameworks/worker/argument_block.h"
 #include "ir/edit.h"
 #include "ir/graph_build.h"
+#include "ir/op_table.h"
 
 #include <string.h>
 #include <xxhash.h>
+
+static json_t *describe_row(const Op *op) {
+    json_t *params = json_array();
+    for (int i = 0; i < op->param_count; i++)
+        json_array_append_new(params, json_pack("{ss sb}", "name", op->params[i].name, "required",
+                                                !op->params[i].has_default));
+    return json_pack("{ss ss? sb so}", "name", op->name, "spelling", op->torch, "several",
+                     op->results != 0, "params", params);
+}
+
+json_t *import_describe_table(void) {
+    json_t *rows = json_array(), *dtypes = json_object();
+    for (int i = 0; i < op_count(); i++)
+        if (!op_at(i)->outside)
+            json_array_append_new(rows, describe_row(op_at(i)));
+    for (DType dtype = 0; dtype < DTYPE_COUNT; dtype++)
+        json_object_set_new(dtypes, DTYPES[dtype].long_name, json_string(DTYPES[dtype].name));
+    return json_pack("{so so si sI sI si}", "rows", rows, "dtypes", dtypes, "rank", MAX_RANK,
+                     "elements", (json_int_t)DEFAULT_LIMITS.elements, "input_elements",
+                     (json_int_t)DEFAULT_LIMITS.input_elements, "earlier_calls", MAX_EARLIER_CALLS);
+}
 
 static Message refuse(const Error *error) {
     return (Message){json_pack("{ss}", "refused", error->message)};
@@ -34,6 +56,8 @@ static Message start(ImportDraft *draft, const Message *message) {
 }
 
 static const void *keep_bytes(ImportDraft *draft, const Message *message) {
+    if (!draft->pool)
+        return arena_copy(draft->arena, message->bytes, message->size);
     uint64_t hash = XXH3_64bits(message->bytes, message->size);
     for (int i = 0; i < draft->buffer_count; i++) {
         const PooledBuffer *kept = &draft->buffers[i];
@@ -141,7 +165,9 @@ static Message finish(ImportDraft *draft, const Message *message) {
     }
     json_t *reasons =
         add_earlier_calls(draft, json_object_get(message->header, "earlier"), graph, map);
-    Message answer = describe_program(graph, message_text(message, "device"), draft->scratch);
+    const char *device = message_text(message, "device");
+    Message answer =
+        *device ? describe_program(graph, device, draft->scratch) : (Message){json_object()};
     json_object_set_new(answer.header, "kept", kept);
     json_object_set_new(answer.header, "earlier_left_out", reasons);
     draft->finished = graph;

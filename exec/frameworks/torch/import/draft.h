@@ -3,7 +3,8 @@
 //   start {settings}            begins a new draft
 //   add {line, remark} + bytes  gives {node, dtype, shape}
 //   undo {node}                 drops that node and all after it
-//   finish {outputs, earlier}   gives the Python and the input block with which to verify it
+//   finish {outputs, earlier}   with a `device`, gives the Python and the input block to verify it
+//   with
 //
 // Any of them may give {refused: why} instead.
 #pragma once
@@ -19,6 +20,7 @@ typedef struct {
 
 typedef struct {
     // Each distinct buffer is kept once, since the graphs of one script share their weights.
+    // With no pool, a buffer lasts as long as its draft.
     Arena *pool;
     int buffer_count;
     PooledBuffer *buffers;
@@ -34,3 +36,5 @@ typedef struct {
 
 // The caller owns the header. It is NULL if the question is none of the above, or out of order.
 Message import_draft_answer(ImportDraft *draft, const char *question, const Message *message);
+// The rows, dtypes and limits that Python traces with.
+json_t *import_describe_table(void);

@@ -1,52 +1,10 @@
 #include "exec/frameworks/torch/import/importer.h"
 
 #include "exec/frameworks/torch/import/draft.h"
-#include "exec/frameworks/torch/torch.h"
-#include "exec/frameworks/worker/target.h"
-#include "ir/op_table.h"
+#include "exec/frameworks/torch/script.h"
 
-#include <errno.h>
-#include <fcntl.h>
 #include <math.h>
-#include <stdlib.h>
 #include <string.h>
-#include <sys/wait.h>
-#include <unistd.h>
-
-// Above the descriptors that the shell which starts a worker may use.
-enum { FIRST_FREE_DESCRIPTOR = 10 };
-
-static json_t *describe_row(const Op *op) {
-    json_t *params = json_array();
-    for (int i = 0; i < op->param_count; i++)
-        json_array_append_new(params, json_pack("{ss sb}", "name", op->params[i].name, "required",
-                                                !op->params[i].has_default));
-    return json_pack("{ss ss? sb so}", "name", op->name, "spelling", op->torch, "several",
-                     op->results != 0, "params", params);
-}
-
-static json_t *describe_table(void) {
-    json_t *rows = json_array(), *dtypes = json_object();
-    for (int i = 0; i < op_count(); i++)
-        if (!op_at(i)->outside)
-            json_array_append_new(rows, describe_row(op_at(i)));
-    for (DType dtype = 0; dtype < DTYPE_COUNT; dtype++)
-        json_object_set_new(dtypes, DTYPES[dtype].long_name, json_string(DTYPES[dtype].name));
-    return json_pack("{so so si sI sI si}", "rows", rows, "dtypes", dtypes, "rank", MAX_RANK,
-                     "elements", (json_int_t)DEFAULT_LIMITS.elements, "input_elements",
-                     (json_int_t)DEFAULT_LIMITS.input_elements, "earlier_calls", MAX_EARLIER_CALLS);
-}
-
-// The script's path and arguments go as bytes, each ended by a NUL, since they need not be UTF-8.
-static Message make_request(const ImportOptions *options, Arena *arena) {
-    ArenaStream *text = arena_stream_open(arena);
-    fprintf(text->file, "%s%c", options->path, '\0');
-    for (int i = 0; i < options->argument_count; i++)
-        fprintf(text->file, "%s%c", options->arguments[i], '\0');
-    const char *words = arena_stream_close(text);
-    return (Message){json_pack("{so si}", "table", describe_table(), "calls", options->calls),
-                     (const uint8_t *)words, text->size};
-}
 
 static const char *keep_text(const Message *message, const char *key, Arena *arena) {
     return arena_string(arena, message_text(message, key));
@@ -106,11 +64,7 @@ static bool read_ending(Import *import, const Message *message, Error *error) {
 
 // The graphs that were saved before a script died are sound, and may be why it did.
 static bool mourn(Import *import, Worker *worker, Error *error) {
-    int status = channel_close(&worker->channel);
-    const char *name = WIFSIGNALED(status) ? sigabbrev_np(WTERMSIG(status)) : NULL;
-    const char *how = name
-                          ? arena_format(import->arena, "was killed by SIG%s", name)
-                          : arena_format(import->arena, "left with status %d", WEXITSTATUS(status));
+    const char *how = script_ending(worker, import->arena);
     add_gap(&import->gaps,
             arena_format(
                 import->arena,
@@ -146,29 +100,18 @@ static bool converse(Import *import, Worker *worker, Message answer, Error *erro
     return ok;
 }
 
-// The script's own exit handlers and buffered files are not ours to cut off.
-static void let_finish(Worker *worker) {
-    Message farewell = {json_object()}, never = {0};
-    if (worker->channel.pid)
-        channel_call(&worker->channel, &farewell, 5, &never);
-    json_decref(farewell.header);
-    json_decref(never.header);
-}
-
 bool import_run(const ImportOptions *options, Import *import, Error *error) {
     *import = (Import){.arena = arena_new()};
-    int output = fcntl(STDERR_FILENO, F_DUPFD, FIRST_FREE_DESCRIPTOR);
-    if (output < 0)
-        return error_set(error, "cannot pass stderr to the script: %s", strerror(errno));
-    Worker worker = {&TORCH_FRAMEWORK, .hello = {json_pack("{si}", "output", output)}};
-    worker_use_python(&worker, &(TargetOptions){.python = options->python}, "importer.main",
-                      import->arena);
-    bool ok = worker_start(&worker, error);
-    close(output);
-    ok = ok && converse(import, &worker, make_request(options, import->arena), error);
+    Worker worker;
+    bool ok = script_start(&worker, "importer.main", options->python, import->arena, error) &&
+              converse(import, &worker,
+                       script_request(json_pack("{so si}", "table", import_describe_table(),
+                                                "calls", options->calls),
+                                      options->path, options->arguments, options->argument_count,
+                                      import->arena),
+                       error);
     share_gaps(import);
-    let_finish(&worker);
-    worker_close(&worker);
+    script_finish(&worker);
     return ok;
 }
 

@@ -9,8 +9,11 @@ from torch.utils._pytree import tree_leaves
 
 from ..tensors import to_bytes
 from .fake_gpu import CPU, CUDA, with_device
-from .ptx_emulator import MARK_UNWRITTEN, Emulator, Unchecked
+from .ptx_emulator import MARK_UNWRITTEN, Buffer, Emulator, Unchecked
 
+# Each storage gets addresses of its own, so far apart that no overrun reaches the next.
+ADDRESS_BITS = 44
+WIDEST_ACCESS = 16
 GUARDS = torch._C._dynamo.guards
 ALLOCATE, ASSERT_LAYOUT = GUARDS._empty_strided_cpu, GUARDS.assert_size_stride
 
@@ -30,7 +33,9 @@ class Memory(TorchDispatchMode):  # type: ignore[misc]
         self.from_libraries.clear()
 
     def allocate(self, shape: Any, strides: Any, dtype: torch.dtype) -> torch.Tensor:
-        tensor = ALLOCATE(shape, strides, dtype)
+        return self.mark_unwritten(ALLOCATE(shape, strides, dtype))
+
+    def mark_unwritten(self, tensor: torch.Tensor) -> torch.Tensor:
         storage = tensor.untyped_storage()
         if size := storage.nbytes():
             ctypes.memset(storage.data_ptr(), 0xFF, size)  # a NaN, for a library that reads it
@@ -69,6 +74,27 @@ class Memory(TorchDispatchMode):  # type: ignore[misc]
         if marks is not None and (marks != MARK_UNWRITTEN).any():
             self.check_result(tensor)
 
+    def run_op(self, op: Any, args: Any, kwargs: Any) -> Any:
+        try:
+            return op(*args, **kwargs)
+        except Exception as error:
+            reason = str(error).partition("\n")[0]
+            raise Unchecked(
+                f"{op} fails on the CPU, which stands in for the GPU\n{reason}"
+            ) from None
+
+    def pointer(self, tensor: torch.Tensor, is_writable: bool, buffers: dict[int, Buffer]) -> int:
+        """Gives a tensor's address in a launch, and adds its storage to that launch's buffers."""
+        storage = tensor.untyped_storage()
+        start = storage.data_ptr()
+        if start not in buffers:
+            address = (len(buffers) + 1 << ADDRESS_BITS) + start % WIDEST_ACCESS
+            buffers[start] = Buffer(address, storage.nbytes(), start)
+        buffer = buffers[start]
+        buffer.is_writable |= is_writable
+        buffer.marks = self.marks_address(storage, buffer.is_writable)
+        return int(buffer.address + tensor.storage_offset() * tensor.element_size())
+
     def __torch_dispatch__(self, op: Any, _: Any, args: Any = (), kwargs: Any = None) -> Any:
         kwargs = with_device(kwargs or {}, CUDA, CPU)
         if op.is_view:
@@ -82,13 +108,7 @@ class Memory(TorchDispatchMode):  # type: ignore[misc]
             if not (is_written and (parameter.kwarg_only or op is torch.ops.aten.copy_.default)):
                 for tensor in tensors:
                     self.check_operand(tensor)
-        try:
-            result = op(*args, **kwargs)
-        except Exception as error:
-            reason = str(error).partition("\n")[0]
-            raise Unchecked(
-                f"{op} fails on the CPU, which stands in for the GPU\n{reason}"
-            ) from None
+        result = self.run_op(op, args, kwargs)
         for tensor in written:
             if (marks := self.marks_of_elements(tensor)) is not None:
                 marks.zero_()

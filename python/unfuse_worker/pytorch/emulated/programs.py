@@ -1,6 +1,7 @@
 """The compiled side of torch:ptx."""
 
 import contextlib
+import os
 import re
 import traceback
 from collections.abc import Iterator, Sequence
@@ -8,6 +9,7 @@ from typing import Any
 
 import torch
 
+from ... import cache
 from ...protocol import Failure, Json, Refusal
 from .. import errors
 from ..compiler import Function
@@ -39,6 +41,15 @@ def install(image: bytes) -> None:
             f"torch:ptx cannot work with this installation of torch {torch.__version__} ({error}): "
             "it needs Triton, and torch 2.11 or later; or use torch:cpu"
         ) from error
+
+
+def install_alone(image: bytes) -> None:
+    """In a process that is no worker. What it compiles lacks machine code, and is for no cache."""
+    os.environ["TRITON_CACHE_DIR"] = str(cache.folder("triton"))
+    config = torch._inductor.config
+    config.compile_threads, config.fx_graph_cache = 1, False
+    torch._functorch.config.enable_autograd_cache = False
+    install(image)
 
 
 @contextlib.contextmanager

@@ -17,9 +17,6 @@ from .fake_gpu import A100, constant, omissions, replace
 from .gpu_memory import GUARDS, Memory
 from .ptx_emulator import Buffer, Fault, Launch, Unchecked
 
-# Each storage gets addresses of its own, so far apart that no overrun reaches the next.
-ADDRESS_BITS = 44
-WIDEST_ACCESS = 16
 SCALAR_FORMATS = {"fp16": "e", "fp32": "f", "fp64": "d"}
 ELEMENT_SIZES = {"1": 1, "8": 1, "16": 2, "32": 4, "64": 8}
 # Inductor halves a reduction's block if the registers that it takes would leave too few blocks
@@ -150,15 +147,7 @@ class Kernel:
     ) -> int:
         if tensor.element_size() != ELEMENT_SIZES.get(kind.lstrip("*bfpiu")):
             raise Unchecked(f"a kernel takes {kind} where the CPU has given {tensor.dtype}")
-        storage = tensor.untyped_storage()
-        start = storage.data_ptr()
-        if start not in buffers:
-            address = (len(buffers) + 1 << ADDRESS_BITS) + start % WIDEST_ACCESS
-            buffers[start] = Buffer(address, storage.nbytes(), start)
-        buffer = buffers[start]
-        buffer.is_writable |= not name.startswith("in_ptr")
-        buffer.marks = self.runtime.memory.marks_address(storage, buffer.is_writable)
-        return int(buffer.address + tensor.storage_offset() * tensor.element_size())
+        return self.runtime.memory.pointer(tensor, not name.startswith("in_ptr"), buffers)
 
     def run(self, *args: Any, **_: Any) -> None:
         runtime = self.runtime

@@ -1,0 +1,1 @@
+"""Asks the C core about results that the caller has computed itself."""

@@ -1,0 +1,23 @@
+"""Stores a fault in a user's own code as a finding. No graph holds it, so it comes with its call."""
+
+import os
+import platform
+
+import torch
+
+from ..protocol import printable
+from .core import core
+from .result import Result
+
+
+def store(result: Result, database: str | os.PathLike[str], site: str, call: str) -> str:
+    """Gives the finding's id. Faults at one site share it."""
+    unknown = dict.fromkeys(("id", "finding", "pattern", "graph", "original", "seed", "device"), "")
+    versions = f"torch {torch.__version__}, Python {platform.python_version()}"
+    repro = result.to_json() | unknown | {"runs": 1, "failures": 1, "results": [], "trigger": None}
+    repro |= {"kernel": printable(call), "versions": versions}
+    return str(
+        core()
+        .ask("store", db=os.fspath(database), site=printable(site), repro=repro)
+        .header["finding"]
+    )

@@ -1,0 +1,1 @@
+"""Tests a kernel against a reference: what `unfuse.check` and `unfuse.fuzz` do."""

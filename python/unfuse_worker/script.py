@@ -1,0 +1,47 @@
+"""The start of a process that runs a user's script (exec/frameworks/torch/script.h)."""
+
+import os
+import sys
+
+from . import protocol, startup
+from .protocol import Json, Message, Refusal, Stream
+from .pytorch.main import OLDEST_RELEASE, preload_sleef
+
+
+def take_streams() -> Stream:
+    """The script reads an empty stdin, so that it cannot take what unfuse sends."""
+    stream = protocol.standard_stream()
+    hello = stream.receive()
+    if hello is None:
+        sys.exit(1)
+    stream.reader = os.fdopen(os.dup(0), "rb")
+    output = hello.header["output"]
+    os.environ["UNFUSE"] = os.path.realpath(hello.header["unfuse"])
+    for source, targets in ((os.open(os.devnull, os.O_RDONLY), [0]), (output, [1, 2])):
+        for target in targets:
+            os.dup2(source, target)
+        os.close(source)
+    sys.stdout.reconfigure(line_buffering=True)  # type: ignore[union-attr]
+    return stream
+
+
+def start() -> tuple[Stream, Json, list[str]]:
+    """Gives the request, and the script's path and arguments."""
+    stream = take_streams()
+    preload_sleef()
+    try:
+        startup.import_framework("torch", OLDEST_RELEASE)
+    except Refusal as refusal:
+        stream.send(Message({"error": str(refusal)}))
+        sys.exit(1)
+    stream.send(Message({"protocol": protocol.VERSION}))
+    request = stream.receive()
+    if request is None:
+        sys.exit(1)
+    return stream, request.header, list(map(os.fsdecode, request.payload.split(b"\0")[:-1]))
+
+
+def tell(stream: Stream, **fields: object) -> None:
+    """One of the messages that cli/script_results.c lists."""
+    stream.send(Message(fields))
+    stream.receive()
