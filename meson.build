@@ -4,6 +4,7 @@ project('unfuse', 'c',
   default_options: ['c_std=c11', 'warning_level=2', 'buildtype=debugoptimized'])
 
 cc = meson.get_compiler('c')
+is_wheel = get_option('wheel')
 
 # The evaluator and the oracle are the reference, so the compiler may not contract their arithmetic.
 add_project_arguments(
@@ -20,9 +21,9 @@ libraries = [
   # Linked in, so that a machine to which the binary is copied need not have them.
   dependency('glib-2.0', static: true, include_type: 'system'),
   cc.find_library('csv', static: true),
-  dependency('jansson'),
-  dependency('libxxhash'),
-  dependency('sqlite3'),
+  dependency('jansson', static: is_wheel),
+  dependency('libxxhash', static: is_wheel),
+  dependency('sqlite3', static: is_wheel),
 ]
 
 # Files as NUL-terminated C strings. `sources += embed.process('worker.py')` defines
@@ -58,7 +59,20 @@ subdir('fuzz')
 
 # The binary is declared here so that it lands at the top of the build folder.
 subdir('cli')
-unfuse = executable('unfuse', cli_sources, dependencies: campaigns, install: true)
+binary_folder = get_option('bindir')
+if is_wheel
+  packages = import('python').find_installation().get_install_dir(pure: false)
+  binary_folder = packages / 'unfuse' / 'bin'
+endif
+unfuse = executable('unfuse', cli_sources,
+  dependencies: campaigns, install: true, install_dir: binary_folder)
+
+if is_wheel
+  foreach package : ['unfuse', 'unfuse_worker']
+    install_subdir('python' / package, install_dir: packages, exclude_files: 'meson.build')
+  endforeach
+  subdir_done()
+endif
 
 custom_target('unfuse.1',
   input: 'cli/unfuse.1.in',

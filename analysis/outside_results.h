@@ -6,7 +6,7 @@
 #include "exec/frameworks/worker/process.h"
 #include "ir/graph.h"
 
-// {size, inputs: [[node, offset, size]], opaque: [op], sharp_sets, is_large}: where each input lies
+// {size, inputs: [[node, offset, size]], opaque: [node], sharp_sets, ops}: where each input lies
 // in a set, and what can be judged.
 json_t *outside_describe_graph(const Graph *graph);
 // {index, seed} gives {text} and a sharp input set.

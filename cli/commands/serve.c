@@ -47,10 +47,12 @@ static Profiles read_profiles(const Message *question) {
     return profiles_alike(rewrites);
 }
 
-static Message write_graph(const Graph *graph, const Message *question) {
-    Error error;
-    bool ok = graph_write_file(graph, message_text(question, "path"), &error);
-    return (Message){ok ? json_object() : json_pack("{so}", "refused", json_text(error.message))};
+// Past this size, text is too slow a way to hand tensors over.
+enum { MOST_SPELLED_BYTES = 8 << 20 };
+
+static Message spell_graph(const Graph *graph, Arena *arena) {
+    const char *text = graph->set_size <= MOST_SPELLED_BYTES ? graph_to_text(graph, arena) : "";
+    return (Message){json_pack("{so}", "text", json_text(text))};
 }
 
 static Message answer(ImportDraft *draft, const Message *question, Arena *arena) {
@@ -72,8 +74,8 @@ static Message answer(ImportDraft *draft, const Message *question, Arena *arena)
         return outside_draw_set(draft->finished, question, arena);
     if (draft->finished && strcmp(ask, "judge") == 0)
         return outside_judge(draft->finished, read_profiles(question), question, arena);
-    if (draft->finished && strcmp(ask, "write") == 0)
-        return write_graph(draft->finished, question);
+    if (draft->finished && strcmp(ask, "text") == 0)
+        return spell_graph(draft->finished, arena);
     return import_draft_answer(draft, ask, question);
 }
 

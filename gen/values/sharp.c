@@ -51,12 +51,15 @@ static const Style NOISE = {"noise", noise}, POWERS = {"powers of two", power_of
 
 static const Style *const FOR_ALL[] = {&INTEGERS_ONLY, &POSITIVE, &TINY, &LARGE, &SPARSE};
 
-// One input has a style of its own along one long dimension.
+// One input has a style of its own along one long dimension. The most telling come first.
 static const struct {
     const Style *chosen, *others;
-} FOR_ONE[] = {{&SPARSE, &NOISE}, {&PEAKS, &POWERS},    {&SPARSE_POWERS, &POWERS},
-               {&SPARSE, &TINY},  {&NEGATIVE, &POWERS}, {&OFFSET, &POWERS},
+} FOR_ONE[] = {{&SPARSE, &NOISE},  {&PEAKS, &POWERS},         {&NEGATIVE, &POWERS},
+               {&OFFSET, &POWERS}, {&SPARSE_POWERS, &POWERS}, {&SPARSE, &TINY},
                {&TINY, &POWERS}};
+// In a norm, those after the first show nothing new on a second dimension, and the last three
+// nothing at all: they are for a softmax or a product of matrices.
+enum { FOR_A_NORM = 4 };
 
 typedef struct {
     int node, dim;
@@ -94,9 +97,19 @@ static int list_axes(const Graph *graph, Axis axes[MOST_AXES]) {
     return count;
 }
 
+static bool has_only_sums(const Graph *graph) {
+    for (const Step *step = graph->steps; step < graph->steps + graph->step_count; step++)
+        if (step->kind == STEP_DOT || (step->kind == STEP_REDUCE && step->fold == FOLD_MAX))
+            return false;
+    return true;
+}
+
 int sharp_set_count(const Graph *graph) {
     Axis axes[MOST_AXES];
-    return COUNT_OF(FOR_ALL) + list_axes(graph, axes) * COUNT_OF(FOR_ONE);
+    int axis_count = list_axes(graph, axes);
+    return COUNT_OF(FOR_ALL) + (axis_count && has_only_sums(graph)
+                                    ? axis_count + FOR_A_NORM - 1
+                                    : axis_count * COUNT_OF(FOR_ONE));
 }
 
 // Kernels go wrong at the ends of a line, and at the edges of their blocks.
@@ -169,9 +182,11 @@ const char *sharp_set_fill(const Graph *graph, int index, uint64_t seed, void *s
     int axis_count = list_axes(graph, axes), place = index - COUNT_OF(FOR_ALL);
     const Style *chosen = NULL, *others = place < 0 ? FOR_ALL[index] : NULL;
     if (place >= 0) {
-        axis = axes[place % axis_count];
-        chosen = FOR_ONE[place / axis_count].chosen;
-        others = FOR_ONE[place / axis_count].others;
+        bool stays_on_first = place >= axis_count && has_only_sums(graph);
+        int style = stays_on_first ? place - axis_count + 1 : place / axis_count;
+        axis = axes[stays_on_first ? 0 : place % axis_count];
+        chosen = FOR_ONE[style].chosen;
+        others = FOR_ONE[style].others;
     }
     Random random = {seed + (uint64_t)index};
     graph_pack_inputs(graph, set);

@@ -7,6 +7,7 @@ docs/python.md is the guide. PyTorch is imported by the first call, and not befo
 
 import os
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import AbstractContextManager
 from typing import TYPE_CHECKING, Any
 
 from unfuse_worker.judging.result import Result
@@ -17,7 +18,7 @@ if TYPE_CHECKING:
     from torch import Tensor
     from unfuse_worker.audit.session import Audit
 
-__all__ = ["Result", "assert_correct", "audit", "check", "fuzz"]
+__all__ = ["Result", "assert_correct", "audit", "check", "emulated_gpu", "fuzz"]
 
 
 def check(
@@ -93,6 +94,13 @@ def fuzz(
 
     task, arguments = api.prepare(reference, args, kwargs, candidate, gradients, device, seed)
     return api.fuzz(task, arguments, seed, time, cases, db)
+
+
+def emulated_gpu() -> AbstractContextManager[None]:
+    """For `device="ptx"`: in this `with` block, import a library that looks for a GPU as it loads."""
+    from unfuse_worker.kernels.emulation import EmulatedGpu
+
+    return EmulatedGpu().importing()
 
 
 def audit(*, db: str | os.PathLike[str] | None = None, quiet: bool = False) -> "Audit":

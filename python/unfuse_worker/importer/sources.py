@@ -28,7 +28,7 @@ def wants_absent_gpu(error: BaseException) -> bool:
     return bool(WANTS_CUDA.search(str(error))) and not torch.cuda.is_available()
 
 
-def execute(path: str, arguments: list[str]) -> BaseException | None:
+def execute(path: str, arguments: list[str], *quiet: type[BaseException]) -> BaseException | None:
     """As `python path arguments` would. Gives what it ended with, unless that was success."""
     main = sys.modules["__main__"] = types.ModuleType("__main__")
     main.__file__ = os.path.abspath(path)
@@ -40,6 +40,8 @@ def execute(path: str, arguments: list[str]) -> BaseException | None:
         exec(compile(source, main.__file__, "exec", dont_inherit=True), main.__dict__)
     except SystemExit as leaving:
         return leaving if leaving.code else None
+    except quiet as stop:
+        return stop
     except BaseException as error:
         frames = error.__traceback__.tb_next if error.__traceback__ else None
         traceback.print_exception(type(error), error, frames)

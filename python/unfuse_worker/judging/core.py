@@ -18,9 +18,10 @@ lock = threading.RLock()
 
 def binary() -> str:
     """A wheel has its own. Otherwise it is the one that started us, or the one on PATH."""
-    packaged = Path(__file__).parents[2] / "unfuse" / "bin" / "unfuse"
-    is_packaged = packaged.is_absolute() and packaged.exists()
-    return str(packaged) if is_packaged else os.environ.get("UNFUSE", "unfuse")
+    # Modules that the binary has sent come from no file.
+    file = globals().get("__file__")
+    packaged = Path(file).parents[2] / "unfuse" / "bin" / "unfuse" if file else None
+    return str(packaged) if packaged and packaged.exists() else os.environ.get("UNFUSE", "unfuse")
 
 
 class Core(Link):

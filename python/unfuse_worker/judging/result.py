@@ -41,6 +41,7 @@ class Result:
     # Of `check` and `fuzz`.
     cases: int = 0
     refused: list[str] = field(default_factory=list)  # inputs that the candidate does not take
+    skipped: list[str] = field(default_factory=list)  # variations that could not be judged
     code: str = ""  # repeats the failure
     # Of `audit`.
     call: str = ""
@@ -49,6 +50,7 @@ class Result:
     setting: str = ""  # avoids the fault
     distances: dict[str, float] = field(default_factory=dict)  # of each side from float64
     layers: list[Json] = field(default_factory=list)
+    graph: str = ""  # shows the fault, with the real values. It is in no output
 
     @property
     def ok(self) -> bool:
@@ -64,7 +66,7 @@ class Result:
 
     @staticmethod
     def of(fields: Json) -> "Result":
-        names = {each.name for each in dataclasses.fields(Result)}
+        names = {each.name for each in dataclasses.fields(Result)} - {"graph"}
         return Result(**{name: value for name, value in fields.items() if name in names})
 
     def leaving_out(self, sentences: Iterable[str]) -> "Result":
@@ -73,7 +75,9 @@ class Result:
         return dataclasses.replace(self, verdict=verdict, unchecked=unchecked)
 
     def to_json(self) -> Json:
-        fields = {name: printable_value(value) for name, value in vars(self).items()}
+        fields = {
+            name: printable_value(value) for name, value in vars(self).items() if name != "graph"
+        }
         return {name: value for name, value in fields.items() if value or name not in OPTIONAL}
 
     def heading(self) -> str:
@@ -95,6 +99,7 @@ class Result:
             ("finding", self.finding[:8]),
             ("runs", str(self.cases or "")),
             *(("refused", each) for each in self.refused),
+            *(("skipped", each) for each in self.skipped),
             *(("unchecked", each) for each in self.unchecked),
         ]
         parts = [
@@ -108,7 +113,19 @@ class Result:
     __repr__ = __str__
 
 
-OPTIONAL = ["finding", "cases", "refused", "code", "call", "module", "source", "setting", "distances", "layers"]
+OPTIONAL = [
+    "finding",
+    "cases",
+    "refused",
+    "skipped",
+    "code",
+    "call",
+    "module",
+    "source",
+    "setting",
+    "distances",
+    "layers",
+]
 
 
 def printable_value(value: Any) -> Any:

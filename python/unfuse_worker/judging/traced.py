@@ -146,6 +146,10 @@ class Traced:
         ]
         self.without_envelope = sorted({self.draft.op_of(kept[node]) for node in layout["opaque"]})
 
+    def text(self) -> str:
+        """Empty if its inputs are too large to be written in it."""
+        return str(self.core.ask("text").header["text"])
+
     def input_set(self, values: Values) -> bytes:
         """The graph's other inputs are constants, which keep the values that they had."""
         block = bytearray(self.size)

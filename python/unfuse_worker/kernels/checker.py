@@ -1,6 +1,5 @@
 """Judges a candidate on one example: on its own values, and then on sharp ones."""
 
-import contextlib
 import dataclasses
 import zlib
 from collections.abc import Iterable, Iterator, Sequence
@@ -19,7 +18,7 @@ from ..judging.traced import Judgement, Liberties, Tensors, Traced, Values
 from . import failures
 from .calls import Arguments, Function, Run, Side, after_key, gradient_key, seed_key, seeded_random
 from .devices import Device
-from .structure import structure_of
+from .structure import Structure, structure_of
 from .weights import holds_other_tensors, leaves_behind, pair_up, swapped, weights_of
 
 Pairs = dict[str, tuple[Tensor, Tensor]]
@@ -61,8 +60,14 @@ def compare_forms(expected: dict[str, Any], found: dict[str, Any]) -> Result | N
 
 class Checker:
     def __init__(
-        self, task: Task, arguments: Arguments, seed: int, upstream: Sequence[Tensor] | None = None
+        self,
+        task: Task,
+        arguments: Arguments,
+        seed: int,
+        upstream: Sequence[Tensor] | None = None,
+        structures: dict[str, Structure | None] | None = None,
     ) -> None:
+        """`structures` are those of an example, which a small variation is too short to show."""
         self.task, self.seed = task, seed
         self.upstream = None if upstream is None else list(upstream)
         weights, own = weights_of(task.reference), weights_of(task.candidate)
@@ -76,6 +81,8 @@ class Checker:
         self.candidate = Side(task.candidate, arguments, paired, others)
         self.liberties = Liberties(task.device.target, not task.is_compiled)
         self.tensors = arguments.tensors | weights
+        self.structures = structures or {key: structure_of(x) for key, x in self.tensors.items()}
+        self.is_variation = structures is not None
         self.seeds: Tensors = {}
         self.runs = 0
         self.written: list[str] = []
@@ -232,7 +239,7 @@ class Checker:
         except Exception:  # not every op has a float64 kernel
             return result
         for key, eager, own in measured:
-            if own.is_usually_beyond(eager, pairs[key][0].dtype):
+            if pairs[key][0].any() and own.is_usually_beyond(eager, pairs[key][0].dtype):
                 summary = (
                     f"A typical element is {own.usual:.2g} of its size from the float64 result, and the "
                     f"reference's only {eager.usual:.2g}. The reference is too deep for an envelope to "
@@ -271,7 +278,8 @@ class Checker:
             or (is_slight and not judgement.is_unbounded)
         ):
             return self.explain(judgement, pairs)
-        if self.task.is_compiled and not judgement.is_unbounded:
+        # At a variation's smallest sizes results cancel, and a share of their size means nothing.
+        if (self.task.is_compiled or self.is_variation) and not judgement.is_unbounded:
             return self.explain(judgement, pairs)
         return self.confirm(judgement, values, pairs)
 
@@ -306,17 +314,16 @@ class Checker:
         """The last has no text: it is the example's own values, in another order."""
         own = traced.values
         varying = {key for key in own.buffers if self.varies(key)}
-        structures = {
-            key: each
-            for key in varying & self.tensors.keys()
-            if (each := structure_of(self.tensors[key]))
-        }
+        structures = {key: each for key in varying if (each := self.structures.get(key))}
         for index in sets:
             values, text = traced.sharp_values(index, self.seed, varying.__contains__)
             for key, structure in structures.items():
                 tensor = values.tensors()[key].detach()
-                with contextlib.suppress(RuntimeError):  # its elements share memory
-                    values = values.with_tensor(key, tensor.copy_(structure.impose(tensor)))
+                try:
+                    tensor.copy_(structure.impose(tensor))
+                except RuntimeError:  # its elements share memory
+                    tensor = own.tensors()[key].detach()
+                values = values.with_tensor(key, tensor)
             yield values, text
         if self.is_suspect:
             turned = {

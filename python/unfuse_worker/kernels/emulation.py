@@ -194,6 +194,12 @@ class EmulatedGpu(Device):
             yield
 
     @contextlib.contextmanager
+    def importing(self) -> Iterator[None]:
+        """Not while a candidate runs: autograd would then look for the GPU's streams."""
+        with self.pretending(), mock.patch.object(torch.cuda, "is_available", constant(True)):
+            yield
+
+    @contextlib.contextmanager
     def running(self) -> Iterator[CheckWritten]:
         try:
             with self.pretending(), self.memory:

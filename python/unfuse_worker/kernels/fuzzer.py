@@ -20,7 +20,7 @@ SETS_FOR_A_VARIATION = 2
 # In seconds. A call that takes this long, and this many times the example's, hangs.
 LEAST_DEADLINE, DEADLINE_FACTOR = 60, 20
 LONGEST_SHRINKING = 20
-MOST_REFUSALS = 8
+MOST_NOTES = 8
 # The verdict for a variation that the reference does not take.
 INVALID = "rejected"
 
@@ -71,14 +71,19 @@ class Fuzzer:
         call = f"unfuse.assert_correct(reference, {given}, seed={variation.seed})"
         return arguments, scope.get("upstream"), "\n".join([*lines, *more, call])
 
-    def answer(self, request: tuple[Variation | None, int | None]) -> Result:
-        """In the sandbox. No variation stands for the example itself."""
+    def answer(self, request: tuple[Variation | None, int | None] | None) -> Result:
+        """In the sandbox. No variation stands for the example, and no request asks what is left."""
+        if request is None:
+            return Result().leaving_out(self.task.device.omissions())
         variation, most_sets = request
         if variation is None:
             return Checker(self.task, self.example.arguments, self.seed).check()
         try:
             arguments, upstream, _ = self.build(variation)
-            return Checker(self.task, arguments, variation.seed, upstream).check(most_sets)
+            checker = Checker(
+                self.task, arguments, variation.seed, upstream, self.example.structures
+            )
+            return checker.check(most_sets)
         except Exception:
             return Result(INVALID)
 
@@ -130,38 +135,43 @@ class Fuzzer:
             variation = next(variations)
             if self.example.fits_memory(variation):
                 result = self.sandbox.ask((variation, SETS_FOR_A_VARIATION), self.deadline)
-                count += result.verdict != INVALID
-                yield from [(variation, result)] * (result.verdict != INVALID)
+                if result.verdict != INVALID:
+                    count += 1
+                    yield variation, result
+
+    def note(self, notes: dict[str, str], reasons: list[str], variation: Variation | None) -> None:
+        """Keeps the first input for each reason."""
+        for reason in reasons:
+            call = self.describe(variation) if variation else "the example"
+            if len(notes) < MOST_NOTES:
+                notes.setdefault(reason.rpartition(" (")[2], f"{call}: {reason}")
 
     def run(self, seconds: float, most_cases: int | None) -> Result:
+        """A variation that cannot be judged is listed, and is no case."""
         end = time.monotonic() + seconds
         results: list[Result] = []
-        refused: dict[str, str] = {}
+        refused, skipped = dict[str, str](), dict[str, str]()
         try:
             for variation, result in self.cases(
-                lambda count: count != most_cases and time.monotonic() < end
+                lambda n: n != most_cases and time.monotonic() < end
             ):
-                for reason in result.refused:
-                    place = reason.rpartition(" (")[2]
-                    refused.setdefault(
-                        place,
-                        f"{self.describe(variation) if variation else 'the example'}: {reason}",
-                    )
+                self.note(refused, result.refused, variation)
                 if result.is_fault:
                     results.append(self.smallest(variation, result))
                     break
-                results.append(result)
+                if variation and result.verdict == "incomplete":
+                    self.note(skipped, result.unchecked or [result.title], variation)
+                elif not result.refused or result.cases > 1:
+                    results.append(result)
+            gaps = self.sandbox.ask(None, self.deadline).unchecked if all(results) else []
         finally:
             self.sandbox.close()
-        has_run = any(not each.refused or each.cases > 1 for each in results)
-        result = worst_of(results).leaving_out(
-            []
-            if has_run
-            else ["the candidate refuses every input; give it an example that it takes"]
-        )
+        if not results:
+            gaps.append("the candidate refuses every input; give it an example that it takes")
         return dataclasses.replace(
-            result,
+            worst_of(results).leaving_out(gaps),
             cases=len(results),
-            refused=list(refused.values())[:MOST_REFUSALS],
+            refused=list(refused.values()),
+            skipped=list(skipped.values()),
             target=self.task.device.target,
         )

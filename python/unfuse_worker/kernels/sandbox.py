@@ -42,6 +42,7 @@ class Sandbox(Generic[Request]):
             self.process = os.fork()
         if not self.process:
             self.connection.close()
+            self.connection = theirs
             self.serve(theirs)
         theirs.close()
 

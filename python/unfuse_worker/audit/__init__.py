@@ -1,0 +1,1 @@
+"""Judges what a script really compiles, as it runs. docs/audit.md says how."""

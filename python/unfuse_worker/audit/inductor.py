@@ -1,0 +1,159 @@
+"""Has Inductor's generated wrapper call us after each kernel. The kernels stay as they are."""
+
+import contextlib
+import copy
+import threading
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+import torch
+from torch._inductor import ir
+from torch._inductor.virtualized import V
+from torch.fx import Graph, GraphModule, Node
+
+from ..importer.convert import brief
+from ..judging.result import Result
+from ..pytorch.private import replacing
+from .kernels import Buffer, Observation, Plan, Run
+
+HOOK = f"__import__('sys').modules[{__name__!r}].after_kernel({{}}, locals())"
+
+
+@dataclass
+class Compilation:
+    copies: dict[Node, Node]  # from the nodes that Inductor's passes go on to change
+    buffers: list[Buffer] = field(default_factory=list)
+    waiting: list[Any] = field(default_factory=list)  # scheduler nodes of the next kernel
+    overwritten: set[int] = field(default_factory=set)
+    kernel_count: int = 0
+
+
+class State(threading.local):
+    compilation: Compilation | None = None
+    run: Run | None = None
+    # For the next graph of Inductor's that this thread runs.
+    observation: Observation | None = None
+    is_judging = False  # so what is compiled now is ours
+
+
+state = State()
+
+
+@contextlib.contextmanager
+def setting(name: str, value: Any) -> Iterator[None]:
+    before = getattr(state, name)
+    setattr(state, name, value)
+    try:
+        yield
+    finally:
+        setattr(state, name, before)
+
+
+def guarded(step: Callable[[Run], None]) -> None:
+    """No failure of ours may reach the script."""
+    if run := state.run:
+        try:
+            with setting("is_judging", True), setting("run", None), torch.no_grad():
+                step(run)
+        except Exception as error:
+            state.run = None
+            gap = f"its kernels could not be followed ({brief(error)}); report this to unfuse"
+            run.observation.results.append(Result().leaving_out([gap]))
+
+
+def after_kernel(kernel: int, variables: dict[str, Any]) -> None:
+    guarded(lambda run: run.after_kernel(kernel, variables))
+    variables.clear()  # or the frame's snapshot would keep its buffers alive
+
+
+def observed(plan: Plan, function: Callable[[list[Any]], Sequence[Any]]) -> Any:
+    def call(inputs: list[Any]) -> Sequence[Any]:
+        observation = None if state.is_judging else state.observation
+        with (
+            setting("run", observation and Run(plan, inputs, observation)),
+            setting("observation", None),
+        ):
+            outputs = function(inputs)
+            guarded(lambda run: run.finish(outputs))
+        return outputs
+
+    return call
+
+
+def copy_of(module: GraphModule, copies: dict[Node, Node]) -> GraphModule:
+    graph = Graph()
+    graph.output(graph.graph_copy(module.graph, copies))
+    made = GraphModule(module, graph)
+    for name, child in made.named_children():  # the passes change the bodies of loops too
+        setattr(made, name, copy.deepcopy(child))
+    return made
+
+
+def compile_with_hooks(original: Any) -> Any:
+    def compile_graph(module: GraphModule, *args: Any, **kwargs: Any) -> Any:
+        # A captured CUDA graph and a C++ wrapper run no Python between their kernels.
+        if state.is_judging or kwargs.get("cudagraphs") or kwargs.get("cpp_wrapper"):
+            with setting("compilation", None):
+                return original(module, *args, **kwargs)
+        compilation = Compilation({})
+        reference = copy_of(module, compilation.copies)
+        with setting("compilation", compilation):
+            compiled = original(module, *args, **kwargs)
+        plan = Plan(
+            reference, compilation.buffers, {*compilation.overwritten, *compiled.mutated_input_idxs}
+        )
+        compiled.current_callable = observed(plan, compiled.current_callable)
+        return compiled
+
+    return compile_graph
+
+
+def top_compilation() -> Compilation | None:
+    return None if getattr(V.graph, "parent", None) else state.compilation
+
+
+def note_run(original: Any) -> Any:
+    def mark_run(node: Any) -> None:
+        if compilation := top_compilation():
+            compilation.waiting.append(node)
+        original(node)
+
+    return mark_run
+
+
+def finished_buffers(compilation: Compilation) -> Iterator[Buffer]:
+    graph = V.graph
+    gone = graph.removed_buffers, graph.mutated_buffers, graph.wrapper_code.freed
+    for step in compilation.waiting:
+        for buffer in (output.node for output in step.get_outputs()):
+            node = compilation.copies.get(buffer.get_origin_node())
+            is_tensor = node is not None and isinstance(node.meta.get("val"), torch.Tensor)
+            has_variable = isinstance(buffer.layout, ir.FixedLayout | ir.NonOwningLayout)
+            if is_tensor and has_variable and not any(buffer.name in each for each in gone):
+                reads = {each.name for each in step.read_writes.reads}
+                yield Buffer(buffer.name, node, compilation.kernel_count, reads, step.is_extern())
+
+
+def add_hook(original: Any) -> Any:
+    def free_buffers(scheduler: Any) -> None:
+        """Inductor calls it once the call of a kernel is written."""
+        if compilation := top_compilation():
+            compilation.overwritten.update(V.graph.bw_donated_idxs or ())
+            if buffers := list(finished_buffers(compilation)):
+                V.graph.wrapper_code.writeline(HOOK.format(compilation.kernel_count))
+                compilation.buffers += buffers
+            compilation.waiting.clear()
+            compilation.kernel_count += 1
+        original(scheduler)
+
+    return free_buffers
+
+
+def patches() -> Iterator[contextlib.AbstractContextManager[Any]]:
+    # A wrapper from these caches lacks the hooks, and one with them must not get there.
+    yield torch._inductor.config.patch(fx_graph_cache=False, fx_graph_remote_cache=False)
+    yield torch._functorch.config.patch(enable_autograd_cache=False)
+    yield replacing("torch._inductor.compile_fx.fx_codegen_and_compile", compile_with_hooks)
+    yield replacing("torch._inductor.scheduler.BaseSchedulerNode.mark_run", note_run)
+    yield replacing("torch._inductor.scheduler.Scheduler.free_buffers", add_hook)

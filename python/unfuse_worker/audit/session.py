@@ -1,0 +1,238 @@
+"""Hooks into torch.compile, picks the calls to judge, and keeps their verdicts."""
+
+import contextlib
+import copy
+import dataclasses
+import os
+import sys
+import time
+import weakref
+from collections.abc import Callable, Sequence
+from types import TracebackType
+from typing import Any
+
+import torch
+import torch._dynamo
+import torch._inductor.compile_fx
+from torch.fx import GraphModule
+
+from ..importer.convert import brief
+from ..judging.result import Result, worst_of
+from ..pytorch.private import find, replacing
+from . import ahead_of_time, capture, findings, inductor, places
+from .calls import Call
+from .copies import Uncopyable
+from .graphs import CapturedGraph
+from .inductor import setting, state
+from .summary import summary_text
+
+# Calls after a graph's first are judged while that has taken less than this many seconds, and this
+# share of the script's own time.
+FREE_SECONDS, OVERHEAD = 5, 0.25
+NOTHING_COMPILED = "nothing was compiled; call what torch.compile returns, on tensors"
+
+
+def is_torchs_own() -> bool:
+    """Eager runs cond and while_loop through a compile of its own."""
+    in_operator = find("torch._higher_order_ops.utils._in_hop_compile")
+    return state.is_judging or torch.compiler.is_exporting() or bool(in_operator and in_operator())
+
+
+class Audit:
+    """What `with unfuse.audit()` gives. `result` is the worst of `results`."""
+
+    def __init__(
+        self, db: str | os.PathLike[str] | None = None, is_quiet: bool = False, target: str = ""
+    ) -> None:
+        self.database, self.is_quiet, self.target = db, is_quiet, target
+        self.results: list[Result] = []
+        self.graphs: list[CapturedGraph] = []
+        self.unfinished: set[Call] = set()
+        self.packages: weakref.WeakKeyDictionary[Any, CapturedGraph] = weakref.WeakKeyDictionary()
+        self.checked_code: set[Any] = set()
+        self.process = 0
+        self.start = self.spent = self.spent_on_repeats = 0.0
+        self.stack = contextlib.ExitStack()
+
+    @property
+    def result(self) -> Result:
+        return worst_of(self.results or [Result().leaving_out([NOTHING_COMPILED])])
+
+    def __str__(self) -> str:
+        return summary_text(
+            self.result, self.results, len(self.graphs), sum(x.call_count for x in self.graphs)
+        )
+
+    def on_step(self, what: str) -> None:
+        """Is told what compiled code is about to run or to be built."""
+
+    def on_return(self) -> None:
+        """Is told when it has returned."""
+
+    def on_result(self) -> None:
+        """Is told when there is another result."""
+
+    def is_active(self) -> bool:
+        return self.process == os.getpid() and not state.is_judging
+
+    def can_afford_a_repeat(self) -> bool:
+        own = time.monotonic() - self.start - self.spent
+        return self.spent_on_repeats < FREE_SECONDS + OVERHEAD * own
+
+    def record(self, label: str, judge: Callable[[], Result], keeps_agreement: bool = True) -> None:
+        if not self.is_active():
+            return
+        start = time.monotonic()
+        try:
+            with setting("is_judging", True), torch.no_grad():
+                result = judge()
+        except Exception as error:  # no failure of ours may reach the script
+            if os.environ.get("AUDIT_DEBUG"):
+                import traceback
+
+                traceback.print_exc()
+            result = Result().leaving_out(
+                [f"it could not be judged ({brief(error)}); report this to unfuse"]
+            )
+        seconds = time.monotonic() - start
+        self.spent += seconds
+        self.spent_on_repeats += 0 if label.endswith(", call 1") else seconds
+        if keeps_agreement or result.verdict != "agree":
+            self.results.append(dataclasses.replace(result, call=label, target=self.target_name()))
+            self.on_result()
+
+    def target_name(self) -> str:
+        return self.target or ("torch:cuda" if torch.cuda.is_initialized() else "torch:cpu")
+
+    def call(self, graph: CapturedGraph, compiled: Callable[..., Any], args: Sequence[Any]) -> Any:
+        if capture.is_fork:
+            return graph.function(*args)
+        if not self.is_active():
+            return compiled(*args)
+        graph.call_count += 1
+        owes_gradients = (
+            torch.is_grad_enabled() and not graph.has_judged_gradients and graph.call_count <= 8
+        )
+        is_sampled = graph.call_count == 1 or owes_gradients or self.can_afford_a_repeat()
+        self.on_step(f"{graph.label}, call {graph.call_count}")
+        try:
+            call = Call(self, graph, args, is_sampled)
+        except Uncopyable as reason:
+            gap = f"{reason}; pass plain tensors"
+            if graph.call_count == 1:
+                self.record(f"{graph.label}, call 1", lambda: Result().leaving_out([gap]))
+            return compiled(*args)
+        try:
+            return call.run(compiled, args)
+        finally:
+            self.on_return()
+
+    def call_package(
+        self, loaded: Any, eager: Any, compiled: Callable[..., Any], args: list[Any]
+    ) -> Any:
+        label = "a package of AOTInductor"
+        if not eager:
+            gap = "its module is not known; build the package in the same script"
+            self.record(label, lambda: Result().leaving_out([gap]), False)
+            return compiled(*args)
+        if loaded not in self.packages:
+            self.packages[loaded] = CapturedGraph(eager, label, self.target_name())
+            self.graphs.append(self.packages[loaded])
+        self.packages[loaded].function = eager
+        return self.call(self.packages[loaded], compiled, args)
+
+    def wrap_backend(self, original: Any) -> Any:
+        def compile_graph(output: Any, module: GraphModule, *examples: Any) -> Any:
+            if capture.is_fork:
+                return module.forward
+            if output.export or is_torchs_own():
+                return original(output, module, *examples)
+            label = places.label_of(output.root_tx.f_code, output.root_tx.f_locals)
+            eager = GraphModule(module, copy.deepcopy(module.graph))
+            graph = CapturedGraph(eager, label, self.target_name(), output.compiler_fn)
+            args = [x.meta["grapharg"].example for x in graph.inputs]
+            self.on_step(f"the compiler, for {label}")
+            try:
+                compiled = original(output, module, *examples)
+            except torch._dynamo.exc.BackendCompilerFailed as error:
+                self.note_failure(graph, args, error)
+                raise
+            self.graphs.append(graph)
+            for node in eager.graph.nodes:
+                node.meta.pop("grapharg", None)
+            return lambda *given: self.call(graph, compiled, given)
+
+        return compile_graph
+
+    def note_failure(self, graph: CapturedGraph, args: list[Any], error: Exception) -> None:
+        self.graphs.append(graph)
+        given = [x.node.hint if isinstance(x, torch.SymInt | torch.SymFloat) else x for x in args]
+        with torch._guards.tracing(None):
+            self.record(
+                f"{graph.label}, call 1", lambda: graph.judge_failure(graph.program(given), error)
+            )
+
+    def wrap_entry(self, original: Any) -> Any:
+        def choose_callback(callback: Any) -> Any:
+            """Dynamo calls it as a compiled function is entered, whenever that was wrapped."""
+            chosen, caller = original(callback), sys._getframe(1)
+            is_entry = caller.f_code.co_name == "compile_wrapper" and callable(chosen)
+            if is_entry and self.is_active() and not is_torchs_own():
+                names = caller.f_locals
+                if names["prior"] is None:
+                    self.check_capture(names["fn"], names["args"], names["kwargs"], chosen)
+            return chosen
+
+        return choose_callback
+
+    def check_capture(self, function: Any, args: Any, kwargs: Any, callback: Any) -> None:
+        code = getattr(function, "__code__", type(function))
+        is_first = code not in self.checked_code
+        self.checked_code.add(code)
+        if is_first or self.can_afford_a_repeat():
+            name = getattr(function, "__qualname__", type(function).__name__)
+            wants_gradients = torch.is_grad_enabled()
+
+            def judge() -> Result:
+                with torch.set_grad_enabled(wants_gradients):
+                    return capture.check(function, args, kwargs, callback)
+
+            self.record(f"{name}, {'call 1' if is_first else 'a later call'}", judge, False)
+
+    def __enter__(self) -> "Audit":
+        torch._dynamo.reset()  # what is already compiled lacks our hooks
+        self.process, self.start = os.getpid(), time.monotonic()
+        for patch in (
+            replacing(
+                "torch._dynamo.output_graph.OutputGraph.call_user_compiler", self.wrap_backend
+            ),
+            replacing("torch._dynamo.eval_frame._callback_from_stance", self.wrap_entry),
+            *inductor.patches(),
+            *ahead_of_time.patches(self.call_package),
+        ):
+            self.stack.enter_context(patch)
+        return self
+
+    def __exit__(self, _: object, error: BaseException | None, __: TracebackType | None) -> None:
+        try:
+            for call in list(self.unfinished) if not isinstance(error, KeyboardInterrupt) else ():
+                call.end_backward(error)
+        finally:
+            self.process = 0
+            self.stack.close()
+        self.store_faults(is_hurried=isinstance(error, KeyboardInterrupt))
+        if not self.is_quiet:
+            print(self)
+
+    def store_faults(self, is_hurried: bool) -> None:
+        known: dict[tuple[str, ...], Result] = {}
+        for index, result in enumerate(self.results):
+            key = result.verdict, result.origin, result.message, result.source
+            if result.is_fault and self.database is not None and key not in known:
+                whole = dataclasses.replace(result, graph="") if is_hurried else result
+                known[key] = findings.stored(whole, self.database)
+            first = known.get(key, result)
+            same = dataclasses.replace(
+                result, finding=first.finding, cause=first.cause, setting=first.setting
+            )
+            self.results[index] = findings.with_advice(same.leaving_out(first.unchecked))
