@@ -8,16 +8,13 @@ import argparse
 import collections
 import itertools
 import logging
-import time
 from collections.abc import Callable, Iterator
-from pathlib import Path
 
 import torch
 import torch._dynamo.utils
 import unfuse
 from planted_kernels import FAMILIES, ONLY_IN_F32, Family
 from torch import Tensor
-from unfuse_worker.judging.core import core
 
 Function = Callable[..., Tensor]
 # Even for RoPE, and no multiple of a block.
@@ -68,30 +65,6 @@ def cases_of(family: Family) -> Iterator[tuple[str, str, torch.dtype, int]]:
                 yield kind, how, dtype, width
 
 
-def cpu_seconds() -> float:
-    """Of this process and of the core."""
-    return (
-        time.process_time()
-        + int(Path(f"/proc/{core().process.pid}/schedstat").read_text().split()[0]) / 1e9
-    )
-
-
-def measure_cost() -> None:
-    family = FAMILIES["RMSNorm"]
-    args = [torch.randn(shape, requires_grad=True) for shape in ((64, 1024), (1024,))]
-    costs = {}
-    for name, repeats in (("assert_close", 200), ("unfuse", 20)):
-        JUDGES[name](family.reference, family.candidate("plain"), args)
-        start = cpu_seconds()
-        for _ in range(repeats):
-            JUDGES[name](family.reference, family.candidate("plain"), args)
-        costs[name] = (cpu_seconds() - start) / repeats * 1000
-    print(
-        f"RMSNorm of 64 by 1,024 with gradients: unfuse {costs['unfuse']:.1f} ms, assert_close "
-        f"{costs['assert_close']:.2f} ms, ratio {costs['unfuse'] / costs['assert_close']:.1f}"
-    )
-
-
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--seed", type=int, default=0)
@@ -119,7 +92,6 @@ def main() -> None:
             f"{judge}: caught {counts['faults', judge]} of {counts['faults', 'all']} faults, and "
             f"accused {counts['variants', judge]} of {counts['variants', 'all']} right kernels"
         )
-    measure_cost()
 
 
 if __name__ == "__main__":

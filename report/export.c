@@ -18,6 +18,11 @@ const char *export_name(const char *id, Arena *arena) {
 }
 
 const Graph *export_parse(const Repro *repro, Arena *arena, Error *error) {
+    if (!*repro->graph) {
+        error_set(error, "no graph shows it, as it is in code of your own: `unfuse show` gives the "
+                         "call, to run again with `unfuse audit` or `unfuse.check`");
+        return NULL;
+    }
     const char *path = arena_format(arena, "the graph of %s", repro->finding);
     return graph_parse(repro->graph, strlen(repro->graph), path, NULL, arena, error);
 }

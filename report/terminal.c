@@ -187,9 +187,11 @@ static void print_worst(const json_t *worst, FILE *file) {
 }
 
 void terminal_print_repro(const Repro *repro, FILE *file) {
-    if (is_said(repro->graph)) {
+    // One from a user's own code has its call in place of a kernel.
+    const char *code = is_said(repro->graph) ? repro->graph : repro->kernel;
+    if (is_said(code)) {
         fputc('\n', file);
-        print_lines(repro->graph, "    ", MAX_GRAPH_LINE, SIZE_MAX, file);
+        print_lines(code, "    ", MAX_GRAPH_LINE, SIZE_MAX, file);
     }
     if (json_array_size(repro->worst) > 0) {
         fputc('\n', file);

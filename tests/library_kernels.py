@@ -1,6 +1,6 @@
 """Kernels of released libraries, each with a reference and one ordinary example.
 
-    python tests/library_kernels.py CASE SECONDS
+    python tests/library_kernels.py CASE SECONDS [tf32]
 
 fuzzes one on the emulator, and prints the result as JSON. The library must be on PYTHONPATH.
 """
@@ -440,7 +440,8 @@ def unsloth_rms_norm():
     return lambda x, w: rms(x) * w, lambda x, w: kernel(x, w, 1e-6, False), example
 
 
-def main(name, seconds):
+def main(name, seconds, allows_tf32=False):
+    torch.backends.cuda.matmul.allow_tf32 = bool(allows_tf32)
     torch.manual_seed(0)
     with unfuse.emulated_gpu():
         reference, candidate, args = CASES[name]()

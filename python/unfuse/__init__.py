@@ -100,7 +100,7 @@ def emulated_gpu() -> AbstractContextManager[None]:
     """For `device="ptx"`: in this `with` block, import a library that looks for a GPU as it loads."""
     from unfuse_worker.kernels.emulation import EmulatedGpu
 
-    return EmulatedGpu().importing()
+    return EmulatedGpu().pretending()
 
 
 def audit(*, db: str | os.PathLike[str] | None = None, quiet: bool = False) -> "Audit":

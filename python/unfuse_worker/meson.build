@@ -27,6 +27,7 @@ sources += custom_target(
     'audit/session.py',
     'audit/short.py',
     'audit/summary.py',
+    'audit/thread_state.py',
     'band.py',
     'builds.py',
     'cache.py',

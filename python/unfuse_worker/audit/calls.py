@@ -9,9 +9,10 @@ from torch import Tensor
 
 from ..judging.result import Result
 from .backward import Watch, edges_of
+from .draws import Randomness
 from .graphs import CapturedGraph
-from .inductor import setting, state
 from .kernels import Observation
+from .thread_state import setting, state
 
 
 class Recorder(Protocol):
@@ -33,7 +34,7 @@ class Call:
         self.recorder, self.graph, self.is_sampled = recorder, graph, is_sampled
         self.label = f"{graph.label}, call {graph.call_count}"
         self.program = graph.program(args)
-        self.observation = Observation(graph.target)
+        self.observation = Observation(graph.target, is_sampled)
         self.watch: Watch | None = None
 
     def weight_versions(self) -> list[int]:
@@ -51,7 +52,7 @@ class Call:
         edges = edges_of(named) if torch.is_grad_enabled() else {}
         makers = {key: x.grad_fn for key, x in named.items() if isinstance(x, Tensor)}
         try:
-            with setting("observation", self.observation if self.is_sampled else None):
+            with setting("observation", self.observation):
                 returned = compiled(*args)
         except Exception as error:
             failure = error
@@ -62,6 +63,7 @@ class Call:
         ]
         assert program.randomness
         program.randomness.draws = self.observation.draws
+        program.randomness.end = None if self.observation.draws else Randomness.now()
         found = program.results_of(returned, args)
         if self.is_due(found.values()):
             self.recorder.record(
@@ -74,9 +76,9 @@ class Call:
 
     def enter_backward(self, watch: Watch) -> None:
         if self.watch is None:
-            self.watch, self.observation = watch, Observation(self.graph.target)
+            self.watch, self.observation = watch, Observation(self.graph.target, self.is_sampled)
             self.recorder.unfinished.add(self)
-        state.observation = self.observation if self.is_sampled else None
+        state.observation = self.observation
 
     def end_backward(self, error: BaseException | None = None) -> None:
         """Also for a pass that an exception has ended."""

@@ -7,6 +7,7 @@ eagerly. No compiler is in either, so they should agree, and the script sees not
 import os
 import signal
 import sys
+import traceback
 from collections.abc import Callable
 from typing import Any
 
@@ -53,13 +54,21 @@ class Escapes(BaseException):
     pass
 
 
+def is_in_compiler() -> bool:
+    """Eager runs cond and while_loop through Dynamo, which makes its folders."""
+    names = (frame.f_globals.get("__name__", "") for frame, _ in traceback.walk_stack(None))
+    skipped = {*sys.stdlib_module_names, "unfuse_worker"}
+    nearest = next((name for name in names if name.partition(".")[0] not in skipped), "")
+    return bool(nearest.startswith(("torch._dynamo", "torch._inductor", "torch._logging")))
+
+
 def forbid_effects(event: str, details: tuple[Any, ...]) -> None:
     writes = (
         event == "open"
         and isinstance(details[0], str | bytes | os.PathLike)
         and details[2] & (os.O_WRONLY | os.O_RDWR)
     )
-    if writes or event.startswith(EFFECTS):
+    if (writes or event.startswith(EFFECTS)) and not is_in_compiler():
         raise Escapes(event)
 
 

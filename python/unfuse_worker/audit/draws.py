@@ -2,6 +2,7 @@
 
 import functools
 from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from typing import Any
 
@@ -11,6 +12,7 @@ from torch._inductor import inductor_prims
 from torch.fx.experimental.proxy_tensor import make_fx
 
 from ..importer.tracer import DispatchMode
+from .thread_state import state
 
 GENERATORS = (inductor_prims.random, inductor_prims.randint)
 Draw = Callable[[], Tensor]
@@ -31,8 +33,11 @@ def generator(
         return op(*(seed if each is Tensor else each for each in arguments), **dict(options))
 
     example = torch.zeros(1, dtype=torch.int64, device=device)
-    with torch._guards.tracing(None), torch.no_grad():
-        return torch._inductor.compile(make_fx(draw)(example), [example])
+    # In a thread, since this one is in the midst of compiled code, with its dispatch keys.
+    with ThreadPoolExecutor(initializer=setattr, initargs=(state, "is_judging", True)) as pool:
+        return pool.submit(
+            lambda: torch._inductor.compile(make_fx(draw)(example), [example])
+        ).result()
 
 
 def inductor_draw(op: Any, args: Sequence[Any], kwargs: dict[str, Any]) -> Draw:
@@ -60,6 +65,8 @@ class Randomness:
 
     states: list[Tensor]
     draws: list[Draw]
+    # Where the draws were not seen, eager has the same numbers only if it ends here too.
+    end: "Randomness | None" = None
 
     @staticmethod
     def devices() -> range:

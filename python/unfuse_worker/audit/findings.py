@@ -5,29 +5,52 @@ import json
 import os
 import subprocess
 import sys
+from typing import Any
 
 from ..importer.draft import Refused
 from ..judging.core import binary, core
 from ..judging.result import Result
 from ..judging.storing import store
 
+# In seconds. Whoever audits is waiting for the answer.
+LONGEST_MINIMIZING = 120
+
+
+def ask_binary(command: str, result: Result, *options: str) -> Any:
+    """None if it gives no answer in time."""
+    line = [binary(), command, "--json", f"--target={result.target}", f"--python={sys.executable}"]
+    try:
+        done = subprocess.run(
+            [*line, *options, "-"],
+            input=result.graph,
+            capture_output=True,
+            text=True,
+            timeout=LONGEST_MINIMIZING,
+        )
+    except subprocess.TimeoutExpired:
+        return None
+    return json.loads(done.stdout or "null")
+
+
+def setting_against(cause: str) -> str:
+    answer = core().ask("setting", cause=cause).header
+    owner, _, key = (answer["key"] or "").partition(".")
+    if owner == "inductor":
+        return f"torch._inductor.config.{key} = {answer['value'].capitalize() if answer['value'] in ('true', 'false') else answer['value']}"
+    return f"torch.compile(..., {key}={answer['value']!r})" if key == "backend" else ""
+
 
 def minimized(result: Result, database: str | os.PathLike[str]) -> Result | None:
     """None if a plain compile of its graph does not show it, as when the script has changed one."""
-    options = ["--json", f"--target={result.target}", f"--python={sys.executable}"]
-    command = [binary(), "reduce", *options, f"--db={os.fspath(database)}", "-"]
-    check = [binary(), "check", *options, "-"]
-    seen = subprocess.run(check, input=result.graph, capture_output=True, text=True, check=False)
-    if seen.returncode != 1 or json.loads(seen.stdout)[0]["verdict"] != result.verdict:
+    print(f"minimizing the {result.verdict} in {result.call}", file=sys.stderr)
+    seen = ask_binary("check", result)
+    if not seen or seen[0]["verdict"] != result.verdict:
         return None
-    done = subprocess.run(command, input=result.graph, capture_output=True, text=True, check=False)
-    if not done.stdout:
+    if not (repro := ask_binary("reduce", result, f"--db={os.fspath(database)}")):
         return None
-    repro = json.loads(done.stdout)
-    answer = core().ask("setting", cause=repro["cause"]).header
-    setting = f"{answer['key']} = {answer['value']}" if answer["key"] else ""
+    cause = repro["cause"] or result.cause
     return dataclasses.replace(
-        result, finding=repro["finding"], cause=repro["cause"] or result.cause, setting=setting
+        result, finding=repro["finding"], cause=cause, setting=setting_against(cause)
     )
 
 
@@ -47,7 +70,7 @@ def stored(result: Result, database: str | os.PathLike[str]) -> Result:
 def with_advice(result: Result) -> Result:
     if result.setting or not result.is_fault:
         return result
-    part = result.module or "the code at that line" * bool(result.source) or "this function"
+    part = f"the module `{result.module}`" if result.module else "that code"
     return dataclasses.replace(
         result, setting=f"leave {part} uncompiled, with torch.compiler.disable"
     )

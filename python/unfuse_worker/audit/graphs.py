@@ -60,6 +60,7 @@ class CapturedGraph:
         self.only_read = [i for i, node in enumerate(self.inputs) if is_only_read(node)]
         values = [node.meta.get("example_value") for node in nodes if node.op.startswith("call")]
         tensors = [each for each in values if isinstance(each, Tensor)]
+        self.narrowed_passes: set[bool] = set()  # whether each is a backward pass
         self.is_short = bool(self.module) and len(tensors) <= MOST_SHORT_OPS
         self.precision = next((x.dtype for x in tensors if x.dtype in HALVES), torch.float32)
 
@@ -100,7 +101,7 @@ class CapturedGraph:
                 f"the compiled code returns, and eager raises {brief(error)}",
                 message=brief(error),
             )
-        if wrong := compare_forms(expected, found):
+        if (wrong := compare_forms(expected, found)) is not None:
             title = wrong.title.replace("the reference", "eager").replace(
                 "candidate", "compiled code"
             )
@@ -115,12 +116,18 @@ class CapturedGraph:
         has_drawn = bool(program.randomness and program.randomness.draws)
         if self.is_short and not has_drawn:
             result = short.judge(program, pairs, explains=True)
+            if result.verdict == "unstable" and (origin := observation.first_difference):
+                result.summary = f"The sides first differ in {origin}. {result.summary}"
+                result.origin = origin
             if result.verdict != "noise" or result.from_band or not sampler:
                 return worst_of([self.with_place(result, program), kernels])
         result = deep.judge(
             program, expected, pairs, sampler, self.precision, lambda: self.narrowed(program)
         )
-        if result.ok and not observation.is_whole and not self.is_short:
+        is_new = bool(program.variables) not in self.narrowed_passes
+        is_unseen = observation.judges and not observation.is_whole
+        if result.ok and is_new and is_unseen and not self.is_short:
+            self.narrowed_passes.add(bool(program.variables))
             return worst_of([result, self.narrowed(program)])
         return worst_of([result, kernels])
 

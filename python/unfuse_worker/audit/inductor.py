@@ -2,10 +2,12 @@
 
 import contextlib
 import copy
-import threading
+import functools
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
+from tempfile import TemporaryDirectory
 from typing import Any
+from unittest import mock
 
 import torch
 from torch._inductor import ir
@@ -14,8 +16,9 @@ from torch.fx import Graph, GraphModule, Node
 
 from ..importer.convert import brief
 from ..judging.result import Result
-from ..pytorch.private import replacing
-from .kernels import Buffer, Observation, Plan, Run
+from ..pytorch.private import find, replacing
+from .kernels import Buffer, Plan, Run
+from .thread_state import setting, state
 
 HOOK = f"__import__('sys').modules[{__name__!r}].after_kernel({{}}, locals())"
 
@@ -29,25 +32,8 @@ class Compilation:
     kernel_count: int = 0
 
 
-class State(threading.local):
-    compilation: Compilation | None = None
-    run: Run | None = None
-    # For the next graph of Inductor's that this thread runs.
-    observation: Observation | None = None
-    is_judging = False  # so what is compiled now is ours
-
-
-state = State()
-
-
-@contextlib.contextmanager
-def setting(name: str, value: Any) -> Iterator[None]:
-    before = getattr(state, name)
-    setattr(state, name, value)
-    try:
-        yield
-    finally:
-        setattr(state, name, before)
+# By the key of their wrapper's source, for a graph that comes back from the cache.
+plans: dict[str, Plan] = {}
 
 
 def guarded(step: Callable[[Run], None]) -> None:
@@ -103,10 +89,21 @@ def compile_with_hooks(original: Any) -> Any:
         plan = Plan(
             reference, compilation.buffers, {*compilation.overwritten, *compiled.mutated_input_idxs}
         )
+        plans[compiled.cache_key] = plan
         compiled.current_callable = observed(plan, compiled.current_callable)
         return compiled
 
     return compile_graph
+
+
+def load_with_hooks(original: Any) -> Any:
+    def after_deserialization(compiled: Any, *args: Any, **kwargs: Any) -> Any:
+        path = original(compiled, *args, **kwargs)
+        if plan := plans.get(compiled.cache_key):
+            compiled.current_callable = observed(plan, compiled.current_callable)
+        return path
+
+    return after_deserialization
 
 
 def top_compilation() -> Compilation | None:
@@ -150,10 +147,29 @@ def add_hook(original: Any) -> Any:
     return free_buffers
 
 
+@contextlib.contextmanager
+def own_graph_caches() -> Iterator[None]:
+    """A wrapper from the user's lacks the hooks, and one with them must not get there. They stay
+    switched on, since a wrong hit is a fault that the script would have."""
+    owners = (
+        "torch._inductor.codecache.FxGraphCache",
+        "torch._functorch._aot_autograd.autograd_cache.AOTAutogradCache",
+    )
+    with contextlib.ExitStack() as stack:
+        for owner in owners:
+            folder = staticmethod(functools.partial(str, stack.enter_context(TemporaryDirectory())))
+            stack.enter_context(mock.patch.object(find(owner), "_get_tmp_dir", folder))
+        stack.enter_context(torch._inductor.config.patch(fx_graph_remote_cache=False))
+        stack.enter_context(torch._functorch.config.patch(enable_remote_autograd_cache=False))
+        stack.callback(plans.clear)
+        yield
+
+
 def patches() -> Iterator[contextlib.AbstractContextManager[Any]]:
-    # A wrapper from these caches lacks the hooks, and one with them must not get there.
-    yield torch._inductor.config.patch(fx_graph_cache=False, fx_graph_remote_cache=False)
-    yield torch._functorch.config.patch(enable_autograd_cache=False)
+    yield own_graph_caches()
+    yield replacing(
+        "torch._inductor.output_code.CompiledFxGraph.after_deserialization", load_with_hooks
+    )
     yield replacing("torch._inductor.compile_fx.fx_codegen_and_compile", compile_with_hooks)
     yield replacing("torch._inductor.scheduler.BaseSchedulerNode.mark_run", note_run)
     yield replacing("torch._inductor.scheduler.Scheduler.free_buffers", add_hook)

@@ -16,6 +16,7 @@ from torch.fx import GraphModule, Interpreter, Node
 
 from ..judging.distance import HALVES
 from ..judging.result import Result
+from . import places
 from .draws import GENERATORS, Draw, inductor_draw
 from .program import Modes
 from .segments import Segment
@@ -73,8 +74,9 @@ class Plan:
             for node in module.graph.nodes
             if node.target in GENERATORS
         }
-        self.uses = Counter(
-            x for each in (*self.segments.values(), *self.draws.values()) for x in each.operands
+        self.draw_uses, self.segment_uses = (
+            Counter(x for each in segments.values() for x in each.operands)
+            for segments in (self.draws, self.segments)
         )
 
     def is_operand(self, node: Node, reader: Buffer | None) -> bool:
@@ -101,16 +103,17 @@ class Observation:
     """What the kernels of one pass have shown."""
 
     target: str
+    judges: bool  # or only notes the draws
     results: list[Result] = field(default_factory=list)  # those that are not cleared
     draws: list[Draw] = field(default_factory=list)
-    count: int = 0  # of the values that were compared
+    first_difference: str = ""  # the op
     is_whole: bool = False
 
 
 class Run:
     def __init__(self, plan: Plan, inputs: Sequence[Any], observation: Observation) -> None:
         self.plan, self.observation = plan, observation
-        self.uses = plan.uses.copy()
+        self.uses = plan.draw_uses + plan.segment_uses if observation.judges else plan.draw_uses
         self.values: dict[Node, Any] = {}
         self.draws: dict[Node, Draw] = {}
         self.written = {node.args[0]: None for node in plan.writes}
@@ -138,7 +141,7 @@ class Run:
         return self.draws[node]
 
     def compare(self, node: Node, found: Any) -> None:
-        if (segment := self.plan.segments.get(node)) is None:
+        if not self.observation.judges or (segment := self.plan.segments.get(node)) is None:
             return
         results = self.observation.results
         if isinstance(found, Tensor) and not any(each.is_fault for each in results):
@@ -149,7 +152,8 @@ class Run:
                 self.plan.interpreter, values, found.detach(), self.observation.target, Modes()
             )
             results += [] if result.ok else [result]
-            self.observation.count += 1
+            if result.verdict != "agree" and not self.observation.first_difference:
+                self.observation.first_difference = places.op_of(node)
         self.uses.subtract(segment.operands)
         for each in segment.operands:
             if not self.uses[each]:
@@ -157,6 +161,8 @@ class Run:
 
     def after_kernel(self, kernel: int, variables: dict[str, Any]) -> None:
         for buffer in self.plan.by_kernel.get(kernel, ()):
+            if not (self.observation.judges or self.uses[buffer.node]):
+                continue
             value = variables[buffer.name].detach()
             self.compare(buffer.node, value)
             if self.uses[buffer.node]:
@@ -169,4 +175,4 @@ class Run:
             if node not in self.plan.buffers:
                 self.compare(node, value)
         self.observation.draws += map(self.draw, self.plan.draws)
-        self.observation.is_whole = True
+        self.observation.is_whole = self.observation.judges

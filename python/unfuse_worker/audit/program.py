@@ -12,7 +12,7 @@ from ..judging.distance import Widened, to_double
 from ..judging.traced import Tensors, Traced, Values
 from ..kernels.calls import after_key, gradient_key, name_outputs, seed_key
 from .copies import copies
-from .draws import Randomness
+from .draws import Randomness, Unmatched
 
 Results = dict[str, Any]
 # In epsilons. Enough to tip a comparison that another order of operations could tip.
@@ -90,6 +90,8 @@ class Program:
                 if self.randomness.draws:
                     stack.enter_context(self.randomness.replaying())
             yield
+            if self.randomness and self.randomness.end and self.randomness.end.has_moved():
+                raise Unmatched
 
     def call(self, leaves: dict[str, Any], function: Callable[..., Any] | None = None) -> Results:
         given = [x.clone() if key in self.written else x for key, x in leaves.items()]

@@ -9,6 +9,7 @@ import torch
 from torch import Tensor
 from torch.fx import Interpreter, Node
 
+from ..judging.distance import HALVES, distance, gross
 from ..judging.result import Result
 from . import places, short
 from .program import Modes, Program
@@ -54,16 +55,21 @@ class Segment:
         found: Tensor,
         target: str,
         modes: Modes,
-        may_write: bool = False,
+        is_exposed: bool = False,
     ) -> Result:
+        """`is_exposed` is for an op of Dynamo's graph. It may write to its operands, and may have had
+        them in more than the 16 bits in which they are returned."""
         given = {node.name: values[node] for node in self.operands}
-        shared = () if may_write else range(len(given))
+        shared = () if is_exposed else range(len(given))
         program = Program(
             lambda *args: self.evaluate(interpreter, *args), given, shared, target, modes
         )
         expected = program.run()["output"]
         if (expected.shape, expected.dtype) != (found.shape, found.dtype):
             return Result()  # a pass has given the node another meaning; the call's results decide
+        has_halves = any(getattr(each, "dtype", None) in HALVES for each in given.values())
+        if is_exposed and has_halves and distance(expected, found) <= gross(torch.bfloat16):
+            return Result("noise", "value")
         result = short.judge(
             program, short.differing({"output": expected}, {"output": found}), False
         )
@@ -73,6 +79,7 @@ class Segment:
         named = [node for node in self.steps if node.op.startswith("call")][::-1]
         modules = list(dict.fromkeys(filter(None, map(places.module_of, named))))
         ops = list(dict.fromkeys(map(places.op_of, named)))
+        ops = ops[1:] if ops[0] == "copy_" and ops[1:] else ops  # AOTAutograd's, for a write
         others = f" It is fused with ops of {', '.join(modules[1:4])}." if modules[1:] else ""
         return dataclasses.replace(
             result,

@@ -23,8 +23,8 @@ from . import ahead_of_time, capture, findings, inductor, places
 from .calls import Call
 from .copies import Uncopyable
 from .graphs import CapturedGraph
-from .inductor import setting, state
 from .summary import summary_text
+from .thread_state import setting, state
 
 # Calls after a graph's first are judged while that has taken less than this many seconds, and this
 # share of the script's own time.
@@ -62,6 +62,8 @@ class Audit:
         return summary_text(
             self.result, self.results, len(self.graphs), sum(x.call_count for x in self.graphs)
         )
+
+    __repr__ = __str__
 
     def on_step(self, what: str) -> None:
         """Is told what compiled code is about to run or to be built."""

@@ -27,7 +27,7 @@ def summary_text(worst: Result, results: list[Result], graph_count: int, call_co
     places = {
         (x.verdict, x.module, x.source): x
         for x in ordered[::-1]
-        if x.verdict not in ("agree", "noise")
+        if x.verdict not in ("agree", "noise", "incomplete")
     }
     others = [x for x in ordered[1:] if any(x is y for y in places.values())][:MOST_OTHERS]
     counts = ", ".join(f"{n} {name}" for name, n in Counter(x.verdict for x in ordered).items())

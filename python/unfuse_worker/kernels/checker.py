@@ -171,7 +171,7 @@ class Checker:
         given = found.outputs | {
             after_key(k): found.given[k] for k in self.written if k in found.given
         }
-        if wrong := compare_forms(wanted, given):
+        if (wrong := compare_forms(wanted, given)) is not None:
             return wrong
         if stray := [key for key in self.changed(values, found) if key not in self.written]:
             summary = (
@@ -212,7 +212,7 @@ class Checker:
             result.summary
             if result.verdict != "miscompile"
             else (
-                f"{patterns.describe(*pairs[key], judgement.element)} No rounding or order of operations explains it."
+                f"{patterns.describe(*pairs[key], judgement.element)} No rounding or order of operations explains it. {self.task.device.remark()}".strip()
             )
         )
         return dataclasses.replace(result, title=title, summary=f"{summary} {context}".strip())

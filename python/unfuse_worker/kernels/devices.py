@@ -25,6 +25,10 @@ class Device:
         """Whether an autotuner has configurations that no run has taken yet."""
         return False
 
+    def remark(self) -> str:
+        """On what may explain a wrong value."""
+        return ""
+
     def omissions(self) -> list[str]:
         return []
 

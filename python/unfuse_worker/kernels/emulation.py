@@ -34,6 +34,10 @@ from .devices import CheckWritten, Device
 # Triton keeps what it has compiled under the number of its device, and no real one has this.
 DEVICE = -80
 MOST_CHOICES = 32
+TF32_REMARK = (
+    'A tl.dot in it rounds f32 operands to TF32: give it input_precision="ieee", or allow that '
+    "with torch.backends.cuda.matmul.allow_tf32."
+)
 DRIVER = types.SimpleNamespace(
     get_current_target=constant(GPUTarget("cuda", 10 * A100.major + A100.minor, A100.warp_size)),
     get_current_device=constant(DEVICE),
@@ -54,6 +58,7 @@ CUDA_ANSWERS = {
     "get_device_properties": A100,
     "get_device_capability": (A100.major, A100.minor),
     "get_device_name": A100.name,
+    "is_available": True,
     "current_device": 0,
     "is_bf16_supported": True,
     "set_device": None,
@@ -115,6 +120,11 @@ class EmulatedGpu(Device):
         super().__init__("ptx")
         self.memory = UsersMemory(emulator())
         self.runs, self.choice_count = 0, 1
+        self.has_run_tf32 = False
+
+    def remark(self) -> str:
+        is_unasked = self.has_run_tf32 and not torch.backends.cuda.matmul.allow_tf32
+        return TF32_REMARK if is_unasked else ""
 
     def has_untried_choices(self) -> bool:
         return self.runs < min(self.choice_count, MOST_CHOICES)
@@ -155,6 +165,7 @@ class EmulatedGpu(Device):
         shape = Launch(
             sizes, (A100.warp_size * metadata.num_warps, 1, 1), metadata.shared, has_replicas=True
         )
+        self.has_run_tf32 |= ".tf32" in binary.asm["ptx"]
         if all(sizes):
             load(binary, function).launch(shape, words, list(buffers.values()))
 
@@ -191,12 +202,6 @@ class EmulatedGpu(Device):
                 stack.enter_context(mock.patch.object(torch.cuda, name, constant(answer)))
             stack.enter_context(mock.patch.object(Tensor, "is_cuda", property(constant(True))))
             stack.enter_context(CpuForGpu())
-            yield
-
-    @contextlib.contextmanager
-    def importing(self) -> Iterator[None]:
-        """Not while a candidate runs: autograd would then look for the GPU's streams."""
-        with self.pretending(), mock.patch.object(torch.cuda, "is_available", constant(True)):
             yield
 
     @contextlib.contextmanager
