@@ -84,7 +84,8 @@ def main() -> None:
                 counts[kind, judge] += is_alarm
                 if judge == "unfuse" and is_alarm != (kind == "faults"):
                     print(
-                        f"{'false alarm' if is_alarm else 'missed'}: {name}, {how}, {dtype}, {width}",
+                        f"{'false alarm' if is_alarm else 'missed'}: {name}, {how}, {dtype}, "
+                        f"{width}",
                         flush=True,
                     )
     for judge in JUDGES:

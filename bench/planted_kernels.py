@@ -1,7 +1,7 @@
 """Kernels with explicit backward passes, for bench/detection.py.
 
-Each family is one function, which takes the name of one departure from the plain algorithm. Those in
-`variants` are other legal algorithms. Those in `faults` are mistakes of the kinds that released
+Each family is one function, which takes the name of one departure from the plain algorithm. Those
+in `variants` are other legal algorithms. Those in `faults` are mistakes of the kinds that released
 kernels have had: a lost tail, a padded lane, a narrow accumulator, a missing term, a wrong mask.
 """
 
@@ -64,7 +64,7 @@ def backward(how: str) -> str:
 
 
 def padding(x: Tensor) -> int:
-    return 2 ** math.ceil(math.log2(x.shape[-1])) - x.shape[-1]
+    return int(2 ** math.ceil(math.log2(x.shape[-1])) - x.shape[-1])
 
 
 def norm(
@@ -270,21 +270,24 @@ FAMILIES = {
         lambda how, *args: norm(how, False, *args),
         lambda dtype, n: [normal(dtype, 8, n), normal(dtype, n)],
         "plain, blocks, division, closed form",
-        f"{SUMS}, padded width, wrong epsilon, epsilon outside the root, 1% off, {GRADIENTS}, backward: last row left out",
+        f"{SUMS}, padded width, wrong epsilon, epsilon outside the root, 1% off, {GRADIENTS}, "
+        "backward: last row left out",
     ),
     "LayerNorm": Family(
         lambda x, w, b: F.layer_norm(x, w.shape, w, b, EPS),
         lambda how, *args: norm(how, True, *args),
         lambda dtype, n: [normal(dtype, 8, n), normal(dtype, n), normal(dtype, n)],
         "plain, blocks, Welford, closed form",
-        f"{SUMS}, padded lanes, unbiased variance, mean of squares, wrong epsilon, {GRADIENTS}, backward: lost tail",
+        f"{SUMS}, padded lanes, unbiased variance, mean of squares, wrong epsilon, "
+        f"{GRADIENTS}, backward: lost tail",
     ),
     "softmax": Family(
         lambda x: x.softmax(-1),
         softmax,
         lambda dtype, n: [normal(dtype, 8, n)],
         "plain, online, powers of two, reciprocal",
-        f"{SUMS}, no maximum, padded lanes, online without rescaling, {GRADIENTS}, backward: lost tail",
+        f"{SUMS}, no maximum, padded lanes, online without rescaling, {GRADIENTS}, backward: "
+        "lost tail",
     ),
     "SwiGLU": Family(
         lambda a, b: F.silu(a) * b,
@@ -305,14 +308,17 @@ FAMILIES = {
         cross_entropy,
         lambda dtype, n: [normal(dtype, 8, n), labels(n)],
         "plain, online, powers of two",
-        "lost tail, no maximum, padded lanes, ignored labels count, backward: ignored labels count, backward: one upstream gradient for all rows",
+        "lost tail, no maximum, padded lanes, ignored labels count, backward: ignored labels "
+        "count, backward: one upstream gradient for all rows",
     ),
     "attention": Family(
         F.scaled_dot_product_attention,
         attention,
         attention_inputs,
         "plain, online, scaled queries, split K",
-        "one key ahead, own key hidden, lost tail, scale of a padded head, online without rescaling, no maximum, TF32, backward: no mask, backward: no scale, backward: missing term",
+        "one key ahead, own key hidden, lost tail, scale of a padded head, online without "
+        "rescaling, no maximum, TF32, backward: no mask, backward: no scale, backward: "
+        "missing term",
     ),
     "matmul": Family(
         torch.matmul,

@@ -2,6 +2,7 @@
 
 #include "analysis/describe.h"
 #include "cli/findings.h"
+#include "fuzz/inputs/draw.h"
 #include "fuzz/inputs/search.h"
 #include "fuzz/supervisor/status.h"
 #include "report/export.h"
@@ -140,9 +141,12 @@ static bool write_graph(Session *session, const Graph *graph, const Repro *repro
 static void print_split(const Split *split, const Repro *repro, const char *path) {
     printf("\n%.8s  ", repro->finding);
     delivery_explain(repro, stdout);
-    printf("  mildest:   values up to %.3g in magnitude, of %" PRId64 " such case%s%s%s\n",
-           split->peak, split->hits, plural(split->hits), path ? "; written to " : "",
-           path ? path : "");
+    if (split->peak == SPECIAL_PEAK)
+        printf("  mildest:   has NaN or an infinity");
+    else
+        printf("  mildest:   values up to %.3g in magnitude", split->peak);
+    printf(", of %" PRId64 " such case%s%s%s\n", split->hits, plural(split->hits),
+           path ? "; written to " : "", path ? path : "");
     fflush(stdout);
 }
 

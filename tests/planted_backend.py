@@ -52,10 +52,12 @@ RUN_FAULTS = {
     "trunc": lambda x: x.trunc()[None],
     "round": lambda x: x.round() + random.random(),
     "square": lambda x: x.square_().clone(),
+    "nansum": lambda x: x[:-1].nansum(),
     "bitwise_not": lambda x: ~x + 1,
     "tanh": lambda x: x.tanh().detach() + (x - x.detach()),
 }
 NOISE = {
+    "nansum": lambda x: x.nansum().nextafter(x.new_zeros(())),
     "erf": lambda x: x.erf().nextafter(torch.zeros_like(x)),
     "exp": lambda x: x.exp().nextafter(torch.zeros_like(x)),
 }

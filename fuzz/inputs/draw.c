@@ -1,6 +1,7 @@
 #include "fuzz/inputs/draw.h"
 
 #include "gen/values/values.h"
+#include "ir/eval/evaluate.h"
 
 #include <math.h>
 
@@ -78,9 +79,12 @@ static double every_scale(const Span *span) {
     return ldexp(uniform(span), -random_below(span->random, 30));
 }
 
+static double ties(const Span *span) { return within(span, random_below(span->random, 4) / 3.0); }
+
 void inputs_draw(const InputDrawer *drawer, double peak, void *set) {
     static double (*const ARRANGEMENTS[])(const Span *) = {
-        uniform, uniform, uniform, normal, ends, constant, nearly_constant, spikes, every_scale};
+        uniform,  uniform,         uniform, normal,      ends,
+        constant, nearly_constant, spikes,  every_scale, ties};
     for (int index = 0; index < drawer->ranges->count; index++) {
         Draft draft = draft_open(drawer, index, set);
         double reach = dtype_is_float(draft.node->dtype) ? peak : HUGE_VAL;
@@ -116,12 +120,37 @@ void inputs_nudge(const InputDrawer *drawer, const void *source, void *set) {
     }
 }
 
+// Of one element, or of its whole row, as a mask has it.
+static void overwrite_some(const Node *node, Cell value, Random *random, void *set) {
+    const Shape *shape = &node->layout.shape;
+    int64_t length = shape->rank && random_chance(random, 0.5) ? shape->dims[shape->rank - 1] : 1;
+    int64_t first = random_below(random, shape_elements(shape) / length) * length;
+    for (int64_t i = first; i < first + length; i++)
+        dtype_store(node->dtype, (char *)set + node->set_offset, layout_position(&node->layout, i),
+                    value);
+}
+
+void inputs_add_special(const InputDrawer *drawer, void *set) {
+    static const double SPECIAL[] = {NAN, HUGE_VAL, -HUGE_VAL, -HUGE_VAL};
+    Random *random = drawer->random;
+    const InputRange *range = &drawer->ranges->items[random_below(random, drawer->ranges->count)];
+    const Node *node = &drawer->graph->nodes[range->node];
+    double largest = DTYPES[node->dtype].largest, sentinel = node->domain.sentinel;
+    if (shape_elements(&node->layout.shape) == 0)
+        return;
+    if (dtype_is_float(node->dtype) && range->low == -largest && range->high == largest)
+        overwrite_some(node, (Cell){.f = SPECIAL[random_below(random, COUNT_OF(SPECIAL))]}, random,
+                       set);
+    else if (node->domain.has_sentinel && clamp(range, sentinel) == sentinel)
+        overwrite_some(node, (Cell){.i = (int64_t)sentinel}, random, set);
+}
+
 double inputs_peak(const InputDrawer *drawer, const void *set) {
     double peak = 0;
     for (int index = 0; index < drawer->ranges->count; index++) {
         Draft draft = draft_open(drawer, index, set);
         for (int64_t i = 0; dtype_is_float(draft.node->dtype) && i < draft.count; i++)
-            peak = fmax(peak, fabs(draft.cells[i].f));
+            peak = isfinite(draft.cells[i].f) ? fmax(peak, fabs(draft.cells[i].f)) : SPECIAL_PEAK;
         arena_free(draft.arena);
     }
     return peak;

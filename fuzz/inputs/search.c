@@ -76,7 +76,8 @@ static void draw_set(Search *search, void *set) {
         result->split_count ? &result->splits[random_below(random, result->split_count)] : NULL;
     if (search->drawn++ == 0)
         inputs_scale(&search->drawer, search->own, 1, set);
-    else if (split && extremeness(split->peak) > 0 && random_chance(random, 0.4))
+    else if (split && extremeness(split->peak) > 0 && split->peak != SPECIAL_PEAK &&
+             random_chance(random, 0.4))
         draw_milder(search, split, set);
     else if (search->closest_size > 0 && random_chance(random, 0.25))
         inputs_nudge(&search->drawer, search->closest, set);
@@ -84,6 +85,8 @@ static void draw_set(Search *search, void *set) {
         inputs_scale(&search->drawer, search->own, draw_peak(search) / search->own_peak, set);
     else
         inputs_draw(&search->drawer, draw_peak(search), set);
+    if (search->drawn > 1 && random_chance(random, 0.1))
+        inputs_add_special(&search->drawer, set);
 }
 
 static void note_split(Search *search, Failure failure, const void *set, double peak) {
@@ -134,14 +137,17 @@ static void judge_one(Search *search, Case *test) {
     }
     search->result->cases++;
     double peak = inputs_peak(&search->drawer, test->set);
-    if (verdict_is_divergence(judgement.verdict))
+    // That NaN goes in and comes out in other places would surprise nobody.
+    bool is_special = peak == SPECIAL_PEAK;
+    if (is_special ? judgement.verdict < VERDICT_UNSTABLE
+                   : verdict_is_divergence(judgement.verdict))
         note_split(search, failure_of(test, &judgement), test->set, peak);
-    else if (judgement.observation >= 0)
+    else if (judgement.observation >= 0 && !is_special)
         note_near_miss(search, test, judgement.observation);
     if (test->eager->status != RUN_OK || test->fused->status != RUN_OK)
         return;
     search->compared++;
-    bool may_lower_edge = peak > 1 && (search->edge == 0 || peak < search->edge);
+    bool may_lower_edge = peak > 1 && !is_special && (search->edge == 0 || peak < search->edge);
     for (int i = 0; may_lower_edge && i < search->options->graph->output_count; i++)
         if (has_nonfinite(&test->eager->observed[i]))
             search->edge = peak;

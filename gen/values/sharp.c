@@ -137,6 +137,11 @@ static void scatter_few(const Fill *fill, const Style *style, int dim) {
         for (int i = 0; i < FEW; i++)
             first[telling_place(fill->random, length) * starts.strides[dim]].f =
                 style->draw_few(fill->random);
+        // With one line, chance would mostly miss its ends.
+        if (line == 0) {
+            first[0].f = style->draw_few(fill->random);
+            first[(length - 1) * starts.strides[dim]].f = style->draw_few(fill->random);
+        }
     }
 }
 

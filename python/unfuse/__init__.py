@@ -97,7 +97,8 @@ def fuzz(
 
 
 def emulated_gpu() -> AbstractContextManager[None]:
-    """For `device="ptx"`: in this `with` block, import a library that looks for a GPU as it loads."""
+    """For `device="ptx"`: in this `with` block, import a library that looks for a GPU as it
+    loads."""
     from unfuse_worker.kernels.emulation import EmulatedGpu
 
     return EmulatedGpu().pretending()

@@ -33,7 +33,10 @@ def test_a_fault_of_inductors_is_minimized_stored_and_given_a_setting(unfuse):
 
 
 def test_a_fault_that_no_graph_shows_is_stored_with_its_call(unfuse):
-    text = "import torch\ntorch.compile(lambda x: x + 1, backend=lambda *_: lambda x: (x,))(torch.ones(2))"
+    text = (
+        "import torch\ntorch.compile(lambda x: x + 1, backend=lambda *_: lambda x: "
+        "(x,))(torch.ones(2))"
+    )
     [result] = json.loads(audit(unfuse, text, "--json", status=1).stdout)
     assert "script.py:2" in unfuse("show", result["finding"]).stdout
     assert result["finding"][:8] in unfuse("list").stdout
@@ -69,7 +72,10 @@ def test_time_stops_an_endless_script(unfuse):
 
 
 def test_triton_kernels_are_audited_without_a_gpu(unfuse):
-    text = "import torch\nx = torch.randn(4, 40, requires_grad=True)\ntorch.compile(lambda x: x.sin().softmax(-1))(x).square().sum().backward()"
+    text = (
+        "import torch\nx = torch.randn(4, 40, requires_grad=True)\ntorch.compile(lambda x: "
+        "x.sin().softmax(-1))(x).square().sum().backward()"
+    )
     results = json.loads(audit(unfuse, text, "--json", "--target", "torch:ptx", status=0).stdout)
     assert [(each["verdict"], each["target"]) for each in results] == [("noise", "torch:ptx")] * 2
 

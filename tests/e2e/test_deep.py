@@ -183,3 +183,38 @@ def test_inputs_only_sets_aside_what_a_locked_database_refuses(unfuse):
 def test_inputs_only_refuses_wrong_options(unfuse, options, cause):
     assert cause in search(unfuse, "--cases", 1, *options, status=2).stderr
     assert not (unfuse.folder / "unfuse.db").exists()
+
+
+def test_inputs_only_tries_nan_unless_it_is_given_a_range(unfuse):
+    unfuse.write(
+        "faulty-cc",
+        r"""sed '/^#line 1/,$ s/tanhf*(\([^()]*\))/tanhf(fminf(INFINITY, \1))/' | cc "$@" """,
+    )
+    graph = unfuse.write("tanh.graph", SUM.replace("linear(x, w)", "tanh(x)"))
+    options = ("fuzz", *HOST, "--from", graph, "--inputs-only", "--cases", 500, "--seed", 1)
+    env = {"CC": "sh faulty-cc"}
+    assert unfuse.json(*options, "--range", "-1e38,1e38", env=env)["findings"] == 0
+    assert "has NaN or an infinity" in unfuse(*options, env=env).stdout
+    assert [(x["verdict"], x["symptom"]) for x in unfuse.json("list")] == [("miscompile", "nan")]
+
+
+def test_a_lost_term_of_a_long_sum_shows_on_sharp_inputs(unfuse, planted, torch_python):
+    graph = unfuse.write(
+        "sum.graph", ("unfuse 1\nx = f32[8190] uniform(0, 1, seed=1)\ny = nansum(x)\nreturn y")
+    )
+    options = ("check", "--target", "torch:cpu", "--backend", "planted", graph)
+    [result] = unfuse.json(*options, env=planted, status=1)
+    assert result["verdict"] == "miscompile"
+    [result] = unfuse.json(*options, env=planted | {"PLANTED": "off"})
+    assert result["verdict"] == "noise"
+
+
+def test_a_fault_in_a_deep_backward_pass_is_traced_to_its_op(unfuse, planted, torch_python):
+    text = layers(30, 32, {20: "tanh({z})"}).replace("f32[4, 32]", "f32[4, 32] requires_grad")
+    text = text.replace(
+        "return h30", ("g = f32[4, 32] normal(0, 1, seed=99)\nd = grad(h30, h0, g)\nreturn d")
+    )
+    options = ("--target", "torch:cpu", "--backend", "planted", unfuse.write("deep.graph", text))
+    [result] = unfuse.json("check", *options, env=planted, status=1)
+    assert result["verdict"] == "miscompile"
+    assert sorted(result["ops"]) == ["grad", "tanh"]

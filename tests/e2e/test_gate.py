@@ -2,7 +2,9 @@
 
 import os
 import signal
+import sqlite3
 import time
+from contextlib import closing
 
 import pytest
 
@@ -52,6 +54,16 @@ def test_a_gate_that_is_stopped_while_cases_wait_does_not_clear(unfuse, slow_fau
         gate.send_signal(signal.SIGTERM)
         assert "still wait" in gate.communicate()[1]
     assert gate.returncode == 3
+
+    def waiting():
+        with closing(sqlite3.connect(unfuse.folder / "unfuse.db")) as db:
+            return set(db.execute("SELECT hash FROM graphs WHERE shelf = 'backlog'"))
+
+    # The next campaign takes them up, and they leave the database once they are settled.
+    left = waiting()
+    (unfuse.folder / "hold").unlink()
+    unfuse(*GATE, "--cases", 1, env=slow_faulty_compiler, status=1)
+    assert left - waiting()
 
 
 def test_a_gate_that_ran_nothing_does_not_clear(unfuse, slow_faulty_compiler):

@@ -28,6 +28,10 @@ class TestAgainstEager:
     def test_every_row_in_every_dtype(self, build, repo):
         run([build / "tests" / "check_rows"], repo)
 
+    @pytest.mark.long(seconds=60)
+    def test_the_gradient_of_every_row(self, build, repo):
+        run([build / "tests" / "check_rows", "--gradients"], repo)
+
     def test_generated_graphs_are_accepted(self, build, repo):
         run([build / "tests" / "check_rows", "--generated=1000", "--brief"], repo)
 

@@ -5,6 +5,7 @@ import os
 import pty
 import re
 import sqlite3
+from contextlib import closing
 
 import pytest
 from stored import HOSTILE, hex_id, hostile_repro, make_repro
@@ -170,6 +171,16 @@ def test_merge_ignores_order_and_repeats_and_keeps_notes(unfuse, store):
     finding = unfuse.json("show", hex_id("both"))
     assert (finding["hits"], finding["status"]) == (2, "confirmed")
     assert [entry["note"] for entry in finding["history"]] == ["x", "y"]
+
+
+@pytest.mark.parametrize("order", [("early.db", "late.db"), ("late.db", "early.db")])
+def test_merge_keeps_the_repro_that_was_met_first(unfuse, store, order):
+    for name in ("early", "late"):
+        store(make_repro("both", device=f"the {name} CPU"), db=f"{name}.db")
+    with closing(sqlite3.connect(unfuse.folder / "early.db")) as db, db:
+        db.execute("UPDATE repros SET time = time - 1000000")
+    unfuse("merge", *order)
+    assert unfuse.json("show", hex_id("both"))["device"] == "the early CPU"
 
 
 def test_merge_leaves_one_of_a_cycle_of_duplicates_open(unfuse, store):

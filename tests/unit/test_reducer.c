@@ -5,6 +5,7 @@
 #include "ir/eval/evaluate.h"
 #include "ir/op_table.h"
 #include "ir/text.h"
+#include "reducer/gate.h"
 #include "reducer/order.h"
 #include "reducer/reducer.h"
 
@@ -472,9 +473,32 @@ static void any_predicate_leaves_a_valid_graph(void **state) {
     }
 }
 
+static Graph *other_graph(Subject *subject, const Change *change, Arena *unused) {
+    (void)subject, (void)unused;
+    return parse(change->data);
+}
+
+// Or two graphs of one rank could take each other's place for ever.
+static void a_candidate_must_be_strictly_simpler(void **state) {
+    (void)state;
+    static const char ORIGINAL[] = "x = f32[2] {1, 0}\ny = neg(x)\nreturn y",
+                      ALIKE[] = "x = f32[2] {0, 1}\ny = neg(x)\nreturn y",
+                      SMALLER[] = "x = f32[1] {1}\ny = neg(x)\nreturn y";
+    assert_int_equal(order_compare(parse(ALIKE), parse(ORIGINAL)), 0);
+    Predicate predicate = predicate_of(&(Fault){0});
+    Gate *gate = gate_new(parse(ORIGINAL), (Outcome){true, -1, -1}, &predicate);
+    gate_open(gate, BATCH, false);
+    gate_offer(gate, (Change){other_graph, .data = ALIKE, .fingerprint = 1});
+    assert_int_equal(gate_count(gate), 0);
+    gate_offer(gate, (Change){other_graph, .data = SMALLER, .fingerprint = 2});
+    assert_int_equal(gate_count(gate), 1);
+    gate_free(gate);
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(any_predicate_leaves_a_valid_graph),
+        cmocka_unit_test(a_candidate_must_be_strictly_simpler),
         cmocka_unit_test(one_op_faults),
         cmocka_unit_test(faults_of_a_value),
         cmocka_unit_test(faults_of_two_ops),

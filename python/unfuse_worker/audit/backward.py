@@ -1,4 +1,5 @@
-"""Sees the gradients that enter and leave the part of the autograd graph that one call has built."""
+"""Sees the gradients that enter and leave the part of the autograd graph that one call has
+built."""
 
 from collections.abc import Callable, Sequence
 from typing import Any

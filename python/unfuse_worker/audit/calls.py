@@ -88,7 +88,10 @@ class Call:
         seeds, gradients = watch.take()
         label, program, graph = f"the backward pass of {self.label}", self.program, self.graph
         if self.weight_versions() != self.versions:
-            gap = "a weight changes between the call and its backward pass, and no copy is kept; make the step after it"
+            gap = (
+                "a weight changes between the call and its backward pass, and no copy is kept; "
+                "make the step after it"
+            )
             self.recorder.record(label, lambda: Result().leaving_out([gap]))
         elif watch.is_inside:
             variables = [

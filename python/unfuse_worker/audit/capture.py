@@ -125,7 +125,8 @@ def check(function: Callable[..., Any], args: Any, kwargs: Any, callback: Any) -
     if torch.cuda.is_initialized():
         return Result().leaving_out(
             [
-                "Dynamo's guards are checked in a fork, which cannot use the GPU; audit the script on the CPU too"
+                "Dynamo's guards are checked in a fork, which cannot use the GPU; audit the "
+                "script on the CPU too"
             ]
         )
 
@@ -141,7 +142,8 @@ def check(function: Callable[..., Any], args: Any, kwargs: Any, callback: Any) -
         except Escapes as escape:
             return Result().leaving_out(
                 [
-                    f"it acts outside its process ({escape}), so it is not run twice, and Dynamo's guards are not checked; move that out of the compiled function"
+                    f"it acts outside its process ({escape}), so it is not run twice, and "
+                    "Dynamo's guards are not checked; move that out of the compiled function"
                 ]
             )
         except Exception as error:
@@ -150,7 +152,7 @@ def check(function: Callable[..., Any], args: Any, kwargs: Any, callback: Any) -
         set_eval_frame(None)
         return look_at(returned, arguments)
 
-    sights = []
+    sights: list[Any] = []
     for through_dynamo in (False, True):
         sandbox = Sandbox(answer)
         try:
@@ -163,7 +165,8 @@ def check(function: Callable[..., Any], args: Any, kwargs: Any, callback: Any) -
                 if last.unchecked
                 else Result().leaving_out(
                     [
-                        "it cannot run in a fork, so Dynamo's guards are not checked; keep threads out of the compiled function"
+                        "it cannot run in a fork, so Dynamo's guards are not checked; keep "
+                        "threads out of the compiled function"
                     ]
                 )
             )

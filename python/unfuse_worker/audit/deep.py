@@ -67,7 +67,8 @@ class Sampler(Interpreter):  # type: ignore[misc]
 
 
 def growth_by_layer(eager: Sampler, exact: Sampler) -> tuple[list[Json], Node | None, Node | None]:
-    """Eager's error after each layer, the node where it starts, and the one that multiplies it most."""
+    """Eager's error after each layer, the node where it starts, and the one that multiplies it
+    most."""
     errors = {
         node: rms_gap(exact.samples[node], sample)
         for node, sample in eager.samples.items()
@@ -92,7 +93,10 @@ def with_growth(result: Result, eager: Sampler | None, exact: Sampler | None) ->
     if origin is None or amplifier is None:
         return result
     where = f" in {module}" if (module := places.module_of(amplifier)) else ""
-    words = f"Rounding starts in {places.op_of(origin)}, and grows most in {places.op_of(amplifier)}{where}."
+    words = (
+        f"Rounding starts in {places.op_of(origin)}, and grows most in "
+        f"{places.op_of(amplifier)}{where}."
+    )
     return dataclasses.replace(
         result,
         summary=f"{result.summary} {words}",
@@ -132,7 +136,8 @@ def judge(
             )
         return result.leaving_out(
             [
-                "the model cannot run in float64, so small differences in its results are not judged; audit its parts"
+                "the model cannot run in float64, so small differences in its results are "
+                "not judged; audit its parts"
             ]
         )
     own = gaps_from(exact, {key: expected[key] for key in found}, are_gradients)
@@ -152,7 +157,10 @@ def judge(
             result.verdict, result.title = "unexplained", worst_element(worst, *pairs[worst])
     result.distances = {"eager": min(own[worst], 1e300), "compiled": min(other[worst], 1e300)}
     result.nearer = "eager" if own[worst] < other[worst] else "fused"
-    result.summary = f"From float64, eager is {own[worst]:.2g} of its size away and the compiled side {other[worst]:.2g}."
+    result.summary = (
+        f"From float64, eager is {own[worst]:.2g} of its size away and the compiled side "
+        f"{other[worst]:.2g}."
+    )
     if result.verdict != "unexplained":
         return with_growth(result, sampler, wide)
     return fault if (fault := narrow()).is_fault else result

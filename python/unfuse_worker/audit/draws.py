@@ -80,8 +80,8 @@ class Randomness:
 
     def restore(self) -> None:
         torch.set_rng_state(self.states[0])
-        for device, state in enumerate(self.states[1:]):
-            torch.cuda.set_rng_state(state, device)
+        for device, each in enumerate(self.states[1:]):
+            torch.cuda.set_rng_state(each, device)
 
     def has_moved(self) -> bool:
         return not all(map(torch.equal, self.states, Randomness.now().states))

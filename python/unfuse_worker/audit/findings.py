@@ -36,7 +36,7 @@ def setting_against(cause: str) -> str:
     answer = core().ask("setting", cause=cause).header
     owner, _, key = (answer["key"] or "").partition(".")
     if owner == "inductor":
-        return f"torch._inductor.config.{key} = {answer['value'].capitalize() if answer['value'] in ('true', 'false') else answer['value']}"
+        return f"torch._inductor.config.{key} = {answer['value'].capitalize()}"
     return f"torch.compile(..., {key}={answer['value']!r})" if key == "backend" else ""
 
 

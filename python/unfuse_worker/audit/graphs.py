@@ -27,7 +27,10 @@ from .program import Modes, Program, Results
 MOST_SHORT_OPS = 48
 # Weights are copied too while they have no more elements than this in all.
 MOST_COPIED_WEIGHTS = 1 << 20
-UNMATCHED = "its random numbers cannot be given to eager, so only its kernels are judged; set torch._inductor.config.fallback_random"
+UNMATCHED = (
+    "its random numbers cannot be given to eager, so only its kernels are judged; set "
+    "torch._inductor.config.fallback_random"
+)
 
 
 def is_only_read(node: Node) -> bool:
@@ -75,7 +78,8 @@ class CapturedGraph:
         if not self.module or not self.backend or program.variables:
             return Result().leaving_out(
                 [
-                    "the ops of its backward pass are not judged one by one, as they are only for Inductor; check its layers with unfuse.check"
+                    "the ops of its backward pass are not judged one by one, as they are "
+                    "only for Inductor; check its layers with unfuse.check"
                 ]
                 * bool(program.variables)
             )
@@ -84,7 +88,8 @@ class CapturedGraph:
         except Exception as error:
             return Result().leaving_out(
                 [
-                    f"its ops could not be judged one by one ({errors.summary(error)}); audit a smaller part"
+                    f"its ops could not be judged one by one ({errors.summary(error)}); audit "
+                    "a smaller part"
                 ]
             )
 

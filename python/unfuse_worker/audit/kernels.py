@@ -1,7 +1,7 @@
 """Judges each of Inductor's kernels as it runs, on its real operands.
 
-The reference is the ATen graph as Inductor was given it. A buffer that holds the value of one of its
-nodes is compared with that node, computed eagerly from the buffers before it.
+The reference is the ATen graph as Inductor was given it. A buffer that holds the value of one of
+its nodes is compared with that node, computed eagerly from the buffers before it.
 """
 
 import operator

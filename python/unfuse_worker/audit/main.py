@@ -55,7 +55,8 @@ def audit_script(stream: Stream, request: Json, path: str, arguments: list[str])
             if now > self.shown + PROGRESS_SECONDS:
                 self.shown = now
                 print(
-                    f"[{now - self.start:.0f}s] {len(self.results)} judged, worst: {self.result.verdict if self.results else 'none'}; now in {what}",
+                    f"[{now - self.start:.0f}s] {len(self.results)} judged, worst: "
+                    f"{self.result.verdict if self.results else 'none'}; now in {what}",
                     file=sys.stderr,
                 )
             self.tell(if_lost=Result(title=what, call=what).to_json())
@@ -81,7 +82,8 @@ def audit_script(stream: Stream, request: Json, path: str, arguments: list[str])
     audit.__exit__(None, ending, None)
     if not audit.results:
         failed = (
-            f"the script failed before it compiled anything, with {brief(ending)}\n{advice_for(ending)}"
+            f"the script failed before it compiled anything, with {brief(ending)}\n"
+            f"{advice_for(ending)}"
             if ending
             else ""
         )

@@ -26,7 +26,7 @@ def segments_of(module: GraphModule) -> list[Segment]:
 
 def exposed(module: GraphModule, segments: list[Segment]) -> GraphModule:
     """Returns each segment's operands as they are just before it, and its result."""
-    graph, copies, outputs = Graph(), dict[Node, Node](), []
+    graph, copies, outputs = Graph(), dict[Node, Node](), list[Node]()
     by_end = {each.steps[-1]: each for each in segments}
 
     def seen(node: Node) -> Node:

@@ -46,6 +46,6 @@ def argument_name(node: Node) -> str:
 def label_of(code: CodeType, variables: dict[str, Any]) -> str:
     """For a frame that Dynamo compiles. It enters torch's own modules through a wrapper."""
     owner = variables.get("self", variables.get("fn"))
-    if isinstance(owner, torch.nn.Module) and code.co_name in ("forward", "inner"):
+    if isinstance(owner, torch.nn.Module) and code.co_name in ("forward", "inner", "wrapper"):
         return type(owner).__name__
     return f"{code.co_name} ({os.path.basename(code.co_filename)}:{code.co_firstlineno})"

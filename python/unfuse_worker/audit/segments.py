@@ -57,8 +57,8 @@ class Segment:
         modes: Modes,
         is_exposed: bool = False,
     ) -> Result:
-        """`is_exposed` is for an op of Dynamo's graph. It may write to its operands, and may have had
-        them in more than the 16 bits in which they are returned."""
+        """`is_exposed` is for an op of Dynamo's graph. It may write to its operands, and may have
+        had them in more than the 16 bits in which they are returned."""
         given = {node.name: values[node] for node in self.operands}
         shared = () if is_exposed else range(len(given))
         program = Program(

@@ -71,7 +71,10 @@ def worst_element(key: str, eager: Tensor, other: Tensor) -> str:
     )
     gaps = gaps.masked_fill(eager.isnan() & other.isnan(), 0)
     index = tuple(map(int, torch.unravel_index(gaps.argmax(), gaps.shape)))
-    return f"{key}{list(index)} is {other[index].item():.7g}, and eager gives {eager[index].item():.7g}"
+    return (
+        f"{key}{list(index)} is {other[index].item():.7g}, and eager gives "
+        f"{eager[index].item():.7g}"
+    )
 
 
 def explained(judgement: Judgement, pairs: Pairs) -> Result:
@@ -136,7 +139,8 @@ def without_envelope(program: Program, exact: Results | None, pairs: Pairs) -> R
         )
     return Result().leaving_out(
         [
-            f"{result.title}, which neither an envelope nor float64 vouches for; judge that part with unfuse.check"
+            f"{result.title}, which neither an envelope nor float64 vouches for; judge that "
+            "part with unfuse.check"
         ]
     )
 
@@ -155,7 +159,10 @@ def judge(program: Program, pairs: Pairs, explains: bool) -> Result:
         return Result("noise", "value", from_band=True)
     result = by_envelope(program, pairs)
     if scaled and (result is None or not result.is_fault):
-        summary = f"It is {scales[scaled[0]]:.4g} times the float64 result throughout, and eager is not. Rounding errs both ways."
+        summary = (
+            f"It is {scales[scaled[0]]:.4g} times the float64 result throughout, and eager is "
+            "not. Rounding errs both ways."
+        )
         return Result(
             "miscompile",
             "value",

@@ -12,13 +12,17 @@ def counted(count: int, noun: str) -> str:
     return f"{count} {noun}{'s' * (count != 1)}"
 
 
+def bar_of(error: float) -> str:
+    return "#" * min(max(round(math.log10(error) + 9), 1), 10)
+
+
 def layers_text(result: Result) -> str:
-    """Eager's distance from float64 at even steps through the model, on a scale of powers of ten."""
+    """Eager's distance from float64 at even steps through the model, on a scale of powers of
+    ten."""
     layers = [each for each in result.layers if each["error"]]
     shown = layers[:: -max(math.ceil(len(layers) / MOST_LAYERS), 1)][::-1]
     return "\n".join(
-        f"    {each['error']:7.1e} {'#' * min(max(round(math.log10(each['error']) + 9), 1), 10):10} {each['module']}"
-        for each in shown
+        f"    {each['error']:7.1e} {bar_of(each['error']):10} {each['module']}" for each in shown
     )
 
 

@@ -28,7 +28,9 @@ class Core(Link):
     def __init__(self) -> None:
         ours, theirs = socket.socketpair()
         with ours, theirs:
-            self.process = subprocess.Popen([binary(), "serve"], stdin=theirs, stdout=theirs)
+            self.process = subprocess.Popen(
+                [binary(), "serve"], stdin=theirs.fileno(), stdout=theirs.fileno()
+            )
             file = cast(BinaryIO, ours.makefile("rwb"))
         self.stream = Stream(file, file)
         self.is_in_step = True

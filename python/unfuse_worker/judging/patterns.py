@@ -45,7 +45,10 @@ def where_text(wrong: Tensor) -> str:
         hit = wrong.movedim(dim, 0).reshape(size, -1).any(1).nonzero().flatten().tolist()
         spans += [span_text(dim, size, hit, wrong.dim())] * (0 < len(hit) < size)
     place = " and ".join(filter(None, spans))
-    return f"{count} of {total} elements{place and f', all in {place},'} {'are' if count > 1 else 'is'}"
+    return (
+        f"{count} of {total} elements{place and f', all in {place},'} "
+        f"{'are' if count > 1 else 'is'}"
+    )
 
 
 def how_text(expected: Tensor, found: Tensor) -> str:

@@ -1,11 +1,12 @@
-"""Stores a fault in a user's own code as a finding. No graph holds it, so it comes with its call."""
+"""Stores a fault in a user's own code as a finding. No graph holds it, so it comes with its
+call."""
 
 import os
 import platform
 
 import torch
 
-from ..protocol import printable
+from ..protocol import Json, printable
 from .core import core
 from .result import Result
 
@@ -14,7 +15,8 @@ def store(result: Result, database: str | os.PathLike[str], site: str, call: str
     """Gives the finding's id. Faults at one site share it."""
     unknown = dict.fromkeys(("id", "finding", "pattern", "graph", "original", "seed", "device"), "")
     versions = f"torch {torch.__version__}, Python {platform.python_version()}"
-    repro = result.to_json() | unknown | {"runs": 1, "failures": 1, "results": [], "trigger": None}
+    repro: Json = result.to_json() | unknown
+    repro |= {"runs": 1, "failures": 1, "results": [], "trigger": None}
     repro |= {"kernel": printable(call), "versions": versions}
     return str(
         core()

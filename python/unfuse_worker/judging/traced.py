@@ -19,7 +19,8 @@ from .core import core
 from .result import Result
 
 Tensors = dict[str, Tensor]
-# The tracer's words for a value that it has taken as a constant. Tracing again brings that up to date.
+# The tracer's words for a value that it has taken as a constant. Tracing again brings that up to
+# date.
 FIXED_NUMBER = "a number that is read out of a tensor is fixed"
 
 
@@ -156,7 +157,7 @@ class Traced:
         given = {node: values.buffers.get(key) for key, node in self.inputs.items()}
         for node, span in self.spans.items():
             block[span] = given.get(node) or self.draft.data[node]
-        return block
+        return bytes(block)
 
     def sharp_values(
         self, index: int, seed: int, varies: Callable[[str], bool]

@@ -212,7 +212,10 @@ class Checker:
             result.summary
             if result.verdict != "miscompile"
             else (
-                f"{patterns.describe(*pairs[key], judgement.element)} No rounding or order of operations explains it. {self.task.device.remark()}".strip()
+                (
+                    f"{patterns.describe(*pairs[key], judgement.element)} No rounding or order of "
+                    f"operations explains it. {self.task.device.remark()}"
+                ).strip()
             )
         )
         return dataclasses.replace(result, title=title, summary=f"{summary} {context}".strip())
@@ -241,8 +244,10 @@ class Checker:
         for key, eager, own in measured:
             if pairs[key][0].any() and own.is_usually_beyond(eager, pairs[key][0].dtype):
                 summary = (
-                    f"A typical element is {own.usual:.2g} of its size from the float64 result, and the "
-                    f"reference's only {eager.usual:.2g}. The reference is too deep for an envelope to "
+                    f"A typical element is {own.usual:.2g} of its size from the float64 "
+                    "result, and the "
+                    f"reference's only {eager.usual:.2g}. The reference is too deep for an "
+                    "envelope to "
                     "prove it wrong: check a smaller part."
                 )
                 return Result(
@@ -256,7 +261,10 @@ class Checker:
             own.is_ever_beyond(eager, pairs[key][0].dtype) for key, eager, own in measured
         )
         if judgement.is_unbounded and is_vouched:
-            summary = "The reference is too deep for an envelope. The candidate is as near to float64 as it is."
+            summary = (
+                "The reference is too deep for an envelope. The candidate is as near to float64 "
+                "as it is."
+            )
             return Result("noise", "value", summary=summary, from_band=True)
         return result
 
@@ -419,7 +427,8 @@ class Checker:
         except Exception as error:
             yield self.without_graph(
                 pairs,
-                f"the reference cannot be traced ({error if isinstance(error, Refused) else brief(error)})",
+                "the reference cannot be traced "
+                f"({error if isinstance(error, Refused) else brief(error)})",
             )
             return
         if traced.omissions:
@@ -429,7 +438,8 @@ class Checker:
         if traced.is_random and not result.ok:
             yield Result().leaving_out(
                 [
-                    "the reference draws random numbers, and the candidate others; pass them in as an argument"
+                    "the reference draws random numbers, and the candidate others; pass them "
+                    "in as an argument"
                 ]
             )
             return
@@ -446,7 +456,10 @@ class Checker:
             yield f"{op} has no envelope; check the parts of the kernel before and after it apart"
         for key, gradient in expected.gradients.items():
             if gradient is not None and gradient_key(key) not in pairs:
-                yield f"the candidate has no tensor equal to {key}, so that gradient is not compared; give both the same weights"
+                yield (
+                    f"the candidate has no tensor equal to {key}, so that gradient is not "
+                    "compared; give both the same weights"
+                )
         for key, each in expected.outputs.items():
             if isinstance(each, float):
                 yield f"the {key} is a Python number; return it as a tensor"

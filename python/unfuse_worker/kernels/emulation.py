@@ -133,7 +133,8 @@ class EmulatedGpu(Device):
         if self.runs >= self.choice_count:
             return []
         return [
-            f"of {self.choice_count} configurations that autotuning could pick, {self.runs} were run; give unfuse.fuzz more time, or the kernel fewer"
+            f"of {self.choice_count} configurations that autotuning could pick, {self.runs} "
+            "were run; give unfuse.fuzz more time, or the kernel fewer"
         ]
 
     def words(self, kind: Any, value: Any, buffers: dict[int, Buffer]) -> Iterator[int]:

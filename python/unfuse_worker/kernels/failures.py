@@ -55,17 +55,15 @@ def result_of(error: Exception) -> Result:
             if each.kind == "unchecked":
                 return Result().leaving_out(
                     [
-                        f"the emulator cannot run this kernel ({' '.join(str(each).split())}); run it on a GPU"
+                        "the emulator cannot run this kernel "
+                        f"({' '.join(str(each).split())}); run it on a GPU"
                     ]
                 )
             return Result("crash", each.kind or "exception", first, rest, message=str(each))
     # Triton's errors open with the kernel's source, and keep the reason apart.
     inner = chain_of(error)[-1]
-    reason = (
-        f"{type(inner).__name__}: {inner.error_message}"
-        if getattr(inner, "error_message", None)
-        else brief(inner)
-    )  # type: ignore[attr-defined]
+    own = getattr(inner, "error_message", None)
+    reason = f"{type(inner).__name__}: {own}" if own else brief(inner)
     if is_refusal(error):
         return Result(refused=[f"{reason} ({place_of(error)})"])
     return Result(

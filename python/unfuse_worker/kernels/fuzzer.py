@@ -67,7 +67,8 @@ class Fuzzer:
         args, kwargs = self.example.call(
             variation, {key: Code(name) for key, name in names.items()}
         )
-        given = f"{tuple(args)}{f', {kwargs}' if kwargs else ''}{self.options}{', upstream=upstream' * bool(more)}"
+        given = f"{tuple(args)}, {kwargs}" if kwargs else str(tuple(args))
+        given += self.options + ", upstream=upstream" * bool(more)
         call = f"unfuse.assert_correct(reference, {given}, seed={variation.seed})"
         return arguments, scope.get("upstream"), "\n".join([*lines, *more, call])
 
@@ -115,7 +116,10 @@ class Fuzzer:
             if self.sandbox.ask((variation, None), self.deadline).verdict != failure.verdict:
                 return dataclasses.replace(
                     failure,
-                    code=f"unfuse.assert_correct(reference, args, kwargs{self.options}, seed={self.seed})",
+                    code=(
+                        f"unfuse.assert_correct(reference, args, kwargs{self.options}, "
+                        f"seed={self.seed})"
+                    ),
                 )
         variation, failure = self.shrink(variation, failure)
         summary = (

@@ -1,5 +1,5 @@
-"""What an example's values have in common, and a kernel may therefore count on. Other values for the
-same argument are given the same structure."""
+"""What an example's values have in common, and a kernel may therefore count on. Other values for
+the same argument are given the same structure."""
 
 from dataclasses import dataclass
 from typing import Any
@@ -7,7 +7,8 @@ from typing import Any
 import torch
 from torch import Tensor
 
-# Each is code that gives any tensor `{0}` the structure, and leaves one that has it nearly as it is.
+# Each is code that gives any tensor `{0}` the structure, and leaves one that has it nearly as it
+# is.
 REPEATS = (
     "torch.cat([{0}.chunk(2, -1)[0]] * 2, -1)",  # the tables of a rotary embedding
     "{0}[..., ::2].repeat_interleave(2, -1)",

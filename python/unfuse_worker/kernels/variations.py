@@ -1,10 +1,9 @@
 """Other calls that are like an example: with other sizes, strides and values.
 
-A variation is turned into code, and that code makes its tensors. So what is printed for a failure is
-just what ran.
+A variation is turned into code, and that code makes its tensors. So what is printed for a failure
+is just what ran.
 """
 
-import itertools
 import random
 import re
 from collections.abc import Iterator
@@ -194,8 +193,9 @@ class Example:
         )
         most = max(USUAL_ELEMENTS, self.elements(Variation()))
         others = sorted(set(self.sizes) - set(followers), reverse=True)
-        for other in itertools.takewhile(lambda _: self.elements(variation) > most, others):
-            variation = replace(variation, sizes=variation.sizes | {other: 2})
+        for other in others:
+            if self.elements(variation) > most:
+                variation = replace(variation, sizes=variation.sizes | {other: 2})
         return variation
 
     def fits_memory(self, variation: Variation) -> bool:
@@ -211,7 +211,7 @@ class Example:
         ):
             yield Variation(is_batched=True)
         for new in (lambda size: size - size // 4 - 1, lambda _: BLOCKS[-2] + 5):
-            yield from (self.resized(plain, size, max(new(size), 1)) for size in self.sizes)  # type: ignore[no-untyped-call]
+            yield from (self.resized(plain, size, max(new(size), 1)) for size in self.sizes)
         yield from (Variation(layouts={key: each}) for each in LAYOUTS for key in keys)
         yield from (self.resized(plain, size, 1) for size in self.sizes)
 
