@@ -42,7 +42,7 @@ def test_a_fault_that_no_graph_shows_is_stored_with_its_call(unfuse):
     assert result["finding"][:8] in unfuse("list").stdout
     unfuse("report", "-o", "report.html")
     assert "no graph" in unfuse("export", result["finding"], "--format", "py", status=2).stderr
-    unfuse("recheck", status=3)
+    assert "skipped" in unfuse("recheck").stdout
     assert unfuse.json("show", result["finding"])["status"] == "new"
 
 

@@ -188,7 +188,7 @@ def test_inputs_only_refuses_wrong_options(unfuse, options, cause):
 def test_inputs_only_tries_nan_unless_it_is_given_a_range(unfuse):
     unfuse.write(
         "faulty-cc",
-        r"""sed '/^#line 1/,$ s/tanhf*(\([^()]*\))/tanhf(fminf(INFINITY, \1))/' | cc "$@" """,
+        r"""sed '/^#line 1/,$ s/tanhf*(\([^()]*\))/tanhf(\1 == \1 ? \1 : 0)/' | cc "$@" """,
     )
     graph = unfuse.write("tanh.graph", SUM.replace("linear(x, w)", "tanh(x)"))
     options = ("fuzz", *HOST, "--from", graph, "--inputs-only", "--cases", 500, "--seed", 1)

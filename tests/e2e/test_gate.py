@@ -62,7 +62,9 @@ def test_a_gate_that_is_stopped_while_cases_wait_does_not_clear(unfuse, slow_fau
     # The next campaign takes them up, and they leave the database once they are settled.
     left = waiting()
     (unfuse.folder / "hold").unlink()
-    unfuse(*GATE, "--cases", 1, env=slow_faulty_compiler, status=1)
+    unfuse(
+        *(x for x in GATE if x != "--no-corpus"), "--cases", 1, env=slow_faulty_compiler, status=1
+    )
     assert left - waiting()
 
 

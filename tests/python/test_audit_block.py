@@ -93,6 +93,33 @@ def test_eager_gets_the_random_numbers_that_inductor_drew():
     assert len(audit.results) == 2
 
 
+def never_adding(module, _):
+    for node in module.graph.find_nodes(op="call_function", target=torch._foreach_addcdiv_):
+        node.target = lambda *_: None
+    return torch.fx.Interpreter(module).run
+
+
+def test_a_compiled_optimizer_steps_once_and_is_cleared():
+    def trained(compile_step):
+        torch.manual_seed(0)
+        model = nn.Linear(
+            1100, 1000
+        )  # too large for its weights to be copied as a matter of course
+        optimizer = torch.optim.AdamW(model.parameters(), foreach=True)
+        model(torch.randn(2, 1100)).square().sum().backward()
+        compile_step(optimizer.step)()
+        return model.weight
+
+    with unfuse.audit(quiet=True) as audit:
+        weight = trained(torch.compile)
+    assert audit.result.ok, audit
+    torch.testing.assert_close(weight, trained(lambda step: step))
+    with unfuse.audit(quiet=True) as audit:
+        trained(torch.compile(backend=never_adding))
+    assert not audit.result.ok
+    assert "after the call" in audit.result.title
+
+
 def test_a_stale_guard_is_dynamos_fault():
     scale = [2.0]
     options = {"guard_filter_fn": lambda guards: [False] * len(guards)}

@@ -126,6 +126,9 @@ def judge(
     result.title = f"the {worst} differs from eager's by {gaps[worst]:.2g} of its size"
     if are_gradients and gaps[worst] <= USUAL_SHARE * gross(precision) + 4 * floor_of(precision):
         return result
+    # An optimizer's step gives only writes, and all that it writes would have to be widened.
+    if gaps[worst] <= floor_of(torch.float32) and not any(key.startswith("output") for key in gaps):
+        return result
     wide = Sampler(sampler.module) if sampler else None
     if (exact := program.run_exactly(wide.run if wide else None)) is None:
         if is_gross:

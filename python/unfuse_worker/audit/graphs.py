@@ -1,6 +1,9 @@
 """A graph that Dynamo has captured, and the verdict on one call of its compiled form."""
 
+import copy
 import dataclasses
+import operator
+import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -17,7 +20,7 @@ from ..kernels.calls import gradient_key
 from ..kernels.checker import compare_forms
 from ..pytorch import errors
 from . import deep, places, short
-from .copies import copies
+from .copies import Uncopyable, copies
 from .draws import Randomness, Unmatched
 from .kernels import Observation
 from .narrowing import narrow
@@ -27,6 +30,8 @@ from .program import Modes, Program, Results
 MOST_SHORT_OPS = 48
 # Weights are copied too while they have no more elements than this in all.
 MOST_COPIED_WEIGHTS = 1 << 20
+# An op's name, and then any namespace.
+MAY_WRITE = re.compile(r"data|_ | (?!aten$)\w")
 UNMATCHED = (
     "its random numbers cannot be given to eager, so only its kernels are judged; set "
     "torch._inductor.config.fallback_random"
@@ -34,11 +39,31 @@ UNMATCHED = (
 
 
 def is_only_read(node: Node) -> bool:
-    """A write through `.data` leaves the version as it was."""
+    """Dynamo's tracing has counted the writes, but not one through `.data` or by a custom op."""
     is_handed_on = any(
-        "data" in str(user.target) or user.args[1:2] == ("data",) for user in node.users
+        user.args[1:2] == ("data",)
+        or MAY_WRITE.search(f"{places.op_of(user)} {getattr(user.target, 'namespace', '')}")
+        for user in node.users
     )
     return not is_handed_on and getattr(node.meta.get("example_value"), "_version", 1) == 0
+
+
+def eager_form(module: GraphModule) -> tuple[GraphModule, list[Tensor]]:
+    """A copy that takes the tensors which the module holds, as an optimizer's are, after its own
+    arguments. Otherwise an eager run would write to the script's."""
+    graph, held = copy.deepcopy(module.graph), []
+    first = next(node for node in graph.nodes if node.op != "placeholder")
+    lifted = []
+    for node in graph.find_nodes(op="get_attr"):
+        if isinstance(value := operator.attrgetter(node.target)(module), Tensor):
+            with graph.inserting_before(first):
+                argument = graph.placeholder(f"{node.name}_held")
+            node.replace_all_uses_with(argument, propagate_meta=True)
+            held.append(value)
+            lifted.append(node)
+    for node in lifted:
+        graph.erase_node(node)
+    return GraphModule(module, graph), held
 
 
 @dataclass
@@ -68,6 +93,9 @@ class CapturedGraph:
         self.precision = next((x.dtype for x in tensors if x.dtype in HALVES), torch.float32)
 
     def program(self, args: Sequence[Any]) -> Program:
+        for node in self.module.graph.find_nodes(op="call_module") if self.module else ():
+            if self.module and self.module.get_submodule(node.target).state_dict():
+                raise Uncopyable("the weights of a module that Dynamo calls whole cannot be copied")
         weights = {i for i in self.only_read if isinstance(args[i], torch.nn.Parameter)}
         shared = weights if sum(args[i].numel() for i in weights) > MOST_COPIED_WEIGHTS else set()
         names = self.names or [f"args[{i}]" for i in range(len(args))]
@@ -133,7 +161,7 @@ class CapturedGraph:
         is_unseen = observation.judges and not observation.is_whole
         if result.ok and is_new and is_unseen and not self.is_short:
             self.narrowed_passes.add(bool(program.variables))
-            return worst_of([result, self.narrowed(program)])
+            return worst_of([result, kernels, self.narrowed(program)])
         return worst_of([result, kernels])
 
     def with_place(self, result: Result, program: Program) -> Result:

@@ -3,6 +3,7 @@
 import contextlib
 import copy
 import functools
+import operator
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from tempfile import TemporaryDirectory
@@ -67,9 +68,23 @@ def observed(plan: Plan, function: Callable[[list[Any]], Sequence[Any]]) -> Any:
     return call
 
 
+def split_list_ops(graph: Graph) -> None:
+    """Or each tensor of an optimizer's step would be judged by computing all of them."""
+    for node in [each for each in graph.nodes if "_foreach_" in str(each.target)]:
+        for user in [each for each in node.users if each.target is operator.getitem]:
+            own = [[x[user.args[1]]] if isinstance(x, list | tuple) else x for x in node.args]
+            with graph.inserting_before(user):
+                single = graph.node_copy(node)
+            single.args, user.args = tuple(own), (single, 0)
+
+
 def copy_of(module: GraphModule, copies: dict[Node, Node]) -> GraphModule:
     graph = Graph()
     graph.output(graph.graph_copy(module.graph, copies))
+    split_list_ops(graph)
+    for node in graph.nodes:  # Inductor lays buffers out in ways that a view may not take
+        if node.target in (torch.ops.aten.view.default, torch.ops.aten._unsafe_view.default):
+            node.target = torch.ops.aten.reshape.default
     made = GraphModule(module, graph)
     for name, child in made.named_children():  # the passes change the bodies of loops too
         setattr(made, name, copy.deepcopy(child))

@@ -93,8 +93,12 @@ class Plan:
             last = Segment.ending_in(node, self.buffers.__contains__)
             if all(map(is_view, last.steps)):
                 return
-        # What ATen draws is the same in eager's run of the whole call, and is compared there.
-        if not any(each.target in GENERATORS or is_random(each) for each in segment.steps):
+        # These are compared in eager's run of the whole call, which has ATen's random numbers, and
+        # the layouts that as_strided counts on.
+        if not any(
+            x.target in GENERATORS or is_random(x) or "as_strided" in str(x.target)
+            for x in segment.steps
+        ):
             self.segments[node] = segment
 
 

@@ -1,7 +1,6 @@
 """Hooks into torch.compile, picks the calls to judge, and keeps their verdicts."""
 
 import contextlib
-import copy
 import dataclasses
 import os
 import sys
@@ -22,7 +21,7 @@ from ..pytorch.private import find, replacing
 from . import ahead_of_time, capture, findings, inductor, places
 from .calls import Call
 from .copies import Uncopyable
-from .graphs import CapturedGraph
+from .graphs import CapturedGraph, eager_form
 from .summary import summary_text
 from .thread_state import setting, state
 
@@ -150,19 +149,20 @@ class Audit:
             if output.export or is_torchs_own():
                 return original(output, module, *examples)
             label = places.label_of(output.root_tx.f_code, output.root_tx.f_locals)
-            eager = GraphModule(module, copy.deepcopy(module.graph))
+            eager, held = eager_form(module)
             graph = CapturedGraph(eager, label, self.target_name(), output.compiler_fn)
-            args = [x.meta["grapharg"].example for x in graph.inputs]
+            args = [x.meta["grapharg"].example for x in module.graph.find_nodes(op="placeholder")]
             self.on_step(f"the compiler, for {label}")
             try:
                 compiled = original(output, module, *examples)
             except torch._dynamo.exc.BackendCompilerFailed as error:
-                self.note_failure(graph, args, error)
+                self.note_failure(graph, [*args, *held], error)
                 raise
             self.graphs.append(graph)
             for node in eager.graph.nodes:
                 node.meta.pop("grapharg", None)
-            return lambda *given: self.call(graph, compiled, given)
+            count = len(args)
+            return lambda *given: self.call(graph, lambda *x: compiled(*x[:count]), [*given, *held])
 
         return compile_graph
 
