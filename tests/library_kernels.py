@@ -1,6 +1,6 @@
 """Kernels of released libraries, each with a reference and one ordinary example.
 
-    python tests/library_kernels.py CASE SECONDS [tf32]
+    python tests/library_kernels.py CASE VARIATIONS [tf32]
 
 fuzzes one on the emulator, and prints the result as JSON. The library must be on PYTHONPATH.
 """
@@ -73,6 +73,16 @@ def rope():
         lambda q, k, cos, sin: tuple(rotate(x, cos[:, None], sin[:, None]) for x in (q, k)),
         lambda q, k, cos, sin: kernel(q.clone(), k.clone(), cos, sin),
         (variable(2, 4, 6, 32), variable(2, 4, 6, 32), *cos_and_sin(1, 6, 16)),
+    )
+
+
+@case
+def rope_of_one_token():
+    reference, candidate, _ = rope()
+    return (
+        reference,
+        candidate,
+        (variable(2, 4, 1, 32), variable(2, 4, 1, 32), *cos_and_sin(1, 1, 16)),
     )
 
 
@@ -418,7 +428,9 @@ def fla_causal_conv1d():
 @case
 def fla_gated_norm_linear():
     skip_init("fla.modules", "fla.ops")
-    kernel = importlib.import_module("fla.modules.fused_norm_gate").rms_norm_swish_gate_linear
+    package = "fla.modules.norm" if importlib.util.find_spec("fla.modules.norm") else "fla.modules"
+    skip_init(package)
+    kernel = importlib.import_module(f"{package}.fused_norm_gate").rms_norm_swish_gate_linear
     return (
         lambda x, gate, w, linear: F.linear(rms(x) * w * F.silu(gate), linear),
         lambda x, gate, w, linear: kernel(x, gate, w, None, linear, None),
@@ -440,14 +452,20 @@ def unsloth_rms_norm():
     return lambda x, w: rms(x) * w, lambda x, w: kernel(x, w, 1e-6, False), example
 
 
-def main(name, seconds, allows_tf32=False):
+def main(name, count, allows_tf32=False):
     torch.backends.cuda.matmul.allow_tf32 = bool(allows_tf32)
     torch.manual_seed(0)
     with unfuse.emulated_gpu():
         reference, candidate, args = CASES[name]()
     start = time.monotonic()
     result = unfuse.fuzz(
-        reference, args, candidate=candidate, gradients=True, device="ptx", time=float(seconds)
+        reference,
+        args,
+        candidate=candidate,
+        gradients=True,
+        device="ptx",
+        time=600,
+        cases=int(count),
     )
     print(f"{name}, {time.monotonic() - start:.0f} s: {result}", file=sys.stderr)
     print(json.dumps(result.to_json()))

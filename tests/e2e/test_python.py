@@ -169,5 +169,5 @@ def test_a_released_fault_is_caught_and_its_fix_is_cleared(
             folder,
         ]
         run(*install, f"{package}=={version}", "einops")
-        printed = run(torch_python, ROOT / "tests/library_kernels.py", case, 45, path=[folder])
+        printed = run(torch_python, ROOT / "tests/library_kernels.py", case, 16, path=[folder])
         assert json.loads(printed.splitlines()[-1])["verdict"] in verdicts

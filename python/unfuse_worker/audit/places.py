@@ -48,4 +48,5 @@ def label_of(code: CodeType, variables: dict[str, Any]) -> str:
     owner = variables.get("self", variables.get("fn"))
     if isinstance(owner, torch.nn.Module) and code.co_name in ("forward", "inner", "wrapper"):
         return type(owner).__name__
-    return f"{code.co_name} ({os.path.basename(code.co_filename)}:{code.co_firstlineno})"
+    name = re.sub(r"torch_dynamo_resume_in_(.*)_at_\d+", r"\1, after a graph break", code.co_name)
+    return f"{name} ({os.path.basename(code.co_filename)}:{code.co_firstlineno})"

@@ -79,7 +79,7 @@ class Segment:
         named = [node for node in self.steps if node.op.startswith("call")][::-1]
         modules = list(dict.fromkeys(filter(None, map(places.module_of, named))))
         ops = list(dict.fromkeys(map(places.op_of, named)))
-        ops = ops[1:] if ops[0] == "copy_" and ops[1:] else ops  # AOTAutograd's, for a write
+        ops = [op for op in ops if op not in ("copy_", "getitem")] or ops  # AOTAutograd's own
         others = f" It is fused with ops of {', '.join(modules[1:4])}." if modules[1:] else ""
         return dataclasses.replace(
             result,

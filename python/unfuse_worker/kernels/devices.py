@@ -2,6 +2,7 @@
 
 import contextlib
 import functools
+import math
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
@@ -16,6 +17,7 @@ class Device:
 
     def __init__(self, kind: str) -> None:
         self.target = f"torch:{kind}"
+        self.most_threads = math.inf  # in one launch, where that is emulated
 
     @contextlib.contextmanager
     def running(self) -> Iterator[CheckWritten]:

@@ -7,6 +7,7 @@ compiled goes to a cache of ours, since it lacks the machine code that a real la
 import contextlib
 import functools
 import linecache
+import math
 import os
 import types
 import weakref
@@ -157,6 +158,8 @@ class EmulatedGpu(Device):
         if metadata.shared > A100.shared_memory_per_block_optin:
             raise Unchecked("the kernel needs more shared memory than an A100 has")
         sizes = (*map(int, grid(arguments) if callable(grid) else grid), 1, 1)[:3]
+        if math.prod(sizes) * A100.warp_size * metadata.num_warps > self.most_threads:
+            raise Unchecked("so many threads would take too long")
         kinds = binary.src.signature
         words = [
             word

@@ -20,6 +20,8 @@ SETS_FOR_A_VARIATION = 2
 # In seconds. A call that takes this long, and this many times the example's, hangs.
 LEAST_DEADLINE, DEADLINE_FACTOR = 60, 20
 LONGEST_SHRINKING = 20
+# A few seconds of the emulator's time.
+MOST_EMULATED_THREADS = 1 << 20
 MOST_NOTES = 8
 # The verdict for a variation that the reference does not take.
 INVALID = "rejected"
@@ -31,7 +33,7 @@ class Fuzzer:
         self.task, self.seed, self.options = task, seed, options
         fixed = {size for each in weights_of(task.reference).values() for size in each.shape}
         self.example = Example(arguments, fixed)
-        self.sandbox = Sandbox(self.answer)
+        self.sandbox = Sandbox(self.answer, is_slow=task.device.target == "torch:ptx")
         self.deadline: float | None = None
 
     def upstream_lines(self, variation: Variation, arguments: Arguments) -> Iterator[str]:
@@ -79,6 +81,7 @@ class Fuzzer:
         variation, most_sets = request
         if variation is None:
             return Checker(self.task, self.example.arguments, self.seed).check()
+        self.task.device.most_threads = MOST_EMULATED_THREADS
         try:
             arguments, upstream, _ = self.build(variation)
             checker = Checker(

@@ -18,8 +18,9 @@ Request = TypeVar("Request")
 
 
 class Sandbox(Generic[Request]):
-    def __init__(self, answer: Callable[[Request], Result]) -> None:
-        self.answer = answer
+    def __init__(self, answer: Callable[[Request], Result], is_slow: bool = False) -> None:
+        """If it `is_slow`, as the emulator is, a late answer is no sign of a hang."""
+        self.answer, self.is_slow = answer, is_slow
         self.process = 0
 
     def serve(self, connection: Connection) -> NoReturn:
@@ -63,9 +64,10 @@ class Sandbox(Generic[Request]):
         self.connection.send(request)
         if not self.connection.poll(seconds):
             self.close()
-            return Result(
-                "crash", "timeout", f"the candidate has not returned after {seconds:.0f} s"
-            )
+            what = f"the candidate has not returned after {seconds:.0f} s"
+            if self.is_slow:
+                return Result().leaving_out([f"{what}; give it a smaller example"])
+            return Result("crash", "timeout", what)
         try:
             reply: Result | Exception = self.connection.recv()
         except (EOFError, ConnectionError):
