@@ -72,6 +72,7 @@ Failure failure_of(const Case *test, const Judgement *judgement) {
         digest_site(case_message(test), failure.digest);
     }
     failure.size = relative_difference(test, judgement);
+    failure.is_mostly_legal = judgement->excess > 0 && judgement->excess < failure.size / 10;
     return failure;
 }
 

@@ -19,6 +19,9 @@ typedef struct {
     const Op *loose;
     bool is_magnified;
     bool is_unbounded; // too deep to be traced
+    // Little of that is outside the envelope. Such a case can seldom be cut down to the wrong op,
+    // which may do right on eager's operands.
+    bool is_mostly_legal;
 } Failure;
 
 Failure failure_of(const Case *test, const Judgement *judgement);

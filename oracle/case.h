@@ -25,9 +25,11 @@ typedef struct {
 typedef struct {
     Verdict verdict;
     Symptom symptom;
-    int observation;       // where it is, or -1
-    int64_t element;       // the worst one, in row-major order, or -1
-    int64_t count;         // elements of the case with this verdict
+    int observation; // where it is, or -1
+    int64_t element; // the worst one, in row-major order, or -1
+    int64_t count;   // elements of the case with this verdict
+    // By what share of its size a finite value of the fused side misses its envelope; else 0.
+    double excess;
     const char *unchecked; // if a slight difference makes it incomplete, why; else NULL
     // Values without an envelope differ. Until the case is judged again with a band, it is
     // unexplained or incomplete.

@@ -2,6 +2,8 @@
 
 #include "fuzz/job/reduce_queue.h"
 
+#include <sys/param.h>
+
 enum {
     MEASURED_CASES = 64, // one in so many has all its envelopes computed, for the statistics
     MAX_BANDS = 24,      // for one graph: each costs several runs in the framework
@@ -24,12 +26,13 @@ typedef struct {
     struct {
         PendingCase pending;
         const void *set;
+        Merit merit; // of that set alone
     } faults[MAX_PENDING_A_GRAPH];
 } Classifier;
 
 static void offer(Classifier *classifier, const void *set, PendingCase pending) {
     pending.graph = graph_with_inputs(classifier->runs->graph, set, classifier->arena);
-    pending.merit = merit_of(pending.graph, &pending.failure);
+    pending.merit = MAX(pending.merit, merit_of(pending.graph, &pending.failure));
     pending.company = classifier->runs->company;
     pending.company_count = classifier->runs->company_count;
     reduce_queue_offer(classifier->job, &pending);
@@ -51,9 +54,14 @@ static void note_fault(Classifier *classifier, const Case *test, const Failure *
         pending->repeats++;
     Merit merit =
         merit_of(graph_with_inputs(classifier->runs->graph, test->set, classifier->arena), failure);
-    if (pending->repeats == 0 || merit > pending->merit ||
-        (merit == pending->merit && failure->size > pending->failure.size)) {
-        pending->merit = merit;
+    Merit *shown = &classifier->faults[i].merit;
+    bool is_better = failure->is_mostly_legal != pending->failure.is_mostly_legal
+                         ? !failure->is_mostly_legal
+                     : merit != *shown ? merit > *shown
+                                       : failure->size > pending->failure.size;
+    pending->merit = MAX(pending->merit, merit);
+    if (pending->repeats == 0 || is_better) {
+        *shown = merit;
         pending->failure = *failure;
         classifier->faults[i].set = test->set;
     }

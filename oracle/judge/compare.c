@@ -47,6 +47,14 @@ static bool is_inside(DType dtype, const Envelope *envelope, Cell value, Symptom
            envelope->flags & MAY_ZERO;
 }
 
+static double excess_over(const Envelope *envelope, double value) {
+    double low = envelope_finite_low(envelope), high = envelope_finite_high(envelope);
+    if (!isfinite(value) || low > high)
+        return 0;
+    double nearest = fmin(fmax(value, low), high);
+    return value == nearest ? 0 : fabs(value - nearest) / fmax(fabs(value), fabs(nearest));
+}
+
 static void record_against(const Envelope *eager, const Envelope *fused,
                            const Comparison *comparison, Difference difference,
                            Differences *found) {
@@ -58,6 +66,8 @@ static void record_against(const Envelope *eager, const Envelope *fused,
     bool matters =
         difference.gross && !(comparison->is_gradient && difference.symptom == SYMPTOM_ZERO_SIGN);
     difference.verdict = verdict_for(eager_inside, fused_inside, matters);
+    if (eager_inside && !fused_inside && dtype_is_float(dtype))
+        difference.excess = excess_over(fused, difference.fused.f);
     found->eager_outside |= !eager_inside;
     differences_add(found, &difference);
 }

@@ -15,6 +15,7 @@ typedef struct {
     bool gross;
     double size;
     bool from_band, is_unbounded;
+    double excess; // as in Judgement
 } Difference;
 
 // The differences of a case, or of one of its observations.

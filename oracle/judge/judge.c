@@ -127,6 +127,7 @@ static Judgement judge_runs(Judge *judge, const Case *test) {
         .needs_band = found.needs_band || (is_incomplete && found.may_clear_by_band),
         .from_band = found.worst.from_band,
         .is_unbounded = found.worst.is_unbounded,
+        .excess = found.worst.excess,
         .eager_outside = found.eager_outside,
     };
 }

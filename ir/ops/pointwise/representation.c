@@ -37,7 +37,10 @@ static Op rows[] = {
         .gradient = UNMODELLED, .dtypes = FLOATS, .results = 2, .weight = 1),
     POINTWISE_BY(lower_with_divisor, gcd, TWO_TENSORS, .body = "b",
         PROMOTES(INTEGERS), IN_PLACE, .weight = 1),
-    POINTWISE_BY(lower_with_divisor, lcm, TWO_TENSORS, .body = "abs(input / b * other)",
+    // C widens the narrow types, so their product wraps only after its sign is taken off.
+    POINTWISE_BY(lower_with_divisor, lcm, TWO_TENSORS,
+        .body = WHEN(":i8") "abs(input / b) * abs(other)" WHEN(":i16") "abs(input / b) * abs(other)"
+                ALWAYS "abs(input / b * other)",
         PROMOTES(INTEGERS), IN_PLACE, .weight = 1),
 };
 // clang-format on

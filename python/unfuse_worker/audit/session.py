@@ -18,8 +18,9 @@ from torch.fx import GraphModule
 from ..importer.convert import brief
 from ..judging.result import Result, worst_of
 from ..pytorch.private import find, replacing
-from . import ahead_of_time, capture, findings, inductor, places
+from . import capture, findings, places
 from .calls import Call
+from .compiler import ahead_of_time, inductor
 from .copies import Uncopyable
 from .graphs import CapturedGraph, eager_form
 from .summary import summary_text

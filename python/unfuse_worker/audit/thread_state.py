@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from .inductor import Compilation
+    from .compiler.inductor import Compilation
     from .kernels import Observation, Run
 
 

@@ -241,8 +241,11 @@ class Checker:
             measured = list(self.against_float64(values, pairs))
         except Exception:  # not every op has a float64 kernel
             return result
+        has_tf32 = self.liberties.to_json()["tf32"]  # as precise as f16
         for key, eager, own in measured:
-            if pairs[key][0].any() and own.is_usually_beyond(eager, pairs[key][0].dtype):
+            dtype = pairs[key][0].dtype
+            dtype = torch.float16 if has_tf32 and dtype == torch.float32 else dtype
+            if pairs[key][0].any() and own.is_usually_beyond(eager, dtype):
                 summary = (
                     f"A typical element is {own.usual:.2g} of its size from the float64 "
                     "result, and the "

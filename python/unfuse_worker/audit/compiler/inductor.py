@@ -15,11 +15,11 @@ from torch._inductor import ir
 from torch._inductor.virtualized import V
 from torch.fx import Graph, GraphModule, Node
 
-from ..importer.convert import brief
-from ..judging.result import Result
-from ..pytorch.private import find, replacing
-from .kernels import Buffer, Plan, Run
-from .thread_state import setting, state
+from ...importer.convert import brief
+from ...judging.result import Result
+from ...pytorch.private import find, replacing
+from ..kernels import Buffer, Plan, Run
+from ..thread_state import setting, state
 
 HOOK = f"__import__('sys').modules[{__name__!r}].after_kernel({{}}, locals())"
 

@@ -8,8 +8,8 @@ from typing import Any
 
 from torch.utils._pytree import tree_flatten, tree_unflatten
 
-from ..kernels.weights import swapped, weights_of
-from ..pytorch.private import replacing
+from ...kernels.weights import swapped, weights_of
+from ...pytorch.private import replacing
 
 # Is given the eager function or None, the compiled one, a label and the flat arguments.
 Judge = Callable[[Any, Any, Callable[..., Any], list[Any]], Any]

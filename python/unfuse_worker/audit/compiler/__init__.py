@@ -1,0 +1,1 @@
+"""Follows what Inductor generates: its kernels, and its packages."""
