@@ -131,7 +131,7 @@ static void overwrite_some(const Node *node, Cell value, Random *random, void *s
 }
 
 void inputs_add_special(const InputDrawer *drawer, void *set) {
-    static const double SPECIAL[] = {NAN, HUGE_VAL, -HUGE_VAL, -HUGE_VAL};
+    static const double SPECIAL[] = {(double)NAN, HUGE_VAL, -HUGE_VAL, -HUGE_VAL};
     Random *random = drawer->random;
     const InputRange *range = &drawer->ranges->items[random_below(random, drawer->ranges->count)];
     const Node *node = &drawer->graph->nodes[range->node];

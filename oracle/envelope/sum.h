@@ -31,7 +31,7 @@ typedef struct {
 } Terms;
 
 static inline void terms_add(Terms *terms, double size) {
-    const double negligible = FLT_EPSILON / 2;
+    const double negligible = (double)FLT_EPSILON / 2;
     if (size < terms->total * negligible)
         terms->small += size;
     else if (terms->total - terms->small < size * negligible * (double)terms->large)
