@@ -115,7 +115,7 @@ def test_the_readmes_example_runs(torch_python):
     assert run(torch_python, "-c", readme_example()).startswith("miscompile")
 
 
-@pytest.mark.long(200)
+@pytest.mark.long(seconds=100)
 @pytest.mark.parametrize("source", ["wheel", "git"])
 def test_pip_installs_it(torch_python, tmp_path, source):
     def call(*command):
@@ -137,7 +137,7 @@ def test_pip_installs_it(torch_python, tmp_path, source):
     assert "unfuse" in call(python, "-c", plugins)
 
 
-@pytest.mark.long(120)
+@pytest.mark.long
 @pytest.mark.parametrize(
     ("package", "faulty", "fixed", "case"),
     [

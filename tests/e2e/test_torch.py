@@ -28,7 +28,7 @@ class TestAgainstEager:
     def test_every_row_in_every_dtype(self, build, repo):
         run([build / "tests" / "check_rows"], repo)
 
-    @pytest.mark.long(seconds=60)
+    @pytest.mark.long(seconds=100)
     def test_the_gradient_of_every_row(self, build, repo):
         run([build / "tests" / "check_rows", "--gradients"], repo)
 
