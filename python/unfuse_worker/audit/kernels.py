@@ -57,7 +57,8 @@ class Plan:
         self.outputs = module.graph.find_nodes(op="output")[0].args[0]
         self.buffers: dict[Node, Buffer] = {}
         for buffer in buffers:
-            self.buffers.setdefault(buffer.node, buffer)
+            if buffer.node.op != "placeholder":  # else it is an input in another layout
+                self.buffers.setdefault(buffer.node, buffer)
         self.by_kernel: dict[int, list[Buffer]] = {}
         self.segments: dict[Node, Segment] = {}
         for node in sorted(self.buffers):

@@ -89,10 +89,6 @@ class Audit:
             with setting("is_judging", True), torch.no_grad():
                 result = judge()
         except Exception as error:  # no failure of ours may reach the script
-            if os.environ.get("AUDIT_DEBUG"):
-                import traceback
-
-                traceback.print_exc()
             result = Result().leaving_out(
                 [f"it could not be judged ({brief(error)}); report this to unfuse"]
             )
