@@ -9,8 +9,9 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-extern const char EMBEDDED_SCHEMA_1_SQL[], EMBEDDED_SCHEMA_2_SQL[];
-static const char *const MIGRATIONS[] = {EMBEDDED_SCHEMA_1_SQL, EMBEDDED_SCHEMA_2_SQL};
+extern const char EMBEDDED_SCHEMA_1_SQL[], EMBEDDED_SCHEMA_2_SQL[], EMBEDDED_SCHEMA_3_SQL[];
+static const char *const MIGRATIONS[] = {EMBEDDED_SCHEMA_1_SQL, EMBEDDED_SCHEMA_2_SQL,
+                                         EMBEDDED_SCHEMA_3_SQL};
 const Schema SCHEMA = {MIGRATIONS, COUNT_OF(MIGRATIONS)};
 
 // The application id is these four bytes, at this place in SQLite's header.

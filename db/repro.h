@@ -36,6 +36,8 @@ typedef struct {
     // Both results: for each output and each written input, an object with name, dtype, shape, and
     // `eager` and `fused` arrays of number text (the first 256 elements).
     json_t *results;
+    // Of an audited model: objects with module, and error as eager's distance from float64 there.
+    json_t *layers;
     json_t *trigger;    // how a campaign recognises the fault again; the database only keeps it
     const char *kernel; // the generated source
 

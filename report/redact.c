@@ -157,6 +157,10 @@ static void redact_repro(json_t *finding, const Repro *repro) {
         "random ones of the same order of magnitude, and may not show the fault.",
         "graph", graph, "original", "", "kernel", "", "worst", "results", "trigger");
     json_object_update(finding, replaced);
+    size_t i;
+    json_t *layer;
+    json_array_foreach (repro->layers, i, layer)
+        json_object_set_new(layer, "module", json_sprintf("layer %zu", i + 1));
     arena_free(arena);
 }
 

@@ -16,7 +16,7 @@ static const struct argp_option OPTIONS[] = {
     {"time", KEY_TIME, "T", 0,
      "Stop the script at its first compiled call after this long: 90s, 10m"},
     {"db", KEY_FOR(Options, database), "FILE", 0,
-     "Store any fault as a finding here (default: " DEFAULT_DATABASE ")"},
+     "Store any divergence as a finding here (default: " DEFAULT_DATABASE ")"},
     {"python", KEY_FOR(Options, script.python), "PATH", 0,
      "The interpreter that has torch (default: $UNFUSE_PYTHON, or python3)"},
     {"json", KEY_FOR(Options, script.json), NULL, 0,

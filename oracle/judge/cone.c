@@ -37,6 +37,16 @@ static const Step *original(const ConeBuilder *builder, Ref ref) {
     return &builder->judge->graph->steps[ref];
 }
 
+// Most cones reach few of a model's steps.
+static ConePart *part_of(const ConeBuilder *builder, Ref ref) {
+    ConePart **part = &builder->cone->parts[ref];
+    return *part ? *part : (*part = ARENA_ARRAY(builder->arena, ConePart, 1));
+}
+
+static bool reaches(const Cone *cone, Ref ref) {
+    return cone->parts[ref] && cone->parts[ref]->marks;
+}
+
 // A single op cannot be cut any smaller, so it gets what it takes. Its gradient can take far more.
 static bool afford(ConeBuilder *builder, int64_t elements) {
     const Graph *graph = builder->judge->graph;
@@ -50,7 +60,7 @@ static bool afford(ConeBuilder *builder, int64_t elements) {
 }
 
 static uint64_t *marks_of(const ConeBuilder *builder, Ref ref) {
-    ConePart *part = &builder->cone->parts[ref];
+    ConePart *part = part_of(builder, ref);
     if (!part->marks)
         part->marks =
             ARENA_ARRAY(builder->arena, uint64_t, original(builder, ref)->elements / 64 + 1);
@@ -63,7 +73,7 @@ static void mark(uint64_t *marks, int64_t element) {
 
 // Each marked element takes along the whole run of `run` elements that it lies in.
 static bool list_elements(ConeBuilder *builder, Ref ref, int64_t run) {
-    ConePart *part = &builder->cone->parts[ref];
+    ConePart *part = part_of(builder, ref);
     int64_t words = original(builder, ref)->elements / 64 + 1, marked = 0;
     for (int64_t word = 0; word < words; word++)
         marked += __builtin_popcountll(part->marks[word]);
@@ -93,7 +103,7 @@ static bool keeps_rows(const Step *step) {
 // all of it at once, and one that holds whole rows takes them element for element.
 static Span span_taken(const ConeBuilder *builder, Ref ref, int operand, int64_t i) {
     const Step *step = original(builder, ref);
-    const ConePart *part = &builder->cone->parts[ref];
+    const ConePart *part = part_of(builder, ref);
     if (part->is_whole)
         return (Span){0, original(builder, step->operands[operand])->elements};
     return keeps_rows(step) ? (Span){part->elements[i], 1}
@@ -122,7 +132,7 @@ static bool start_reads(ConeBuilder *builder, ConePart *part, int operand, int64
 }
 
 static void mark_reads(const ConeBuilder *builder, Ref ref, int operand) {
-    const ConePart *part = &builder->cone->parts[ref];
+    const ConePart *part = part_of(builder, ref);
     uint64_t *marks =
         marks_of(builder, look_through(builder, original(builder, ref)->operands[operand], NULL));
     for (int64_t i = 0; i < part->read_counts[operand]; i++)
@@ -131,7 +141,7 @@ static void mark_reads(const ConeBuilder *builder, Ref ref, int operand) {
 
 static bool read_operand(ConeBuilder *builder, Ref ref, int operand) {
     const Step *step = original(builder, ref);
-    ConePart *part = &builder->cone->parts[ref];
+    ConePart *part = part_of(builder, ref);
     int64_t runs = part->is_whole ? 1 : part->count;
     const int64_t *block = part->block;
     bool is_factor = part->block[0] && operand < 2;
@@ -158,7 +168,7 @@ static bool read_operand(ConeBuilder *builder, Ref ref, int operand) {
 // A gather whose positions are certain, as those of padding and of an embedding are, is a view.
 static bool resolve_gather(ConeBuilder *builder, Ref ref) {
     const Step *step = original(builder, ref);
-    ConePart *part = &builder->cone->parts[ref];
+    ConePart *part = part_of(builder, ref);
     int64_t length = original(builder, step->operands[0])->elements;
     Arena *scratch = arena_new();
     int64_t *wanted = ARENA_ARRAY(scratch, int64_t, part->count);
@@ -195,7 +205,7 @@ static int64_t place_in(const ConePart *part, int64_t element) {
 // A scatter of few values at certain positions needs only those that land in the part.
 static bool resolve_scatter(ConeBuilder *builder, Ref ref) {
     const Step *step = original(builder, ref);
-    ConePart *part = &builder->cone->parts[ref];
+    ConePart *part = part_of(builder, ref);
     int64_t count = original(builder, step->operands[1])->elements, kept = 0;
     if (count == 0 || count > LARGEST_CONE / 8)
         return false;
@@ -232,7 +242,7 @@ static bool resolve_scatter(ConeBuilder *builder, Ref ref) {
 // one block. Otherwise each element would hold a copy of both.
 static void widen_to_block(ConeBuilder *builder, Ref ref) {
     const int64_t *dims = original(builder, ref)->shape.dims;
-    ConePart *part = &builder->cone->parts[ref];
+    ConePart *part = part_of(builder, ref);
     Arena *scratch = arena_new();
     Shape block = {.rank = 3};
     int64_t *used[3], marked = 0;
@@ -264,7 +274,7 @@ static void widen_to_block(ConeBuilder *builder, Ref ref) {
 
 static bool plan_step(ConeBuilder *builder, Ref ref) {
     const Step *step = original(builder, ref);
-    ConePart *part = &builder->cone->parts[ref];
+    ConePart *part = part_of(builder, ref);
     if (part->probe || step->operands[0] == NO_REF) {
         builder->source_count += 2;
         return (part->probe || step->kind != STEP_OPAQUE) && list_elements(builder, ref, 1);
@@ -301,8 +311,8 @@ static bool plan_cone(ConeBuilder *builder, const int64_t *elements, int count) 
     for (int i = 0; i < count; i++)
         mark(marks, elements[i]);
     for (Ref ref = cone->start; ref >= 0; ref--) {
-        builder->part_count += cone->parts[ref].marks != NULL;
-        if (cone->parts[ref].marks && !plan_step(builder, ref))
+        builder->part_count += reaches(cone, ref);
+        if (reaches(cone, ref) && !plan_step(builder, ref))
             return false;
     }
     return true;
@@ -340,7 +350,7 @@ static Ref emit_values(ConeBuilder *builder, Ref like, const void *values, int64
 }
 
 static Ref emit_input(ConeBuilder *builder, Ref ref, const void *data) {
-    const ConePart *part = &builder->cone->parts[ref];
+    const ConePart *part = part_of(builder, ref);
     return emit_values(builder, ref,
                        pick_elements(part, original(builder, ref)->dtype, data, builder->arena),
                        part->count);
@@ -348,7 +358,7 @@ static Ref emit_input(ConeBuilder *builder, Ref ref, const void *data) {
 
 // This admits both sides, and all that lies between them.
 static Ref emit_frontier(ConeBuilder *builder, Ref ref) {
-    const ConePart *part = &builder->cone->parts[ref];
+    const ConePart *part = part_of(builder, ref);
     Step either = blank_step(STEP_EITHER, original(builder, ref), part->count);
     either.rewrite = REWRITE_FUSION;
     either.operands[0] = emit_input(builder, ref, part->probe->eager->data);
@@ -357,9 +367,9 @@ static Ref emit_frontier(ConeBuilder *builder, Ref ref) {
 }
 
 static Ref emit_view(ConeBuilder *builder, Ref ref, int operand, Shape shape) {
-    const ConePart *part = &builder->cone->parts[ref];
+    const ConePart *part = part_of(builder, ref);
     Ref source = look_through(builder, original(builder, ref)->operands[operand], NULL);
-    const ConePart *held = &builder->cone->parts[source];
+    const ConePart *held = part_of(builder, source);
     Step view = blank_step(STEP_VIEW, original(builder, source), 0);
     view.shape = shape;
     view.node = original(builder, ref)->node;
@@ -375,7 +385,7 @@ static Ref emit_view(ConeBuilder *builder, Ref ref, int operand, Shape shape) {
 }
 
 static Ref emit_computed(ConeBuilder *builder, Ref ref) {
-    const ConePart *part = &builder->cone->parts[ref];
+    const ConePart *part = part_of(builder, ref);
     Step step = *original(builder, ref);
     bool folds = keeps_rows(&step) || step.kind == STEP_REDUCE || step.kind == STEP_DOT;
     int64_t count = part->count;
@@ -402,7 +412,7 @@ static Ref emit_computed(ConeBuilder *builder, Ref ref) {
 
 static Ref emit_part(ConeBuilder *builder, Ref ref) {
     const Step *step = original(builder, ref);
-    const ConePart *part = &builder->cone->parts[ref];
+    const ConePart *part = part_of(builder, ref);
     if (part->probe)
         return emit_frontier(builder, ref);
     if (step->kind == STEP_INPUT)
@@ -426,14 +436,17 @@ static void emit_graph(ConeBuilder *builder) {
     graph->node_count = whole->node_count;
     Ref *firsts = ARENA_ARRAY(arena, Ref, whole->step_count + 1);
     for (Ref ref = 0; ref < whole->step_count; ref++) {
-        cone->parts[ref].step = cone->parts[ref].marks ? emit_part(builder, ref) : NO_REF;
+        if (reaches(cone, ref))
+            cone->parts[ref]->step = emit_part(builder, ref);
         firsts[ref + 1] = graph->step_count;
     }
     for (Node *node = graph->nodes; node < graph->nodes + whole->node_count; node++) {
         node->first_step = firsts[node->first_step];
-        node->step = node->step == NO_REF ? NO_REF : cone->parts[node->step].step;
+        node->step = node->step != NO_REF && reaches(cone, node->step)
+                         ? cone->parts[node->step]->step
+                         : NO_REF;
     }
-    cone->step = cone->parts[cone->start].step;
+    cone->step = cone->parts[cone->start]->step;
     Profiles profiles = builder->judge->profiles;
     profiles.eager |= REWRITE_BIT(REWRITE_FUSION); // for emit_frontier
     cone->judge = judge_state_new(graph, profiles, arena);
@@ -455,12 +468,12 @@ Cone *cone_new(Judge *judge, Ref start, const int64_t *elements, int count,
                const Frontier *frontier, Arena *arena) {
     const Graph *graph = judge->graph;
     Cone *cone = ARENA_ARRAY(arena, Cone, 1);
-    *cone = (Cone){.start = start, .parts = ARENA_ARRAY(arena, ConePart, graph->step_count)};
+    *cone = (Cone){.start = start, .parts = ARENA_ARRAY(arena, ConePart *, graph->step_count)};
     ConeBuilder builder = {judge, frontier, arena, cone};
     for (int node = 0; frontier && node < frontier->node; node++) {
         Ref ref = graph->nodes[node].step;
         if (ref != NO_REF && fits_step(&frontier->probes[node], &graph->steps[ref]))
-            cone->parts[ref].probe = &frontier->probes[node];
+            part_of(&builder, ref)->probe = &frontier->probes[node];
     }
     if (!plan_cone(&builder, elements, count))
         return NULL;
@@ -470,7 +483,11 @@ Cone *cone_new(Judge *judge, Ref start, const int64_t *elements, int count,
 
 Cone *cone_of_first(Judge *judge, Ref start, const int64_t *elements, int *count,
                     const Frontier *frontier, Arena *arena) {
-    Cone *alone = *count > 0 ? cone_new(judge, start, elements, 1, frontier, arena) : NULL;
+    // Finding that out costs as much as the largest cone, and a case is judged several times.
+    if (*count == 0 || (!frontier && judge->is_too_deep[start]))
+        return NULL;
+    Cone *alone = cone_new(judge, start, elements, 1, frontier, arena);
+    judge->is_too_deep[start] |= !alone && !frontier;
     if (!alone)
         return NULL;
     int most = (int)(USUAL_CONE / alone->size);
@@ -491,7 +508,7 @@ Cone *cone_around(Judge *judge, Ref start, int64_t element, const Frontier *fron
 }
 
 int64_t cone_place(const Cone *cone, int64_t element) {
-    return place_in(&cone->parts[cone->start], element);
+    return place_in(cone->parts[cone->start], element);
 }
 
 const Envelope *cone_envelope(const Cone *cone, int64_t element) {
@@ -512,9 +529,9 @@ const Probe *cone_probes(const Cone *cone, const Graph *graph, const Probe *prob
         if (ref == NO_REF || !fits_step(&probes[node], &graph->steps[ref]))
             continue;
         picked[node] = probes[node];
-        if (!cone->parts[ref].marks)
+        if (!reaches(cone, ref))
             continue;
-        const ConePart *part = &cone->parts[ref];
+        const ConePart *part = cone->parts[ref];
         const Step *step = &cone->judge->graph->steps[part->step];
         picked[node] = (Probe){pick_observed(part, step, probes[node].eager, arena),
                                pick_observed(part, step, probes[node].fused, arena)};

@@ -28,7 +28,7 @@ typedef struct {
 
     // Private.
     Ref start;
-    ConePart *parts;
+    ConePart **parts;
 } Cone;
 
 // For the input set that `judge` is bound to. `frontier` may be NULL. Gives NULL if the cone would

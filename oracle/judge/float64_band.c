@@ -224,8 +224,10 @@ static bool can_convict(const Judge *judge, Comparison *comparison, const InputR
             difference.gross ? ask_band(comparison, inputs, &difference) : BAND_CANNOT_TELL;
         lead += band_blames(opinion) ? 1 : opinion == BAND_CANNOT_TELL ? 0 : -1;
     }
-    // No perturbation moves a zero, and derivatives have their ties and special cases there.
-    bool is_open = inputs->extreme || (comparison->is_gradient && inputs->has_zero);
+    // No perturbation moves a zero, an infinity or NaN, and equivalent formulas for a derivative
+    // part ways there: the f64 runs only repeat eager's.
+    bool has_fixed_values = inputs->has_zero || inputs->has_nonfinite;
+    bool is_open = inputs->extreme || (comparison->is_gradient && has_fixed_values);
     return lead > 0 && !is_open && !is_threshold_on_a_band(judge, comparison) &&
            (judge->samples || !rests_on_rounding(judge, comparison->index));
 }

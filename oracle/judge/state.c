@@ -8,6 +8,7 @@ Judge *judge_state_new(const Graph *graph, Profiles profiles, Arena *arena) {
     *judge =
         (Judge){graph, arena, profiles, propagation_new(graph, profile_of(profiles.fused), arena)};
     judge->has_16_bits = ARENA_ARRAY(arena, bool, graph->step_count);
+    judge->is_too_deep = ARENA_ARRAY(arena, bool, graph->step_count);
     bool any_16_bits = false;
     for (Ref ref = 0; ref < graph->step_count; ref++) {
         const Step *step = &graph->steps[ref];

@@ -165,6 +165,29 @@ function drawStrip(result) {
   ];
 }
 
+// Eager's distance from float64 after each layer of an audited model, on a scale of powers of ten.
+
+const LAYERS = { width: 520, left: 230, right: 455, rowHeight: 16, maxLetters: 30 };
+
+function drawLayers(layers) {
+  const powers = layers.map(({ error }) => Math.min(Math.log10(error), 1));
+  const least = Math.floor(Math.min(...powers)) - 1;
+  const length = (power) => ((LAYERS.right - LAYERS.left) * (power - least)) / (Math.max(...powers) - least);
+  const gains = powers.map((power, i) => (i ? power - powers[i - 1] : -Infinity));
+  const steepest = gains.indexOf(Math.max(...gains));
+  const rows = layers.map(({ module, error }, i) => svg("g", {
+    class: i === steepest ? "layer steepest" : "layer", transform: `translate(0,${i * LAYERS.rowHeight})`,
+  },
+    svg("title", {}, module),
+    svg("text", { x: LAYERS.left - 6, y: 12, "text-anchor": "end" }, module.slice(-LAYERS.maxLetters)),
+    svg("rect", { x: LAYERS.left, y: 2, width: length(powers[i]), height: LAYERS.rowHeight - 4 }),
+    svg("text", { class: "quiet", x: LAYERS.left + length(powers[i]) + 6, y: 12 }, error.toExponential(1))));
+  return svg("svg", {
+    viewBox: `0 0 ${LAYERS.width} ${layers.length * LAYERS.rowHeight}`, class: "fluid", role: "img",
+    "aria-label": "distance from float64 by layer",
+  }, rows);
+}
+
 // A figure against the time into each campaign.
 
 const PLOT = { width: 520, height: 190, left: 52, right: 500, top: 10, bottom: 164 };

@@ -89,11 +89,13 @@ function findingBody(finding) {
   const results = finding.worst.length
     ? [html("h3", {}, "Results"), drawElements(finding.worst), ...finding.results.map(drawStrip),
        table(finding.worst, ["tensor", "index", "eager", "fused", "reference", "envelope"])] : [];
+  const inexact = finding.layers.filter(({ error }) => error > 0);
+  const layers = inexact.length ? [html("h3", {}, "Eager's distance from float64, by layer"), drawLayers(inexact)] : [];
   return html("div", { class: "body" },
     html("p", { class: "advice" }, finding.advice),
     html("p", {}, finding.summary),
     html("div", { class: "pair" },
-      html("div", {}, graph, html("h3", {}, "Facts"), facts(finding)),
+      html("div", {}, graph, layers, html("h3", {}, "Facts"), facts(finding)),
       html("div", {}, ...results, copyable("Message", finding.message), copyable("Graph text", finding.graph))),
     copyable("Script", finding.script),
     tableSection(`Variants (${finding.repros})`, finding.repros > 1 ? finding.variants : [], ["id", "ops", "elements", "title"]),

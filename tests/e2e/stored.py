@@ -54,6 +54,7 @@ def make_repro(name: str, **fields: object) -> dict[str, object]:
         "origin": "addmm",
         "worst": [{"tensor": "y", "index": "[0, 0]", **element}],
         "results": [{"name": "y", "dtype": "f32", "shape": [1, 3], **result}],
+        "layers": [],
         "trigger": {},
         "kernel": "void kernel() {}",
         "seed": "1",

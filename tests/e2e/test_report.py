@@ -127,3 +127,24 @@ def test_an_existing_page_is_kept(unfuse, store):
     assert "already exists" in unfuse("report", "-o", path, status=2).stderr
     assert path.read_text() == "mine"
     assert unfuse.json("report", "-o", path, "--force")["findings"] == 0
+
+
+def test_an_unstable_model_is_drawn_by_layer(unfuse, browse):
+    text = """import torch
+class Pole(torch.nn.Module):
+    def forward(self, x):
+        return 1 / (x - x.mean(-1, keepdim=True))
+torch.manual_seed(0)
+model = torch.nn.Sequential()
+for i in range(12):
+    model.add_module(f"secret{i}", Pole() if i == 10 else torch.nn.LayerNorm(512))
+with torch.no_grad():
+    torch.compile(model[:11])(torch.randn(256, 512))
+"""
+    [result] = unfuse.json("audit", unfuse.write("model.py", text), status=1)
+    assert result["verdict"] == "unstable"
+    script = 'await openAll(); return [texts(".layer title"), texts(".steepest title")];'
+    names, [steepest] = browse(script, "--include-private")
+    assert (len(names), steepest) == (11, "secret10")
+    assert browse(script)[1] == ["layer 11"]
+    assert "secret" not in unfuse("report", "-o", "-").stdout

@@ -303,6 +303,18 @@ static void test_bands(void **state) {
     }
 }
 
+// Eager divides the product by each factor, and a compiler may multiply the others instead.
+static void test_a_band_convicts_no_gradient_at_nan(void **state) {
+    const char *const CASES[][2] = {{"3", "miscompile"}, {"nan", "unexplained"}};
+    for (int i = 0; i < COUNT_OF(CASES); i++) {
+        const char *lines = arena_format(*state,
+                                         "x = f32[1] requires_grad {%s}\ng = f32[] {1}\n"
+                                         "y = prod(x)\nd = grad(y, x, g)\nreturn d",
+                                         CASES[i][0]);
+        EXPECT(band_trial(*state, lines, 2, 1, 2, 2), CASES[i][1], "value");
+    }
+}
+
 static void test_an_unstable_result_hides_no_unexplained_one(void **state) {
     const char *lines = "x = f32[3] {1e8, 1, -1e8}\ny = digamma(x)\ns = sum(x)\nreturn y, s";
     Pair *pair = pair_new(*state, lines, 0);
@@ -431,6 +443,7 @@ int main(void) {
         ARENA_TEST(test_inputs_after_the_call),
         ARENA_TEST(test_inputs_outside_a_domain),
         ARENA_TEST(test_bands),
+        ARENA_TEST(test_a_band_convicts_no_gradient_at_nan),
         ARENA_TEST(test_an_unstable_result_hides_no_unexplained_one),
         ARENA_TEST(test_a_band_convicts_no_threshold_on_it),
         ARENA_TEST(test_a_band_convicts_only_an_op_whose_operands_are_exact),

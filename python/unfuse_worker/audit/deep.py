@@ -86,6 +86,11 @@ def growth_by_layer(eager: Sampler, exact: Sampler) -> tuple[list[Json], Node | 
     )
 
 
+def layers_of(program: Program, eager: Sampler) -> list[Json]:
+    exact = Sampler(eager.module)
+    return [] if program.run_exactly(exact.run) is None else growth_by_layer(eager, exact)[0]
+
+
 def with_growth(result: Result, eager: Sampler | None, exact: Sampler | None) -> Result:
     layers, origin, amplifier = (
         growth_by_layer(eager, exact) if eager and exact else ([], None, None)

@@ -55,7 +55,7 @@ def minimized(result: Result, database: str | os.PathLike[str]) -> Result | None
 
 
 def stored(result: Result, database: str | os.PathLike[str]) -> Result:
-    if result.graph and (small := minimized(result, database)) is not None:
+    if result.is_fault and result.graph and (small := minimized(result, database)) is not None:
         return small
     site = " ".join(
         [result.symptom, result.origin or result.message, os.path.basename(result.source)]

@@ -152,6 +152,8 @@ class CapturedGraph:
             if result.verdict == "unstable" and (origin := observation.first_difference):
                 result.summary = f"The sides first differ in {origin}. {result.summary}"
                 result.origin = origin
+            if result.verdict == "unstable" and sampler:
+                result.layers = deep.layers_of(program, sampler)
             if result.verdict != "noise" or result.from_band or not sampler:
                 return worst_of([self.with_place(result, program), kernels])
         result = deep.judge(

@@ -219,15 +219,16 @@ class Audit:
         finally:
             self.process = 0
             self.stack.close()
-        self.store_faults(is_hurried=isinstance(error, KeyboardInterrupt))
+        self.store_findings(is_hurried=isinstance(error, KeyboardInterrupt))
         if not self.is_quiet:
             print(self)
 
-    def store_faults(self, is_hurried: bool) -> None:
+    def store_findings(self, is_hurried: bool) -> None:
         known: dict[tuple[str, ...], Result] = {}
         for index, result in enumerate(self.results):
             key = result.verdict, result.origin, result.message, result.source
-            if result.is_fault and self.database is not None and key not in known:
+            is_finding = result.is_fault or result.verdict in ("unstable", "unexplained")
+            if is_finding and self.database is not None and key not in known:
                 whole = dataclasses.replace(result, graph="") if is_hurried else result
                 known[key] = findings.stored(whole, self.database)
             first = known.get(key, result)

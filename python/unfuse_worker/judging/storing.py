@@ -16,7 +16,7 @@ def store(result: Result, database: str | os.PathLike[str], site: str, call: str
     unknown = dict.fromkeys(("id", "finding", "pattern", "graph", "original", "seed", "device"), "")
     versions = f"torch {torch.__version__}, Python {platform.python_version()}"
     repro: Json = result.to_json() | unknown
-    repro |= {"runs": 1, "failures": 1, "results": [], "trigger": None}
+    repro |= {"runs": 1, "failures": 1, "results": [], "layers": result.layers, "trigger": None}
     repro |= {"kernel": printable(call), "versions": versions}
     return str(
         core()
