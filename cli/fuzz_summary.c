@@ -48,6 +48,13 @@ static void print_what_ran(const json_t *summary) {
         arena_format(arena, "%zu of %zu ops; %.0f%% of finite output elements had a tight envelope",
                      reached, reached + missed, 100 * field_number(summary, "tight_share")),
         stdout);
+    size_t fired = json_array_size(json_object_get(summary, "fired"));
+    missed = json_array_size(json_object_get(json_object_get(summary, "missed"), "rewrites"));
+    if (fired + missed > 0)
+        terminal_print_field(
+            "fired",
+            arena_format(arena, "%zu of the compiler's %zu rewrites", fired, fired + missed),
+            stdout);
     arena_free(arena);
 }
 
@@ -107,7 +114,7 @@ void print_campaign_summary(const json_t *summary, const char *db_option) {
 }
 
 void print_campaign_reach(const json_t *summary) {
-    static const char *const PARTS[] = {"ops", "dtypes", "traits"};
+    static const char *const PARTS[] = {"ops", "dtypes", "traits", "rewrites"};
     Arena *arena = arena_new();
     puts("\nNot reached:");
     for (int part = 0; part < COUNT_OF(PARTS); part++) {

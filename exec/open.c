@@ -73,11 +73,12 @@ Target *target_open(const TargetOptions *options, Error *error) {
         return NULL;
     }
     if (!is_native && !framework_find(target) && !options->worker) {
+        Arena *arena = arena_new();
         error_set(
             error,
-            "unknown target '%s': use native, torch, jax or tf, with :cuda, :ptx or :cpu to choose "
-            "the device",
-            target);
+            "unknown target '%s': use native, %s, with :cuda, :ptx or :cpu to choose the device",
+            target, framework_names(arena));
+        arena_free(arena);
         return NULL;
     }
     DeviceKind device = device_of_target(target);

@@ -12,4 +12,4 @@ typedef struct {
     bool is_one_fault; // whatever it causes, in whichever op
 } Suspect;
 
-enum { MAX_SUSPECTS = 24 };
+enum { MAX_SUSPECTS = 128 };

@@ -25,8 +25,8 @@ static bool check_setting(const Setting *setting, Error *error) {
         settings_after_prefix(key, "worker.") || strcmp(prefix->written, prefix->stored) == 0)
         return true;
     return error_set(error,
-                     "no target reads the setting %s: a key starts with native., torch., "
-                     "inductor., jax., tf., xla., grappler. or worker.",
+                     "no target reads the setting %s: a key starts with a target's name, or with "
+                     "inductor., xla., grappler. or worker.",
                      key);
 }
 

@@ -19,7 +19,7 @@ typedef struct {
     int option_count;
 } TargetOptions;
 
-enum { BAND_RUNS = 6 };
+enum { BAND_RUNS = 6, MAX_REWRITE_NAMES = 2048 };
 
 typedef struct Target Target;
 struct Target {
@@ -31,6 +31,11 @@ struct Target {
     Executor *eager, *fused;
 
     const Dialect *dialect; // the graphs that it runs; NULL for the built-in compiler
+
+    // The patterns or optimizers that its compiler has. One has fired on a graph if the XXH3 of its
+    // name is among that graph's features.
+    int rewrite_count;
+    const char **rewrite_names;
 
     // What it costs, and how it behaves. The built-in compiler has none of these flags.
     bool compiles_slowly;         // in seconds, and the longer the more ops a pack has

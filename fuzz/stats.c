@@ -69,6 +69,8 @@ void stats_add(Stats *total, const Stats *part) {
     for (int i = 0; i < op_count(); i++)
         total->reached[i] |= part->reached[i];
     total->traits |= part->traits;
+    for (int i = 0; i < MAX_REWRITE_NAMES; i++)
+        total->fired[i] |= part->fired[i];
     for (int i = 0; i < MAX_OMISSIONS && part->omissions[i].graphs > 0; i++)
         stats_count_omission(total, part->omissions[i].reason, part->omissions[i].graphs);
 }
@@ -113,7 +115,8 @@ json_t *stats_json(const Stats *stats) {
     return object;
 }
 
-void stats_add_reach(const Stats *stats, const GenOptions *allowed, json_t *object) {
+void stats_add_reach(const Stats *stats, const GenOptions *allowed, const json_t *rewrites,
+                     json_t *object) {
     json_t *reached = json_object(), *ops = json_array(), *traits = json_array();
     DTypeSet dtypes = 0;
     for (int i = 0; i < op_count(); i++) {
@@ -127,8 +130,12 @@ void stats_add_reach(const Stats *stats, const GenOptions *allowed, json_t *obje
     for (int i = 0; i < TRAIT_COUNT; i++)
         if (!(stats->traits >> i & 1))
             json_array_append_new(traits, json_string(TRAIT_NAMES[i]));
+    json_t *fired = json_array(), *unfired = json_array();
+    for (size_t i = 0; i < json_array_size(rewrites); i++)
+        json_array_append(stats->fired[i] ? fired : unfired, json_array_get(rewrites, i));
     json_object_set_new(object, "reached", reached);
+    json_object_set_new(object, "fired", fired);
     json_object_set_new(object, "missed",
-                        json_pack("{so so so}", "ops", ops, "dtypes",
+                        json_pack("{so so so so}", "rewrites", unfired, "ops", ops, "dtypes",
                                   json_dtypes(allowed->dtypes & ~dtypes), "traits", traits));
 }

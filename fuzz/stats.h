@@ -2,6 +2,7 @@
 // are always current, and outlast the job.
 #pragma once
 
+#include "exec/target.h"
 #include "gen/gen.h"
 #include "ir/base/clock.h"
 #include "oracle/judge.h"
@@ -44,6 +45,7 @@ typedef struct {
     double phase_start;        // 0 while no phase runs
     DTypeSet reached[MAX_OPS]; // by Op.index
     Traits traits;
+    bool fired[MAX_REWRITE_NAMES];     // as Target.rewrite_names
     Omission omissions[MAX_OMISSIONS]; // the last takes all reasons that find no room
 } Stats;
 
@@ -60,4 +62,6 @@ double share_of(double part, double whole);
 // The caller owns these.
 json_t *stats_json(const Stats *stats);
 // Adds `reached` (ops and their dtypes), and `missed` (ops, dtypes and traits that `allowed` has).
-void stats_add_reach(const Stats *stats, const GenOptions *allowed, json_t *object);
+// Of the names in `rewrites`, it adds some as `fired`, and the others to `missed`.
+void stats_add_reach(const Stats *stats, const GenOptions *allowed, const json_t *rewrites,
+                     json_t *object);

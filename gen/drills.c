@@ -121,7 +121,22 @@ Drill *drills_list(const GenOptions *options, Arena *arena, int *count) {
         if (weight > 0)
             *ARENA_PUSH(arena, drills, *count) = (Drill){weight, NULL, i, -1};
     }
+    // A compiler's own templates weigh as much as all else together.
+    double total = 0;
+    for (int i = 0; i < *count; i++)
+        total += drills[i].weight;
+    int own_count = dialect_template_count(options->dialect);
+    for (int i = 0; i < own_count; i++)
+        *ARENA_PUSH(arena, drills, *count) =
+            (Drill){total / own_count, NULL, TEMPLATE_COUNT + i, -1};
     return drills;
+}
+
+static Template template_of(const GenOptions *options, const Drill *drill) {
+    if (drill->form < TEMPLATE_COUNT)
+        return TEMPLATES[drill->form];
+    return (Template){
+        1, options->dialect->templates[drill->form - TEMPLATE_COUNT], {.dtypes = F32}};
 }
 
 // A keyword that changes nothing here, such as ceil_mode where the windows fit, tests nothing.
@@ -161,7 +176,9 @@ static bool add_op(Draft *draft, const Drill *drill, bool insists) {
 
 static Graph *try_drill(const GenOptions *options, const Drill *drill, bool insists, Random *random,
                         Arena *arena) {
-    Focus focus = drill->op ? FORMS[drill->form].focus : TEMPLATES[drill->form].focus;
+    Template template =
+        drill->op ? (Template){.focus = FORMS[drill->form].focus} : template_of(options, drill);
+    Focus focus = template.focus;
     if (drill->op)
         focus.dtypes =
             focus.dtypes & drill->op->dtypes ? focus.dtypes & drill->op->dtypes : drill->op->dtypes;
@@ -171,8 +188,8 @@ static Graph *try_drill(const GenOptions *options, const Drill *drill, bool insi
     Draft draft = draft_start(options, focus.theme, graph_new(arena), random);
     draft_focus(&draft, &focus);
     draft_open_theme(&draft);
-    bool is_added = drill->op ? add_op(&draft, drill, insists)
-                              : draft_read_template(&draft, &TEMPLATES[drill->form]);
+    bool is_added =
+        drill->op ? add_op(&draft, drill, insists) : draft_read_template(&draft, &template);
     Graph *graph = is_added ? draft_finish(&draft, arena) : NULL;
     return graph && theme_of_graph(graph) == focus.theme ? graph : NULL;
 }

@@ -374,7 +374,21 @@ bool draft_read_template(Draft *draft, const Template *template) {
     return is_complete;
 }
 
+int dialect_template_count(const Dialect *dialect) {
+    int count = 0;
+    while (dialect && dialect->templates && dialect->templates[count])
+        count++;
+    return count;
+}
+
 void draft_add_template(Draft *draft) {
+    const Dialect *dialect = draft->options.dialect;
+    int own_count = dialect_template_count(dialect);
+    if (own_count > 0 && random_chance(draft->random, 0.5)) {
+        const char *text = dialect->templates[random_below(draft->random, own_count)];
+        draft_read_template(draft, &(Template){.text = text});
+        return;
+    }
     double *weights = ARENA_ARRAY(draft->arena, double, TEMPLATE_COUNT);
     for (int i = 0; i < TEMPLATE_COUNT; i++)
         weights[i] = template_weight(draft, &TEMPLATES[i]);

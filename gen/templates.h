@@ -41,6 +41,7 @@ typedef struct {
 
 extern const Template TEMPLATES[];
 extern const int TEMPLATE_COUNT;
+int dialect_template_count(const Dialect *dialect);
 
 // Adds the ops of a template, as far as they fit. Gives whether all of them did.
 bool draft_read_template(Draft *draft, const Template *template);

@@ -12,7 +12,7 @@ DTypeSet dialect_dtypes(const Dialect *dialect, const Op *op) {
     if (!dialect || !dialect->spelling)
         return op->dtypes;
     Spelling spelling = dialect->spelling(op);
-    return spelling.text ? op->dtypes & ~spelling.without : 0;
+    return spelling.text ? op->dtypes & ~(spelling.without | dialect->without) : 0;
 }
 
 // Cases that PyTorch defines by conventions of its own, whatever the op.
@@ -45,6 +45,11 @@ bool dialect_spell(const Dialect *dialect, const Graph *graph, int index, Wordin
         return error_set(error, "'%s'", op->name);
     if (spelling.without & DTYPE_BIT(node->working_dtype))
         return error_set(error, "'%s' in %s", op->name, DTYPES[node->working_dtype].name);
+    for (int i = -1; i < node_operand_count(node); i++) {
+        DType dtype = graph->nodes[i < 0 ? index : node_operand(node, i)].dtype;
+        if (dialect->without & DTYPE_BIT(dtype))
+            return error_set(error, "a tensor of %s", DTYPES[dtype].name);
+    }
     const char *oddity = find_oddity(graph, node), *rest = spelling.text;
     if (oddity)
         return error_set(error, "'%s' with %s", op->name, oddity);
@@ -91,6 +96,8 @@ bool dialect_accepts(const Dialect *dialect, const Graph *graph, Error *error) {
         if (node->call.in_place && !dialect_can(dialect, CAN_IN_PLACE) && is_write_seen(graph, i))
             return error_set(error, "'%s_', which changes a tensor that is seen afterwards",
                              node->call.op->name);
+        if (dialect->without & DTYPE_BIT(node->dtype))
+            return error_set(error, "a tensor of %s", DTYPES[node->dtype].name);
         Wording wording;
         if (dialect->spelling && !node_is_input(node) &&
             !dialect_spell(dialect, graph, i, &wording, error))

@@ -6,12 +6,13 @@
 // or with LEFT_OUT, the framework has nothing that means the same. A clause is Python, and either
 //
 //     a callee, such as jnp.add, which gets the op's tensor parameters in order; or
-//     an expression in the op's parameters, `result_shape`, `result_dtype` and `pick`.
+//     an expression in the op's parameters, `result_shape`, `result_dtype`, `pick`, and the first
+//     operand's `first_shape`.
 //
 // Operands arrive in the dtype that the op works in, so a framework's own promotion never decides.
 // Dimensions arrive counted from the front, and lists as tuples. PyTorch computes 16-bit floats as
 // f32 and rounds once, so that is done around an expression, unless the op only moves data or the
-// clause starts with AS_STORED. Names that start with `_` are in unfuse_worker/xla/spellings/.
+// clause starts with AS_STORED. Names that start with `_` are the framework's helpers.
 #pragma once
 
 #include "ir/guard.h"
@@ -34,6 +35,9 @@ typedef struct {
     Capabilities can;
     // From a field of the row, or from a table of its own. NULL if it takes every row as it is.
     Spelling (*spelling)(const Op *op);
+    DTypeSet without; // dtypes that no tensor may have
+    // What its compiler looks for, in the language of gen/templates.h. NULL, or ends with NULL.
+    const char *const *templates;
 } Dialect;
 
 // Whether it has all of them.

@@ -24,6 +24,8 @@ const char *const REWRITE_NAMES[REWRITE_COUNT] = {
     [REWRITE_FLUSH_ATOMICS] = "flush-atomics",
     [REWRITE_FAST_CONVOLUTIONS] = "fast-convolutions",
     [REWRITE_OWN_ALGORITHM] = "own-algorithm",
+    [REWRITE_ONNX] = "onnx",
+    [REWRITE_MOVED_SCALES] = "moved-scales",
     [REWRITE_NEVER] = "never",
 };
 

@@ -33,6 +33,7 @@ sources += files(
   'profile/allowances.c',
   'profile/contractions.c',
   'profile/flush.c',
+  'profile/onnx.c',
   'profile/own_algorithm.c',
   'profile/regrouping.c',
   'profile/simplifier_view.c',

@@ -27,7 +27,8 @@ static error_t parse_option(int key, char *text, struct argp_state *state) {
     const Framework *framework = framework_find(text);
     options->dialect = framework ? &framework->dialect : NULL;
     if (!framework && !target_is_named(text, "native"))
-        argp_error(state, "unknown target '%s': use one of native, torch, jax and tf", text);
+        argp_error(state, "unknown target '%s': use native, %s", text,
+                   framework_names(arena_new()));
     return 0;
 }
 

@@ -4,7 +4,8 @@
 
 #include <string.h>
 
-#define EACH_FRAMEWORK(X) X(TORCH_FRAMEWORK) X(JAX_FRAMEWORK) X(TF_FRAMEWORK)
+#define EACH_FRAMEWORK(X)                                                                          \
+    X(TORCH_FRAMEWORK) X(JAX_FRAMEWORK) X(TF_FRAMEWORK) X(ONNXRUNTIME_FRAMEWORK)
 
 #define DECLARE(name) extern const Framework name;
 EACH_FRAMEWORK(DECLARE)
@@ -17,6 +18,14 @@ const Framework *framework_find(const char *target) {
     while (*each && !target_is_named(target, (*each)->dialect.name))
         each++;
     return *each;
+}
+
+const char *framework_names(Arena *arena) {
+    const char *names = FRAMEWORKS[0]->dialect.name;
+    for (const Framework *const *each = FRAMEWORKS + 1; *each; each++)
+        names =
+            arena_format(arena, "%s%s%s", names, each[1] ? ", " : " or ", (*each)->dialect.name);
+    return names;
 }
 
 const OptionPrefix *framework_option_prefix(const char *option) {

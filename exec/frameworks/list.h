@@ -11,6 +11,8 @@ extern const Framework *const FRAMEWORKS[];
 
 // By a target's name, with or without its device. NULL if it names none.
 const Framework *framework_find(const char *target);
+// For messages: "torch, jax or tf".
+const char *framework_names(Arena *arena);
 // The longest prefix of any framework that a --option starts with.
 const OptionPrefix *framework_option_prefix(const char *option);
 bool framework_takes_option(const Framework *framework, const char *option);

@@ -13,7 +13,7 @@ static const char RESERVED[] =
     " global if import in is lambda nonlocal not or pass raise return try while with yield"
     " abs all any bool dict float int isinstance len list max min pow range reversed round slice"
     " sorted sum tuple zip after cast function inf math nan nudge results torch "
-    "device bfloat16 jax jnp lax np tf ";
+    "device bfloat16 jax jnp lax np op tf ";
 
 const char *python_name(const Graph *graph, int node, Arena *arena) {
     const char *name = graph->nodes[node].name;

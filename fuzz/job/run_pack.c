@@ -4,6 +4,7 @@
 #include "fuzz/job/classify.h"
 
 #include <string.h>
+#include <xxhash.h>
 
 enum {
     MAX_DRAWN_SETTINGS = 8,
@@ -117,6 +118,16 @@ static void run_together(Job *job, const Compiled *compiled, Arena *arena) {
     }
 }
 
+static void note_fired_rewrites(Job *job, const Feedback *feedback, int count) {
+    for (int r = 0; r < job->target->rewrite_count; r++) {
+        const char *name = job->target->rewrite_names[r];
+        uint32_t hash = (uint32_t)XXH3_64bits(name, strlen(name));
+        for (int i = 0; i < count && !job->stats->fired[r]; i++)
+            for (int k = 0; k < feedback[i].count; k++)
+                job->stats->fired[r] |= feedback[i].features[k] == hash;
+    }
+}
+
 void run_pack(Job *job, const Graph *const *graphs, int count, Feedback *feedback) {
     stats_enter(job->stats, PHASE_COMPILE);
     Arena *arena = arena_new();
@@ -131,6 +142,7 @@ void run_pack(Job *job, const Graph *const *graphs, int count, Feedback *feedbac
     for (int i = 0; i < count && fused->features; i++)
         feedback[i].count =
             fused->features(fused, compiled.fused, i, feedback[i].features, MAX_COMPILER_FEATURES);
+    note_fired_rewrites(job, feedback, count);
     if (compiled_runs_together(&compiled))
         run_together(job, &compiled, arena);
     else

@@ -18,10 +18,14 @@ static void open_target(Job *job) {
     if (!target || (options->from && !target_accepts(target, options->from, &error)))
         job_fail(job, &error);
     job->target = target;
-    job_report(job, json_pack("{ss ss so so so ss}", "type", "ready", "target", target->name,
+    json_t *rewrites = json_array();
+    for (int i = 0; i < target->rewrite_count; i++)
+        json_array_append_new(rewrites, json_text(target->rewrite_names[i]));
+    job_report(job, json_pack("{ss ss so so so ss so}", "type", "ready", "target", target->name,
                               "device", json_text(target->device), "versions",
                               json_text(target->versions), "warning", json_text(target->warning),
-                              "dialect", target->dialect ? target->dialect->name : ""));
+                              "dialect", target->dialect ? target->dialect->name : "", "rewrites",
+                              rewrites));
     while (!atomic_load(&job->shared->is_open))
         usleep(1000);
 }

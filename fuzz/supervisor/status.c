@@ -64,7 +64,7 @@ json_t *status_stats(const Supervisor *supervisor, bool with_reach) {
     const Framework *framework = framework_find(field_text(supervisor->ready, "dialect"));
     allowed.dialect = framework ? &framework->dialect : NULL;
     if (with_reach)
-        stats_add_reach(&total, &allowed, stats);
+        stats_add_reach(&total, &allowed, json_object_get(supervisor->ready, "rewrites"), stats);
     return stats;
 }
 

@@ -176,6 +176,10 @@ void admit_identities(StepWork *work) {
     admit_unrounded_exp(work);
 }
 
+bool step_has_form(const StepWork *work, const char *form) {
+    return matches(&(Match){work, form}, (Source){work->ref});
+}
+
 void admit_merged_product(StepWork *work) {
     const Step *step = work->step;
     Match match = {work, "mul(a,b)"};

@@ -10,3 +10,5 @@ void admit_identities(StepWork *work);
 void admit_merged_product(StepWork *work);
 // After any step that adds.
 void admit_unsigned_zero(StepWork *work);
+// For a form such as "div(1,add(1,exp(a)))", in which a letter is any value.
+bool step_has_form(const StepWork *work, const char *form);

@@ -3,6 +3,7 @@
 #include "oracle/profile/algebra.h"
 #include "oracle/profile/contractions.h"
 #include "oracle/profile/flush.h"
+#include "oracle/profile/onnx.h"
 #include "oracle/profile/own_algorithm.h"
 #include "oracle/profile/regrouping.h"
 #include "oracle/profile/vendor_budgets.h"
@@ -28,6 +29,7 @@ static bool is_f32_scatter_add(const StepWork *work) {
     return step->kind == STEP_SCATTER && step->fold == FOLD_SUM && step->dtype == DTYPE_F32;
 }
 
+static bool is_any_float(const StepWork *work) { return dtype_is_float(work->step->dtype); }
 static bool is_float_map(const StepWork *work) { return is_float(work, STEP_MAP); }
 static bool is_tf32_map(const StepWork *work) { return step_is_map(work->step, "tf32"); }
 static bool is_add_map(const StepWork *work) { return step_is_map(work->step, "add"); }
@@ -65,6 +67,11 @@ static const Allowance ALLOWANCES[] = {
     {REWRITE_BIT(REWRITE_FRAMEWORK), is_add_map, .after = admit_joined_addend},
     // The laws of real numbers know one zero, so no sum keeps its sign.
     {REWRITE_BIT(REWRITE_IDENTITIES), is_float_sum, .after = admit_unsigned_zero},
+    {REWRITE_BIT(REWRITE_ONNX), step_picks, .after = admit_any_pick_of_nan},
+    {REWRITE_BIT(REWRITE_ONNX), is_float_map, .after = admit_absolute_sigmoids},
+    // No ONNX operator gives the sign of a zero, and Where loses it.
+    {REWRITE_BIT(REWRITE_ONNX), is_any_float, .after = admit_unsigned_zero},
+    {REWRITE_BIT(REWRITE_MOVED_SCALES), is_any_float, .after = admit_moved_scales},
     // XLA's code, CUDA's fast math, and libdevice as Triton links it.
     {ALL_FLUSHING | REWRITE_BIT(REWRITE_FAST_MATH), is_flushed, flush_partial_results,
      flush_result},

@@ -36,6 +36,28 @@ static const struct {
     {"expm1", 6.5, 4.5}, {"log10", 3, 0},   {"log1p", 3, 2}, {"sinh", 25, 496},   {"tanh", 5.5, 7},
 };
 
+// ONNX Runtime documents no errors. These are twice the most that was measured in its CPU kernels.
+// ONNX defines ELU and its kind by exp(x) - 1.
+static const struct {
+    const char *formula;
+    double ulps, epsilons, least_normals;
+} ONNX_FUNCTIONS[] = {
+    {"asin", 4},   {"acos", 4},     {"erf", 4},         {"sin", 0, 8},
+    {"cos", 0, 8}, {"expm1", 0, 2}, {"tanh", 16, 0, 1},
+};
+
+static void add_onnx_budget(const Formula *formula, DType dtype, Budget *extra) {
+    for (int i = 0; i < COUNT_OF(ONNX_FUNCTIONS); i++) {
+        if (strcmp(ONNX_FUNCTIONS[i].formula, formula->name) != 0)
+            continue;
+        double epsilon = ldexp(1, 1 - DTYPES[dtype].precision);
+        extra->ulps += ONNX_FUNCTIONS[i].ulps;
+        extra->absolute += ONNX_FUNCTIONS[i].epsilons * epsilon +
+                           ONNX_FUNCTIONS[i].least_normals * DTYPES[dtype].smallest / epsilon;
+        extra->leaves_range = true;
+    }
+}
+
 Budget vendor_budget(const Formula *formula, DType dtype, Rewrites rewrites) {
     bool fast_math = rewrites & REWRITE_BIT(REWRITE_FAST_MATH);
     bool approximates =
@@ -54,5 +76,7 @@ Budget vendor_budget(const Formula *formula, DType dtype, Rewrites rewrites) {
             extra.leaves_range = true;
         }
     }
+    if (rewrites & REWRITE_BIT(REWRITE_ONNX))
+        add_onnx_budget(formula, dtype, &extra);
     return extra;
 }

@@ -1,5 +1,7 @@
 sources += embed.process(
   'bootstrap.py',
+  'ort/builder.py',
+  'ort/for_onnx.py',
   'xla/spellings/for_jax.py',
   'xla/spellings/for_tf.py',
   'xla/spellings/shared.py',
@@ -7,6 +9,7 @@ sources += embed.process(
 sources += custom_target(
   input: files(
     '__init__.py',
+    'arrays.py',
     'audit/__init__.py',
     'audit/backward.py',
     'audit/calls.py',
@@ -69,6 +72,11 @@ sources += custom_target(
     'kernels/variations.py',
     'kernels/weights.py',
     'machine.py',
+    'ort/__init__.py',
+    'ort/builder.py',
+    'ort/main.py',
+    'ort/programs.py',
+    'ort/sessions.py',
     'protocol.py',
     'pytorch/__init__.py',
     'pytorch/aten.py',

@@ -1,9 +1,10 @@
 #include "report/exporters/exporter.h"
 
-extern const Exporter TORCH_EXPORTER, JAX_EXPORTER, TF_EXPORTER;
+extern const Exporter TORCH_EXPORTER, JAX_EXPORTER, TF_EXPORTER, ONNXRUNTIME_EXPORTER;
 
 const Exporter *exporter_for(const char *target) {
-    static const Exporter *const EXPORTERS[] = {&TORCH_EXPORTER, &JAX_EXPORTER, &TF_EXPORTER};
+    static const Exporter *const EXPORTERS[] = {&TORCH_EXPORTER, &JAX_EXPORTER, &TF_EXPORTER,
+                                                &ONNXRUNTIME_EXPORTER};
     for (int i = 0; i < COUNT_OF(EXPORTERS); i++)
         if (target_is_named(target, EXPORTERS[i]->framework))
             return EXPORTERS[i];

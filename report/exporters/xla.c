@@ -1,20 +1,11 @@
 // A case as a script for JAX or TensorFlow.
 #include "exec/frameworks/settings.h"
 #include "exec/frameworks/xla/print_function.h"
+#include "report/exporters/arrays.h"
 #include "report/exporters/exporter.h"
 #include "report/exporters/inputs.h"
 
 #include <string.h>
-
-// Each is true if arrays e and c, from the lists `eager` and `compiled`, show the symptom.
-static const char *const TESTS[SYMPTOM_COUNT] = {
-    [SYMPTOM_NAN] = "((e != e) != (c != c)).any()",
-    [SYMPTOM_INF] = "((np.isinf(e) | np.isinf(c)) & (e != c)).any()",
-    [SYMPTOM_VALUE] = "differs(e, c)",
-    [SYMPTOM_ZERO_SIGN] = "((e == 0) & (c == 0) & (np.signbit(e) != np.signbit(c))).any()",
-    [SYMPTOM_SHAPE] = "e.shape != c.shape",
-    [SYMPTOM_DTYPE] = "e.dtype != c.dtype",
-};
 
 static bool is_jax(const Script *script) { return xla_is_jax(&script->framework->dialect); }
 
@@ -98,21 +89,6 @@ static void print_run_function(const Script *script) {
             is_jax(script) ? "t" : "t.numpy()", names, *names ? ", " : "", names);
 }
 
-static void print_value_test(const Script *script) {
-    fputs("\ndef differs(e, c):  # by more than rounding explains\n", script->file);
-    double share = script_tolerance(script);
-    if (share == 0) {
-        fputs("    return ((e < c) | (e > c)).any()\n", script->file);
-        return;
-    }
-    fprintf(script->file,
-            "    if e.dtype.kind in \"biu\":\n"
-            "        return (e != c).any()\n"
-            "    e, c = e.astype(float), c.astype(float)\n"
-            "    return (abs(e - c) > %.2g * np.maximum(abs(e), abs(c))).any()\n",
-            share);
-}
-
 static const char *optimized_text(const Script *script) {
     if (has_backend(script, "eager"))
         return "f";
@@ -141,15 +117,7 @@ static void print_runs(const Script *script) {
             "print(\"compiled\", compiled[:%d])\n",
             device_text(script, script->eager_device), outputs, optimized_text(script), device,
             outputs);
-    if (TESTS[script->symptom])
-        fprintf(file, "sys.exit(int(any(%s for e, c in zip(eager, compiled))))\n",
-                TESTS[script->symptom]);
-    else if (script->symptom == SYMPTOM_NONDETERMINISTIC)
-        fprintf(file,
-                "exact = lambda arrays: repr([t.tolist() for t in arrays])\n"
-                "runs = (run(optimized, \"%s\") for _ in range(%d))\n"
-                "sys.exit(int(any(exact(each) != exact(compiled) for each in runs)))\n",
-                device, SCRIPT_REPEATS);
+    arrays_print_verdict(script, arena_format(script->arena, "run(optimized, \"%s\")", device));
 }
 
 static void print_script(const Script *script) {
@@ -159,8 +127,7 @@ static void print_script(const Script *script) {
     print_modes(script);
     fprintf(script->file, "\n%s\n", functions);
     print_run_function(script);
-    if (script->symptom == SYMPTOM_VALUE)
-        print_value_test(script);
+    arrays_print_helpers(script);
     fputc('\n', script->file);
     print_runs(script);
 }

@@ -111,6 +111,16 @@ static json_t *make_hello(const Target *target, const char *device) {
                      device, "settings", settings_to_json(target->settings, target->setting_count));
 }
 
+static void read_rewrite_names(WorkerTarget *self) {
+    Target *target = &self->target;
+    size_t i;
+    json_t *name;
+    json_array_foreach (json_object_get(self->worker.info, "rewrites"), i, name)
+        if (json_is_string(name) && target->rewrite_count < MAX_REWRITE_NAMES)
+            *ARENA_PUSH(self->arena, target->rewrite_names, target->rewrite_count) =
+                arena_string(self->arena, json_string_value(name));
+}
+
 static bool describe_target(WorkerTarget *self, const char *asked, Error *error) {
     const char *device = info_text(self, "device", "");
     DeviceKind kind = device_of_target(arena_format(self->arena, ":%s", device));
@@ -127,6 +137,7 @@ static bool describe_target(WorkerTarget *self, const char *asked, Error *error)
     target->device = info_text(self, "device_name", device);
     target->versions = info_text(self, "versions", "");
     target->warning = info_text(self, "warning", NULL);
+    read_rewrite_names(self);
     const Framework *framework = self->worker.framework;
     target->profiles = framework_profiles(framework, kind);
     target->set_count = framework->costs[kind].set_count;
@@ -188,7 +199,7 @@ Target *worker_target_open(const TargetOptions *options, Error *error) {
         .eager = &self->sides[SIDE_EAGER].executor,
         .fused = &self->sides[SIDE_COMPILED].executor,
         .dialect = &framework->dialect,
-        .compiles_slowly = true,
+        .compiles_slowly = !framework->compiles_quickly,
         .compiles_settings_apart = true,
         .loses_compiles = true,
         .has_shortcuts = true,

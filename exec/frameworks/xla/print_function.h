@@ -1,9 +1,4 @@
-// Prints a graph as a JAX or TensorFlow function, from the spellings in the op table. The worker
-// runs this text and the exported script holds it. Only table text, numbers and checked names reach
-// it.
-//
-// It defines f(tensors...), which returns a tuple, and before it the functions of spellings/ that f
-// uses. Scalar inputs become constants. For a graph that the dialect does not accept, f raises.
+// A graph as a JAX or TensorFlow function. See exec/frameworks/spelled_function.h.
 #pragma once
 
 #include "ir/dialect.h"

@@ -1,0 +1,1 @@
+"""ONNX Runtime: its worker, and the audit of a model."""
