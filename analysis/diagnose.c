@@ -97,7 +97,7 @@ static const char *find_cause(const Inquiry *inquiry, Arena *arena, bool *is_one
     }
     int found = first_to_fit(inquiry, suspects, alone, count, error);
     // Where each of several passes is enough by itself, the last one to go is named.
-    if (found == count && !target->compiles_slowly)
+    if (found == count && (!target->compiles_settings_apart || target->has_redundant_passes))
         found = first_to_fit(inquiry, suspects, together, count, error);
     if (found < 0)
         return NULL;

@@ -38,12 +38,13 @@ struct Target {
     const char **rewrite_names;
 
     // What it costs, and how it behaves. The built-in compiler has none of these flags.
-    bool compiles_slowly;         // in seconds, and the longer the more ops a pack has
+    bool compiles_slowly;         // compiling is most of the cost, and grows with the ops
     bool compiles_settings_apart; // graphs with different settings cannot share a compile
     bool loses_compiles;          // a run that dies or hangs takes the compiled code with it
     bool has_shortcuts;           // see is_stock
     bool has_branches;            // its builds come in several lines (report/versions.h)
     bool has_shallow_faults;      // see Framework
+    bool has_redundant_passes;    // likewise
     int pack_size;                // graphs in one compile of a campaign
     int set_count;                // input sets for each of them
 

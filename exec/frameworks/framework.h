@@ -51,7 +51,8 @@ struct Framework {
     Rewrites rewrites, gpu_kernel_rewrites;
 
     PackCost costs[DEVICE_KIND_COUNT]; // zero for a device that it does not run on
-    bool compiles_quickly;             // in milliseconds
+    // Several of its passes make the same rewrite, so a fault may outlast each one's switch.
+    bool has_redundant_passes;
     // Its eager side does not go through the compiler, so one op is enough for most faults.
     bool has_shallow_faults;
 

@@ -18,6 +18,7 @@ static const struct {
     {"sub(0,a)", "neg(a)"},
     {"div(0,a)", "0"},
     {"div(a,b)", "mul(a,div(1,b))"},
+    {"mul(a,div(1,b))", "div(a,b)"},
     {"add(mul(a,c),mul(b,c))", "mul(add(a,b),c)"},
     {"add(div(a,c),div(b,c))", "div(add(a,b),c)"},
     {"pow(exp(a),b)", "exp(mul(a,b))"},

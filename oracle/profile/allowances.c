@@ -30,6 +30,7 @@ static bool is_f32_scatter_add(const StepWork *work) {
 }
 
 static bool is_any_float(const StepWork *work) { return dtype_is_float(work->step->dtype); }
+static bool is_float_dot(const StepWork *work) { return is_float(work, STEP_DOT); }
 static bool is_float_map(const StepWork *work) { return is_float(work, STEP_MAP); }
 static bool is_tf32_map(const StepWork *work) { return step_is_map(work->step, "tf32"); }
 static bool is_add_map(const StepWork *work) { return step_is_map(work->step, "add"); }
@@ -49,6 +50,8 @@ static bool is_flushed(const StepWork *work) {
 // Each row widens what those above it give, so flushing comes last.
 static const Allowance ALLOWANCES[] = {
     {REWRITE_BIT(REWRITE_OWN_ALGORITHM), step_rounds, .before = admit_nearby_operands},
+    // Factors that have taken a scale in are rounded, and their sums exact no more.
+    {REWRITE_BIT(REWRITE_MOVED_SCALES), is_float_dot, .before = admit_nearby_operands},
     // XLA's default precision on an NVIDIA GPU.
     {REWRITE_BIT(REWRITE_TF32_PRODUCTS), is_f32_dot, .before = admit_tf32_factors},
     // cuDNN picks its algorithm by the sizes and the layout.
@@ -72,6 +75,7 @@ static const Allowance ALLOWANCES[] = {
     // No ONNX operator gives the sign of a zero, and Where loses it.
     {REWRITE_BIT(REWRITE_ONNX), is_any_float, .after = admit_unsigned_zero},
     {REWRITE_BIT(REWRITE_MOVED_SCALES), is_any_float, .after = admit_moved_scales},
+    {REWRITE_BIT(REWRITE_MOVED_SCALES), is_float_map, .after = admit_moved_biases},
     // XLA's code, CUDA's fast math, and libdevice as Triton links it.
     {ALL_FLUSHING | REWRITE_BIT(REWRITE_FAST_MATH), is_flushed, flush_partial_results,
      flush_result},

@@ -46,7 +46,8 @@ void admit_absolute_sigmoids(StepWork *work) {
 // A contraction with the scales and biases around it.
 typedef struct {
     const StepWork *work;
-    int visits, scales, contractions;
+    int visits, scales;
+    double terms; // of its contractions together
 } Chain;
 
 // At least 1, and no less than any element. For a divisor, than the reciprocal of any.
@@ -78,8 +79,8 @@ static double gain_of(Chain *chain, Ref ref, int depth, bool is_inside) {
     if (step->kind == STEP_VIEW || step->kind == STEP_CAST || step->kind == STEP_EITHER)
         return gain_of(chain, operands[0], depth, is_inside);
     if (step->kind == STEP_DOT && !is_inside) {
-        chain->contractions++;
         double terms = (double)step_row_length(&chain->work->graph->steps[operands[0]]);
+        chain->terms += terms;
         double addend = operands[2] == NO_REF ? 0 : greatest_size(chain->work, operands[2], false);
         return addend + greater(terms, 1) * greater(fabs(step->dot.scale), 1) *
                             gain_of(chain, operands[0], depth, true) *
@@ -102,11 +103,25 @@ void admit_moved_scales(StepWork *work) {
         return;
     Chain chain = {work};
     double gain = gain_of(&chain, work->ref, 0, false);
-    if (chain.scales == 0 || chain.contractions == 0)
+    if (chain.scales == 0 || chain.terms == 0)
         return;
     // A scale becomes an f32 attribute, and the weights keep the op's own dtype.
     DType stored = work->graph->nodes[step->node].dtype == DTYPE_F16 ? DTYPE_F16 : step->dtype;
     double slack = gain > DTYPES[stored].largest ? HUGE_VAL : gain * DTYPES[stored].smallest;
     for (int64_t i = 0; i < step->elements; i++)
         widen_by(step->dtype, slack, &work->result[i]);
+}
+
+void admit_moved_biases(StepWork *work) {
+    const Step *step = work->step;
+    for (int k = 0; k < 2 && (step_is_map(step, "add") || step_is_map(step, "sub")); k++) {
+        Chain chain = {work};
+        gain_of(&chain, step->operands[k], 0, false);
+        double share = ldexp(chain.terms + 4, -DTYPES[step->dtype].precision);
+        for (int64_t i = 0; chain.terms > 0 && i < step->elements; i++) {
+            const Envelope *bias = &work->operands[1 - k][i];
+            double size = greater(-envelope_finite_low(bias), envelope_finite_high(bias));
+            widen_by(step->dtype, share * size, &work->result[i]);
+        }
+    }
 }

@@ -12,3 +12,5 @@ void admit_absolute_sigmoids(StepWork *work);
 // A factor or divisor may go into the weights of a contraction, or out of them. The product then
 // overflows and underflows at other values.
 void admit_moved_scales(StepWork *work);
+// A term that is added later may start the contraction's sum, and so be rounded with each product.
+void admit_moved_biases(StepWork *work);

@@ -1,4 +1,5 @@
 // What the generator and the mutators promise of every graph, and what they reach over many.
+#include "exec/frameworks/list.h"
 #include "exec/frameworks/torch/torch.h"
 #include "gen/drills.h"
 #include "gen/templates.h"
@@ -282,6 +283,26 @@ static void templates_name_real_ops_and_mostly_fit(void **state) {
     }
 }
 
+static void templates_of_frameworks_name_real_ops_and_fit(void **state) {
+    enum { TRIALS = 60 };
+    for (const Framework *const *each = FRAMEWORKS; *each; each++) {
+        GenOptions options = {.dtypes = F32, .dialect = &(*each)->dialect};
+        for (int i = 0; i < dialect_template_count(options.dialect); i++) {
+            Template template = {.text = options.dialect->templates[i]};
+            check_op_names(template.text, *state);
+            int complete = 0;
+            for (uint64_t seed = 0; seed < TRIALS; seed++) {
+                arena_reset(*state);
+                Draft draft =
+                    draft_start(&options, THEME_PLAIN, graph_new(*state), &(Random){seed});
+                complete += draft_read_template(&draft, &template);
+            }
+            if (complete < TRIALS / 4)
+                fail_msg("complete %d times of %d: %s", complete, TRIALS, template.text);
+        }
+    }
+}
+
 static void drills_give_valid_graphs_that_serve_their_purpose(void **state) {
     const GenOptions cases[] = {
         FRAMEWORK, NATIVE, {.dtypes = BOOLS, .dialect = &TORCH_FRAMEWORK.dialect}};
@@ -337,6 +358,7 @@ int main(void) {
         TEST(impossible_options_give_no_graph),
         TEST(lineages_change_and_stay_small),
         TEST(templates_name_real_ops_and_mostly_fit),
+        TEST(templates_of_frameworks_name_real_ops_and_fit),
         TEST(drills_give_valid_graphs_that_serve_their_purpose),
         TEST(traits_describe_a_graph),
     };

@@ -81,7 +81,7 @@ const Framework ONNXRUNTIME_FRAMEWORK = {
                 REWRITE_BIT(REWRITE_ALGEBRA) | REWRITE_BIT(REWRITE_IDENTITIES) |
                 REWRITE_BIT(REWRITE_TF32_PRODUCTS),
     .costs = {[DEVICE_CPU] = {8, 12}, [DEVICE_CUDA] = {8, 12}},
-    .compiles_quickly = true,
+    .has_redundant_passes = true,
     .suspects = suspects,
     .draw_settings = draw_settings,
 };

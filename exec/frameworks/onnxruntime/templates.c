@@ -4,7 +4,7 @@
 // clang-format off
 #define ACTIVATION "relu|sigmoid|tanh|leaky_relu|hardsigmoid|hardtanh|elu|selu|softsign"
 #define CONVOLUTION "conv2d|conv2d|conv2d|conv1d|conv3d"
-#define LAST_MEAN(x) "mean(" x ", dim=[-1], keepdim=True, dtype=None)"
+#define LAST_MEAN(x) "mean(" x ", dim=-1, keepdim=True, dtype=None)"
 #define ROOT(x) "v = " LAST_MEAN(x) "; v = add(v, 1e-5|1e-12|0.1, alpha=1); v = sqrt(v);"
 
 const char *const ONNX_TEMPLATES[] = {
@@ -15,7 +15,7 @@ const char *const ONNX_TEMPLATES[] = {
     "x = input(4); c = conv2d(x); c = " ACTIVATION "(c)?;"
         "c = max_pool2d|avg_pool2d|adaptive_avg_pool2d|interpolate|batch_norm|cat|permute(~c); conv2d(c)?",
     // Pad_Fusion
-    "x = input(4); x = pad(x, mode=constant, value=None|0|_); x = to(x)?; conv2d|max_pool2d|avg_pool2d(x)",
+    "x = input(4); x = pad(x, value=None|0|_); x = to(x)?; conv2d|max_pool2d|avg_pool2d(x)",
     // MatMulAddFusion, GemmActivationFusion, GemmSumFusion, GemmTransposeFusion
     "p = mm|matmul|linear(); p = add(~p, alpha=1); " ACTIVATION "(p)?",
     "a = input(2); a = t(a)?; p = addmm|linear|mm(~a); p = t(p)?; b = like(p); add|addcmul(p, b)?",
@@ -64,7 +64,7 @@ const char *const ONNX_TEMPLATES[] = {
     "x = input(); x = reshape|flatten|unsqueeze(x); x = reshape|squeeze|unsqueeze(x); reshape|@pointwise(x)",
     // GatherSliceToSplitFusion, GatherToSliceFusion, SliceConcatToSpaceToDepthFusion
     "x = input(); a = unbind|chunk(x); keep(a); b = next(a); keep(b); c = next(b)?; @pointwise(c)",
-    "x = input(); i = arange(dtype=i64); index_select(x, i)",
+    "x = input(); i = arange(); index_select(x, i)",
     "x = input(4); pixel_unshuffle(x)",
     NULL,
 };
