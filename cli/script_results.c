@@ -5,7 +5,8 @@
 //   {end, error}      the last
 #include "cli/script_results.h"
 
-#include "exec/frameworks/torch/script.h"
+#include "exec/frameworks/list.h"
+#include "exec/frameworks/script.h"
 #include "oracle/verdict.h"
 #include "report/terminal.h"
 
@@ -24,9 +25,12 @@ bool script_check_file(const char *path, Error *error) {
 }
 
 void script_check_target(const char *target, struct argp_state *state) {
-    static const char *const TARGETS[] = {"torch", "torch:cpu", "torch:cuda", "torch:ptx"};
-    if (target)
-        cli_require_choice("--target", target, TARGETS, COUNT_OF(TARGETS), state);
+    const Framework *framework = target ? framework_find(target) : REFERENCE_FRAMEWORK;
+    DeviceKind device = device_of_target(target);
+    if (!framework || device == DEVICE_KIND_COUNT ||
+        (device != DEVICE_ANY && !framework_has_device(framework, device)))
+        argp_error(state, "--target is %s, with :cpu or :cuda if you like, or torch:ptx; not '%s'",
+                   framework_names(arena_new()), target);
 }
 
 // The script leads a process group of its own, which the terminal's signals do not reach.
@@ -105,12 +109,13 @@ int script_run_and_print(const char *module, const ScriptOptions *options, json_
     Error error;
     Worker worker = {0};
     Outcome outcome = {json_array(), ""};
+    const Framework *framework = framework_for_file(options->target, options->path);
     json_object_set_new(request, "target",
-                        json_string(options->target ? options->target : "torch"));
+                        json_string(options->target ? options->target : framework->dialect.name));
     Message first =
         script_request(request, options->path, options->arguments, options->argument_count, arena);
     bool ok = script_check_file(options->path, &error) &&
-              script_start(&worker, module, options->python, arena, &error);
+              script_start(&worker, framework, module, options->python, arena, &error);
     if (ok) {
         script_process = worker.channel.pid;
         signal(SIGINT, interrupt_script);

@@ -12,7 +12,7 @@ typedef struct {
 } ScriptOptions;
 
 bool script_check_file(const char *path, Error *error);
-// A usage error, unless the target is one of torch's.
+// A usage error, unless the target is a framework's.
 void script_check_target(const char *target, struct argp_state *state);
 // Takes over `request`, which holds the module's own options. Gives the exit status.
 int script_run_and_print(const char *module, const ScriptOptions *options, json_t *request);

@@ -1,7 +1,7 @@
-// unfuse import: turns a user's PyTorch script or exported program into graph files.
+// unfuse import: turns a user's script or saved model into graph files.
 #include "cli/cli.h"
 #include "cli/script_results.h"
-#include "exec/frameworks/torch/import/importer.h"
+#include "exec/frameworks/import/importer.h"
 #include "report/quote.h"
 #include "report/terminal.h"
 
@@ -31,8 +31,10 @@ static const struct argp_option OPTIONS[] = {
     {"calls", KEY_CALLS, "N", 0,
      "Keep up to N calls with different inputs of each compiled graph (default: 4, and up to 64 "
      "while they are small)"},
+    {"target", KEY_FOR(Options, import.target), "T", 0,
+     "The script's framework: torch (the default), jax or tf"},
     {"python", KEY_FOR(Options, import.python), "PATH", 0,
-     "The interpreter that has torch (default: $UNFUSE_PYTHON, or python3)"},
+     "The interpreter that has the framework (default: $UNFUSE_PYTHON, or python3)"},
     {0},
 };
 
@@ -58,7 +60,9 @@ static error_t parse_option(int key, char *text, struct argp_state *state) {
         return 0;
     case ARGP_KEY_SUCCESS:
         if (!options->import.path)
-            argp_error(state, "name a Python script, or a .pt2 file from torch.export.save");
+            argp_error(state,
+                       "name a Python script, a .pt2 file from torch.export.save, or a .onnx file");
+        script_check_target(options->import.target, state);
         if (!options->folder || !*options->folder)
             argp_error(state, "name a folder for the graphs with -o DIR");
         return 0;
@@ -69,10 +73,11 @@ static error_t parse_option(int key, char *text, struct argp_state *state) {
 
 static const struct argp ARGP = {
     .args_doc = "FILE -o DIR [-- ARGUMENT...]",
-    .doc = "Turn what a PyTorch script compiles, or a torch.export file, into graph files.\v"
+    .doc = "Turn what a script compiles, or a torch.export or ONNX file, into graph files.\v"
            "This RUNS the script, with all that it does, and loading a .pt2 file can run code too: "
            "import only what you would run yourself. What the script prints goes to standard "
-           "error. Its compiled calls run eagerly here; `unfuse check` runs the compiler.\n\n"
+           "error. A PyTorch script's compiled calls run eagerly here; `unfuse check` runs the "
+           "compiler.\n\n"
            "Examples:\n"
            "  unfuse import bug.py -o bug\n"
            "  unfuse import train.py -o step -- --batch-size 2\n"
@@ -175,7 +180,7 @@ static GraphFile *name_files(Import *import, const Destination *destination, Are
                                               *imported->notes ? "\n" : "", imported->notes);
         files[i] = imported->file;
         Graph *graph = arena_copy(arena, imported->file.graph, sizeof *graph);
-        graph->target = arena_format(arena, "torch:%s", imported->device);
+        graph->target = imported->target;
         files[i].graph = graph;
     }
     return files;
@@ -245,8 +250,8 @@ static void print_next_step(const Options *options, const Import *import,
     const char *start = arena_format(arena, "%s%s%s", destination->folder[0] == '-' ? "./" : "",
                                      destination->folder, destination->stem);
     fputs("Next: ", stdout);
-    terminal_print_text(arena_format(arena, "unfuse check --target torch:%s%s%s %s%s.graph",
-                                     import->graphs[0].device, python ? " --python " : "",
+    terminal_print_text(arena_format(arena, "unfuse check --target %s%s%s %s%s.graph",
+                                     import->graphs[0].target, python ? " --python " : "",
                                      python ? shell_quote(python, arena) : "",
                                      shell_quote(start, arena), import->count > 1 ? "-*" : ""),
                         stdout);

@@ -12,6 +12,8 @@ static const struct argp_option OPTIONS[] = {
     {0},
 };
 
+static const char *const TARGETS[] = {"torch", "torch:cpu", "torch:cuda", "torch:ptx"};
+
 static error_t parse_option(int key, char *text, struct argp_state *state) {
     ScriptOptions *options = state->input;
     switch (key) {
@@ -23,7 +25,8 @@ static error_t parse_option(int key, char *text, struct argp_state *state) {
     case ARGP_KEY_SUCCESS:
         if (options->argument_count != 1)
             argp_error(state, "name two files: the problem and the answer");
-        script_check_target(options->target, state);
+        if (options->target)
+            cli_require_choice("--target", options->target, TARGETS, COUNT_OF(TARGETS), state);
         return 0;
     default:
         return cli_set_field(key, text, state);

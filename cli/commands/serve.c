@@ -3,9 +3,9 @@
 // others.
 #include "analysis/outside_results.h"
 #include "cli/cli.h"
-#include "exec/frameworks/torch/import/draft.h"
+#include "exec/frameworks/import/draft.h"
+#include "exec/frameworks/list.h"
 #include "exec/frameworks/torch/switches.h"
-#include "exec/frameworks/torch/torch.h"
 #include "ir/text.h"
 
 #include <signal.h>
@@ -37,8 +37,10 @@ static void write_message(const Message *message) {
 
 // One profile for both sides halves the work. Eager is not on trial here.
 static Profiles read_profiles(const Message *question) {
+    const char *target = message_text(question, "target");
+    const Framework *framework = framework_find(target);
     Rewrites rewrites =
-        framework_profiles(&TORCH_FRAMEWORK, device_of_target(message_text(question, "target")))
+        framework_profiles(framework ? framework : REFERENCE_FRAMEWORK, device_of_target(target))
             .fused;
     if (json_is_true(json_object_get(question->header, "own_algorithm")))
         rewrites |= REWRITE_BIT(REWRITE_OWN_ALGORITHM);

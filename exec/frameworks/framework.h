@@ -25,8 +25,10 @@ typedef struct Framework Framework;
 struct Framework {
     Dialect dialect;
 
-    const char *package;         // that the user's Python must have
-    const char *module;          // its worker, within unfuse_worker
+    const char *package; // that the user's Python must have
+    const char *module;  // its worker, within unfuse_worker
+    // The modules behind `audit` and `import`, and how the name of a saved model ends, or NULL.
+    const char *audit_module, *import_module, *model_suffix;
     const char *python_variable; // the environment variable that names that Python
     // The text that the worker runs for a graph (docs/worker-protocol.md).
     const char *(*source)(const Framework *self, const Graph *graph, PythonStyle style,

@@ -2,6 +2,7 @@
 
 #include "exec/frameworks/settings.h"
 
+#include <glib.h>
 #include <string.h>
 
 #define EACH_FRAMEWORK(X)                                                                          \
@@ -18,6 +19,15 @@ const Framework *framework_find(const char *target) {
     while (*each && !target_is_named(target, (*each)->dialect.name))
         each++;
     return *each;
+}
+
+const Framework *framework_for_file(const char *target, const char *path) {
+    if (target)
+        return framework_find(target);
+    for (const Framework *const *each = FRAMEWORKS; *each; each++)
+        if ((*each)->model_suffix && g_str_has_suffix(path, (*each)->model_suffix))
+            return *each;
+    return REFERENCE_FRAMEWORK;
 }
 
 const char *framework_names(Arena *arena) {

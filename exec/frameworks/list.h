@@ -11,6 +11,8 @@ extern const Framework *const FRAMEWORKS[];
 
 // By a target's name, with or without its device. NULL if it names none.
 const Framework *framework_find(const char *target);
+// For a user's file: the target's, else the one whose model it is, else the reference.
+const Framework *framework_for_file(const char *target, const char *path);
 // For messages: "torch, jax or tf".
 const char *framework_names(Arena *arena);
 // The longest prefix of any framework that a --option starts with.

@@ -23,6 +23,11 @@ def printable(text: str) -> str:
     return text.encode(errors="replace").decode().replace("\0", "?")
 
 
+def brief(error: BaseException) -> str:
+    lines = [line.strip() for line in str(error).splitlines() if line.strip()]
+    return f"{type(error).__name__}: {lines[0][:300]}" if lines else type(error).__name__
+
+
 class Refusal(Exception):
     """The set-up or a setting is wrong, which is never a finding. The text names the fix."""
 

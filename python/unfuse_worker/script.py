@@ -1,7 +1,10 @@
-"""The start of a process that runs a user's script (exec/frameworks/torch/script.h)."""
+"""The start of a process that runs a user's script (exec/frameworks/script.h)."""
 
 import os
 import sys
+import traceback
+import types
+from collections.abc import Callable
 
 from . import protocol, startup
 from .protocol import Json, Message, Refusal, Stream
@@ -25,12 +28,16 @@ def take_streams() -> Stream:
     return stream
 
 
-def start() -> tuple[Stream, Json, list[str]]:
+def import_torch() -> None:
+    preload_sleef()
+    startup.import_framework("torch", OLDEST_RELEASE)
+
+
+def start(import_framework: Callable[[], object] = import_torch) -> tuple[Stream, Json, list[str]]:
     """Gives the request, and the script's path and arguments."""
     stream = take_streams()
-    preload_sleef()
     try:
-        startup.import_framework("torch", OLDEST_RELEASE)
+        import_framework()
     except Refusal as refusal:
         stream.send(Message({"error": str(refusal)}))
         sys.exit(1)
@@ -45,3 +52,24 @@ def tell(stream: Stream, **fields: object) -> None:
     """One of the messages that cli/script_results.c lists."""
     stream.send(Message(fields))
     stream.receive()
+
+
+def execute(path: str, arguments: list[str], *quiet: type[BaseException]) -> BaseException | None:
+    """As `python path arguments` would. Gives what it ended with, unless that was success."""
+    main = sys.modules["__main__"] = types.ModuleType("__main__")
+    main.__file__ = os.path.abspath(path)
+    sys.argv = [path, *arguments]
+    sys.path.insert(0, os.path.dirname(os.path.realpath(path)))
+    try:
+        with open(path, "rb") as file:
+            source = file.read()
+        exec(compile(source, main.__file__, "exec", dont_inherit=True), main.__dict__)
+    except SystemExit as leaving:
+        return leaving if leaving.code else None
+    except quiet as stop:
+        return stop
+    except BaseException as error:
+        frames = error.__traceback__.tb_next if error.__traceback__ else None
+        traceback.print_exception(type(error), error, frames)
+        return error
+    return None

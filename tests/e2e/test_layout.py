@@ -61,7 +61,7 @@ def test_no_modules_include_each_other(includes):
 def test_only_exporters_and_what_runs_users_scripts_include_from_the_folder_of_a_framework(
     includes,
 ):
-    frameworks = [Path("exec/frameworks", name) for name in ("torch", "xla")]
+    frameworks = [Path("exec/frameworks", name) for name in ("torch", "xla", "onnxruntime")]
     outsiders = {
         str(module.parent if module.parts[1] == "exporters" else module)
         for module, others in includes.items()
@@ -70,9 +70,7 @@ def test_only_exporters_and_what_runs_users_scripts_include_from_the_folder_of_a
     }
     assert outsiders == {
         "report/exporters",
-        "cli/commands/import",
         "cli/commands/serve",
-        "cli/script_results",
     }
 
 

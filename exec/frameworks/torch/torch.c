@@ -82,6 +82,8 @@ const Framework TORCH_FRAMEWORK = {
                              CAN_DYNAMIC_SHAPES | CAN_EARLIER_CALLS},
     .package = "torch",
     .module = "pytorch.main",
+    .audit_module = "audit.main",
+    .import_module = "importer.main",
     .python_variable = "UNFUSE_PYTHON",
     .source = source,
     .source_names_device = true,

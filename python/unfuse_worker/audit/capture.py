@@ -16,12 +16,12 @@ from torch import Tensor
 from torch._C._dynamo.eval_frame import set_eval_frame
 from torch.utils._pytree import keystr, tree_flatten_with_path
 
-from ..importer.convert import brief
 from ..judging.distance import HALVES, distance, gross
 from ..judging.result import Result
 from ..kernels.calls import Arguments, after_key, name_outputs
 from ..kernels.checker import form_of
 from ..kernels.sandbox import Sandbox
+from ..protocol import brief
 from . import short
 
 # For each result, its form and a sample of its values.

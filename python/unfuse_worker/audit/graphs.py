@@ -12,12 +12,12 @@ import torch
 from torch import Tensor
 from torch.fx import GraphModule, Node
 
-from ..importer.convert import brief
 from ..judging.distance import HALVES
 from ..judging.result import Result, worst_of
 from ..judging.traced import Tensors
 from ..kernels.calls import gradient_key
 from ..kernels.checker import compare_forms
+from ..protocol import brief
 from ..pytorch import errors
 from . import deep, places, short
 from .copies import Uncopyable, copies

@@ -1,12 +1,11 @@
 """Hooks into torch.compile, picks the calls to judge, and keeps their verdicts."""
 
 import contextlib
-import dataclasses
 import os
 import sys
 import time
 import weakref
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from types import TracebackType
 from typing import Any
 
@@ -15,21 +14,15 @@ import torch._dynamo
 import torch._inductor.compile_fx
 from torch.fx import GraphModule
 
-from ..importer.convert import brief
-from ..judging.result import Result, worst_of
+from ..judging.ledger import Ledger
+from ..judging.result import Result
 from ..pytorch.private import find, replacing
-from . import capture, findings, places
+from . import capture, places
 from .calls import Call
 from .compiler import ahead_of_time, inductor
 from .copies import Uncopyable
 from .graphs import CapturedGraph, eager_form
-from .summary import summary_text
 from .thread_state import setting, state
-
-# Calls after a graph's first are judged while that has taken less than this many seconds, and this
-# share of the script's own time.
-FREE_SECONDS, OVERHEAD = 5, 0.25
-NOTHING_COMPILED = "nothing was compiled; call what torch.compile returns, on tensors"
 
 
 def is_torchs_own() -> bool:
@@ -38,66 +31,37 @@ def is_torchs_own() -> bool:
     return state.is_judging or torch.compiler.is_exporting() or bool(in_operator and in_operator())
 
 
-class Audit:
+class Audit(Ledger):
     """What `with unfuse.audit()` gives. `result` is the worst of `results`."""
+
+    how_to_compile = "call what torch.compile returns, on tensors"
 
     def __init__(
         self, db: str | os.PathLike[str] | None = None, is_quiet: bool = False, target: str = ""
     ) -> None:
-        self.database, self.is_quiet, self.target = db, is_quiet, target
-        self.results: list[Result] = []
+        super().__init__(db, target)
+        self.is_quiet = is_quiet
         self.graphs: list[CapturedGraph] = []
         self.unfinished: set[Call] = set()
         self.packages: weakref.WeakKeyDictionary[Any, CapturedGraph] = weakref.WeakKeyDictionary()
         self.checked_code: set[Any] = set()
         self.process = 0
-        self.start = self.spent = self.spent_on_repeats = 0.0
         self.stack = contextlib.ExitStack()
 
-    @property
-    def result(self) -> Result:
-        return worst_of(self.results or [Result().leaving_out([NOTHING_COMPILED])])
-
-    def __str__(self) -> str:
-        return summary_text(
-            self.result, self.results, len(self.graphs), sum(x.call_count for x in self.graphs)
-        )
-
-    __repr__ = __str__
-
-    def on_step(self, what: str) -> None:
-        """Is told what compiled code is about to run or to be built."""
-
-    def on_return(self) -> None:
-        """Is told when it has returned."""
-
-    def on_result(self) -> None:
-        """Is told when there is another result."""
+    def call_counts(self) -> list[int]:
+        return [each.call_count for each in self.graphs]
 
     def is_active(self) -> bool:
         return self.process == os.getpid() and not state.is_judging
 
-    def can_afford_a_repeat(self) -> bool:
-        own = time.monotonic() - self.start - self.spent
-        return self.spent_on_repeats < FREE_SECONDS + OVERHEAD * own
+    @contextlib.contextmanager
+    def judging(self) -> Iterator[None]:
+        with setting("is_judging", True), torch.no_grad():
+            yield
 
-    def record(self, label: str, judge: Callable[[], Result], keeps_agreement: bool = True) -> None:
-        if not self.is_active():
-            return
-        start = time.monotonic()
-        try:
-            with setting("is_judging", True), torch.no_grad():
-                result = judge()
-        except Exception as error:  # no failure of ours may reach the script
-            result = Result().leaving_out(
-                [f"it could not be judged ({brief(error)}); report this to unfuse"]
-            )
-        seconds = time.monotonic() - start
-        self.spent += seconds
-        self.spent_on_repeats += 0 if label.endswith(", call 1") else seconds
-        if keeps_agreement or result.verdict != "agree":
-            self.results.append(dataclasses.replace(result, call=label, target=self.target_name()))
-            self.on_result()
+    def advice_for(self, result: Result) -> str:
+        part = f"the module `{result.module}`" if result.module else "that code"
+        return f"leave {part} uncompiled, with torch.compiler.disable"
 
     def target_name(self) -> str:
         return self.target or ("torch:cuda" if torch.cuda.is_initialized() else "torch:cpu")
@@ -222,17 +186,3 @@ class Audit:
         self.store_findings(is_hurried=isinstance(error, KeyboardInterrupt))
         if not self.is_quiet:
             print(self)
-
-    def store_findings(self, is_hurried: bool) -> None:
-        known: dict[tuple[str, ...], Result] = {}
-        for index, result in enumerate(self.results):
-            key = result.verdict, result.origin, result.message, result.source
-            is_finding = result.is_fault or result.verdict in ("unstable", "unexplained")
-            if is_finding and self.database is not None and key not in known:
-                whole = dataclasses.replace(result, graph="") if is_hurried else result
-                known[key] = findings.stored(whole, self.database)
-            first = known.get(key, result)
-            same = dataclasses.replace(
-                result, finding=first.finding, cause=first.cause, setting=first.setting
-            )
-            self.results[index] = findings.with_advice(same.leaving_out(first.unchecked))

@@ -16,7 +16,7 @@ import torch._dynamo
 from torch._dynamo.source import NumpyTensorSource, TensorPropertySource
 from torch._dynamo.symbolic_convert import InstructionTranslator
 
-from .convert import brief
+from ..protocol import brief
 from .draft import gap
 from .inputs import tensors_in
 from .program import TORCH_FOLDER, Kind, Program, Slot

@@ -8,7 +8,7 @@ from typing import Any
 import torch
 import torch.nn.functional
 
-from ..protocol import Message, printable
+from ..protocol import Message, brief, printable
 from ..pytorch.tensors import Call as BlockCall
 from ..pytorch.tensors import Memory
 from .draft import Draft, Link, Node, Refused, gap
@@ -28,11 +28,6 @@ class Results:
     outputs: list[torch.Tensor]
     inputs: dict[str, torch.Tensor]  # after the call
     gradients: dict[str, torch.Tensor]
-
-
-def brief(error: BaseException) -> str:
-    lines = [line.strip() for line in str(error).splitlines() if line.strip()]
-    return f"{type(error).__name__}: {lines[0][:300]}" if lines else type(error).__name__
 
 
 def seeded_outputs(call: Call, outputs: list[torch.Tensor]) -> list[tuple[int, torch.Tensor]]:
@@ -208,7 +203,9 @@ class Conversion:
         # A function that only writes to its arguments returns the last of what it has written.
         outputs = outputs or [node for node in self.draft.nodes if not node.is_input][-1:]
         earlier = list(map(self.earlier_line, self.call.earlier))
-        answer = self.draft.finish(outputs, earlier if any(earlier) else [], self.call.modes.device)
+        answer = self.draft.finish(
+            outputs, earlier if any(earlier) else [], f"torch:{self.call.modes.device}"
+        )
         self.note_departures(answer)
         if not answer.header["ops"]:
             reasons = dict.fromkeys(self.omissions + self.notes)
@@ -292,7 +289,7 @@ def convert(link: Link, table: Table, call: Call, place: int) -> None:
                 "save",
                 place=place,
                 origin=printable(f"call {call.number} of {call.program.label}"),
-                device=call.modes.device,
+                target=f"torch:{call.modes.device}",
                 verified=not mismatch,
                 notes=printable("\n".join(dict.fromkeys(conversion.notes))),
                 gaps=list(dict.fromkeys(gaps)),

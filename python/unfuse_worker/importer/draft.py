@@ -1,11 +1,9 @@
-"""Builds a graph on unfuse's side, line by line (exec/frameworks/torch/import/draft.h)."""
+"""Builds a graph on unfuse's side, line by line (exec/frameworks/import/draft.h)."""
 
 import os
 import re
 from dataclasses import dataclass
 from typing import Any, NoReturn
-
-import torch
 
 from ..protocol import Json, Message, Stream, printable
 
@@ -23,8 +21,6 @@ class Link:
     def __init__(self, stream: Stream, table: Json) -> None:
         self.stream = stream
         self.table = table
-        names = table["dtypes"]
-        self.dtype_names = {getattr(torch, name): short for name, short in names.items()}
 
     def ask(self, question: str, payload: bytes = b"", **fields: Any) -> Message:
         self.stream.send(Message({"ask": question, **fields}, payload))
@@ -49,20 +45,12 @@ class Link:
             "smaller inputs (docs/graph-format.md lists the limits)"
         )
 
-    def dtype_name(self, dtype: torch.dtype) -> str:
-        if dtype not in self.dtype_names:
-            raise Refused(f"a graph has no {str(dtype).removeprefix('torch.')} tensors")
-        return str(self.dtype_names[dtype])
-
-    def type_of(self, tensor: torch.Tensor) -> str:
-        """As in f32[2, 3]."""
-        if tensor.layout != torch.strided or tensor.is_nested:
-            raise Refused("a graph has no sparse, nested or oneDNN tensors")
-        if tensor.is_meta or torch._C._dispatch_keys(tensor).has(torch._C.DispatchKey.Python):
-            raise Refused("a graph has no meta tensors, or tensor subclasses with their own ops")
-        if tensor.dim() > (rank := self.table["rank"]):
-            self.fail_for_limit(f"a tensor has {tensor.dim()} dimensions, and the limit is {rank}")
-        return f"{self.dtype_name(tensor.dtype)}{list(tensor.shape)}"
+    def dtype_name(self, dtype: object) -> str:
+        """For one of PyTorch's or NumPy's."""
+        name = str(dtype).removeprefix("torch.")
+        if name not in self.table["dtypes"]:
+            raise Refused(f"a graph has no {name} tensors")
+        return str(self.table["dtypes"][name])
 
 
 def gap(what: str, remedy: str = "compare that with eager mode in the script itself") -> str:
@@ -85,7 +73,7 @@ class Draft:
         self.nodes: list[Node] = []
         self.texts: dict[Node, str] = {}
         self.data: dict[Node, bytes] = {}  # of the inputs
-        self.uses: dict[str, int] = dict.fromkeys((*TAKEN_NAMES, *link.dtype_names.values()), 1)
+        self.uses: dict[str, int] = dict.fromkeys((*TAKEN_NAMES, *link.table["dtypes"].values()), 1)
 
     def free_name(self, wish: str) -> str:
         base = re.sub(r"[^a-z0-9]+", "_", wish.lower()).strip("_")[-80:]
@@ -116,6 +104,6 @@ class Draft:
         self.link.ask("undo", node=node.index)
         del self.nodes[node.index :]
 
-    def finish(self, outputs: list[Node], earlier: list[str], device: str) -> Message:
+    def finish(self, outputs: list[Node], earlier: list[str], target: str) -> Message:
         indices = [node.index for node in outputs]
-        return self.link.ask("finish", outputs=indices, earlier=earlier, device=device)
+        return self.link.ask("finish", outputs=indices, earlier=earlier, target=target)

@@ -9,7 +9,7 @@ import torch
 from torch.utils._pytree import tree_leaves
 
 from ..pytorch.tensors import Memory, to_bytes
-from .draft import Link
+from .draft import Link, Refused
 
 # A batch from far inside a data set does not bring all that lies before it. Its alignment is kept.
 LONGEST_KEPT_OFFSET = 4096
@@ -76,8 +76,19 @@ class Placement:
 Declarations = dict[str, Number | Placement]
 
 
+def type_of(link: Link, tensor: torch.Tensor) -> str:
+    """As in f32[2, 3]."""
+    if tensor.layout != torch.strided or tensor.is_nested:
+        raise Refused("a graph has no sparse, nested or oneDNN tensors")
+    if tensor.is_meta or torch._C._dispatch_keys(tensor).has(torch._C.DispatchKey.Python):
+        raise Refused("a graph has no meta tensors, or tensor subclasses with their own ops")
+    if tensor.dim() > (rank := link.table["rank"]):
+        link.fail_for_limit(f"a tensor has {tensor.dim()} dimensions, and the limit is {rank}")
+    return f"{link.dtype_name(tensor.dtype)}{list(tensor.shape)}"
+
+
 def place(link: Link, key: str, tensor: torch.Tensor) -> Placement:
-    kind = link.type_of(tensor)
+    kind = type_of(link, tensor)
     offset = tensor.storage_offset() if tensor.numel() else 0
     layout = tuple(tensor.shape), tensor.stride(), offset
     return Placement(kind, tensor.dtype, tensor.device, *layout, tensor.requires_grad, key)

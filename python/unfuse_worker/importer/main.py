@@ -6,8 +6,8 @@ from ..protocol import Refusal
 
 def main() -> None:
     stream, request, (path, *arguments) = script.start()
+    from ..protocol import brief
     from . import sources
-    from .convert import brief
     from .draft import Link
     from .recorder import Recorder
 

@@ -63,7 +63,7 @@ class Nodes:
         self.known[storage_of(tensor)][view_of(tensor)][id(tensor)] = tensor, node
 
     def entry(self, tensor: torch.Tensor) -> tuple[torch.Tensor, Node] | None:
-        self.draft.link.type_of(tensor)  # refuses what has no storage
+        inputs.type_of(self.draft.link, tensor)  # refuses what has no storage
         equals = self.known[storage_of(tensor)][view_of(tensor)]
         return equals.get(id(tensor)) or next(reversed(equals.values()), None)
 

@@ -13,8 +13,9 @@ import torch
 import torch._dynamo
 from torch.utils._pytree import tree_flatten, tree_unflatten
 
+from ..protocol import brief
 from . import inputs
-from .convert import brief, convert
+from .convert import convert
 from .draft import Link, Refused, gap
 from .inputs import Declarations, Number, Placement, tensors_in
 from .program import Call, Modes, Program, device_of, seed_key

@@ -5,8 +5,6 @@ import os
 import re
 import sys
 import threading
-import traceback
-import types
 import zipfile
 
 import torch
@@ -14,9 +12,9 @@ import torch._dynamo
 from torch.export.graph_signature import InputKind
 from torch.utils._pytree import tree_leaves
 
-from ..protocol import Refusal
+from ..protocol import Refusal, brief
+from ..script import execute
 from .compile import Interceptor, has_symbolic_sizes
-from .convert import brief
 from .draft import gap
 from .program import Program, Slot
 from .recorder import History, Recorder
@@ -26,27 +24,6 @@ WANTS_CUDA = re.compile(r"cuda|nvidia", re.IGNORECASE)
 
 def wants_absent_gpu(error: BaseException) -> bool:
     return bool(WANTS_CUDA.search(str(error))) and not torch.cuda.is_available()
-
-
-def execute(path: str, arguments: list[str], *quiet: type[BaseException]) -> BaseException | None:
-    """As `python path arguments` would. Gives what it ended with, unless that was success."""
-    main = sys.modules["__main__"] = types.ModuleType("__main__")
-    main.__file__ = os.path.abspath(path)
-    sys.argv = [path, *arguments]
-    sys.path.insert(0, os.path.dirname(os.path.realpath(path)))
-    try:
-        with open(path, "rb") as file:
-            source = file.read()
-        exec(compile(source, main.__file__, "exec", dont_inherit=True), main.__dict__)
-    except SystemExit as leaving:
-        return leaving if leaving.code else None
-    except quiet as stop:
-        return stop
-    except BaseException as error:
-        frames = error.__traceback__.tb_next if error.__traceback__ else None
-        traceback.print_exception(type(error), error, frames)
-        return error
-    return None
 
 
 def advice_for(ending: BaseException) -> str:

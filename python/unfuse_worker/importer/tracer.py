@@ -25,7 +25,7 @@ from torch.utils._pytree import tree_map_only
 from ..pytorch.aten import returns_tensors
 from . import rewrites
 from .draft import Draft, Node, Refused
-from .inputs import tensors_in
+from .inputs import tensors_in, type_of
 from .nodes import RANDOM, NamedFloat, NamedInt, Nodes, is_dynamic
 from .rewrites import MISSED
 from .rows import Row, Table, Values, bindings, name_of
@@ -241,7 +241,7 @@ class Tracer:
         tensors = list(result) if isinstance(result, list | tuple) else [result]
         try:
             made = [first, *(self.add(row.name, f"{text}[{i}]") for i in range(1, len(tensors)))]
-            if [node.type for node in made] != list(map(self.draft.link.type_of, tensors)):
+            if [node.type for node in made] != [type_of(self.draft.link, each) for each in tensors]:
                 raise Refused("the row gives another dtype or shape")
         except Refused:
             self.draft.undo(first)
@@ -318,7 +318,7 @@ class Tracer:
                 continue
             try:
                 pick = "" if is_single else f"[{index}]"
-                text = f"{op}({', '.join(texts)}){pick} -> {self.draft.link.type_of(tensor)}"
+                text = f"{op}({', '.join(texts)}){pick} -> {type_of(self.draft.link, tensor)}"
                 node = self.add(name_of(op), text)
             except Refused:
                 if index == 0:

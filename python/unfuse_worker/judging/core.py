@@ -9,7 +9,6 @@ from pathlib import Path
 from typing import Any, BinaryIO, NoReturn, cast
 
 from ..importer.draft import Link, Refused
-from ..importer.rows import Table
 from ..protocol import Message, Stream
 
 # The core holds one graph at a time, so whoever traces one holds this until it is judged.
@@ -35,7 +34,6 @@ class Core(Link):
         self.stream = Stream(file, file)
         self.is_in_step = True
         super().__init__(self.stream, self.ask("table").header)
-        self.rows = Table(self.table["rows"])
 
     def ask(self, question: str, payload: bytes = b"", **fields: Any) -> Message:
         self.is_in_step = False  # stays so if an interrupt comes between question and answer

@@ -1,6 +1,7 @@
 """A function as a graph in the core, which then judges what another callable gives in its place."""
 
 import contextlib
+import functools
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
@@ -12,6 +13,7 @@ from ..importer import inputs
 from ..importer.draft import Draft, Node, Refused
 from ..importer.inputs import Declarations, Placement
 from ..importer.nodes import RANDOM
+from ..importer.rows import Table
 from ..importer.tracer import FunctionMode, Tracer
 from ..protocol import Json
 from ..pytorch.tensors import to_bytes
@@ -22,6 +24,11 @@ Tensors = dict[str, Tensor]
 # The tracer's words for a value that it has taken as a constant. Tracing again brings that up to
 # date.
 FIXED_NUMBER = "a number that is read out of a tensor is fixed"
+
+
+@functools.cache
+def rows() -> Table:
+    return Table(core().table["rows"])
 
 
 @dataclass(frozen=True)
@@ -88,7 +95,7 @@ class Traced:
         self.core, self.values = core(), values
         self.draft = Draft(self.core, {})
         is_on_gpu = any(each.is_cuda for each in tensors.values())
-        self.tracer = Tracer(self.draft, self.core.rows, "cuda" if is_on_gpu else "cpu", None)
+        self.tracer = Tracer(self.draft, rows(), "cuda" if is_on_gpu else "cpu", None)
         self.inputs: dict[str, Node] = {}
         self.outputs: dict[str, Node] = {}
         self.omissions: list[str] = []

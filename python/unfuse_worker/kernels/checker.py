@@ -9,12 +9,12 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from ..importer.convert import brief
 from ..importer.draft import Refused
 from ..judging import core, patterns
 from ..judging.distance import Errors, Widened, distance, gross, is_inexact, slight, to_double
 from ..judging.result import Result, worst_of
 from ..judging.traced import Judgement, Liberties, Tensors, Traced, Values
+from ..protocol import brief
 from . import failures
 from .calls import Arguments, Function, Run, Side, after_key, gradient_key, seed_key, seeded_random
 from .devices import Device

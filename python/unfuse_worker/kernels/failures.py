@@ -6,8 +6,8 @@ import traceback
 
 import torch
 
-from ..importer.convert import brief
 from ..judging.result import Result
+from ..protocol import brief
 from ..pytorch.emulated.ptx_emulator import Fault
 
 TORCH_FOLDER = os.path.dirname(torch.__file__)

@@ -46,7 +46,7 @@ def judge(problem_path: str, answer_path: str, device: str) -> "Result":
     import torch
     from torch.utils._pytree import tree_map_only
 
-    from ..importer.convert import brief
+    from ..protocol import brief
     from . import api, failures
     from .calls import seeded_random
 

@@ -1,7 +1,7 @@
 """The ONNX Runtime worker: no graph optimizations against all of them."""
 
 import platform
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from .. import builds, startup
 from ..protocol import Json, Refusal, Unit
@@ -9,7 +9,7 @@ from ..protocol import Json, Refusal, Unit
 if TYPE_CHECKING:
     from .sessions import Setup
 
-OLDEST_RELEASE = (1, 18)
+OLDEST_RELEASES = {"onnx": (1, 19), "onnxruntime": (1, 18)}
 PREFIX = "onnxruntime."
 BACKENDS = ("optimizer", "eager")
 SWITCHES = ("tf32", "weights")
@@ -34,11 +34,14 @@ def setup_for(settings: Json, device: str) -> "Setup":
     return Setup(device, backend != "eager", disabled, own.get("tf32", True))
 
 
+def import_frameworks() -> list[Any]:
+    return [startup.import_framework(name, oldest) for name, oldest in OLDEST_RELEASES.items()]
+
+
 def start(hello: Json) -> Json:
     asked = hello["device"]
     startup.set_environment(asked)
-    onnx = startup.import_framework("onnx", (1, 16))
-    module = startup.import_framework("onnxruntime", OLDEST_RELEASE)
+    onnx, module = import_frameworks()
     from . import programs, sessions  # noqa: F401  # so that no fork has to
 
     has_gpu = asked != "cpu" and startup.ask_in_fork(lambda: {"gpu": sessions.has_gpu()}).get("gpu")

@@ -21,12 +21,16 @@ unseen_rules = list(sessions.RULES)
 WRAPPING = re.compile(r"\[ONNXRuntimeError\] : \d+ : \w+ : |/\S+/(?=\w+\.(cc|h):)|Name:'[^']*' ")
 
 
+def describe(error: Exception) -> str:
+    return arrays.describe(error, WRAPPING)
+
+
 class Unit(arrays.Unit):
     def __init__(self, program: Json, setup: Setup, has_weights: bool, example: bytes) -> None:
         super().__init__(program)
         self.setup = setup
-        names = vars(builder) | {"Sizes": Any}
-        exec(program["source"], names)
+        names = vars(builder) | {}
+        exec(f"from __future__ import annotations\n{program['source']}", names)
         self.names = list(inspect.signature(names["f"]).parameters)
         self.weights: list[str] = names["WEIGHTS"] if has_weights else []
         values = dict(zip(self.names, self.inputs(bytearray(example)), strict=True))
@@ -38,7 +42,7 @@ class Unit(arrays.Unit):
             raise LoadFailure(Failure(self.describe(error)), None) from error
 
     def describe(self, error: Exception) -> str:
-        return arrays.describe(error, WRAPPING)
+        return describe(error)
 
     def open_session(self, values: dict[str, Any]) -> None:
         key = [values[name].tobytes() for name in self.weights]

@@ -40,12 +40,16 @@ class Setup:
     optimizes: bool
     disabled: Sequence[str] = ()
     allows_tf32: bool = True
+    threads: int = 1
 
     def session(self, model: bytes | str, saved_as: str = "", severity: int = FATAL) -> Any:
         options = ort.SessionOptions()
-        options.intra_op_num_threads = 1
+        options.intra_op_num_threads = self.threads
         options.log_severity_level = severity
         options.optimized_model_filepath = saved_as
+        if saved_as and isinstance(model, str):  # a model's weights may be more than one file holds
+            key = "session.optimized_model_external_initializers_file_name"
+            options.add_session_config_entry(key, "weights")
         if not self.optimizes:
             options.graph_optimization_level = ort.GraphOptimizationLevel.ORT_DISABLE_ALL
         on_gpu = [("CUDAExecutionProvider", {"use_tf32": int(self.allows_tf32)})]

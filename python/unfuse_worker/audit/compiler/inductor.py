@@ -15,8 +15,8 @@ from torch._inductor import ir
 from torch._inductor.virtualized import V
 from torch.fx import Graph, GraphModule, Node
 
-from ...importer.convert import brief
 from ...judging.result import Result
+from ...protocol import brief
 from ...pytorch.private import find, replacing
 from ..kernels import Buffer, Plan, Run
 from ..thread_state import setting, state

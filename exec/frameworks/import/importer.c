@@ -1,7 +1,8 @@
-#include "exec/frameworks/torch/import/importer.h"
+#include "exec/frameworks/import/importer.h"
 
-#include "exec/frameworks/torch/import/draft.h"
-#include "exec/frameworks/torch/script.h"
+#include "exec/frameworks/import/draft.h"
+#include "exec/frameworks/list.h"
+#include "exec/frameworks/script.h"
 
 #include <math.h>
 #include <string.h>
@@ -45,7 +46,7 @@ static Message save(Import *import, ImportDraft *draft, const Message *message) 
     import->graphs[place] = (ImportedGraph){
         .file = {.graph = draft->finished, .remarks = draft->remarks},
         .origin = keep_text(message, "origin", arena),
-        .device = keep_text(message, "device", arena),
+        .target = keep_text(message, "target", arena),
         .verified = json_is_true(json_object_get(message->header, "verified")),
         .notes = keep_text(message, "notes", arena),
         .arena = arena,
@@ -103,7 +104,9 @@ static bool converse(Import *import, Worker *worker, Message answer, Error *erro
 bool import_run(const ImportOptions *options, Import *import, Error *error) {
     *import = (Import){.arena = arena_new()};
     Worker worker;
-    bool ok = script_start(&worker, "importer.main", options->python, import->arena, error) &&
+    const Framework *framework = framework_for_file(options->target, options->path);
+    bool ok = script_start(&worker, framework, framework->import_module, options->python,
+                           import->arena, error) &&
               converse(import, &worker,
                        script_request(json_pack("{so si}", "table", import_describe_table(),
                                                 "calls", options->calls),

@@ -65,12 +65,3 @@ def stored(result: Result, database: str | os.PathLike[str]) -> Result:
         return dataclasses.replace(result, finding=store(result, database, site, call))
     except Refused as refusal:
         return result.leaving_out([f"it could not be stored ({refusal}); name another database"])
-
-
-def with_advice(result: Result) -> Result:
-    if result.setting or not result.is_fault:
-        return result
-    part = f"the module `{result.module}`" if result.module else "that code"
-    return dataclasses.replace(
-        result, setting=f"leave {part} uncompiled, with torch.compiler.disable"
-    )

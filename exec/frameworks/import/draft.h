@@ -3,8 +3,7 @@
 //   start {settings}            begins a new draft
 //   add {line, remark} + bytes  gives {node, dtype, shape}
 //   undo {node}                 drops that node and all after it
-//   finish {outputs, earlier}   with a `device`, gives the Python and the input block to verify it
-//   with
+//   finish {outputs, earlier}   with a `target`, gives the Python and the inputs to verify it with
 //
 // Any of them may give {refused: why} instead.
 #pragma once

@@ -1,4 +1,4 @@
-// Runs a user's PyTorch script, or reads an exported program, and gives the graphs that it
+// Runs a user's script, or reads a saved model, and gives the graphs that it
 // compiles.
 //
 // The work is done by a Python process (unfuse_worker/importer/), which builds each graph by trying
@@ -14,6 +14,7 @@ typedef struct {
     const char *path;
     char *const *arguments; // for the script
     int argument_count;
+    const char *target; // a framework's, or NULL
     const char *python; // or NULL
     // How many calls with different inputs to keep of each compiled graph. With 0 their size
     // decides.
@@ -23,7 +24,7 @@ typedef struct {
 typedef struct {
     GraphFile file;     // with no path yet. Its gaps include those of the run as a whole
     const char *origin; // "call 2 of Block (model.py:14)"
-    const char *device; // that the script ran it on
+    const char *target; // with the device that the script ran it on
     bool verified;      // run eagerly, it gives what the original gives
     const char *notes;  // lines on harmless departures from the original, or ""
     int own_gap_count;  // the first of the file's gaps, which concern this graph alone

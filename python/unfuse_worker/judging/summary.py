@@ -40,6 +40,6 @@ def summary_text(worst: Result, results: list[Result], graph_count: int, call_co
         str(worst),
         (text := layers_text(worst)) and f"  Eager's distance from float64, by layer:\n{text}",
         "\n".join(field_text("also", f"{x.heading()} ({x.module or x.call})") for x in others),
-        f"The script made {compiled}. Judged, forward and backward: {counts}." * bool(results),
+        f"Saw {compiled}. Judged: {counts}." * bool(results),
     ]
     return "\n\n".join(filter(None, parts))

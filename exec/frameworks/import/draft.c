@@ -1,7 +1,7 @@
-#include "exec/frameworks/torch/import/draft.h"
+#include "exec/frameworks/import/draft.h"
 
 #include "exec/frameworks/allowlist.h"
-#include "exec/frameworks/torch/print_function.h"
+#include "exec/frameworks/list.h"
 #include "exec/frameworks/worker/argument_block.h"
 #include "ir/edit.h"
 #include "ir/graph_build.h"
@@ -129,15 +129,17 @@ static json_t *add_earlier_calls(ImportDraft *draft, const json_t *lines, Graph 
 }
 
 // As a worker would be sent it, so that what is verified is what `check` will run.
-static Message describe_program(const Graph *graph, const char *device, Arena *arena) {
+static Message describe_program(const Graph *graph, const char *target, Arena *arena) {
+    const Framework *framework = framework_find(target);
+    PythonStyle style = {device_of_target(target) == DEVICE_CUDA ? "cuda" : "cpu"};
     Arguments arguments = arguments_plan(graph, JUDGED_CALL, false, arena);
     void *set = arena_alloc_raw(arena, graph->set_size);
     uint8_t *block = arena_alloc_raw(arena, arguments.size);
     graph_pack_inputs(graph, set);
     arguments_fill(&arguments, set, block);
     json_t *header =
-        json_pack("{ss so si}", "source", python_functions(graph, (PythonStyle){device}, arena),
-                  "call", arguments_describe(&arguments, arena), "ops", graph_op_count(graph));
+        json_pack("{ss so si}", "source", framework->source(framework, graph, style, arena), "call",
+                  arguments_describe(&arguments, arena), "ops", graph_op_count(graph));
     return (Message){header, block, arguments.size};
 }
 
@@ -165,9 +167,9 @@ static Message finish(ImportDraft *draft, const Message *message) {
     }
     json_t *reasons =
         add_earlier_calls(draft, json_object_get(message->header, "earlier"), graph, map);
-    const char *device = message_text(message, "device");
-    Message answer =
-        *device ? describe_program(graph, device, draft->scratch) : (Message){json_object()};
+    const char *target = message_text(message, "target");
+    Message answer = framework_find(target) ? describe_program(graph, target, draft->scratch)
+                                            : (Message){json_object()};
     json_object_set_new(answer.header, "kept", kept);
     json_object_set_new(answer.header, "earlier_left_out", reasons);
     draft->finished = graph;

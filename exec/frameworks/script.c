@@ -1,6 +1,5 @@
-#include "exec/frameworks/torch/script.h"
+#include "exec/frameworks/script.h"
 
-#include "exec/frameworks/torch/torch.h"
 #include "exec/frameworks/worker/target.h"
 
 #include <errno.h>
@@ -12,9 +11,9 @@
 // Above the descriptors that the shell which starts a worker may use.
 enum { FIRST_FREE_DESCRIPTOR = 10 };
 
-bool script_start(Worker *worker, const char *module, const char *python, Arena *arena,
-                  Error *error) {
-    *worker = (Worker){&TORCH_FRAMEWORK};
+bool script_start(Worker *worker, const Framework *framework, const char *module,
+                  const char *python, Arena *arena, Error *error) {
+    *worker = (Worker){framework};
     int output = fcntl(STDERR_FILENO, F_DUPFD, FIRST_FREE_DESCRIPTOR);
     if (output < 0)
         return error_set(error, "cannot pass stderr to the script: %s", strerror(errno));

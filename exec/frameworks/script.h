@@ -5,8 +5,8 @@
 #include "exec/frameworks/worker/worker.h"
 
 // `python` may be NULL. The module may run this binary as $UNFUSE.
-bool script_start(Worker *worker, const char *module, const char *python, Arena *arena,
-                  Error *error);
+bool script_start(Worker *worker, const Framework *framework, const char *module,
+                  const char *python, Arena *arena, Error *error);
 // The first message. The path and the arguments go as bytes, each ended by a NUL, since they need
 // not be UTF-8.
 Message script_request(json_t *header, const char *path, char *const *arguments, int count,

@@ -1,0 +1,1 @@
+"""Audits and imports an ONNX model, through dataflow/."""

@@ -1,0 +1,1 @@
+"""Audits and imports JAX and TensorFlow scripts, through dataflow/."""
