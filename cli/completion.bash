@@ -27,7 +27,7 @@ _unfuse_ids() {
 
 _unfuse_values() {
     case $1 in
-    --target | --found-on) echo {native,torch,jax,tf}{,:cpu,:cuda} {native,torch}:ptx ;;
+    --target | --found-on) echo {native,torch,jax,tf,onnxruntime}{,:cpu,:cuda} {native,torch}:ptx ;;
     --verdict | --symptom | --status | --format) _unfuse_choices "$command" "$1" '?' ;;
     --dtype | --dtypes) _unfuse_choices fuzz --dtypes '?' ;;
     --passes) _unfuse_choices doctor --target native --passes '+?' | sed -E 's/[^ ]+/+& -&/g' ;;

@@ -19,7 +19,8 @@ enum { MAX_COMPILER_OPTIONS = 64 };
 
 static const struct argp_option OPTIONS[] = {
     {"target", KEY_TARGET, "TARGET", 0,
-     "What to compare: native (the default), torch, jax or tf. Add :cpu or :cuda to choose the "
+     "What to compare: native (the default), torch, jax, tf or onnxruntime. Add :cpu or :cuda to "
+     "choose the "
      "device, or :ptx to emulate a GPU (native and torch). Otherwise a GPU is used if there is "
      "one"},
     {"passes", KEY_PASSES, "LIST", 0, "Switch passes of the native compiler: +algebra,-fma"},

@@ -26,6 +26,7 @@ const char *const REWRITE_NAMES[REWRITE_COUNT] = {
     [REWRITE_OWN_ALGORITHM] = "own-algorithm",
     [REWRITE_ONNX] = "onnx",
     [REWRITE_MOVED_SCALES] = "moved-scales",
+    [REWRITE_OWN_DERIVATIVES] = "own-derivatives",
     [REWRITE_NEVER] = "never",
 };
 

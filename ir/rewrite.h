@@ -30,9 +30,10 @@ typedef enum {
     REWRITE_FLUSH_ATOMICS,          // REWRITE_FLUSH within an f32 scatter that adds
     REWRITE_FAST_CONVOLUTIONS,      // by Winograd's method or by FFT
     REWRITE_OWN_ALGORITHM,          // not the graph's ops, but a kernel written to stand for them
-    REWRITE_ONNX,         // what ONNX leaves open, and the errors of the functions in MLAS
-    REWRITE_MOVED_SCALES, // a factor or a bias moved into or out of a contraction
-    REWRITE_NEVER,        // in no profile: marks a value without changing it
+    REWRITE_ONNX,            // what ONNX leaves open, and the errors of the functions in MLAS
+    REWRITE_MOVED_SCALES,    // a factor or a bias moved into or out of a contraction
+    REWRITE_OWN_DERIVATIVES, // by other formulas than PyTorch's, so an envelope cannot convict
+    REWRITE_NEVER,           // in no profile: marks a value without changing it
     REWRITE_COUNT
 } Rewrite;
 

@@ -97,8 +97,7 @@ int command_doctor(int argc, char **argv) {
     static const struct argp PARSER = {
         .parser = parse_option,
         .children = CHILDREN,
-        .doc = "Check this machine's set-up: the C compiler, NVRTC, the GPU, PyTorch, JAX and "
-               "TensorFlow."
+        .doc = "Check this machine's set-up: the C compiler, NVRTC, the GPU, and each framework."
                "\vThe exit status is 0 if the native target works, and 2 if not. With --target or "
                "--worker, only that target is checked, and decides the status.\n\n"
                "Examples:\n"

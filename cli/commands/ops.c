@@ -42,8 +42,8 @@ static const struct argp ARGP = {
     .options = OPTIONS,
     .parser = parse_option,
     .doc = "List the ops that graphs may use. A modelled op has an envelope; a framework op runs "
-           "only on a framework, and is judged against its float64 run. torch runs every op. jax "
-           "and tf run those that they can give PyTorch's meaning, a few of them with some "
+           "only on a framework, and is judged against its float64 run. torch runs every op. The "
+           "others run those that they can give PyTorch's meaning, a few of them with some "
            "arguments only.\v"
            "Examples:\n"
            "  unfuse ops | grep norm\n"

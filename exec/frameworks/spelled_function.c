@@ -208,27 +208,54 @@ static void print_node(Printer *printer, int index) {
                 DTYPES[node->dtype].long_name);
 }
 
+// The graph's outputs, with each gradient's place taken by what it differentiates.
+static const char *outputs_text(const Printer *printer) {
+    const Graph *graph = printer->graph;
+    const char *outputs = "";
+    for (int i = 0; i < graph->output_count; i++) {
+        int index = graph->observations[i].node;
+        if (node_is_gradient(&graph->nodes[index]))
+            index = graph->nodes[index].call.args[DIFFERENTIATED].node;
+        outputs = python_append(outputs, python_name(graph, index, printer->arena), printer->arena);
+    }
+    return graph->output_count > 1 ? outputs : arena_format(printer->arena, "(%s,)", outputs);
+}
+
+static void print_gradients(const Printer *printer, const char *inputs) {
+    const Graph *graph = printer->graph;
+    fprintf(printer->file, "\ndef f(%s):\n    results = list(_forward(%s))\n", inputs, inputs);
+    for (int i = 0; i < graph->output_count; i++) {
+        const Node *node = &graph->nodes[graph->observations[i].node];
+        if (!node_is_gradient(node))
+            continue;
+        const char *variable = python_name(graph, node->call.args[VARIABLE].node, printer->arena);
+        fprintf(printer->file, "    results[%d] = %s(lambda %s: _forward(%s)[%d], %s)[1](%s)[0]\n",
+                i, printer->syntax->vjp, variable, inputs, i, variable,
+                python_name(graph, node->call.args[SEED].node, printer->arena));
+    }
+    fputs("    return tuple(results)\n", printer->file);
+}
+
 static void print_function(Printer *printer) {
     const Graph *graph = printer->graph;
-    const char *inputs = "", *outputs = "";
+    const char *inputs = "";
     for (int i = 0; i < graph->node_count; i++)
         if (node_is_input(&graph->nodes[i]) && !graph->nodes[i].input.is_scalar)
             inputs = python_append(inputs, python_name(graph, i, printer->arena), printer->arena);
-    fprintf(printer->file, "def f(%s):\n", inputs);
     Error reason;
     if (!dialect_accepts(printer->dialect, graph, &reason)) {
-        fprintf(printer->file, "    raise NotImplementedError(\"%s\")\n", reason.message);
+        fprintf(printer->file, "def f(%s):\n    raise NotImplementedError(\"%s\")\n", inputs,
+                reason.message);
         return;
     }
+    bool has_gradients = python_has_after(graph);
+    fprintf(printer->file, "def %s(%s):\n", has_gradients ? "_forward" : "f", inputs);
     for (int i = 0; i < graph->node_count; i++)
-        if (!node_is_input(&graph->nodes[i]))
+        if (!node_is_input(&graph->nodes[i]) && !node_is_gradient(&graph->nodes[i]))
             print_node(printer, i);
-    for (int i = 0; i < graph->output_count; i++)
-        outputs =
-            python_append(outputs, python_name(graph, graph->observations[i].node, printer->arena),
-                          printer->arena);
-    fprintf(printer->file, "    return %s\n",
-            graph->output_count > 1 ? outputs : arena_format(printer->arena, "(%s,)", outputs));
+    fprintf(printer->file, "    return %s\n", outputs_text(printer));
+    if (has_gradients)
+        print_gradients(printer, inputs);
 }
 
 static bool calls(const char *text, const char *definition, Arena *arena) {

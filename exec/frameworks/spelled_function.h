@@ -14,6 +14,7 @@ typedef struct {
     const char *constant;        // a function of a number and a dtype
     const char *negative_zero;   // NULL if -0.0 will do
     bool numbers_follow_tensors; // a number takes the dtype of the tensor that it meets
+    const char *vjp;             // a function like jax.vjp, if the dialect has gradients
     const char *helpers;         // Python functions, with two empty lines between them
 } Syntax;
 

@@ -136,9 +136,19 @@ static double largest_integer_datum(const Judge *judge) {
     return largest;
 }
 
+// An op may convert an input to it, and so make a zero or an infinity.
+static DType narrowest_float(const Graph *graph) {
+    DType narrowest = DTYPE_F64;
+    for (const Node *node = graph->nodes; node < graph->nodes + graph->node_count; node++)
+        if (dtype_is_float(node->dtype) && DTYPES[node->dtype].largest < DTYPES[narrowest].largest)
+            narrowest = node->dtype;
+    return narrowest;
+}
+
 static InputRange input_range(const Judge *judge) {
     const Graph *graph = judge->graph;
     InputRange range = {largest_integer_datum(judge)};
+    DType narrowest = narrowest_float(graph);
     for (int i = graph->output_count; i < graph->observation_count; i++) {
         const Step *step = &graph->steps[graph->observations[i].step];
         const void *data = propagation_input(judge->propagation, graph->observations[i].node);
@@ -148,8 +158,9 @@ static InputRange input_range(const Judge *judge) {
             range.extreme |= class == CLASS_HUGE || class == CLASS_TINY || class == CLASS_SUBNORMAL;
             range.extreme |= isfinite(value.f) && value.f * value.f * (double)step->elements >
                                                       DTYPES[dtype_compute(step->dtype)].largest;
-            range.has_zero |= value.f == 0;
-            range.has_nonfinite |= !isfinite(value.f);
+            double narrowed = dtype_convert(step->dtype, narrowest, value).f;
+            range.has_zero |= narrowed == 0;
+            range.has_nonfinite |= !isfinite(narrowed);
             range.largest =
                 isfinite(value.f) ? greater(range.largest, fabs(value.f)) : range.largest;
         }

@@ -50,6 +50,16 @@ static void judge_unwritten(Comparison *comparison, const void *original, Differ
     }
 }
 
+static bool has_own_derivatives(const Judge *judge) {
+    return judge->profiles.fused & REWRITE_BIT(REWRITE_OWN_DERIVATIVES);
+}
+
+static bool lies_inside(Judge *judge, Comparison comparison, Ref step) {
+    Differences found = NO_DIFFERENCES;
+    compare_by_envelopes(judge, &comparison, step, &found);
+    return !found.eager_outside && found.counts[VERDICT_MISCOMPILE] == 0;
+}
+
 static void judge_observation(Judge *judge, const Case *test, int index, Differences *found) {
     const Observation *observation = &judge->graph->observations[index];
     const Observed *eager = &test->eager->observed[index];
@@ -85,6 +95,9 @@ static void judge_observation(Judge *judge, const Case *test, int index, Differe
     } else if (observation->is_input && !observation->written) {
         judge_unwritten(&comparison, propagation_input(judge->propagation, observation->node),
                         found);
+    } else if (comparison.is_gradient && has_own_derivatives(judge) &&
+               !lies_inside(judge, comparison, observation->step)) {
+        band_compare(judge, &comparison, found);
     } else {
         compare_by_envelopes(judge, &comparison, observation->step, found);
     }

@@ -55,7 +55,11 @@ static double greatest_size(const StepWork *work, Ref ref, bool divides) {
     const Step *step = &work->graph->steps[ref];
     const Envelope *all = propagate(work->propagation, ref);
     double greatest = 1;
-    for (const Envelope *x = all; dtype_is_float(step->dtype) && x < all + step->elements; x++) {
+    for (const Envelope *x = all; x < all + step->elements; x++) {
+        if (!dtype_is_float(step->dtype)) {
+            greatest = greater(greatest, greater(-(double)x->min, (double)x->max));
+            continue;
+        }
         if (x->flags & MAY_NONFINITE ||
             (divides && envelope_least(x) <= 0 && envelope_greatest(x) >= 0))
             return HUGE_VAL;
@@ -97,13 +101,21 @@ static double gain_of(Chain *chain, Ref ref, int depth, bool is_inside) {
                                      : gain_of(chain, operands[1], depth, is_inside));
 }
 
+// An explicit pad becomes the convolution's own, whose zeros meet no Inf or NaN of the weights.
+static bool may_skip_zeros(const StepWork *work) {
+    bool has_zero = false;
+    for (int64_t i = 0; work->step->kind == STEP_DOT && i < work->counts[0]; i++)
+        has_zero |= work->operands[0][i].flags & MAY_ZERO;
+    return has_zero && greatest_size(work, work->step->operands[1], false) == HUGE_VAL;
+}
+
 void admit_moved_scales(StepWork *work) {
     const Step *step = work->step;
     if (step->kind != STEP_DOT && !step_is_map(step, "mul") && !step_is_map(step, "div"))
         return;
     Chain chain = {work};
     double gain = gain_of(&chain, work->ref, 0, false);
-    if (chain.scales == 0 || chain.terms == 0)
+    if ((chain.scales == 0 || chain.terms == 0) && !may_skip_zeros(work))
         return;
     // A scale becomes an f32 attribute, and the weights keep the op's own dtype.
     DType stored = work->graph->nodes[step->node].dtype == DTYPE_F16 ? DTYPE_F16 : step->dtype;

@@ -51,7 +51,7 @@ def describe(*modules: ModuleType) -> str:
     signatures = [signature(hook) for hook in startup_hooks()]
     is_local = bool(signatures)
     for module in modules:
-        package = Path(module.__path__[0])
+        package = Path(str(module.__file__)).parent  # TensorFlow changes its __path__
         installed = as_installed(package)
         is_local |= "+git" in getattr(module, "__version__", "")
         for path in code_in(package):

@@ -1,30 +1,35 @@
-"""Each graph of docs/faults.md gets the verdict that the page gives it."""
+"""Each graph of docs/faults.txt gets the verdict that docs/faults.md gives it."""
 
 import re
 
 import pytest
 
-ENTRY = re.compile(r"^```\n(unfuse 1\n.*?)^```\n\n`([\w-]+)`(?: on `([\w:]+)`)?", re.M | re.S)
+ROW = re.compile(r"^\| (\d+) \|.*?\| `([\w-]+)`(.*)", re.M)
+GRAPH = re.compile(r"^# fault (\d+): (\S+)\n(.*?)(?=^# fault|\Z)", re.M | re.S)
+
+
+def read_faults(repo):
+    rows = {number: rest for number, *rest in ROW.findall((repo / "docs/faults.md").read_text())}
+    graphs = GRAPH.findall((repo / "docs/faults.txt").read_text())
+    assert sorted(number for number, _, _ in graphs) == sorted(rows)
+    return [(target, graph, *rows[number]) for number, target, graph in graphs]
 
 
 @pytest.mark.usefixtures("torch_python")
 @pytest.mark.parametrize(
     "target",
     [
-        pytest.param("torch", marks=pytest.mark.long),
+        "onnxruntime:cpu",
+        pytest.param("torch:cpu", marks=pytest.mark.long),
         pytest.param("torch:ptx", marks=pytest.mark.long(seconds=30)),
-        *(pytest.param(name, marks=pytest.mark.long(seconds=10)) for name in ("jax", "tf")),
+        *(pytest.param(x, marks=pytest.mark.long(seconds=10)) for x in ("jax:cpu", "tf:cpu")),
     ],
 )
 def test_the_listed_faults_show(unfuse, repo, target):
-    page = (repo / "docs" / "faults.md").read_text()
-    entries = ENTRY.findall(page)
-    assert len(entries) == page.count("\n### ")
-    entries = [entry for entry in entries if (entry[2] or "torch") == target]
-    files = [unfuse.write(f"{i}.graph", graph) for i, (graph, _, _) in enumerate(entries)]
-    named = target if ":" in target else f"{target}:cpu"
-    checked = unfuse.json("check", "--target", named, *files, status=1)
-    for each, (graph, verdict, _) in zip(checked, entries, strict=True):
+    faults = [each for each in read_faults(repo) if each[0] == target]
+    files = [unfuse.write(f"{i}.graph", each[1]) for i, each in enumerate(faults)]
+    checked = unfuse.json("check", "--target", target, *files, status=1)
+    for each, (_, graph, verdict, note) in zip(checked, faults, strict=True):
         # As the heap lies, an overrun kills the process or only spoils a value.
-        overruns = "corrupts the heap" in page.partition(graph)[2].partition("\n### ")[0]
+        overruns = "corrupts the heap" in note
         assert each["verdict"] in ({verdict, "miscompile"} if overruns else {verdict}), graph

@@ -50,8 +50,11 @@ static int suspects(const Framework *self, const json_t *info, const Graph *grap
     int count = 0;
     for (size_t i = json_array_size(keys); i-- > 0 && count < MAX_SUSPECTS;) {
         const char *key = json_string_value(json_array_get(keys, i));
+        // A fusion makes one rewrite, in whichever of our ops its nodes came from.
         if (!graph_setting(graph, key))
-            list[count++] = (Suspect){{key, "false"}, key + strlen(ONNXRUNTIME_PREFIX)};
+            list[count++] = (Suspect){{key, "false"},
+                                      key + strlen(ONNXRUNTIME_PREFIX),
+                                      .is_one_fault = strstr(key, "Fusion") != NULL};
     }
     return count;
 }

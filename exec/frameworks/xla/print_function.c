@@ -7,8 +7,9 @@
 
 extern const char EMBEDDED_SHARED_PY[], EMBEDDED_FOR_JAX_PY[], EMBEDDED_FOR_TF_PY[];
 
-static const Syntax JAX_SYNTAX = {"jnp.", ".astype", "jnp.array", .numbers_follow_tensors = true,
-                                  .helpers = EMBEDDED_FOR_JAX_PY};
+static const Syntax JAX_SYNTAX = {"jnp.",           ".astype",
+                                  "jnp.array",      .numbers_follow_tensors = true,
+                                  .vjp = "jax.vjp", .helpers = EMBEDDED_FOR_JAX_PY};
 // TensorFlow caches the tensors of Python numbers, and takes -0.0 and 0.0 for one number.
 static const Syntax TF_SYNTAX = {"tf.", "tf.cast", "tf.constant", "np.array(-0.0)",
                                  .helpers = EMBEDDED_FOR_TF_PY};

@@ -24,7 +24,8 @@ static const char *source(const Framework *self, const Graph *graph, PythonStyle
                         xla_python_functions(graph, &self->dialect, style.widened, arena));
 }
 
-static Spelling jax_spelling(const Op *op) { return op->jax; }
+// The printer itself writes a gradient.
+static Spelling jax_spelling(const Op *op) { return op->outside ? (Spelling){"jax.vjp"} : op->jax; }
 
 static Spelling tf_spelling(const Op *op) { return op->tf; }
 
@@ -40,7 +41,7 @@ static Spelling tf_spelling(const Op *op) { return op->tf; }
 
 // It compiles an op that runs alone too, so its faults mostly take several.
 const Framework JAX_FRAMEWORK = {
-    .dialect = {"jax", CAN_OPAQUE, jax_spelling},
+    .dialect = {"jax", CAN_OPAQUE | CAN_GRADIENTS, jax_spelling},
     .package = "jax",
     .module = "xla.jax_main",
     .audit_module = "xla.audit.jax_calls",
@@ -50,7 +51,7 @@ const Framework JAX_FRAMEWORK = {
     .tf32_key = "jax.tf32",
     .prefixes = {{"jax.", "jax."}, XLA_PREFIXES},
     .option_example = XLA_EXAMPLE,
-    .rewrites = XLA_REWRITES,
+    .rewrites = XLA_REWRITES | REWRITE_BIT(REWRITE_OWN_DERIVATIVES),
     XLA_FIELDS,
 };
 

@@ -348,7 +348,8 @@ static Op rows[] = {
     {"kron", "Tensor[..., N] input, Tensor other", OUTER_PRODUCT, .lower = lower_kron, .fit = fit_kron, .weight = 1,
         JAX("jnp.kron", .without = BOOLS)},
     {"cross", "Tensor[..., 3] input, Tensor other, Dim dim=-1", OTHER_PRODUCT, .dtypes = NUMBERS,
-        .lower = lower_cross, .fit = fit_cross, .torch = "torch.linalg.cross", .weight = 1},
+        .lower = lower_cross, .fit = fit_cross, .torch = "torch.linalg.cross", .weight = 1,
+        JAX(AS_STORED "jnp.cross(input, other, axis=dim)", .without = HALVES)},
 };
 // clang-format on
 

@@ -97,7 +97,8 @@ static Op rows[] = {
         JAX("jnp.hypot(input, other)")),
 
     FUNCTION(exp, VARIES, .weight = 5, JAX("jnp.exp"), TF("tf.math.exp")),
-    FUNCTION(exp2, .weight = 1, JAX("jnp.exp2(input)")),
+    FUNCTION(exp2, .weight = 1, JAX("jnp.exp2(input)"),
+        TF("tf.experimental.numpy.exp2(input)")),
     FUNCTION(expm1, VARIES, .weight = 2, JAX("jnp.expm1(input)"), TF("tf.math.expm1(input)")),
     FUNCTION(log, VARIES, .weight = 5, JAX("jnp.log"), TF("tf.math.log")),
     FUNCTION(log2, VARIES, .weight = 2, JAX("jnp.log2(input)")),
@@ -107,7 +108,8 @@ static Op rows[] = {
         JAX("jnp.where(jnp.isnan(other), other, jax.scipy.special.xlogy(input, other))"),
         .gradient = X_TIMES_GRADIENT("log", "other")),
     POINTWISE(xlog1py, BINARY, X_TIMES("log1p"), TO_FLOAT, SPECIAL(xlog1py), .weight = 1,
-        .gradient = X_TIMES_GRADIENT("log1p", "(other + 1)")),
+        .gradient = X_TIMES_GRADIENT("log1p", "(other + 1)"),
+        JAX(WHEN("!other:number") "jax.scipy.special.xlog1py(input, other)")),
     POINTWISE(logaddexp, TWO_TENSORS, LOG_ADD("log1p(exp(-gap))"), PROMOTES(FLOATS), .weight = 1,
         JAX("jnp.logaddexp(input, other)"),
         .gradient = LOG_ADD_GRADIENT("exp")),
@@ -127,7 +129,8 @@ static Op rows[] = {
     POINTWISE(entr, UNARY,
         "where(input == 0, 0, where(input < 0, -inf, -input * narrow(log(input))))",
         TO_FLOAT, SPECIAL(entr), .weight = 1,
-        .gradient = STEPWISE "g * -(1 + log(input))"),
+        .gradient = STEPWISE "g * -(1 + log(input))",
+        JAX("jax.scipy.special.entr(input)")),
 
     FUNCTION(sin, .weight = 3, JAX("jnp.sin"), TF("tf.math.sin")),
     FUNCTION(cos, .weight = 3, JAX("jnp.cos"), TF("tf.math.cos")),
@@ -144,7 +147,8 @@ static Op rows[] = {
         .gradient = STEPWISE "x = input * pi;"
             "where(square(input) * pi == 0, 0, g * ((x * cos(x) - sin(x)) / (input * input * pi)))"),
     POINTWISE(deg2rad, UNARY, "input * 0.017453292519943295", TO_FLOAT, IN_PLACE, .weight = 1,
-        JAX("jnp.deg2rad(input)")),
+        JAX("jnp.deg2rad(input)"),
+        TF("input * 0.017453292519943295")),
     POINTWISE(rad2deg, UNARY, "input * 57.29577951308232", TO_FLOAT, IN_PLACE, .weight = 1,
         JAX("jnp.rad2deg(input)")),
 
@@ -158,7 +162,8 @@ static Op rows[] = {
     FUNCTION(erf, .weight = 2, JAX("lax.erf"), TF("tf.math.erf")),
     FUNCTION(erfc, .weight = 1, JAX("lax.erfc(input)"), TF("tf.math.erfc(input)")),
     POINTWISE(ndtr, UNARY, "narrow(1 + narrow(erf(narrow(input * 0.7071067811865476)))) * 0.5",
-        TO_FLOAT, SPECIAL(ndtr), .weight = 1),
+        TO_FLOAT, SPECIAL(ndtr), .weight = 1,
+        JAX("jax.scipy.special.ndtr(input)")),
 };
 // clang-format on
 

@@ -40,14 +40,17 @@ static Op rows[] = {
                 "((gap < inf) & (gap <= narrow(atol + abs(narrow(rtol * other)))));"
                 WHEN("equal_nan=1") "close | (isnan(input) & isnan(other))"
                 ALWAYS "close",
-        .dtypes = FLOATS, .weight = 1),
+        .dtypes = FLOATS, .weight = 1,
+        JAX("jnp.isclose(input, other, rtol, atol, equal_nan)")),
 
     PROPERTY(isnan, "isnan(input)", 2, JAX("jnp.isnan"), TF("tf.math.is_nan", .without = WHOLES)),
     PROPERTY(signbit, "signbit(input)", 2, JAX("jnp.signbit")),
     FLOAT_PROPERTY(isinf, "abs(input) == inf", "!=",
         JAX("jnp.isinf"), TF("tf.math.is_inf", .without = WHOLES)),
-    FLOAT_PROPERTY(isposinf, "input == inf", "!=", JAX("jnp.isposinf")),
-    FLOAT_PROPERTY(isneginf, "input == -inf", "!=", JAX("jnp.isneginf")),
+    FLOAT_PROPERTY(isposinf, "input == inf", "!=", JAX("jnp.isposinf"),
+        TF("tf.experimental.numpy.isposinf", .without = WHOLES)),
+    FLOAT_PROPERTY(isneginf, "input == -inf", "!=", JAX("jnp.isneginf"),
+        TF("tf.experimental.numpy.isneginf", .without = WHOLES)),
     FLOAT_PROPERTY(isfinite, "abs(input) < inf", "==",
         JAX("jnp.isfinite"), TF("tf.math.is_finite", .without = WHOLES)),
 

@@ -25,7 +25,9 @@ static Op rows[] = {
         "next = where(grows, x + spacing, where(x == inf, largest, x - spacing));"
         "next = copysign(next, where(x == 0, other, input));"
         "where(isnan(input) | isnan(other), nan, where(input == other, other, next))",
-        .dtypes = FLOATS, IN_PLACE, .no_gradient = true, .weight = 1),
+        .dtypes = FLOATS, IN_PLACE, .no_gradient = true, .weight = 1,
+        JAX("jnp.nextafter"),
+        TF("tf.math.nextafter", .without = HALVES)),
     POINTWISE(ldexp, TWO_TENSORS, "input * narrow(pow(2, other))", .dtypes = FLOATS, VARIES,
         .weight = 1,
         .gradient = FOR(input) STEPWISE "g * pow(2, other)"
@@ -34,7 +36,8 @@ static Op rows[] = {
         .body = "unit = binade(input); is_plain = (unit > 0) & (unit < inf);"
                 WHEN(":second") "where(is_plain, round(log2(where(is_plain, unit, 1))) + 1, 0)"
                 ALWAYS "where(is_plain, quotient(input, unit) * 0.5, input)",
-        .gradient = UNMODELLED, .dtypes = FLOATS, .results = 2, .weight = 1),
+        .gradient = UNMODELLED, .dtypes = FLOATS, .results = 2, .weight = 1,
+        JAX(AS_STORED "jnp.frexp(input)[pick]")),
     POINTWISE_BY(lower_with_divisor, gcd, TWO_TENSORS, .body = "b",
         PROMOTES(INTEGERS), IN_PLACE, .weight = 1),
     // C widens the narrow types, so their product wraps only after its sign is taken off.

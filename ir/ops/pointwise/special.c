@@ -35,7 +35,8 @@ static Ref lower_polygamma(Builder *builder) {
 static Op rows[] = {
     OPAQUE(lgamma, UNARY, TO_FLOAT, IN_PLACE,
         JAX("lax.lgamma(input)"), TF("tf.math.lgamma(input)")),
-    OPAQUE(digamma, UNARY, TO_FLOAT, IN_PLACE),
+    OPAQUE(digamma, UNARY, TO_FLOAT, IN_PLACE,
+        TF("tf.math.digamma(input)")),
     OPAQUE_BY(lower_polygamma, polygamma, UNARY ", Int{0, 1, 2, 3} n", TO_FLOAT,
         .torch = "torch.polygamma({1}, {0})"),
     OPAQUE(igamma, "Tensor{positive} input, Tensor{positive} other", PROMOTES(WIDE_FLOATS),
@@ -45,9 +46,12 @@ static Op rows[] = {
     OPAQUE_BY(lower_zeta, zeta, "Tensor{positive} input, Tensor{positive} other", NO_HALVES,
         SPECIAL(zeta), .no_gradient = true),
 
-    OPAQUE(erfinv, UNARY, TO_FLOAT, IN_PLACE, VARIES, JAX("lax.erf_inv(input)")),
+    OPAQUE(erfinv, UNARY, TO_FLOAT, IN_PLACE, VARIES, JAX("lax.erf_inv(input)"),
+        TF("tf.math.erfinv(input)")),
     OPAQUE(erfcx, UNARY, NO_HALVES, SPECIAL(erfcx)),
-    OPAQUE(ndtri, UNARY, NO_HALVES, SPECIAL(ndtri)),
+    OPAQUE(ndtri, UNARY, NO_HALVES, SPECIAL(ndtri),
+        JAX("jax.scipy.special.ndtri(input)"),
+        TF("tf.math.ndtri(input)")),
     OPAQUE(log_ndtr, UNARY, NO_HALVES, SPECIAL(log_ndtr)),
 
     BESSEL(airy_ai),

@@ -96,7 +96,8 @@ static Op rows[] = {
     REDUCTION(nansum, OVER_DIMS, SKIP_NAN ALWAYS "total",
         .dtypes = ALL_DTYPES, .variant = SUMS_IN_I64, .weight = 1,
         JAX("jnp.nansum(input, dim, keepdims=keepdim)"),
-        .gradient = "g * number(present)"),
+        .gradient = "g * number(present)",
+        TF("tf.reduce_sum(tf.where(input == input, input, tf.zeros_like(input)), dim, keepdim)", .without = WHOLES)),
     REDUCTION(prod, OVER_DIM ANY_DTYPE, ROUNDED_PRODUCT(framework, "prod") ALWAYS "total",
         .dtypes = ALL_DTYPES, WITH_KEEPDIM(SUMS_IN_I64), VARIES, .weight = 2,
         JAX(WHEN("dtype") "jnp.prod(input, dim, input.dtype, keepdims=keepdim)"
@@ -109,7 +110,8 @@ static Op rows[] = {
         TF("tf.reduce_mean(input, dim, keepdims=keepdim)")),
     REDUCTION(nanmean, OVER_DIMS, SKIP_NAN ALWAYS "narrow(total) / narrow(sum(number(present)))",
         .dtypes = FLOATS, .weight = 1,
-        .gradient = STEPWISE "g / sum(number(present)) * number(present)"),
+        .gradient = STEPWISE "g / sum(number(present)) * number(present)",
+        JAX("jnp.nanmean(input, dim, keepdims=keepdim)")),
     SPREAD(var, "variance", .weight = 3,
         JAX(WHEN(":empty") LEFT_OUT
             WHEN("correction=0") "jnp.var(input, dim, keepdims=keepdim)"
@@ -144,7 +146,8 @@ static Op rows[] = {
         TF(AS_STORED "tf.reduce_min(input, dim, keepdims=keepdim)", .without = BOOLS),
         .gradient = SHARED_GRADIENT),
     REDUCTION(aminmax, OVER_DIM, WHEN(":second") "amax(x)" ALWAYS "amin(x)",
-        .dtypes = ALL_DTYPES, .results = 2, .no_gradient = true, .weight = 1),
+        .dtypes = ALL_DTYPES, .results = 2, .no_gradient = true, .weight = 1,
+        JAX(WHEN(":second") AS_STORED "jnp.max(input, dim, keepdims=keepdim)" ALWAYS AS_STORED "jnp.min(input, dim, keepdims=keepdim)")),
     EXTREME(max,
         JAX(WHEN(":second") AS_STORED "jnp.argmax(input, dim, keepdims=keepdim)"
             ALWAYS AS_STORED "jnp.max(input, dim, keepdims=keepdim)"),

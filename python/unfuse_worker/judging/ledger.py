@@ -37,13 +37,13 @@ class Ledger(abc.ABC):
 
     __repr__ = __str__
 
-    def on_step(self, what: str) -> None:
+    def on_step(self, what: str) -> None:  # noqa: B027
         """Is told what compiled code is about to run or to be built."""
 
-    def on_return(self) -> None:
+    def on_return(self) -> None:  # noqa: B027
         """Is told when it has returned."""
 
-    def on_result(self) -> None:
+    def on_result(self) -> None:  # noqa: B027
         """Is told when there is another result."""
 
     @abc.abstractmethod

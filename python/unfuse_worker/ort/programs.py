@@ -17,8 +17,11 @@ from .sessions import Setup
 
 # Finding out which rules fired takes more sessions, so each is looked for until it has once.
 unseen_rules = list(sessions.RULES)
-# What ONNX Runtime puts before the reason for an error.
-WRAPPING = re.compile(r"\[ONNXRuntimeError\] : \d+ : \w+ : |/\S+/(?=\w+\.(cc|h):)|Name:'[^']*' ")
+# What ONNX Runtime puts before the reason for an error: a code, a C++ function, a node's name.
+WRAPPING = re.compile(
+    r"\[ONNXRuntimeError\] : \d+ : \w+ : |Name:'[^']*' "
+    r"|\S+\.(cc|h):\d+ [^(]*\(([^()]|\([^()]*\))*\)( const)? (\[with .*?\] )?"
+)
 
 
 def describe(error: Exception) -> str:

@@ -62,6 +62,9 @@ class Engine(abc.ABC):
     def tensor(self, array: Any) -> Any: ...
 
     @abc.abstractmethod
+    def cast(self, tensor: Any, dtype: Any) -> Any: ...
+
+    @abc.abstractmethod
     def array(self, tensor: Any) -> Any:
         """As NumPy's array, or for a 0-d tensor perhaps its scalar."""
 

@@ -53,6 +53,9 @@ class Jax(engine.Engine):
     def tensor(self, array: Any) -> Any:
         return self.jax.device_put(array)
 
+    def cast(self, tensor: Any, dtype: Any) -> Any:
+        return tensor.astype(dtype)
+
     def array(self, tensor: Any) -> Any:
         return tensor.__array__()
 

@@ -58,16 +58,19 @@ class BandUnit(Unit):
         super().__init__(program, engine)
         self.row = 0
         self.random = np.random.default_rng()
-        self.names["nudge"] = lambda x, dtype: engine.tensor(self.nudge(engine.array(x), dtype))
+        self.names["nudge"] = self.nudge
 
     def nudge(self, values: Any, name: str) -> Any:
+        """With the framework's own ops, so that a gradient passes through."""
         if self.row == 0:
-            return np.asarray(values)
+            return values
         dtype = arrays.numpy_dtype(name)
         epsilon = float(ml_dtypes.finfo(dtype).eps)
-        moved = values * band.factors(self.row, self.random.random(values.shape), epsilon)
-        rounded = moved.astype(dtype) if self.row >= band.FIRST_ROUNDED_RUN else moved
-        return np.asarray(rounded, np.float64)
+        factors = band.factors(self.row, self.random.random(tuple(values.shape)), epsilon)
+        moved = values * self.engine.tensor(np.asarray(factors))
+        if self.row < band.FIRST_ROUNDED_RUN:
+            return moved
+        return self.engine.cast(self.engine.cast(moved, dtype), np.float64)
 
     def prepare(self, row: int, block: bytearray) -> None:
         self.row = row
@@ -75,7 +78,8 @@ class BandUnit(Unit):
         for buffer in self.call["buffers"]:
             if "precision" in buffer:
                 values = np.frombuffer(block, np.float64, buffer["size"] // 8, buffer["start"])
-                values[...] = self.nudge(values, buffer["precision"])
+                moved = self.nudge(self.engine.tensor(values.copy()), buffer["precision"])
+                values[...] = self.engine.array(moved)
 
 
 class CompiledUnit(Unit):

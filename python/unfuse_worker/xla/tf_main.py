@@ -81,6 +81,9 @@ class TensorFlow(engine.Engine):
     def tensor(self, array: Any) -> Any:
         return self.tf.constant(array)
 
+    def cast(self, tensor: Any, dtype: Any) -> Any:
+        return self.tf.cast(tensor, dtype)
+
     def array(self, tensor: Any) -> Any:
         return tensor.numpy()
 

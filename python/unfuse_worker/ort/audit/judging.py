@@ -1,6 +1,7 @@
 """Judges each node of the optimized model against the nodes that it stands for."""
 
 import dataclasses
+import functools
 from collections.abc import Callable
 
 from ...dataflow import segments
@@ -53,9 +54,7 @@ def judge_failure(setup: Setup, path: str, feed: Values, error: Exception) -> Re
 
     if not fails(setup):
         return Result().leaving_out(
-            [
-                f"the optimized model cannot be saved and run again ({describe(error)}); audit its parts"
-            ]
+            [f"the optimized model cannot be saved and rerun ({describe(error)}); audit its parts"]
         )
     text = describe(error)
     result = Result("crash", "exception", f"the optimized session raises {text}", message=text)
@@ -73,7 +72,7 @@ def judge_failure(setup: Setup, path: str, feed: Values, error: Exception) -> Re
 def judge_nodes(
     setup: Setup, path: str, program: OnnxProgram, feed: Values, run: optimized.Run
 ) -> Result:
-    def shows(other: Setup) -> bool:
+    def shows(start: int, other: Setup) -> bool:
         again = optimized.run(other, path, program, feed)
         found = again.values | again.results
         later = [x for op in program.operations[start:] for x in op.outputs if x in found]
@@ -85,9 +84,7 @@ def judge_nodes(
         for name in filter(found.__contains__, operation.outputs):
             results.append(judge_value(program, run, name, found[name]))
             if results[-1].is_fault:
-                return with_cause(
-                    dataclasses.replace(results[-1], graph=""), setup, run.fired, shows
-                )
+                return with_cause(results[-1], setup, run.fired, functools.partial(shows, start))
     final = segments.overall(program, run.results, found)
     return worst_of([final, *(each for each in results if not each.ok)])
 

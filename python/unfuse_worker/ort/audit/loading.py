@@ -81,7 +81,7 @@ def read_arguments(words: list[str], inputs: dict[str, Any]) -> tuple[Values, di
         else:
             raise Refusal(
                 f"'{word}' is none of INPUT=FILE.npy, FILE.npz and DIMENSION=SIZE. The inputs are "
-                f"{', '.join(inputs) or 'none'}; the dimensions {', '.join(sorted(symbols)) or 'none'}"
+                f"{list(inputs)}, and the dimensions {sorted(symbols)}"
             )
     for name, array in arrays.items():
         if name not in inputs:

@@ -1,4 +1,4 @@
-"""Runs a model with its optimizers on, and gives the values that the fused nodes hand each other."""
+"""Runs a model with its optimizers on, and gives the values that its nodes hand each other."""
 
 import tempfile
 from collections.abc import Iterator
