@@ -27,6 +27,7 @@ typedef struct {
     const Frontier *frontier;
     Arena *arena;
     Cone *cone;
+    int64_t most;     // elements of all its steps
     int part_count;   // the steps that it reaches
     int source_count; // of the inputs that the cone's graph will need
     Graph *graph;
@@ -48,15 +49,21 @@ static bool reaches(const Cone *cone, Ref ref) {
 }
 
 // A single op cannot be cut any smaller, so it gets what it takes. Its gradient can take far more.
-static bool afford(ConeBuilder *builder, int64_t elements) {
-    const Graph *graph = builder->judge->graph;
-    builder->cone->size += elements;
-    if (builder->cone->size <= LARGEST_CONE || graph_op_count(graph) == 1)
-        return true;
+// A graph with a result that is too deep is judged op by op in any case, and a backward pass has
+// hundreds of such results, so those after the first are given up sooner.
+static int64_t most_elements(const Judge *judge, const Frontier *frontier) {
+    const Graph *graph = judge->graph;
     int forward = 0;
     for (const Node *node = graph->nodes; node < graph->nodes + graph->node_count; node++)
         forward += node->call.op && !node->call.op->outside;
-    return forward == 1 && builder->cone->size <= 8 * (int64_t)LARGEST_CONE;
+    if (forward == 1)
+        return graph_op_count(graph) == 1 ? INT64_MAX : 8 * (int64_t)LARGEST_CONE;
+    return judge->has_deep_step && !frontier ? USUAL_CONE : LARGEST_CONE;
+}
+
+static bool afford(ConeBuilder *builder, int64_t elements) {
+    builder->cone->size += elements;
+    return builder->cone->size <= builder->most;
 }
 
 static uint64_t *marks_of(const ConeBuilder *builder, Ref ref) {
@@ -469,7 +476,7 @@ Cone *cone_new(Judge *judge, Ref start, const int64_t *elements, int count,
     const Graph *graph = judge->graph;
     Cone *cone = ARENA_ARRAY(arena, Cone, 1);
     *cone = (Cone){.start = start, .parts = ARENA_ARRAY(arena, ConePart *, graph->step_count)};
-    ConeBuilder builder = {judge, frontier, arena, cone};
+    ConeBuilder builder = {judge, frontier, arena, cone, most_elements(judge, frontier)};
     for (int node = 0; frontier && node < frontier->node; node++) {
         Ref ref = graph->nodes[node].step;
         if (ref != NO_REF && fits_step(&frontier->probes[node], &graph->steps[ref]))
@@ -488,6 +495,7 @@ Cone *cone_of_first(Judge *judge, Ref start, const int64_t *elements, int *count
         return NULL;
     Cone *alone = cone_new(judge, start, elements, 1, frontier, arena);
     judge->is_too_deep[start] |= !alone && !frontier;
+    judge->has_deep_step |= judge->is_too_deep[start];
     if (!alone)
         return NULL;
     int most = (int)(USUAL_CONE / alone->size);

@@ -15,6 +15,7 @@ typedef struct Judge {
     bool samples;             // computes the envelopes of only some elements, through their cones
     bool *has_16_bits;      // for each step: it, or one that it depends on, was rounded to 16 bits
     bool *is_too_deep;      // for each step: one of its elements was found to have no cone
+    bool has_deep_step;     // some step was
     bool has_domains;       // some STEP_REQUIRE depends on the inputs, and none on an opaque step
     Evaluation *evaluation; // to check those; made when it is first needed
 } Judge;
