@@ -6,6 +6,7 @@
 #include "ir/spelling.h"
 #include "oracle/verdict.h"
 
+#include <fnmatch.h>
 #include <string.h>
 #include <sys/random.h>
 
@@ -35,7 +36,8 @@ static const struct argp_option OPTIONS[] = {
     {"jobs", KEY_JOBS, "N", 0, "Processes to run, one core each (default: 1)"},
     {"seed", KEY_SEED, "S", 0,
      "With one job and --cases, it decides the findings (default: random)"},
-    {"ops", KEY_OPS, "LIST", 0, "Only these ops or families, with commas between"},
+    {"ops", KEY_OPS, "LIST", 0,
+     "Only these ops, patterns (avg_pool*) or families, with commas between"},
     {"dtypes", KEY_DTYPES, "LIST", 0, "Only inputs of these dtypes"},
     {"from", KEY_FOR(Options, from), "GRAPH", 0, "Search around this graph file"},
     {"inputs-only", KEY_FOR(Options, inputs_only), NULL, 0,
@@ -49,7 +51,7 @@ static const struct argp_option OPTIONS[] = {
     {"fail-on-new", KEY_FOR(Options, campaign.is_gate), NULL, 0,
      "Exit with 1 if there is a new finding, or with 3 if that is still open"},
     {"reach", KEY_FOR(Options, reach), NULL, 0,
-     "List the ops, dtypes and traits that were not reached"},
+     "List the ops, dtypes, traits and rewrites that were not reached"},
     {0},
 };
 
@@ -58,7 +60,7 @@ static void allow_ops(const char *word, bool *allowed, struct argp_state *state)
     bool found = false;
     for (int i = 0; i < op_count(); i++) {
         const Op *op = op_at(i);
-        if (strcmp(word, op->name) == 0 || strcmp(word, FAMILY_NAMES[op->family]) == 0)
+        if (fnmatch(word, op->name, 0) == 0 || strcmp(word, FAMILY_NAMES[op->family]) == 0)
             found = allowed[i] = true;
         nearest_offer(&nearest, op->name);
     }

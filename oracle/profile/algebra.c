@@ -181,6 +181,16 @@ bool step_has_form(const StepWork *work, const char *form) {
     return matches(&(Match){work, form}, (Source){work->ref});
 }
 
+void admit_absolute_erf(StepWork *work) {
+    if (!step_has_form(work, "add(erf(a),1)") && !step_has_form(work, "add(1,erf(a))"))
+        return;
+    // Abramowitz and Stegun's 7.1.26 is within 1.5e-7 before it is rounded.
+    double slack = ldexp(8, -DTYPES[work->step->dtype].precision);
+    for (Envelope *x = work->result; x < work->result + work->step->elements; x++)
+        if (envelope_has_finite(x))
+            envelope_add_range(x, envelope_finite_low(x) - slack, envelope_finite_high(x) + slack);
+}
+
 void admit_merged_product(StepWork *work) {
     const Step *step = work->step;
     Match match = {work, "mul(a,b)"};

@@ -12,3 +12,4 @@ void admit_merged_product(StepWork *work);
 void admit_unsigned_zero(StepWork *work);
 // For a form such as "div(1,add(1,exp(a)))", in which a letter is any value.
 bool step_has_form(const StepWork *work, const char *form);
+void admit_absolute_erf(StepWork *work);

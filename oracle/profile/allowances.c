@@ -66,6 +66,8 @@ static const Allowance ALLOWANCES[] = {
     {REWRITE_BIT(REWRITE_IDENTITIES), is_float_product, .after = admit_merged_product},
     // Triton's factors for tensor cores.
     {REWRITE_BIT(REWRITE_FRAMEWORK), is_tf32_map, .after = admit_tf32_truncation},
+    // ATen's vector erf has an absolute error, which is harmless once 1 is added, as in GELU.
+    {REWRITE_BIT(REWRITE_FRAMEWORK), is_add_map, .after = admit_absolute_erf},
     // Inductor turns add(mm(a, b), c) into addmm, whose accumulator may start from c.
     {REWRITE_BIT(REWRITE_FRAMEWORK), is_add_map, .after = admit_joined_addend},
     // The laws of real numbers know one zero, so no sum keeps its sign.

@@ -147,3 +147,11 @@ def test_a_campaign_finds_a_real_fault_and_its_script_shows_it(unfuse, torch_pyt
 def test_every_finding_of_a_campaign_exports_to_a_script_that_shows_it(unfuse, torch_python):
     unfuse("fuzz", *TORCH, "--no-corpus", "--time", "20m")
     assert_scripts_show_their_faults(unfuse, torch_python, unfuse.json("list"))
+
+
+def test_the_error_of_vector_erf_is_a_fault_until_one_is_added(unfuse):
+    start = "unfuse 1\nx = f32[64] range(-0.1, 0.003)\ny = erf(x)\n"
+    alone = unfuse.write("alone.graph", f"{start}return y\n")
+    shifted = unfuse.write("shifted.graph", f"{start}z = add(y, 1)\nreturn z\n")
+    results = unfuse.json("check", *TORCH, alone, shifted, status=1)
+    assert [each["verdict"] for each in results] == ["miscompile", "noise"]

@@ -151,14 +151,11 @@ static Op rows[] = {
     ACTIVATION(silu, "", OR_ELSE("input / (1 + exp(-input))", "input * " SIGMOID("input")),
         .weight = 4, JAX("jax.nn.silu(input)"), TF("input * tf.sigmoid(input)"),
         .gradient = "s = " SIGMOID("input") "; g * s * (1 + input * (1 - s))"),
-    // Vector kernels approximate erf to an absolute error (Abramowitz and Stegun 7.1.26: 1.5e-7,
-    // before rounding). Here that is harmless, since 1 is added to it.
     ACTIVATION(gelu, ", Word{none, tanh} approximate=none",
         WHEN("approximate=tanh")
             "t = tanh(0.7978845608028654 * (input + 0.044715 * (square(input) * input)));"
         WHEN("approximate=none")
-            "t = erf(input * 0.7071067811865476); slack = 4 * epsilon;"
-            "t = " WITHIN(framework, "t", "slack") ";"
+            "t = erf(input * 0.7071067811865476);"
         ALWAYS "y = input * 0.5 * (1 + t);" EITHER_ZERO("y"),
         .weight = 5,
         JAX(WHEN("approximate=tanh") "jax.nn.gelu(input)"

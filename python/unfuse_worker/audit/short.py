@@ -20,9 +20,16 @@ NEAR_RATIO = 2
 SAMPLE, FEWEST_VALUES = 1 << 14, 64
 
 
+def is_same(a: Tensor, b: Tensor) -> bool:
+    """Most tensors hold no NaN, and then the first comparison decides."""
+    if torch.equal(a, b):
+        return True
+    return is_inexact(a) and bool(a.sum().isnan()) and not distance(a, b)
+
+
 def differing(expected: Results, found: Results) -> Pairs:
     pairs = {key: (x, found[key]) for key, x in expected.items() if isinstance(x, Tensor)}
-    return {key: pair for key, pair in pairs.items() if distance(*pair)}
+    return {key: pair for key, pair in pairs.items() if not is_same(*pair)}
 
 
 def is_gross(eager: Tensor, other: Tensor) -> bool:
