@@ -7,7 +7,34 @@
 
 #include <inttypes.h>
 
-enum { SHOWN_FINDINGS = 10 };
+enum { SHOWN_FINDINGS = 10, SHOWN_LINES = 12 };
+
+static const char *joined(const json_t *names, size_t most, Arena *arena) {
+    const char *list = "none";
+    for (size_t i = 0; i < json_array_size(names) && i <= most; i++)
+        list = arena_format(arena, "%s%s%s", i ? list : "", i ? ", " : "",
+                            i < most ? json_string_value(json_array_get(names, i)) : "...");
+    return list;
+}
+
+static void print_fired(const json_t *summary, Arena *arena) {
+    const json_t *fired = json_object_get(summary, "fired");
+    const json_t *missed = json_object_get(json_object_get(summary, "missed"), "rewrites");
+    size_t count = json_array_size(fired), total = count + json_array_size(missed);
+    if (field_flag(summary, "has_baseline")) {
+        terminal_print_field("change",
+                             total ? arena_format(arena, "reached %zu of %zu lines: %s", count,
+                                                  total, joined(fired, SHOWN_LINES, arena))
+                                   : "no line is known to differ, so the search was not aimed",
+                             stdout);
+        terminal_print_field("missed", count < total ? joined(missed, SHOWN_LINES, arena) : "",
+                             stdout);
+    } else if (total > 0) {
+        terminal_print_field(
+            "fired", arena_format(arena, "%zu of the compiler's %zu rewrites", count, total),
+            stdout);
+    }
+}
 
 static void print_what_ran(const json_t *summary) {
     double seconds = field_number(summary, "seconds");
@@ -48,13 +75,7 @@ static void print_what_ran(const json_t *summary) {
         arena_format(arena, "%zu of %zu ops; %.0f%% of finite output elements had a tight envelope",
                      reached, reached + missed, 100 * field_number(summary, "tight_share")),
         stdout);
-    size_t fired = json_array_size(json_object_get(summary, "fired"));
-    missed = json_array_size(json_object_get(json_object_get(summary, "missed"), "rewrites"));
-    if (fired + missed > 0)
-        terminal_print_field(
-            "fired",
-            arena_format(arena, "%zu of the compiler's %zu rewrites", fired, fired + missed),
-            stdout);
+    print_fired(summary, arena);
     arena_free(arena);
 }
 
@@ -119,11 +140,7 @@ void print_campaign_reach(const json_t *summary) {
     puts("\nNot reached:");
     for (int part = 0; part < COUNT_OF(PARTS); part++) {
         const json_t *names = json_object_get(json_object_get(summary, "missed"), PARTS[part]);
-        const char *list = "none";
-        for (size_t i = 0; i < json_array_size(names); i++)
-            list = arena_format(arena, "%s%s%s", i ? list : "", i ? ", " : "",
-                                json_string_value(json_array_get(names, i)));
-        terminal_print_field(PARTS[part], list, stdout);
+        terminal_print_field(PARTS[part], joined(names, SIZE_MAX, arena), stdout);
     }
     arena_free(arena);
 }

@@ -15,13 +15,13 @@ enum {
     KEY_EAGER_DEVICE,
     KEY_LABEL,
 };
-enum { MAX_COMPILER_OPTIONS = 64 };
+enum { MAX_COMPILER_OPTIONS = 64, MAX_PYTHONS = 64 };
 
 static const struct argp_option OPTIONS[] = {
     {"target", KEY_TARGET, "TARGET", 0,
      "What to compare: native (the default), torch, jax, tf or onnxruntime. Add :cpu or :cuda to "
-     "choose the "
-     "device, or :ptx to emulate a GPU (native and torch). Otherwise a GPU is used if there is "
+     "choose the device, or :ptx to emulate a GPU (native and torch). Otherwise a GPU is used if "
+     "there is "
      "one"},
     {"passes", KEY_PASSES, "LIST", 0, "Switch passes of the native compiler: +algebra,-fma"},
     {"python", KEY_PYTHON, "PATH", 0,
@@ -53,6 +53,15 @@ static void add_compiler_option(TargetOptions *options, const char *text,
     options->options = given;
 }
 
+static void add_python(TargetOptions *options, const char *text, struct argp_state *state) {
+    static const char *given[MAX_PYTHONS];
+    if (options->python_count == MAX_PYTHONS)
+        argp_error(state, "--python can be given at most %d times", MAX_PYTHONS);
+    else
+        given[options->python_count++] = options->python = text;
+    options->pythons = given;
+}
+
 // A repeated option adds to its list, which lasts as long as the arguments do.
 static const char *extend_list(const char *list, const char *more) {
     static Arena *lists;
@@ -72,7 +81,7 @@ static error_t parse_option(int key, char *text, struct argp_state *state) {
         options->passes = extend_list(options->passes, text);
         return 0;
     case KEY_PYTHON:
-        options->python = text;
+        add_python(options, text, state);
         return 0;
     case KEY_WORKER:
         options->worker = text;

@@ -6,6 +6,7 @@
 #include "exec/fused/passes.h"
 
 #include <string.h>
+#include <xxhash.h>
 
 const Graph *target_apply_settings(const Target *target, const Graph *graph, Arena *arena) {
     for (int i = 0; i < target->setting_count; i++)
@@ -29,6 +30,8 @@ static bool check_setting(const Setting *setting, Error *error) {
                      "inductor., xla., grappler. or worker.",
                      key);
 }
+
+uint32_t target_feature(const char *name) { return (uint32_t)XXH3_64bits(name, strlen(name)); }
 
 bool target_accepts(const Target *target, const Graph *graph, Error *error) {
     for (int i = 0; i < graph->setting_count; i++)

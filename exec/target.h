@@ -11,7 +11,10 @@ typedef struct {
     const char *target; // "native", "torch:cuda"; NULL is "native"
     const char *passes; // "+algebra,-fma"
     const char *python;
-    const char *worker; // a shell command that speaks the worker protocol
+    const char *const *pythons; // each that was given, of which `python` is the last
+    int python_count;
+    const char *baseline; // the folder of the framework before a change to it
+    const char *worker;   // a shell command that speaks the worker protocol
     const char *backend, *mode;
     const char *eager_device;
     const char *label;          // the user's name for a line of builds, which goes in `versions`
@@ -26,16 +29,20 @@ struct Target {
     const char *name;     // with the device that really runs: "native:cpu"
     const char *device;   // "NVIDIA H100 80GB HBM3", or the CPU's name
     const char *versions; // "torch 2.14.1, Python 3.11.7, AVX2"
+    const char *folder;   // where its framework is installed, or ""
     const char *warning;  // something to tell the user once, or NULL
     Profiles profiles;    // what its envelopes admit
     Executor *eager, *fused;
 
     const Dialect *dialect; // the graphs that it runs; NULL for the built-in compiler
 
-    // The patterns or optimizers that its compiler has. One has fired on a graph if the XXH3 of its
-    // name is among that graph's features.
+    // The patterns or optimizers that its compiler has. One has fired on a graph if its
+    // target_feature is among that graph's features.
     int rewrite_count;
     const char **rewrite_names;
+    // With a baseline, the lines that differ from it take their place. These are the names of the
+    // functions and ops around those lines, each between underscores.
+    const char *hints;
 
     // What it costs, and how it behaves. The built-in compiler has none of these flags.
     bool compiles_slowly;         // compiling is most of the cost, and grows with the ops
@@ -83,6 +90,7 @@ struct Target {
     bool (*refresh)(Target *self, Error *error);
 };
 
+uint32_t target_feature(const char *name);
 // The graph with the target's settings added, which override its own. Shares as
 // graph_with_setting does.
 const Graph *target_apply_settings(const Target *target, const Graph *graph, Arena *arena);

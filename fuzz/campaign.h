@@ -14,7 +14,8 @@ enum { MAX_JOBS = 256 };
 
 typedef struct {
     TargetOptions target;
-    GenOptions gen; // its dialect is taken from the target
+    GenOptions gen;       // its dialect is taken from the target
+    const char *baseline; // an interpreter whose faults are not reported, or NULL
     const char *database;
     double seconds; // from when the target is ready; 0 for no limit
     int64_t cases;  // over all jobs; 0 for no limit

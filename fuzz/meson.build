@@ -4,6 +4,8 @@ fuzz_sources = files(
   'inputs/draw.c',
   'inputs/ranges.c',
   'inputs/search.c',
+  'job/aim.c',
+  'job/baseline.c',
   'job/classify.c',
   'job/compile_queue.c',
   'job/features.c',

@@ -58,6 +58,7 @@ void stats_add(Stats *total, const Stats *part) {
     total->undecided += part->undecided;
     total->eager_outside += part->eager_outside;
     total->unconfirmed += part->unconfirmed;
+    total->old_cases += part->old_cases;
     total->restarts += part->restarts;
     total->tightness.elements += part->tightness.elements;
     total->tightness.nan += part->tightness.nan;
@@ -102,6 +103,7 @@ json_t *stats_json(const Stats *stats) {
     put_count(object, "undecided", stats->undecided);
     put_count(object, "eager_outside", stats->eager_outside);
     put_count(object, "unconfirmed", stats->unconfirmed);
+    put_count(object, "old_cases", stats->old_cases);
     put_count(object, "restarts", stats->restarts);
     put_share(object, "tight_share", stats->tightness.tight, stats->tightness.finite);
     put_share(object, "nan_share", stats->tightness.nan, stats->tightness.elements);

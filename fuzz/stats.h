@@ -37,6 +37,7 @@ typedef struct {
     int64_t undecided;       // cases of framework-only ops that got no band
     int64_t eager_outside;   // cases, of those whose envelope was computed
     int64_t unconfirmed;     // divergences that did not show again
+    int64_t old_cases;       // divergences that the baseline has too
     int64_t restarts;        // of workers and jobs
     Tightness tightness;     // of a sample of the cases
     double seconds[PHASE_COUNT];

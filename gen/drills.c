@@ -139,6 +139,10 @@ static Template template_of(const GenOptions *options, const Drill *drill) {
         1, options->dialect->templates[drill->form - TEMPLATE_COUNT], {.dtypes = F32}};
 }
 
+const char *drill_template_text(const GenOptions *options, const Drill *drill) {
+    return template_of(options, drill).text;
+}
+
 // A keyword that changes nothing here, such as ceil_mode where the windows fit, tests nothing.
 static bool makes_a_difference(Draft *draft, int node, int keyword) {
     Call call = draft->graph->nodes[node].call;

@@ -4,6 +4,8 @@
 #include "exec/frameworks/list.h"
 #include "ir/device_kind.h"
 
+#include <math.h>
+#include <stdlib.h>
 #include <string.h>
 
 static bool is(const char *text, const char *other) { return strcmp(text, other) == 0; }
@@ -25,6 +27,29 @@ static json_t *advice_from_marks(const json_t *finding) {
     return NULL;
 }
 
+// Whether torch.testing.assert_close would pass all of the worst elements, by its default
+// tolerances for the least precise of the case's dtypes.
+static bool passes_default_tolerances(const Repro *repro) {
+    static const struct {
+        const char *dtype;
+        double relative, absolute;
+    } TOLERANCES[] = {
+        {"bf16", 1.6e-2, 1e-5}, {"f16", 1e-3, 1e-5}, {"f32", 1.3e-6, 1e-5}, {"f64", 1e-7, 1e-7}};
+    int row = 0;
+    while (row < COUNT_OF(TOLERANCES) && !json_array_has(repro->dtypes, TOLERANCES[row].dtype))
+        row++;
+    bool passes = row < COUNT_OF(TOLERANCES) && json_array_size(repro->worst) > 0;
+    for (size_t i = 0; passes && i < json_array_size(repro->worst); i++) {
+        const json_t *element = json_array_get(repro->worst, i);
+        const char *text = field_text(element, "eager");
+        double eager = strtod(text, NULL), fused = strtod(field_text(element, "fused"), NULL);
+        passes = strpbrk(text, ".e") &&
+                 fabs(eager - fused) <=
+                     TOLERANCES[row].absolute + TOLERANCES[row].relative * fabs(eager);
+    }
+    return passes;
+}
+
 static const char *advice_for_miscompile(const Repro *repro) {
     if (is(repro->symptom, "stride"))
         return "Worth filing only at low priority: the values agree, and only the strides differ.";
@@ -34,6 +59,10 @@ static const char *advice_for_miscompile(const Repro *repro) {
     if (is(repro->symptom, "shape") || is(repro->symptom, "dtype") || is(repro->symptom, "alias"))
         return "Worth filing: compiling changes the shape, dtype or storage of a result, which no "
                "rounding explains.";
+    if (passes_default_tolerances(repro))
+        return "Not worth filing as it is: no rounding explains it, but it passes the default "
+               "tolerances of assert_close, and maintainers close such reports. Look for inputs or "
+               "a later op that make it larger.";
     if (repro->from_band)
         return "Probably worth filing: eager agrees with its own float64 run and the compiled code "
                "does not. That is weaker evidence than an envelope, so read the values first.";

@@ -5,6 +5,7 @@
 #include "report/export.h"
 #include "report/exporters/exporter.h"
 #include "report/quote.h"
+#include "report/versions.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -46,6 +47,10 @@ static void write_versions(const Draft *draft, const json_t *finding) {
     const Repro *repro = draft->repro;
     fprintf(draft->file, "### Versions\n\n- Found with %s, on %s\n", quoted(draft, repro->versions),
             quoted(draft, repro->device));
+    Regression regression = versions_regression(finding, repro, draft->arena);
+    if (regression.first_bad)
+        fprintf(draft->file, "- A regression: %s has it, and %s does not\n",
+                quoted(draft, regression.first_bad), quoted(draft, regression.last_good));
     size_t i;
     json_t *recheck;
     json_array_foreach (json_object_get(finding, "rechecks"), i, recheck) {

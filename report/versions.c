@@ -1,5 +1,7 @@
 #include "report/versions.h"
 
+#include "db/json.h"
+
 #include <ctype.h>
 #include <glib.h>
 #include <stdlib.h>
@@ -61,4 +63,31 @@ bool versions_follow(const char *then, const char *now) {
     if (has_part(then, is_label) && count_own(then, now, is_label) == 0)
         return order >= 0;
     return order > 0 && !has_part(then, is_local_build) && !has_part(now, is_local_build);
+}
+
+// The newest or oldest release with that outcome before `limit`, or NULL.
+static const char *release_before(const json_t *finding, const Repro *repro, const char *outcome,
+                                  const char *limit, int direction) {
+    const char *best = NULL;
+    size_t i;
+    json_t *recheck;
+    json_array_foreach (json_object_get(finding, "rechecks"), i, recheck) {
+        const char *versions = field_text(recheck, "versions");
+        if (field_is(recheck, "target", repro->target) && field_is(recheck, "outcome", outcome) &&
+            versions_keep_conditions(repro->versions, versions) &&
+            release_compare(versions, limit) < 0 &&
+            (!best || direction * release_compare(versions, best) > 0))
+            best = versions;
+    }
+    return best;
+}
+
+Regression versions_regression(const json_t *finding, const Repro *repro, Arena *arena) {
+    const char *bad = release_before(finding, repro, "shows", repro->versions, -1);
+    bad = bad ? bad : repro->versions;
+    const char *good = release_before(finding, repro, "gone", bad, 1);
+    if (!good)
+        return (Regression){0};
+    return (Regression){arena_format(arena, "%.*s", (int)strcspn(bad, ","), bad),
+                        arena_format(arena, "%.*s", (int)strcspn(good, ","), good)};
 }

@@ -7,7 +7,7 @@
 // it has a space before a digit, and otherwise a condition: an instruction set, or KEY=VALUE.
 #pragma once
 
-#include <stdbool.h>
+#include "db/repro.h"
 
 // Compares the first numbers of two texts such as "torch 2.14.1, Python 3.11" and "2.9", as strcmp
 // does, but only as far as the shorter goes: 2.9.1 equals 2.9. If both have a suffix, as nightly
@@ -19,3 +19,11 @@ bool versions_keep_conditions(const char *then, const char *now);
 // Whether `now` is a later build in the line of `then`: a newer release where neither is a local
 // build, or one that is no older and has the same label.
 bool versions_follow(const char *then, const char *now);
+
+// Where a fault came in: the oldest release that is known to show it, and the newest one before
+// that which is known not to. Both are NULL unless there is such a pair.
+typedef struct {
+    const char *first_bad, *last_good;
+} Regression;
+// From the rechecks of a finding with its details, on the target that found it.
+Regression versions_regression(const json_t *finding, const Repro *repro, Arena *arena);

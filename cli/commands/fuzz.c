@@ -2,6 +2,7 @@
 #include "cli/findings.h"
 #include "cli/fuzz_inputs.h"
 #include "cli/fuzz_summary.h"
+#include "exec/frameworks/list.h"
 #include "ir/op_table.h"
 #include "ir/spelling.h"
 #include "oracle/verdict.h"
@@ -50,6 +51,9 @@ static const struct argp_option OPTIONS[] = {
      "Start without the built-in and the saved graphs"},
     {"fail-on-new", KEY_FOR(Options, campaign.is_gate), NULL, 0,
      "Exit with 1 if there is a new finding, or with 3 if that is still open"},
+    {"baseline", KEY_FOR(Options, campaign.baseline), "PYTHON", 0,
+     "Aim at the lines in which the framework differs from this interpreter's, and report only "
+     "what that does not show"},
     {"reach", KEY_FOR(Options, reach), NULL, 0,
      "List the ops, dtypes, traits and rewrites that were not reached"},
     {0},
@@ -97,6 +101,14 @@ static void check_combination(const Options *options, struct argp_state *state) 
     const GenOptions *gen = &options->campaign.gen;
     if (!options->inputs_only && (options->inputs.range_count || options->inputs.delivery.output))
         argp_error(state, "--range and -o go with --from GRAPH --inputs-only");
+    if (options->inputs_only && options->campaign.baseline)
+        argp_error(
+            state,
+            "--inputs-only does not take --baseline: recheck its findings with that --python");
+    const TargetOptions *target = &options->campaign.target;
+    if (options->campaign.baseline &&
+        (target->worker || !framework_find(target->target ? target->target : "")))
+        argp_error(state, "--baseline names an interpreter, so it needs a framework as --target");
     if (options->inputs_only && !options->from)
         argp_error(state, "--inputs-only needs --from GRAPH, the graph whose inputs to search");
     if (options->inputs_only && (gen->ops || gen->dtypes || options->reach))
@@ -154,6 +166,7 @@ static const struct argp ARGP = {
            "  unfuse fuzz --time 1m\n"
            "  unfuse fuzz --passes +algebra --ops contraction,add --time 5m\n"
            "  unfuse fuzz --target torch --time 8h --jobs 16 --db night.db\n"
+           "  unfuse fuzz --target torch --baseline ~/main/bin/python --fail-on-new --time 5m\n"
            "  unfuse fuzz --target torch --from model.graph --inputs-only --range x=0,255",
     .options = OPTIONS,
     .parser = parse_option,
@@ -173,7 +186,12 @@ static json_t *search(Options *options, Arena *arena, Error *error) {
     return search_inputs(&options->inputs, error);
 }
 
-static int gate_status(const json_t *summary) {
+static bool missed_the_change(const json_t *summary) {
+    return json_array_size(json_object_get(summary, "fired")) == 0 &&
+           json_array_size(json_object_get(json_object_get(summary, "missed"), "rewrites")) > 0;
+}
+
+static int gate_status(const json_t *summary, bool has_baseline) {
     if (field_integer(summary, "new_findings") > 0)
         return STATUS_DIVERGED;
     const json_t *verdicts = json_object_get(summary, "cases_by_verdict");
@@ -181,6 +199,8 @@ static int gate_status(const json_t *summary) {
     for (Verdict verdict = 0; verdict < VERDICT_INCOMPLETE; verdict++)
         decided += field_integer(verdicts, VERDICT_NAMES[verdict]);
     const char *reason = decided == 0 ? "no case was checked in full"
+                         : has_baseline && missed_the_change(summary)
+                             ? "no graph reached a changed line"
                          : field_integer(summary, "waiting") > 0
                              ? "diverging cases still wait: run again on the same database"
                              : NULL;
@@ -197,11 +217,13 @@ static int run_campaign(Options *options, Arena *arena) {
     if (options->findings.json) {
         print_json(summary);
     } else if (!options->inputs_only) {
+        json_object_set_new(summary, "has_baseline", json_boolean(options->campaign.baseline));
         print_campaign_summary(summary, findings_db_option(&options->findings, arena));
         if (options->reach)
             print_campaign_reach(summary);
     }
-    return options->campaign.is_gate ? gate_status(summary) : STATUS_DONE;
+    return options->campaign.is_gate ? gate_status(summary, options->campaign.baseline)
+                                     : STATUS_DONE;
 }
 
 int command_fuzz(int argc, char **argv) {

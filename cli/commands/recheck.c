@@ -36,6 +36,7 @@ static const struct argp ARGP = {
         "  unfuse recheck --python ~/nightly/bin/python\n"
         "  unfuse recheck --target torch --found-on native\n"
         "  unfuse recheck --python ~/pytorch/venv/bin/python --label mine\n"
+        "  unfuse recheck --python ~/2.9/bin/python --python ~/2.10/bin/python\n"
         "  unfuse recheck --table",
     .options = OPTIONS,
     .parser = parse_option,
@@ -79,9 +80,13 @@ static bool replay(const Options *options, json_t *selected, Error *error) {
         json_array_append(json_object_get(groups, name), finding);
     }
     const char *name;
-    json_object_foreach (groups, name, group)
-        if (!replay_on(options, name, group, error))
-            return false;
+    Options each = *options;
+    for (int k = 0; k == 0 || k < options->target.python_count; k++) {
+        each.target.python = options->target.python ? options->target.pythons[k] : NULL;
+        json_object_foreach (groups, name, group)
+            if (!replay_on(&each, name, group, error))
+                return false;
+    }
     return true;
 }
 

@@ -3,6 +3,7 @@
 #include "report/advice.h"
 #include "report/quote.h"
 #include "report/terminal.h"
+#include "report/versions.h"
 
 #include <inttypes.h>
 
@@ -66,6 +67,8 @@ static void print_facts(const json_t *finding, const Repro *repro, Arena *arena)
     terminal_print_field("target", repro->target, stdout);
     terminal_print_field("device", repro->device, stdout);
     terminal_print_field("versions", repro->versions, stdout);
+    terminal_print_field("first bad", field_text(finding, "first_bad"), stdout);
+    terminal_print_field("last good", field_text(finding, "last_good"), stdout);
     terminal_print_field("seed", repro->seed, stdout);
 }
 
@@ -135,6 +138,12 @@ static bool show(const Options *options, Error *error) {
         !db_add_details(findings->db, finding, error))
         return false;
     json_object_set_new(finding, "advice", advice_on(finding, &repro));
+    Arena *arena = arena_new();
+    Regression regression = versions_regression(finding, &repro, arena);
+    if (regression.first_bad)
+        json_object_update_new(finding, json_pack("{ss ss}", "first_bad", regression.first_bad,
+                                                  "last_good", regression.last_good));
+    arena_free(arena);
     if (findings->json)
         print_json(finding);
     else

@@ -1,5 +1,6 @@
 #include "fuzz/job/compile_queue.h"
 
+#include "fuzz/job/aim.h"
 #include "fuzz/job/finish.h"
 #include "fuzz/job/reduce_queue.h"
 #include "fuzz/job/small_graphs.h"
@@ -9,6 +10,9 @@ enum { COUNTER_COUNT = 1 << 19, GROUP_SIZE = 8 };
 
 // Proposals for each compile, on a quick compiler and on a slow one.
 static const int WINDOWS[2] = {2, 4};
+
+// Of the graphs, when there is a change to aim at. The others may find another way to it.
+static const double AIMED_SHARE = 0.9;
 
 // Where graphs of one uncommon kind wait until there are enough to be worth a compile.
 typedef struct {
@@ -20,6 +24,7 @@ typedef struct {
 struct CompileQueue {
     Job *job;
     SmallGraphs small;
+    Aim *aim;                        // or NULL
     uint8_t compiled[COUNTER_COUNT]; // how often each feature has been, up to 255
 
     int proposals;
@@ -40,6 +45,7 @@ CompileQueue *compile_queue_new(Job *job, Arena *arena) {
     queue->job = job;
     JobPlace place = {job->options->seed, job->index, job->options->jobs, job->generation > 0};
     queue->small = small_graphs_start(&job->gen, place, &job->random, arena);
+    queue->aim = aim_new(job, arena);
     queue->best_arena = arena_new();
     queue->pack_arena = arena_new();
     for (int i = 0; i < COUNT_OF(queue->groups); i++)
@@ -53,6 +59,8 @@ CompileQueue *compile_queue_new(Job *job, Arena *arena) {
 static void flush_pack(CompileQueue *queue) {
     Job *job = queue->job;
     run_pack(job, queue->pack, queue->count, queue->feedback);
+    for (int i = 0; queue->aim && i < queue->count; i++)
+        aim_learn(queue->aim, queue->pack[i], &queue->feedback[i]);
     queue->done = queue->count;
     queue->count = queue->handed_out = 0;
     job_exchange(job);
@@ -125,11 +133,13 @@ static void add_small_graphs(CompileQueue *queue) {
     Job *job = queue->job;
     if (job->options->no_small_graphs || job->options->from)
         return;
-    while (!is_full(queue) &&
-           random_chance(&job->random,
-                         small_graphs_share(&queue->small, job->target->has_shallow_faults))) {
+    double share = queue->aim ? AIMED_SHARE
+                              : small_graphs_share(&queue->small, job->target->has_shallow_faults);
+    while (!is_full(queue) && random_chance(&job->random, share)) {
         arena_reset(queue->best_arena);
-        const Graph *graph = small_graphs_next(&queue->small, &job->random, queue->best_arena);
+        const Graph *graph =
+            queue->aim ? aim_draw(queue->aim, queue->best_arena)
+                       : small_graphs_next(&queue->small, &job->random, queue->best_arena);
         if (graph && !would_crash(job, graph))
             take(queue, graph);
     }

@@ -31,8 +31,9 @@ void job_fail(Job *job, const Error *error) {
 }
 
 void job_count_hit(Job *job, const char *finding, int64_t count) {
-    json_object_set_new(job->hits, finding,
-                        json_integer(field_integer(job->hits, finding) + count));
+    if (*finding) // a fault of the baseline's has none
+        json_object_set_new(job->hits, finding,
+                            json_integer(field_integer(job->hits, finding) + count));
 }
 
 static void read_notice(Job *job, json_t *notice) {

@@ -34,6 +34,7 @@ typedef struct {
     GenOptions gen;
     Target *target;
     Runner *runner;
+    Runner *baseline; // or NULL
     Known known;
     ReduceQueue *pending;
     json_t *hits;        // by finding, since they were last reported

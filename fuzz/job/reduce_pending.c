@@ -2,6 +2,8 @@
 
 #include "analysis/describe.h"
 #include "analysis/minimize.h"
+#include "fuzz/job/baseline.h"
+#include "ir/text.h"
 
 #include <inttypes.h>
 #include <string.h>
@@ -60,6 +62,22 @@ static void report_repro(Job *job, const PendingCase *pending, Minimized *result
     repro_release(&result->repro);
 }
 
+// A reduction can slip from a new fault to an old one.
+static bool is_old(Job *job, const Minimized *result, Arena *arena) {
+    if (!job->baseline || result->verdict == VERDICT_UNSTABLE)
+        return job->baseline != NULL;
+    const Repro *repro = &result->repro;
+    Error error;
+    const Graph *graph =
+        graph_parse(repro->graph, strlen(repro->graph), "repro", NULL, arena, &error);
+    const Trial *trial = graph ? runner_run(job->runner, &graph, 1, arena, &error) : NULL;
+    if (!trial)
+        job_fail(job, &error);
+    Failure failure = failure_of(&trial->test, &trial->judgement);
+    bool is_flaky = repro->failures < repro->runs || failure.symptom == SYMPTOM_SIGNAL;
+    return baseline_shows(job, graph, &failure, is_flaky ? repro->runs : 1);
+}
+
 bool reduce_pending(Job *job, const PendingCase *pending, const Graph *with_company,
                     OfferCase *offer, Arena *arena) {
     Reduction reduction = {job, offer};
@@ -80,6 +98,12 @@ bool reduce_pending(Job *job, const PendingCase *pending, const Graph *with_comp
     }
     if (result.state != MINIMIZED_DONE)
         return false;
+    if (is_old(job, &result, arena)) {
+        result.trigger.finding[0] = '\0';
+        known_add(&job->known, &result.trigger);
+        repro_release(&result.repro);
+        return false;
+    }
     bool is_new = !knows_finding(&job->known, result.repro.finding);
     report_repro(job, pending, &result, arena);
     return is_new;

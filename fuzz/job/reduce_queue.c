@@ -1,6 +1,7 @@
 #include "fuzz/job/reduce_queue.h"
 
 #include "db/json.h"
+#include "fuzz/job/baseline.h"
 #include "fuzz/job/reduce_pending.h"
 #include "ir/edit.h"
 #include "ir/graph_build.h"
@@ -143,7 +144,9 @@ static Waiting *keep(Job *job, const PendingCase *pending) {
 }
 
 void reduce_queue_offer(Job *job, const PendingCase *pending) {
-    Waiting *kept = job->options->no_reduce ? NULL : keep(job, pending);
+    // A change may round otherwise, and has broken nothing by that.
+    bool is_legal_change = job->baseline && pending->failure.verdict == VERDICT_UNSTABLE;
+    Waiting *kept = job->options->no_reduce || is_legal_change ? NULL : keep(job, pending);
     if (!kept || pending->is_sample || pending->failure.verdict == VERDICT_UNSTABLE)
         return;
     snprintf(kept->backlog_hash, sizeof kept->backlog_hash, "%016" PRIx64,
@@ -194,7 +197,7 @@ static void reduce_or_excuse(Job *job, Waiting waiting) {
     const Trigger *account = find_account(job, pending);
     if (account) {
         job_count_hit(job, account->finding, 1 + pending->repeats);
-    } else {
+    } else if (!baseline_shows(job, pending->graph, &pending->failure, 1)) {
         report_reducing(job, waiting.backlog_hash);
         int64_t spent = runner_spent(job->runner);
         double start = clock_seconds();

@@ -4,7 +4,6 @@
 #include "fuzz/job/classify.h"
 
 #include <string.h>
-#include <xxhash.h>
 
 enum {
     MAX_DRAWN_SETTINGS = 8,
@@ -118,14 +117,18 @@ static void run_together(Job *job, const Compiled *compiled, Arena *arena) {
     }
 }
 
+bool feedback_has(const Feedback *feedback, const char *name) {
+    uint32_t hash = target_feature(name);
+    for (int i = 0; i < feedback->count; i++)
+        if (feedback->features[i] == hash)
+            return true;
+    return false;
+}
+
 static void note_fired_rewrites(Job *job, const Feedback *feedback, int count) {
-    for (int r = 0; r < job->target->rewrite_count; r++) {
-        const char *name = job->target->rewrite_names[r];
-        uint32_t hash = (uint32_t)XXH3_64bits(name, strlen(name));
+    for (int r = 0; r < job->target->rewrite_count; r++)
         for (int i = 0; i < count && !job->stats->fired[r]; i++)
-            for (int k = 0; k < feedback[i].count; k++)
-                job->stats->fired[r] |= feedback[i].features[k] == hash;
-    }
+            job->stats->fired[r] = feedback_has(&feedback[i], job->target->rewrite_names[r]);
 }
 
 void run_pack(Job *job, const Graph *const *graphs, int count, Feedback *feedback) {

@@ -4,13 +4,15 @@
 
 #include "fuzz/job/job.h"
 
-enum { MAX_COMPILER_FEATURES = 64 };
+enum { MAX_COMPILER_FEATURES = 128 };
 
 // What the compiler reported of one graph.
 typedef struct {
     int count;
     uint32_t features[MAX_COMPILER_FEATURES];
 } Feedback;
+
+bool feedback_has(const Feedback *feedback, const char *name);
 
 // `feedback` has an entry for each graph.
 void run_pack(Job *job, const Graph *const *graphs, int count, Feedback *feedback);

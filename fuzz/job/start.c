@@ -2,6 +2,7 @@
 
 #include "db/json.h"
 #include "exec/open.h"
+#include "fuzz/job/baseline.h"
 #include "fuzz/job/libfuzzer.h"
 #include "fuzz/job/reduce_queue.h"
 
@@ -12,9 +13,10 @@ enum { SLOW_OP_COUNT = 5 };
 
 static void open_target(Job *job) {
     const CampaignOptions *options = job->options;
+    TargetOptions own = options->target;
+    own.baseline = baseline_open(job);
     Error error;
-    Target *target =
-        (options->open_target ? options->open_target : target_open)(&options->target, &error);
+    Target *target = (options->open_target ? options->open_target : target_open)(&own, &error);
     if (!target || (options->from && !target_accepts(target, options->from, &error)))
         job_fail(job, &error);
     job->target = target;

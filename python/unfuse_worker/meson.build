@@ -98,6 +98,7 @@ sources += custom_target(
     'pytorch/__init__.py',
     'pytorch/aten.py',
     'pytorch/band.py',
+    'pytorch/changes.py',
     'pytorch/compiler.py',
     'pytorch/emulated/__init__.py',
     'pytorch/emulated/fake_autograd.py',

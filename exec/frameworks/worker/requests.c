@@ -6,7 +6,6 @@
 #include "ir/text.h"
 
 #include <string.h>
-#include <xxhash.h>
 
 // Far above what these take on a slow machine, because a false timeout becomes a finding.
 static const double LOAD_SECONDS = 240, LOAD_SECONDS_EACH = 30;
@@ -98,9 +97,8 @@ static void keep_features(Member *member, const json_t *names, Arena *arena) {
     member->feature_count = (int)json_array_size(names);
     member->features = ARENA_ARRAY(arena, uint32_t, member->feature_count);
     for (int i = 0; i < member->feature_count; i++) {
-        const json_t *name = json_array_get(names, (size_t)i);
-        member->features[i] =
-            (uint32_t)XXH3_64bits(json_string_value(name), json_string_length(name));
+        const char *name = json_string_value(json_array_get(names, (size_t)i));
+        member->features[i] = target_feature(name ? name : "");
     }
 }
 

@@ -119,6 +119,11 @@ static void read_rewrite_names(WorkerTarget *self) {
         if (json_is_string(name) && target->rewrite_count < MAX_REWRITE_NAMES)
             *ARENA_PUSH(self->arena, target->rewrite_names, target->rewrite_count) =
                 arena_string(self->arena, json_string_value(name));
+    target->hints = "_";
+    json_array_foreach (json_object_get(self->worker.info, "hints"), i, name)
+        if (json_is_string(name))
+            target->hints =
+                arena_format(self->arena, "%s%s_ _", target->hints, json_string_value(name));
 }
 
 static bool describe_target(WorkerTarget *self, const char *asked, Error *error) {
@@ -136,6 +141,7 @@ static bool describe_target(WorkerTarget *self, const char *asked, Error *error)
     target->name = arena_format(self->arena, "%s:%s", info_text(self, "name", "worker"), device);
     target->device = info_text(self, "device_name", device);
     target->versions = info_text(self, "versions", "");
+    target->folder = info_text(self, "folder", "");
     target->warning = info_text(self, "warning", NULL);
     read_rewrite_names(self);
     const Framework *framework = self->worker.framework;
@@ -159,6 +165,8 @@ static bool start(WorkerTarget *self, const TargetOptions *options, Error *error
     const char *device = colon ? colon + 1 : options->eager_device ? "cuda" : "any";
     choose_command(self, options);
     worker->hello = (Message){make_hello(target, device)};
+    if (options->baseline)
+        json_object_set_new(worker->hello.header, "baseline", json_string(options->baseline));
     if (worker->modules && device_of_target(options->target) == DEVICE_PTX) {
         worker->hello.bytes = (uint8_t *)EMBEDDED_PTX_EMULATOR_SO;
         worker->hello.size = EMBEDDED_PTX_EMULATOR_SO_SIZE;

@@ -57,7 +57,7 @@ def start(hello: Json) -> Json:
         "device": device,
         "device_name": "CUDA provider" if has_gpu else startup.processor_name(),
         "versions": ", ".join([*versions, builds.describe(module)]),
-        "rewrites": optimizers,
+        "rewrites": [] if "baseline" in hello else optimizers,
         "switches": [PREFIX + name for name in optimizers],
     }
 

@@ -9,7 +9,7 @@ from pathlib import Path
 
 from .. import cache, startup, variables
 from ..protocol import Json, Refusal, Unit
-from . import private
+from . import changes, private
 from .patches import cpp_builds
 
 OLDEST_RELEASE = (2, 6)
@@ -88,6 +88,13 @@ def start_on_gpu(hello: Json) -> Json | None:
 
 
 def start(hello: Json) -> Json:
+    if not hello.get("baseline"):
+        return start_compiler(hello)
+    change = changes.watch(hello["baseline"])
+    return start_compiler(hello) | {"rewrites": change.lines, "hints": sorted(change.hints)}
+
+
+def start_compiler(hello: Json) -> Json:
     device = hello["device"]
     root = cache.folder("torch")
     set_environment(device)

@@ -298,7 +298,8 @@ class CompiledUnit(Unit):
             self.release()
             raise LoadFailure(self.failure(error), self.suspect(error))
         if report:
-            self.features = [sorted(features) for features in report.features]
+            # Those with no space name patterns and lines, which must not be cut off.
+            self.features = [sorted(x, key=lambda x: (x.count(" "), x)) for x in report.features]
             self.source = "\n".join(report.sources)
 
     def release(self) -> None:

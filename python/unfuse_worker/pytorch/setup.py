@@ -11,7 +11,7 @@ from .. import builds
 from ..protocol import Json, Refusal
 from ..startup import processor_name
 from . import compiler, errors
-from .patches import cpp_builds
+from .patches import cpp_builds, feedback
 
 
 def check_cpp_compiler() -> None:
@@ -88,5 +88,7 @@ def check(hello: Json, device: str) -> Json:
     return info | {
         "device_name": torch.cuda.get_device_name() if device == "cuda" else name,
         "versions": ", ".join(versions),
+        "folder": os.path.dirname(torch.__file__),
+        "rewrites": feedback.pattern_names(),
         "options": sorted(torch._inductor.config.get_config_copy()),
     }
