@@ -188,7 +188,8 @@ void admit_absolute_erf(StepWork *work) {
     double slack = ldexp(8, -DTYPES[work->step->dtype].precision);
     for (Envelope *x = work->result; x < work->result + work->step->elements; x++)
         if (envelope_has_finite(x))
-            envelope_add_range(x, envelope_finite_low(x) - slack, envelope_finite_high(x) + slack);
+            envelope_add_range(x, greater(envelope_finite_low(x) - slack, 0),
+                               lesser(envelope_finite_high(x) + slack, 2));
 }
 
 void admit_merged_product(StepWork *work) {

@@ -101,6 +101,11 @@ static double gain_of(Chain *chain, Ref ref, int depth, bool is_inside) {
                                      : gain_of(chain, operands[1], depth, is_inside));
 }
 
+// Folded weights and biases keep the op's own dtype.
+static DType stored_dtype(const StepWork *work) {
+    return work->graph->nodes[work->step->node].dtype == DTYPE_F16 ? DTYPE_F16 : work->step->dtype;
+}
+
 // An explicit pad becomes the convolution's own, whose zeros meet no Inf or NaN of the weights.
 static bool may_skip_zeros(const StepWork *work) {
     bool has_zero = false;
@@ -117,8 +122,7 @@ void admit_moved_scales(StepWork *work) {
     double gain = gain_of(&chain, work->ref, 0, false);
     if ((chain.scales == 0 || chain.terms == 0) && !may_skip_zeros(work))
         return;
-    // A scale becomes an f32 attribute, and the weights keep the op's own dtype.
-    DType stored = work->graph->nodes[step->node].dtype == DTYPE_F16 ? DTYPE_F16 : step->dtype;
+    DType stored = stored_dtype(work);
     double slack = gain > DTYPES[stored].largest ? HUGE_VAL : gain * DTYPES[stored].smallest;
     for (int64_t i = 0; i < step->elements; i++)
         widen_by(step->dtype, slack, &work->result[i]);
@@ -128,12 +132,13 @@ void admit_moved_biases(StepWork *work) {
     const Step *step = work->step;
     for (int k = 0; k < 2 && (step_is_map(step, "add") || step_is_map(step, "sub")); k++) {
         Chain chain = {work};
-        gain_of(&chain, step->operands[k], 0, false);
+        double gain = gain_of(&chain, step->operands[k], 0, false);
         double share = ldexp(chain.terms + 4, -DTYPES[step->dtype].precision);
         for (int64_t i = 0; chain.terms > 0 && i < step->elements; i++) {
             const Envelope *bias = &work->operands[1 - k][i];
             double size = greater(-envelope_finite_low(bias), envelope_finite_high(bias));
-            widen_by(step->dtype, share * size, &work->result[i]);
+            bool may_overflow = gain + size > DTYPES[stored_dtype(work)].largest;
+            widen_by(step->dtype, may_overflow ? HUGE_VAL : share * size, &work->result[i]);
         }
     }
 }

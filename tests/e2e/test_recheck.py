@@ -1,10 +1,14 @@
 """Replaying stored findings, and what that does to their status."""
 
+import sqlite3
 import subprocess
+from contextlib import closing
 from types import SimpleNamespace
 
 import pytest
 from stored import GRAPH, hex_id, make_repro
+from test_onnxruntime import TRANSPOSED
+from test_xla import python_for
 from unfuse_worker import builds
 
 # GRAPH is harmless on the built-in compiler, unless its algebra pass is on.
@@ -96,6 +100,26 @@ def test_on_torch_and_through_the_exported_tests(unfuse, store, torch_python):
         assert ("AssertionError: eager" in result.stderr) == bool(status)
 
 
+def test_a_regression_has_its_first_bad_and_last_good_release(unfuse, store):
+    store(make_repro("a", versions="torch 2.14.1, AVX2"))
+    assert "first_bad" not in unfuse.json("show", hex_id("a"))
+    rechecks = {"2.6.0": "gone", "2.9.1": "gone", "2.10.0": "shows", "2.12.0": "gone"}
+    with closing(sqlite3.connect(unfuse.folder / "unfuse.db")) as db, db:
+        db.executemany(
+            "INSERT INTO rechecks VALUES (?, 'torch:cpu', ?, 1, ?, '', '', '')",
+            [(hex_id("a"), f"torch {name}, AVX2", outcome) for name, outcome in rechecks.items()],
+        )
+    shown = unfuse.json("show", hex_id("a"))
+    assert (shown["first_bad"], shown["last_good"]) == ("torch 2.10.0", "torch 2.9.1")
+    assert "A regression: torch 2.10.0" in unfuse("export", hex_id("a"), "--format=md").stdout
+
+
+def test_each_interpreter_gets_its_turn(unfuse, store):
+    store(make_repro("a", target="onnxruntime:cpu", graph=TRANSPOSED))
+    python = ("--python", python_for("onnxruntime"))
+    assert unfuse("recheck", *python, *python).stderr.count("replayed 1 of 1") == 2
+
+
 def harmless(name, versions, **fields):
     graph = "unfuse 1\nx = f32[64] {1}\ny = neg(x)\nreturn y\n"
     return make_repro(name, graph=graph, versions=versions, **fields)
@@ -128,7 +152,7 @@ def test_a_changed_file_makes_another_build(tmp_path):
     for path, text in ((code, ""), (record, listed)):
         path.parent.mkdir()
         path.write_text(text)
-    package = SimpleNamespace(__path__=[code.parent])
+    package = SimpleNamespace(__file__=code)
     names = []
     for text in ("", "x = 1", "x = 2"):
         code.write_text(text)

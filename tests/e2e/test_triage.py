@@ -124,6 +124,18 @@ def test_listed_ids_are_long_enough_to_use(unfuse, store):
     assert unfuse.json("show", listed)["title"] == "a"
 
 
+@pytest.mark.parametrize(
+    ("dtype", "fused", "advice"),
+    [("f32", "9.00001", "Not worth"), ("f32", "9.01", "Worth"), ("bf16", "9.06", "Not worth")],
+)
+def test_what_passes_the_default_tolerances_is_not_worth_filing(
+    unfuse, store, dtype, fused, advice
+):
+    worst = [make_repro("a")["worst"][0] | {"fused": fused}]
+    store(make_repro("a", symptom="value", worst=worst, dtypes=[dtype]))
+    assert unfuse.json("show", hex_id("a"))["advice"].startswith(advice)
+
+
 def test_show(unfuse, store):
     store(make_repro("a"), make_repro("larger", finding=hex_id("a"), elements=99))
     text = unfuse("show", hex_id("a")[:4]).stdout

@@ -71,6 +71,35 @@ static void test_rewrites_are_admitted_and_other_results_are_not(void **state) {
     }
 }
 
+static void test_onnx_runtimes_rewrites_are_admitted_and_other_results_are_not(void **state) {
+    static const struct {
+        const char *lines;
+        double rewritten, wrong;
+    } CASES[] = {
+        {"x = f32[1] {-30}\ny = sigmoid(x)", 0, 1e-5},
+        {"x = f32[1] {-1e-20}\ny = elu(x)", 0, 1e-5},
+        {"x = f32[1, 1] {1e-30}\nw = f32[1, 1] {1e-10}\np = mm(x, w)\ny = mul(p, 1e-3)", 0, 1e-30},
+    };
+    static const char *const OPEN[] = {
+        "x = f32[1] {nan}\ny = relu(x)",
+        "x = f32[1, 1] {100}\nw = f32[1, 1] {4e36}\nh = div(x, 2)\ny = mm(h, w)",
+        "x = f32[1, 2] {1e38, -1e38}\nw = f32[2, 1] {1}\np = mm(x, w)\ny = add(p, 3e38)",
+    };
+    Rewrites onnx = framework_profiles(framework_find("onnxruntime"), DEVICE_CPU).fused;
+    for (int i = 0; i < COUNT_OF(CASES); i++) {
+        assert_string_equal(verdict_if(*state, CASES[i].lines, CASES[i].rewritten, onnx),
+                            "unstable");
+        assert_string_equal(verdict_if(*state, CASES[i].lines, CASES[i].wrong, onnx), "miscompile");
+    }
+    for (int i = 0; i < COUNT_OF(OPEN); i++) {
+        assert_string_equal(verdict_if(*state, OPEN[i], HUGE_VAL, onnx), "unstable");
+        assert_string_equal(verdict_if(*state, OPEN[i], HUGE_VAL, DEFAULT_PASSES), "miscompile");
+    }
+    const char *plain =
+        "x = f32[1, 9] {3}\nw = f32[9, 1] {2}\np = mm(x, w)\nq = mul(p, 2)\ny = add(q, 1)";
+    assert_string_equal(verdict_if(*state, plain, 109.001, onnx), "miscompile");
+}
+
 static void test_exact_arithmetic_stays_exact(void **state) {
     const char *lines = "x = f32[1] {3}\na = mul(x, 2)\ny = mul(a, 4)";
     double next = (double)nextafterf(24, 25);
@@ -246,6 +275,7 @@ static void test_the_generator_keeps_to_a_dialect(void **state) {
 int main(void) {
     const struct CMUnitTest tests[] = {
         ARENA_TEST(test_rewrites_are_admitted_and_other_results_are_not),
+        ARENA_TEST(test_onnx_runtimes_rewrites_are_admitted_and_other_results_are_not),
         ARENA_TEST(test_exact_arithmetic_stays_exact),
         ARENA_TEST(test_only_equal_constants_are_factored_out),
         ARENA_TEST(test_products_may_use_tf32_on_a_gpu_only),

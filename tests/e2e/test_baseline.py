@@ -1,0 +1,80 @@
+"""`fuzz --baseline`: finding what a patch changed, and reporting only what it broke."""
+
+import ast
+import sys
+
+import pytest
+from conftest import ROOT
+from test_onnxruntime import TRANSPOSED
+from test_xla import python_for
+from unfuse_worker.pytorch import changes
+
+sys.path.append(str(ROOT / "bench"))
+import gate
+
+OLD = """
+LIMIT = 3
+@register(aten.flip)
+def rev(x, dims):
+    "Reverses."
+    if dims:
+        x = x + 1
+        x = x * 2
+    return x
+def short(x):
+    return x < LIMIT
+"""
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "lines"),
+    [
+        ("x + 1", "(x +  1)  # the same", []),
+        ("Reverses.", "Flips.", []),
+        ("x * 2", "x * 3", [8]),
+        ("if dims:", "if not dims:", [6]),
+        ("        x = x * 2\n", "", [7, 8]),
+        ("        x = x * 2", "    x = x * 2", [8]),
+    ],
+)
+def test_only_statements_count_as_changed(old, new, lines):
+    changed = changes.changed_statements(ast.parse(OLD.replace(old, new)), ast.parse(OLD))
+    assert [path[-1].lineno for path in changed] == lines
+
+
+def test_a_line_is_reached_when_it_runs_and_a_constant_when_it_is_read(tmp_path):
+    (old := tmp_path / "old.py").write_text(OLD)
+    (new := tmp_path / "new.py").write_text(OLD.replace("x * 2", "x * 4").replace("= 3", "= 5"))
+    change, reached = changes.Change(), []
+    change.add_file(new, old, "_inductor/a.py")
+    assert {"rev", "flip", "short"} <= change.hints
+    names = {changes.HOOK: reached.append, "register": lambda _: lambda f: f}
+    exec("class aten: flip = 0", names)
+    exec(compile(change.trees[str(new)], "new.py", "exec"), names)
+    assert (names["rev"](1, ()), reached) == (1, [changes.NEAR])
+    assert (names["rev"](1, (0,)), reached[-1]) == (8, "_inductor/a.py:8")
+    assert names["short"](4) and "_inductor/a.py:2" in reached
+
+
+def test_a_fault_that_the_baseline_has_too_is_not_reported(unfuse):
+    command = ("fuzz", "--target=onnxruntime:cpu", "--from", unfuse.write("a.graph", TRANSPOSED))
+    command += ("--cases=12", "--seed=1", "--fail-on-new")
+    same = unfuse.json(*command, "--baseline", python_for("onnxruntime"))
+    assert (same["new_findings"], same["old_cases"]) == (0, 1)
+    assert unfuse.json(*command, status=1)["new_findings"] == 1
+
+
+def test_a_baseline_must_be_an_interpreter_of_the_framework(unfuse):
+    assert "needs a framework" in unfuse("fuzz", "--baseline", "python3", status=2).stderr
+    done = unfuse("fuzz", "--target=onnxruntime", "--baseline", "/bin/false", status=2)
+    assert "--baseline: " in done.stderr
+
+
+@pytest.mark.long(seconds=90)
+@pytest.mark.parametrize(("ops", "status"), [("leaky_r*,grad", 1), ("neg", 3)])
+def test_a_patch_is_caught_or_reported_as_not_reached(unfuse, torch_python, ops, status):
+    patched = gate.patched_python(torch_python, gate.FAULTS["slope"], unfuse.folder)
+    command = ("fuzz", "--target=torch:cpu", "--python", patched, "--baseline", torch_python)
+    options = ("--ops", ops, "--dtypes=f32", "--no-corpus", "--cases=9000", "--seed=1")
+    summary = unfuse.json(*command, *options, "--fail-on-new", status=status)
+    assert len(summary["fired"]) == len(summary["new"]) == (status == 1)
