@@ -78,7 +78,7 @@ static void test_onnx_runtimes_rewrites_are_admitted_and_other_results_are_not(v
     } CASES[] = {
         {"x = f32[1] {-30}\ny = sigmoid(x)", 0, 1e-5},
         {"x = f32[1] {-1e-20}\ny = elu(x)", 0, 1e-5},
-        {"x = f32[1, 1] {1e-30}\nw = f32[1, 1] {1e-10}\np = mm(x, w)\ny = mul(p, 1e-3)", 0, 1e-30},
+        {"x = f32[1, 1] {1e30}\nw = f32[1, 1] {1e-30}\np = mm(x, w)\ny = mul(p, 1e-20)", 0, 1e-10},
     };
     static const char *const OPEN[] = {
         "x = f32[1] {nan}\ny = relu(x)",

@@ -1,6 +1,7 @@
 """One call of a model as a list of ops, with the values that they give when run one by one."""
 
 import abc
+import math
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, ClassVar
@@ -136,11 +137,11 @@ def gap_between(right: Array, other: Array, least_size: float = 0) -> float:
     if is_same(right, other):
         return 0
     if right.shape != other.shape or not (is_float(right) or right.dtype.kind == "c"):
-        return np.inf
+        return math.inf
     a, b = (x.astype(np.result_type(np.float64, x.dtype.type(0).item())) for x in (right, other))
     kept = np.isfinite(a) & np.isfinite(b)
     if not is_same(a[~kept], b[~kept]):
-        return np.inf
+        return math.inf
     scale = max(np.abs(a[kept]).max(), np.abs(b[kept]).max())
     a, b = a[kept] / scale, b[kept] / scale
     return float(

@@ -132,7 +132,7 @@ class Writer:
 
     def moved(self, operation: Operation, data: slice) -> list[Tensor]:
         """The op itself says where each element goes, if it is run on their positions."""
-        operands = [self.values.get(name) for name in operation.inputs]
+        operands: list[Array] = [self.values.get(name) for name in operation.inputs]
         places = [i for i in range(len(operands))[data] if operands[i] is not None]
         count = sum(operands[i].size for i in places)
         dtype, first = np.float32 if count < MOST_F32_POSITIONS else np.int32, 1

@@ -60,10 +60,12 @@ def outline(path: tuple[Any, ...]) -> str:
 def changed_statements(tree: ast.Module, old: ast.Module) -> list[tuple[Any, ...]]:
     """Where statements were only removed, the one before them and the one after stand for them."""
     paths = list(statements_of(tree))
-    outlines = [list(map(outline, each)) for each in (statements_of(old), paths)]
+    before, after = (list(map(outline, each)) for each in (statements_of(old), paths))
     return [
         path
-        for kind, _, _, first, end in difflib.SequenceMatcher(None, *outlines, False).get_opcodes()
+        for kind, _, _, first, end in difflib.SequenceMatcher(
+            None, before, after, False
+        ).get_opcodes()
         if kind != "equal"
         for path in paths[max(first - (first == end), 0) : end + (first == end)]
     ]

@@ -174,7 +174,7 @@ def scatter(w: Writer, op: Operation, *_: Tensor) -> list[Tensor]:
     return w.moved(op, slice(0, 3, 2))
 
 
-RULES = {
+RULES: dict[str, Any] = {
     **direct(
         "Add Sub Mul Pow Neg Abs Sqrt Reciprocal Exp Log Erf Tanh Sigmoid Relu Softplus Softsign "
         "Mish HardSwish Floor Ceil Round Sin Cos Tan Asin Acos Atan Sinh Cosh Asinh Acosh Atanh "

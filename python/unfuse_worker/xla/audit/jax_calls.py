@@ -49,7 +49,7 @@ class Jitted:
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
         from .jax_program import Call, has_tracers
 
-        session, run = self._session, lambda: self._jitted(*args, **kwargs)
+        session, run = self._session, functools.partial(self._jitted, *args, **kwargs)
         if not session.is_active():
             return run()
         dynamic = self._dynamic(args, kwargs)

@@ -92,7 +92,7 @@ def round_to_even(w: Writer, op: Operation, x: Tensor) -> Tensor:
     return w.round(x)
 
 
-RULES = {
+RULES: dict[str, Any] = {
     **direct(
         "add add_any:add sub mul neg abs rem:fmod max:maximum min:minimum exp exp2 expm1 log log1p "
         "sqrt rsqrt square pow tanh logistic:sigmoid erf erfc sin cos tan asin acos atan atan2 "

@@ -12,7 +12,7 @@ def install(session: Any) -> None:
 
     # Every way to call a traced function ends here, a saved model's and a gradient's too.
     kind = type(tf.function(lambda: None, autograph=False).get_concrete_function())
-    original = kind._call_flat  # type: ignore[attr-defined]
+    original = kind._call_flat
 
     def call_flat(function: Any, inputs: list[Any], captured_inputs: list[Any]) -> Any:
         def run() -> Any:
@@ -23,7 +23,7 @@ def install(session: Any) -> None:
             return run()
         return session.call(Call(session, function, [*inputs, *captured_inputs]), run)
 
-    kind._call_flat = call_flat  # type: ignore[attr-defined]
+    kind._call_flat = call_flat
 
 
 def has_gpu() -> bool:

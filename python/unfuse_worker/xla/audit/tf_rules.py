@@ -151,7 +151,7 @@ def select(w: Writer, op: Operation, mask: Tensor, a: Tensor, b: Tensor) -> Tens
     return w.where(w.shaped(mask, mask.shape + (1,) * (len(a.shape) - len(mask.shape))), a, b)
 
 
-RULES = {
+RULES: dict[str, Any] = {
     **direct(
         "Add AddV2:add Sub Mul Neg Abs Maximum Minimum Exp Expm1 Log Log1p Sqrt Rsqrt Square Pow "
         "Reciprocal Inv:reciprocal Tanh Sigmoid Erf Erfc Sin Cos Tan Asin Acos Atan Atan2 Sinh "
