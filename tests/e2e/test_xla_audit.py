@@ -1,9 +1,12 @@
 """`unfuse audit` and `import` for JAX and TensorFlow scripts."""
 
 import json
+import os
+import subprocess
 
 import pytest
 from conftest import ROOT
+from test_xla import python_for
 
 SCRIPTS = ROOT / "tests" / "scripts"
 JAX = "import jax, jax.numpy as jnp\nx = jnp.linspace(-2, 2, 512).reshape(16, 32)\n"
@@ -32,6 +35,16 @@ def audit(unfuse, target, script, *words, status):
     path = script if hasattr(script, "exists") else unfuse.write("script.py", script)
     done = unfuse("audit", "--json", "--target", target, path, "--", *words, status=status)
     return json.loads(done.stdout), done.stderr
+
+
+@pytest.mark.parametrize(
+    ("target", "rules"), [("jax", "jax"), ("tf", "tf"), ("onnxruntime", "onnx")]
+)
+def test_each_rule_has_eager_inside_and_a_wrong_result_outside(unfuse, target, rules):
+    command = [python_for(target), ROOT / "tests" / "check_rules.py", rules]
+    env = os.environ | {"PYTHONPATH": str(ROOT / "python"), "UNFUSE": str(unfuse.binary)}
+    done = subprocess.run(command, env=env, capture_output=True, text=True)
+    assert done.returncode == 0, done.stdout + done.stderr[-2000:]
 
 
 def test_a_deep_jax_model_is_cleared_and_its_planted_fault_placed(unfuse):

@@ -25,10 +25,16 @@ class Jitted:
         self._label = getattr(function, "__name__", type(function).__name__) + place
 
     def __getattr__(self, name: str) -> Any:
-        if name in ("lower", "trace") and self._session.is_active():
-            reason = "what is compiled ahead of time is not judged; call the jitted function itself"
-            self._session.leave_out(self._label, (id(self), name), reason)
         return getattr(self._jitted, name)
+
+    def _ahead_of_time(self, stage: str, *args: Any, **kwargs: Any) -> Any:
+        if self._session.is_active():
+            reason = "what is compiled ahead of time is not judged; call the jitted function itself"
+            self._session.leave_out(self._label, (id(self), "ahead"), reason)
+        return getattr(self._jitted, stage)(*args, **kwargs)
+
+    lower = functools.partialmethod(_ahead_of_time, "lower")
+    trace = functools.partialmethod(_ahead_of_time, "trace")
 
     def __get__(self, owner: Any, _: Any = None) -> Any:
         return self if owner is None else functools.partial(self, owner)
