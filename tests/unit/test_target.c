@@ -26,7 +26,7 @@ static void test_wrong_options_name_the_fix(void **state) {
         TargetOptions options;
         const char *part;
     } CASES[] = {
-        {{.target = "triton"}, "use native, torch, jax or tf"},
+        {{.target = "triton"}, "use native, torch, jax, tf or onnxruntime"},
         {{.target = ""}, "unknown target"},
         {{.target = "jax,tf"}, "unfuse check"},
         {{.target = "jax", .mode = "max-autotune"}, "Inductor"},
