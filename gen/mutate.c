@@ -153,8 +153,7 @@ static int draw_target(const Draft *draft, const Graph *graph, bool of_input) {
     return draw_weighted(draft->random, weights, graph->node_count);
 }
 
-static Graph *mutate_structure(Draft *draft, const Graph *graph, Arena *arena) {
-    const Mutation *mutation = draw_mutation(draft, graph);
+static Graph *apply(const Mutation *mutation, Draft *draft, const Graph *graph, Arena *arena) {
     Replay replay = replay_start(draft, graph);
     replay.target = draw_target(draft, graph, mutation->of_input);
     if (replay.target < 0 && !mutation->append)
@@ -186,17 +185,37 @@ static Graph *mutate_values(Draft *draft, const Graph *graph, Arena *arena) {
     return draft_finish(draft, arena);
 }
 
-Graph *gen_mutate(const GenOptions *options, const Graph *graph, Random *random, Arena *arena) {
+static Graph *mutate_anything(Draft *draft, const Graph *graph, Arena *arena) {
+    return random_chance(draft->random, 0.08)
+               ? mutate_values(draft, graph, arena)
+               : apply(draw_mutation(draft, graph), draft, graph, arena);
+}
+
+static Graph *mutate_argument(Draft *draft, const Graph *graph, Arena *arena) {
+    return apply(&(Mutation){.replace = change_argument}, draft, graph, arena);
+}
+
+static Graph *find_child(Graph *(*mutate)(Draft *, const Graph *, Arena *),
+                         const GenOptions *options, const Graph *graph, Random *random,
+                         Arena *arena) {
     Arena *scratch = arena_new();
     Graph *result = NULL;
     for (int attempt = 0; attempt < MUTATION_ATTEMPTS && !result; attempt++) {
         arena_reset(scratch);
         Draft draft = draft_from_parent(options, graph, random, scratch);
-        Graph *child = random_chance(random, 0.08) ? mutate_values(&draft, graph, scratch)
-                                                   : mutate_structure(&draft, graph, scratch);
+        Graph *child = mutate(&draft, graph, scratch);
         if (draft_accepts_child(child, graph, &draft))
             result = graph_clone(child, arena);
     }
     arena_free(scratch);
     return result;
+}
+
+Graph *gen_mutate(const GenOptions *options, const Graph *graph, Random *random, Arena *arena) {
+    return find_child(mutate_anything, options, graph, random, arena);
+}
+
+Graph *gen_mutate_argument(const GenOptions *options, const Graph *graph, Random *random,
+                           Arena *arena) {
+    return find_child(mutate_argument, options, graph, random, arena);
 }

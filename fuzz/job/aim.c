@@ -15,7 +15,9 @@ enum { KEPT_GRAPHS = 48, KEPT_ELEMENTS = 1 << 14 };
 static const double NEAR_REWARD = 0.3, NAMED_PRIOR = 1, UNNAMED_PRIOR = 0.05;
 // Thousands of drills lead nowhere, and together they must not outweigh the few that do.
 static const double SHARPNESS = 3;
-static const double MUTANT_SHARE = 0.35;
+// A graph that ran a changed line is the best lead, and a wrong line most often needs other
+// arguments.
+static const double MUTANT_SHARE = 0.6, ARGUMENT_SHARE = 0.5;
 
 struct Aim {
     Job *job;
@@ -80,9 +82,13 @@ static double weight_of(const Aim *aim, const Drill *drill) {
 const Graph *aim_draw(Aim *aim, Arena *arena) {
     Job *job = aim->job;
     int kept = aim->kept_count < KEPT_GRAPHS ? aim->kept_count : KEPT_GRAPHS;
-    if (kept > 0 && random_chance(&job->random, MUTANT_SHARE))
-        return gen_mutate(&job->gen, aim->kept[random_below(&job->random, kept)], &job->random,
-                          arena);
+    if (kept > 0 && random_chance(&job->random, MUTANT_SHARE)) {
+        const Graph *parent = aim->kept[random_below(&job->random, kept)];
+        const Graph *child = random_chance(&job->random, ARGUMENT_SHARE)
+                                 ? gen_mutate_argument(&job->gen, parent, &job->random, arena)
+                                 : NULL;
+        return child ? child : gen_mutate(&job->gen, parent, &job->random, arena);
+    }
     const Drill *chosen = aim->drills;
     double total = 0;
     for (const Drill *drill = aim->drills; drill < aim->drills + aim->drill_count; drill++) {
