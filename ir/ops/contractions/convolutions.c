@@ -140,7 +140,11 @@ static void prepare_gradient(Builder *builder) {
     } else {
         Ref rows = build_rows(builder, g, (1U << (3 + window.rank)) - 1 - (3U << 1));
         rows = build_cast(builder, rows, builder->dtype);
-        passed = build_transpose(builder, build_reduce(builder, rows, FOLD_SUM));
+        // A product with ones, since oneDNN's bf16 kernel flushes here as in its other products.
+        Shape shape = build_shape(builder, rows);
+        Ref ones = build_expand(builder, build_constant(builder, builder->dtype, 1),
+                                SHAPE(shape.dims[0], 1, shape.dims[2]));
+        passed = build_dot(builder, ones, rows, NO_REF, 1, false, false);
     }
     build_let(builder, "passed", move_round(builder, passed));
 }
