@@ -105,6 +105,10 @@ static Ref resize_along(Builder *builder, Ref value, int dim, int64_t output) {
     double scale = aligns ? (double)(size - 1) * (output > 1) / (double)move_max(output - 1, 1)
                    : build_has(builder, "scale_factor") ? 1 / build_real(builder, "scale_factor")
                                                         : (double)size / (double)output;
+    // Where no size changes, the linear kernels of every device copy, whatever scale_factor is.
+    Shape resized = resized_shape(builder);
+    if (!is_cubic && !smooths && shape_equal(&resized, &build_node(builder, "input")->layout.shape))
+        scale = 1;
     double stretch = smooths ? fmax(scale, 1) : 1, shift = aligns && !smooths ? 0 : (scale - 1) / 2;
     // One more source on each side allows for the rounding of the centre, and for a plain copy.
     int64_t reach = (int64_t)ceil(stretch * (1 + is_cubic)) + 1, taps = 2 * reach + 1;
