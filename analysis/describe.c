@@ -175,6 +175,7 @@ Repro describe_case(const Target *target, const Trial *trial, const Diagnosis *d
         .target = target->name,
         .versions = or_empty(target->versions),
         .device = or_empty(target->device),
+        .environment = "",
         .verdict = VERDICT_NAMES[trial->judgement.verdict],
         .symptom = SYMPTOM_NAMES[trial->judgement.symptom],
         .cause = diagnosis ? diagnosis->cause : "",

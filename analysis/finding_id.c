@@ -2,6 +2,7 @@
 
 #include "analysis/failure.h"
 #include "ir/kin.h"
+#include "ir/ops/route.h"
 #include "ir/text.h"
 
 #include <inttypes.h>
@@ -37,6 +38,10 @@ static const char *site_in_ops(const Graph *graph, const bool *wild, Arena *aren
     const char *group = "";
     for (int i = 0; i < graph->node_count; i++) {
         const Node *node = &graph->nodes[i];
+        // One lowering serves all the ops that take a route.
+        if (node->call.route)
+            return arena_format(arena, "%s%s", ROUTE_NAMES[node->call.route],
+                                node->call.in_place ? "_" : "");
         if (node_is_input(node) || wild[i])
             continue;
         const Op *kin = op_kin(node->call.op);
@@ -82,7 +87,9 @@ static bool is_overrun(const Diagnosis *diagnosis) {
 
 int finding_overrunning_reduction(const Diagnosis *diagnosis) {
     const Graph *graph = diagnosis->trial->graph;
-    if (!is_overrun(diagnosis) || graph_op_count(graph) < 2)
+    bool is_caught = diagnosis->trial->judgement.symptom == SYMPTOM_OUT_OF_BOUNDS &&
+                     diagnosis->on_the_cpu == CPU_NOT_ASKED;
+    if (!(is_overrun(diagnosis) || is_caught) || graph_op_count(graph) < 2)
         return NO_NODE;
     for (int i = graph->node_count - 1; i >= 0; i--)
         if (graph->nodes[i].call.op && graph->nodes[i].call.op->family == FAMILY_REDUCTION)

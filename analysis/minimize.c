@@ -26,6 +26,7 @@ typedef struct {
     const Watcher *watcher;
     Failure failure;
     const Graph *original;
+    Setting stage; // an earlier one that shows the failure too, and compiles sooner; or no key
     bool is_repeat, broken;
     int deaths; // of the worker, each of which costs a compile
     Error *error;
@@ -64,17 +65,65 @@ static Outcome weigh(Reducing *reducing, const Trial *trial) {
     return (Outcome){fails, failure.observation, failure.element};
 }
 
+// Such a candidate would fail the compile of all that share it.
+static bool fails_its_company(const Reducing *reducing) {
+    Symptom symptom = reducing->failure.symptom;
+    return runner_target(reducing->runner)->compiles_slowly &&
+           (symptom == SYMPTOM_EXCEPTION || symptom == SYMPTOM_OUT_OF_BOUNDS);
+}
+
+static const Graph *const *at_stage(const Reducing *reducing, const Graph *const *graphs, int count,
+                                    Arena *arena) {
+    Setting stage = reducing->stage;
+    const Graph **staged = arena_copy(arena, graphs, sizeof(Graph *) * (size_t)count);
+    for (int i = 0; stage.key && i < count; i++)
+        staged[i] = graph_with_setting(graphs[i], stage.key, stage.value, arena);
+    return staged;
+}
+
+// The last stage before the compiler proper generates no code, so it is several times as quick.
+static bool find_quicker_stage(Reducing *reducing, Arena *arena) {
+    Target *target = runner_target(reducing->runner);
+    Suspect suspects[MAX_SUSPECTS];
+    const char *fallback;
+    int count = target->compiles_slowly && verdict_is_fault(reducing->failure.verdict) &&
+                        !graph_is_large(reducing->original)
+                    ? target->suspects(target, reducing->original, suspects, &fallback)
+                    : 0;
+    for (int i = 0; i < count; i++)
+        reducing->stage = suspects[i].is_stage ? suspects[i].setting : reducing->stage;
+    if (!reducing->stage.key)
+        return true;
+    const Trial *trial =
+        runner_run(reducing->runner, at_stage(reducing, &reducing->original, 1, arena), 1, arena,
+                   reducing->error);
+    if (!trial)
+        return false;
+    Failure failure = failure_in(trial);
+    if (!fails_as(&failure, &reducing->failure) ||
+        failure.observation != reducing->failure.observation ||
+        failure.element != reducing->failure.element)
+        reducing->stage = (Setting){0};
+    return true;
+}
+
 static bool test_candidates(void *context, const Graph *const *candidates, int count,
                             Outcome *outcomes) {
     Reducing *reducing = context;
     Arena *arena = arena_new(), *scratch = arena_new();
-    int restarts = runner_target(reducing->runner)->restarts;
-    Trial *trials = runner_run_only(reducing->runner, candidates, count, arena, reducing->error);
-    reducing->deaths += runner_target(reducing->runner)->restarts - restarts;
+    Target *target = runner_target(reducing->runner);
+    int restarts = target->restarts;
+    target->compiles_apart = fails_its_company(reducing);
+    Trial *trials = runner_run_only(reducing->runner, at_stage(reducing, candidates, count, arena),
+                                    count, arena, reducing->error);
+    target->compiles_apart = false;
+    reducing->deaths += target->restarts - restarts;
     reducing->broken |= !trials;
     for (int i = 0; i < count; i++) {
         reducing->broken = reducing->broken ||
                            !runner_judge(reducing->runner, &trials[i], scratch, reducing->error);
+        if (!reducing->broken)
+            trials[i].graph = candidates[i];
         outcomes[i] = reducing->broken ? (Outcome){0} : weigh(reducing, &trials[i]);
         arena_reset(scratch);
     }
@@ -108,7 +157,7 @@ static Predicate predicate_for(Reducing *reducing) {
     bool hangs = target->loses_compiles && reducing->failure.symptom == SYMPTOM_TIMEOUT;
     bool dies = hangs || (target->loses_compiles && reducing->failure.symptom == SYMPTOM_SIGNAL);
     // These cannot share a compile, so all after the first that fails would be wasted.
-    if (dies || reducing->original->earlier_call_count > 0)
+    if (dies || reducing->original->earlier_call_count > 0 || fails_its_company(reducing))
         batch_size = hangs ? 1 : BATCH_WHEN_ALONE;
     bool is_minor = target->compiles_slowly && !verdict_is_fault(reducing->failure.verdict) &&
                     reducing->watcher;
@@ -154,6 +203,26 @@ static const Trial *confirm(Reducing *reducing, const Graph *graph, Arena *arena
     return confirmed;
 }
 
+static bool is_glue(const Node *node) {
+    return node->call.op->family == FAMILY_MOVEMENT || node->call.op->family == FAMILY_POINTWISE;
+}
+
+// A long pattern is matched in dozens of variants, which differ in their views, casts and scales,
+// and are all replaced by the same kernel. No swap could show that, as each leaves the pattern.
+static bool mark_glue_of_pattern(const Diagnosis *diagnosis, bool *wild) {
+    enum { LONG_PATTERN = 3 };
+    const Graph *graph = diagnosis->trial->graph;
+    int others = 0;
+    for (const Node *node = graph->nodes; node < graph->nodes + graph->node_count; node++)
+        others += !node_is_input(node) && !node_is_gradient(node) && !is_glue(node);
+    if (others < LONG_PATTERN || strcmp(diagnosis->cause, "pattern_matcher") != 0)
+        return false;
+    for (int i = 0; i < graph->node_count; i++)
+        wild[i] = !node_is_input(&graph->nodes[i]) && !node_is_gradient(&graph->nodes[i]) &&
+                  is_glue(&graph->nodes[i]);
+    return true;
+}
+
 // Only a fault of several ops has other spellings. An unstable case is grouped by its origin.
 static bool *find_wildcards(Reducing *reducing, const Diagnosis *diagnosis, Arena *arena) {
     const Graph *graph = diagnosis->trial->graph;
@@ -164,6 +233,8 @@ static bool *find_wildcards(Reducing *reducing, const Diagnosis *diagnosis, Aren
             wild[i] = i != reduction;
         return wild;
     }
+    if (mark_glue_of_pattern(diagnosis, wild))
+        return wild;
     reducing->watcher = NULL;
     reducing->deaths = 0;
     Predicate predicate = predicate_for(reducing);
@@ -203,6 +274,8 @@ static bool record(Reducing *reducing, const Trial *trial, int failures, Arena *
     write_down(runner_target(runner), &diagnosis, wild, arena, result);
     Repro *repro = &result->repro;
     repro->kernel = kernel;
+    Target *target = runner_target(runner);
+    repro->environment = target->environment ? target->environment(target, arena) : "";
     repro->original = graph_fits_database(original) ? graph_to_text(original, arena) : repro->graph;
     repro->runs = CONFIRMING_RUNS;
     repro->failures = failures;
@@ -278,8 +351,12 @@ bool minimize_case(Runner *runner, const Graph *graph, const Watcher *watcher, A
     Predicate predicate = predicate_for(&reducing);
     Outcome outcome = weigh(&reducing, first);
     Reduction reduction = {graph};
+    if (!reducing.is_repeat && !find_quicker_stage(&reducing, arena))
+        return false;
     if (!reducing.is_repeat)
         reduction = reduce_graph(graph, outcome, &predicate, arena);
+    bool was_staged = reducing.stage.key;
+    reducing.stage = (Setting){0};
     result->compiles = runner_target(runner)->compiles - compiles;
     if (reducing.broken || reducing.is_repeat) {
         result->state = MINIMIZED_REPEAT;
@@ -287,9 +364,10 @@ bool minimize_case(Runner *runner, const Graph *graph, const Watcher *watcher, A
     }
     int failures;
     const Trial *trial = confirm(&reducing, reduction.graph, arena, &failures);
-    // Candidates share their compile, so the smallest may have failed only through its company.
+    // Candidates share their compile, so the smallest may have failed only through its company; or
+    // only at the earlier stage.
     if (!trial && !reducing.broken) {
-        predicate.batch_size = 1;
+        predicate.batch_size = was_staged ? predicate.batch_size : 1;
         predicate.max_rounds = verdict_is_fault(result->verdict) ? ROUNDS_ONE_BY_ONE : 1;
         reducing.watcher = NULL;
         reduction = reduce_graph(graph, outcome, &predicate, arena);

@@ -65,11 +65,13 @@ bool runner_refresh(Runner *runner, Error *error) {
     return !runner->target->refresh || runner->target->refresh(runner->target, error);
 }
 
+int graph_cost(const Graph *graph) { return 3 + graph_op_count(graph); }
+
 // Starting a compiler costs about as much as thirty ops, and a graph's own kernel as three.
 int64_t compile_cost(const Graph *const *graphs, int count) {
     int64_t cost = 30;
     for (int i = 0; i < count; i++)
-        cost += 3 + graph_op_count(graphs[i]);
+        cost += graph_cost(graphs[i]);
     return cost;
 }
 

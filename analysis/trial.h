@@ -53,6 +53,8 @@ Observed *observed_copy(const Observed *observed, int count, Arena *arena);
 
 // A measure of compile time that needs no clock, so that a seed decides a whole campaign.
 int64_t compile_cost(const Graph *const *graphs, int count);
+// What one graph adds to that.
+int graph_cost(const Graph *graph);
 
 // Runs the band that a judgement asked for, and puts it in the case.
 bool case_add_band(Target *target, const Graph *graph, Case *test, Arena *arena, Error *error);

@@ -3,9 +3,11 @@
 #include "db/json.h"
 #include "ir/aten.h"
 #include "ir/kin.h"
+#include "ir/ops/route.h"
 
 #include <stdio.h>
 #include <string.h>
+#include <sys/param.h>
 
 enum { TRIGGER_VERSION = 1 };
 
@@ -108,6 +110,7 @@ Trigger trigger_from_repro(const Graph *graph, const Failure *failure, const boo
     trigger.dtypes = dtypes_like(node_first_operand(graph, &graph->nodes[anchor])->dtype);
     trigger.given = given_params(&graph->nodes[anchor].call);
     trigger.in_place = has_write(graph);
+    trigger.route = graph_route(graph);
     trigger.strided = has_strided(graph, anchor);
     trigger.realiased = stale_guard(graph) & TRAIT_BIT(TRAIT_EARLIER_ALIASING);
     trigger.again = graph->earlier_call_count > 0;
@@ -156,15 +159,17 @@ bool trigger_fits(const Trigger *trigger, const Graph *graph, int index) {
     if (!fits_anchor(trigger, graph, node))
         return false;
     if ((trigger->in_place && !has_write(graph)) ||
+        (trigger->route && !graph_has_route(graph, trigger->route)) ||
         (trigger->strided && !has_strided(graph, index)) ||
         strcmp(trigger->backend, graph_backend(graph)) != 0 ||
         (trigger->again && graph->earlier_call_count == 0) ||
         (trigger->setting[0] && !graph_setting(graph, trigger->setting)))
         return false;
+    // Room for two ops that do not matter between each two that do.
+    int depth = MIN(3 * (trigger->op_count - 1), MAX_TRIGGER_OPS + 1);
     for (int i = 1; i < trigger->op_count; i++)
-        if (!(trigger->in_place
-                  ? graph_has_op(graph, trigger->ops[i])
-                  : has_op_before(graph, index, trigger->ops[i], trigger->op_count + 1)))
+        if (!(trigger->in_place ? graph_has_op(graph, trigger->ops[i])
+                                : has_op_before(graph, index, trigger->ops[i], depth)))
             return false;
     return true;
 }
@@ -240,14 +245,14 @@ json_t *trigger_to_json(const Trigger *trigger) {
                                 names_of(trigger->classes[i], class_name, CLASS_COUNT));
     }
     const Failure *failure = &trigger->failure;
-    return json_pack("{si ss ss ss so so so so sb sb sb ss ss sb ss sb}", "version",
-                     TRIGGER_VERSION, "verdict", VERDICT_NAMES[failure->verdict], "symptom",
-                     SYMPTOM_NAMES[failure->symptom], "digest", failure->digest, "ops", ops,
-                     "dtypes", json_dtypes(trigger->dtypes), "given", given, "classes", classes,
-                     "in_place", trigger->in_place, "strided", trigger->strided, "again",
-                     trigger->again, "setting", trigger->setting, "loose",
-                     failure->loose ? failure->loose->name : "", "magnified", failure->is_magnified,
-                     "backend", trigger->backend, "realiased", trigger->realiased);
+    return json_pack(
+        "{si ss ss ss so so so so sb sb sb ss ss sb ss sb ss}", "version", TRIGGER_VERSION,
+        "verdict", VERDICT_NAMES[failure->verdict], "symptom", SYMPTOM_NAMES[failure->symptom],
+        "digest", failure->digest, "ops", ops, "dtypes", json_dtypes(trigger->dtypes), "given",
+        given, "classes", classes, "in_place", trigger->in_place, "strided", trigger->strided,
+        "again", trigger->again, "setting", trigger->setting, "loose",
+        failure->loose ? failure->loose->name : "", "magnified", failure->is_magnified, "backend",
+        trigger->backend, "realiased", trigger->realiased, "route", ROUTE_NAMES[trigger->route]);
 }
 
 static int find_name(const char *name, const char *const *names, int count) {
@@ -288,6 +293,7 @@ bool trigger_from_json(const char *finding, json_t *json, Trigger *trigger) {
         .strided = field_flag(json, "strided"),
         .again = field_flag(json, "again"),
         .realiased = field_flag(json, "realiased"),
+        .route = route_find(field_text(json, "route")),
     };
     snprintf(trigger->finding, sizeof trigger->finding, "%s", finding);
     snprintf(trigger->backend, sizeof trigger->backend, "%s", field_text(json, "backend"));

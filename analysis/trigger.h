@@ -21,8 +21,9 @@ typedef struct {
     unsigned classes[MAX_PARAMS];  // extreme classes that each of its arguments must hold
     bool realiased;                // an earlier call had other aliasing, so any write will do
     bool in_place, strided, again; // a write, a strided operand, an earlier call
-    char backend[KEY_CAPACITY];    // see graph_backend
-    char setting[KEY_CAPACITY];    // a key that must be set, or ""
+    Route route;
+    char backend[KEY_CAPACITY]; // see graph_backend
+    char setting[KEY_CAPACITY]; // a key that must be set, or ""
 
     int64_t sightings;  // graphs in which this job has met it
     int64_t admissions; // of a crash: graphs that it fits, and that were compiled all the same

@@ -6,12 +6,15 @@ $UNFUSE_PYTHON has torch 2.14.1. The copy is made of links, but for the file tha
 """
 
 import argparse
+import contextlib
 import json
 import os
 import shlex
+import shutil
 import subprocess
 import tempfile
 import time
+from collections.abc import Iterator
 from pathlib import Path
 
 UNFUSE = os.environ.get("UNFUSE", str(Path(__file__).parents[1] / "build" / "unfuse"))
@@ -35,6 +38,13 @@ FAULTS: dict[str, Change] = {
         "perm1[perm2[i]] != i",
         "perm1[i] != perm2[i]",
     ),
+    "weak": (
+        "_inductor/scheduler.py",
+        "def fusable_weak_dep(",
+        "and read.index == write.index",
+        "",
+    ),
+    "power": ("_inductor/fx_passes/post_grad.py", "def pow_noop(", "b == 1", "abs(b) == 1"),
     "sigmoid": (
         "_inductor/codegen/cpp.py",
         "def sigmoid(x)",
@@ -69,9 +79,19 @@ def patched_python(python: str, change: Change, folder: Path) -> Path:
     return program
 
 
+@contextlib.contextmanager
+def emptied(folder: Path) -> Iterator[Path]:
+    folder.mkdir()
+    try:
+        yield folder
+    finally:
+        shutil.rmtree(folder)
+
+
 def run_gate(python: str, change: Change, options: list[str]) -> str:
-    with tempfile.TemporaryDirectory() as folder:
-        patched = patched_python(python, change, Path(folder))
+    # Inductor precompiles its headers for each path that torch lies at, so that stays the same.
+    with emptied(Path(tempfile.gettempdir(), f"unfuse-gate-{os.getuid()}")) as folder:
+        patched = patched_python(python, change, folder)
         command = [UNFUSE, "fuzz", "--target=torch:cpu", f"--python={patched}", "--fail-on-new"]
         command += [f"--baseline={python}", "--no-corpus", "--json", *options]
         start, pipe = time.monotonic(), subprocess.PIPE

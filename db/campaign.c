@@ -84,7 +84,7 @@ static bool insert_repro(Db *db, int64_t campaign, const Repro *repro, Error *er
                    " :failures, :origin, :amplifier, :mechanism, :nearer, :seed, :versions,"
                    " :device, iif(:trigger_is_text, json_quote(:trigger), coalesce(:trigger,"
                    " 'null')), :summary, :message, :worst, :graph, :results, :original, :kernel,"
-                   " " IS_PRIVATE ", :layers)"
+                   " " IS_PRIVATE ", :layers, :environment)"
                    " ON CONFLICT (id, grouping) DO NOTHING",
                    fields, error);
 }

@@ -53,8 +53,9 @@ bool db_add_hits(Db *db, int64_t campaign, json_t *hits, Error *error);
 json_t *db_triggers(Db *db, const char *target, Error *error);
 
 // Saved graphs, as text. The corpus holds those that the search builds on, and the backlog holds
-// diverging cases that a campaign had no time to reduce.
-typedef enum { SAVED_CORPUS, SAVED_BACKLOG } SavedKind;
+// diverging cases that a campaign had no time to reduce. The third shelf holds no graph, but the
+// coverage that the corpus has reached.
+typedef enum { SAVED_CORPUS, SAVED_BACKLOG, SAVED_COVERAGE } SavedKind;
 
 // `hash` is graph_hash. Adding a graph twice, or removing one that is not there, is no error.
 // `graphs` is an object that maps hashes, as 16 hex digits, to texts.

@@ -21,7 +21,7 @@ static const Copy COPIES[] = {
      "INSERT OR REPLACE INTO repros SELECT ?1, ?2, coalesce((SELECT finding FROM repros"
      " WHERE id = ?1 AND grouping = ?2 AND finding <> grouping), ?3), ?4, ?5, ?6, ?7, ?8, ?9, ?10,"
      " ?11, ?12, ?13, ?14, ?15, ?16, ?17, ?18, ?19, ?20, ?21, ?22, ?23, ?24, ?25, ?26, ?27, ?28,"
-     " ?29, ?30, ?31, ?32, ?33, ?34, ?35, ?36 WHERE NOT EXISTS (SELECT 1 FROM repros"
+     " ?29, ?30, ?31, ?32, ?33, ?34, ?35, ?36, ?37 WHERE NOT EXISTS (SELECT 1 FROM repros"
      " WHERE id = ?1 AND grouping = ?2 AND (time, campaign) <= (?5, ?4))"},
     {"SELECT id, grouping FROM repros WHERE finding <> grouping",
      "UPDATE repros SET finding = id WHERE id = ? AND grouping = ? AND finding <> id"},

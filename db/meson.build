@@ -10,4 +10,5 @@ sources += files(
   'triage.c',
 )
 
-sources += embed.process('refresh.sql', 'schema-1.sql', 'schema-2.sql', 'schema-3.sql')
+sources += embed.process('refresh.sql', 'schema-1.sql', 'schema-2.sql', 'schema-3.sql',
+  'schema-4.sql')

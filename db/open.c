@@ -9,9 +9,10 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-extern const char EMBEDDED_SCHEMA_1_SQL[], EMBEDDED_SCHEMA_2_SQL[], EMBEDDED_SCHEMA_3_SQL[];
+extern const char EMBEDDED_SCHEMA_1_SQL[], EMBEDDED_SCHEMA_2_SQL[], EMBEDDED_SCHEMA_3_SQL[],
+    EMBEDDED_SCHEMA_4_SQL[];
 static const char *const MIGRATIONS[] = {EMBEDDED_SCHEMA_1_SQL, EMBEDDED_SCHEMA_2_SQL,
-                                         EMBEDDED_SCHEMA_3_SQL};
+                                         EMBEDDED_SCHEMA_3_SQL, EMBEDDED_SCHEMA_4_SQL};
 const Schema SCHEMA = {MIGRATIONS, COUNT_OF(MIGRATIONS)};
 
 // The application id is these four bytes, at this place in SQLite's header.

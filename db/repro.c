@@ -23,7 +23,7 @@ static const Field FIELDS[] = {
     FIELD(failures, INT),   FIELD(summary, TEXT),  FIELD(origin, TEXT),    FIELD(amplifier, TEXT),
     FIELD(mechanism, TEXT), FIELD(nearer, TEXT),   FIELD(message, TEXT),   FIELD(worst, ARRAY),
     FIELD(results, ARRAY),  FIELD(trigger, JSON),  FIELD(kernel, TEXT),    FIELD(seed, TEXT),
-    FIELD(versions, TEXT),  FIELD(device, TEXT),   FIELD(layers, ARRAY),
+    FIELD(versions, TEXT),  FIELD(device, TEXT),   FIELD(layers, ARRAY),   FIELD(environment, TEXT),
 };
 
 static json_t *field_to_json(Kind kind, const void *member) {

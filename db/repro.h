@@ -43,6 +43,7 @@ typedef struct {
 
     const char *seed; // of the campaign, in decimal
     const char *versions, *device;
+    const char *environment; // what the framework's own tool says of the machine
 } Repro;
 
 // The caller owns the result.

@@ -1,7 +1,8 @@
 // The saved graphs: the corpus and the backlog.
 #include "db/sql.h"
 
-static const char *const KIND_NAMES[] = {[SAVED_CORPUS] = "corpus", [SAVED_BACKLOG] = "backlog"};
+static const char *const KIND_NAMES[] = {
+    [SAVED_CORPUS] = "corpus", [SAVED_BACKLOG] = "backlog", [SAVED_COVERAGE] = "coverage"};
 
 #define OF_KIND "shelf = :shelf AND target = :target"
 

@@ -14,6 +14,7 @@ typedef struct {
     const char *const *pythons; // each that was given, of which `python` is the last
     int python_count;
     const char *baseline; // the folder of the framework before a change to it
+    bool is_for_search;   // a campaign will ask for feedback and seeds
     const char *worker;   // a shell command that speaks the worker protocol
     const char *backend, *mode;
     const char *eager_device;
@@ -23,6 +24,12 @@ typedef struct {
 } TargetOptions;
 
 enum { BAND_RUNS = 6, MAX_REWRITE_NAMES = 2048 };
+
+// Something in a compiler, and whether it is at or near a change to that compiler.
+typedef struct {
+    const char *name;
+    bool is_near;
+} Landmark;
 
 typedef struct Target Target;
 struct Target {
@@ -40,9 +47,15 @@ struct Target {
     // target_feature is among that graph's features.
     int rewrite_count;
     const char **rewrite_names;
-    // With a baseline, the lines that differ from it take their place. These are the names of the
-    // functions and ops around those lines, each between underscores.
-    const char *hints;
+    // With a baseline, the lines that differ from it take their place. These are all the basic
+    // blocks of the functions that hold those lines, and each is a feature too.
+    int watched_count;
+    Landmark *watched;
+    // The entries of its compiler's tables, which `seed` makes graphs of.
+    int seed_count;
+    Landmark *seeds;
+    bool covers_lines; // its features are the lines of its compiler that a graph ran
+    bool takes_routes; // see ir/ops/route.h
 
     // What it costs, and how it behaves. The built-in compiler has none of these flags.
     bool compiles_slowly;         // compiling is most of the cost, and grows with the ops
@@ -61,6 +74,8 @@ struct Target {
     // While this is set, graphs are compiled as a user's own script would compile them, with none
     // of the worker's shortcuts.
     bool is_stock;
+    // While this is set, no two graphs share a compile, as most are expected to fail in it.
+    bool compiles_apart;
     // Set when this process can do no more (after a CUDA fault) and must be replaced.
     bool poisoned;
 
@@ -86,6 +101,14 @@ struct Target {
     // dtype's precision. Floating results come back as f64.
     bool (*band)(Target *self, const Graph *graph, const void *set, Arena *arena, Result *results,
                  Error *error);
+    // The description of this machine that the framework's tracker asks for, or "".
+    const char *(*environment)(Target *self, Arena *arena);
+    // `graph` gets NULL if this draw gives none.
+    bool (*seed)(Target *self, const char *name, uint32_t random, Arena *arena, const Graph **graph,
+                 Error *error);
+    // Without a compile: the watched blocks that the graph is sure to run, and "near-the-change" if
+    // it may run more. Gives how many features it wrote.
+    int (*survey)(Target *self, const Graph *graph, uint32_t *features, int capacity);
     // From now on, run in a process that has run nothing else. Live packs stay usable.
     bool (*refresh)(Target *self, Error *error);
 };

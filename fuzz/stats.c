@@ -60,6 +60,10 @@ void stats_add(Stats *total, const Stats *part) {
     total->unconfirmed += part->unconfirmed;
     total->old_cases += part->old_cases;
     total->restarts += part->restarts;
+    for (int i = 0; i < SOURCE_COUNT; i++) {
+        total->graphs_from[i] += part->graphs_from[i];
+        total->faults_from[i] += part->faults_from[i];
+    }
     total->tightness.elements += part->tightness.elements;
     total->tightness.nan += part->tightness.nan;
     total->tightness.finite += part->tightness.finite;
@@ -86,6 +90,15 @@ static void put_share(json_t *object, const char *key, int64_t part, int64_t who
     json_object_set_new(object, key, json_real(share_of((double)part, (double)whole)));
 }
 
+static json_t *describe_sources(const Stats *stats) {
+    json_t *sources = json_object();
+    for (int i = 0; i < SOURCE_COUNT; i++)
+        json_object_set_new(sources, SOURCE_NAMES[i],
+                            json_pack("{sI sI}", "graphs", (json_int_t)stats->graphs_from[i],
+                                      "faults", (json_int_t)stats->faults_from[i]));
+    return sources;
+}
+
 json_t *stats_json(const Stats *stats) {
     json_t *object = json_object(), *verdicts = json_object(), *phases = json_object();
     put_count(object, "graphs", stats->graphs);
@@ -100,6 +113,7 @@ json_t *stats_json(const Stats *stats) {
         json_array_append_new(unchecked, json_pack("{so sI}", "reason", json_text(at->reason),
                                                    "graphs", (json_int_t)at->graphs));
     json_object_set_new(object, "unchecked", unchecked);
+    json_object_set_new(object, "sources", describe_sources(stats));
     put_count(object, "undecided", stats->undecided);
     put_count(object, "eager_outside", stats->eager_outside);
     put_count(object, "unconfirmed", stats->unconfirmed);

@@ -3,13 +3,14 @@
 #pragma once
 
 #include "exec/target.h"
+#include "fuzz/job/yield.h"
 #include "gen/gen.h"
 #include "ir/base/clock.h"
 #include "oracle/judge.h"
 
 #include <jansson.h>
 
-enum { COVERAGE_SIZE = 1 << 16, MAX_OPS = 1024, MAX_OMISSIONS = 24 };
+enum { COVERAGE_SIZE = 1 << 18, MAX_OPS = 1024, MAX_OMISSIONS = 24 };
 
 typedef enum {
     PHASE_GENERATE,
@@ -39,7 +40,8 @@ typedef struct {
     int64_t unconfirmed;     // divergences that did not show again
     int64_t old_cases;       // divergences that the baseline has too
     int64_t restarts;        // of workers and jobs
-    Tightness tightness;     // of a sample of the cases
+    int64_t graphs_from[SOURCE_COUNT], faults_from[SOURCE_COUNT];
+    Tightness tightness; // of a sample of the cases
     double seconds[PHASE_COUNT];
     double repeat_seconds; // the part of reducing that led to a known finding
     Phase phase;

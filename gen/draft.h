@@ -50,6 +50,7 @@ typedef struct {
     DTypeSet dtypes;
     Sizing sizing;
     Striding striding;
+    Route route; // for every call that can take it
 } Focus;
 
 // The leanings of one graph. Skewing them anew each time reaches combinations that one fixed mix
@@ -61,6 +62,7 @@ typedef struct {
     int64_t elements;
     Sizing sizing;
     Striding striding;
+    Route route;
     bool focused;          // nothing is added that the graph's purpose does not need
     const Param *stressed; // a keyword that leaves its default, or NULL
     const char *operand;   // a template that turns each new input `x` into an operand, or NULL
@@ -122,6 +124,11 @@ double share_not_finite(const Graph *graph, Evaluation *evaluation, Ref ref);
 
 // Adds what the theme asks for, chooses the outputs, and copies the graph into `arena`.
 Graph *draft_finish(Draft *draft, Arena *arena);
+
+// routes.c
+
+// Does nothing for most graphs.
+void draft_add_routes(Draft *draft);
 
 // sizes.c
 

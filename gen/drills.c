@@ -70,7 +70,7 @@ static bool suits(const GenOptions *options, const Form *form, const Op *op) {
     bool has_dtype = form->focus.dtypes == 0 || form->focus.dtypes & dtypes ||
                      (form->focus.dtypes == F32 && theme == THEME_PLAIN);
     if (!style_has_theme(options, theme) || !style_allows(options, theme, op) || !dtypes ||
-        !has_dtype || (theme == THEME_GRADIENT && op->no_gradient))
+        !has_dtype || (theme == THEME_GRADIENT && (op->no_gradient || op->only_in_place)))
         return false;
     if (!dialect_can(options->dialect,
                      (form->writes ? CAN_IN_PLACE : 0) | (form->focus.striding ? CAN_STRIDES : 0)))
@@ -95,7 +95,7 @@ static double op_share(const Form *form, const Op *op) {
 
 static double template_share(const GenOptions *options, const Template *template) {
     Theme theme = template->focus.theme;
-    if (!style_has_theme(options, theme))
+    if (!style_has_theme(options, theme) || (template->focus.route && !options->has_routes))
         return 0;
     // Each earlier call is a compile, and one that no other graph shares.
     return template->weight * TEMPLATE_SHARE * (theme >= THEME_SCALARS ? 0.4 : 1);
@@ -139,8 +139,8 @@ static Template template_of(const GenOptions *options, const Drill *drill) {
         1, options->dialect->templates[drill->form - TEMPLATE_COUNT], {.dtypes = F32}};
 }
 
-const char *drill_template_text(const GenOptions *options, const Drill *drill) {
-    return template_of(options, drill).text;
+bool drill_has_gradient(const Drill *drill) {
+    return drill->op && FORMS[drill->form].focus.theme == THEME_GRADIENT;
 }
 
 // A keyword that changes nothing here, such as ceil_mode where the windows fit, tests nothing.

@@ -17,7 +17,7 @@ typedef struct {
 Drill *drills_list(const GenOptions *options, Arena *arena, int *count);
 // The op as most users call it: in f32 if it has that, on rows of a few vectors and a tail.
 Drill drill_plain(const Op *op);
-// For a drill with no op.
-const char *drill_template_text(const GenOptions *options, const Drill *drill);
+// False for a template.
+bool drill_has_gradient(const Drill *drill);
 // As gen/gen.h promises of every graph. NULL if no draw served the purpose.
 Graph *drill_graph(const GenOptions *options, const Drill *drill, Random *random, Arena *arena);

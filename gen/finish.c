@@ -105,6 +105,7 @@ Graph *draft_finish(Draft *draft, Arena *arena) {
     int count = choose_outputs(draft, outputs);
     if (count == 0)
         return NULL;
+    draft_add_routes(draft);
     Theme theme = draft->style.theme;
     bool may_train = !draft->style.focused &&
                      (theme == THEME_DYNAMIC || theme == THEME_SIZES || theme == THEME_AUTOCAST);

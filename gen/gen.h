@@ -11,6 +11,7 @@ typedef struct {
     const Dialect *dialect; // of the target; NULL for the built-in compiler
     int op_count;           // typical ops in a graph; 0 means 10
     int64_t elements;       // typical elements in a tensor; 0 means 256
+    bool has_routes;        // see ir/ops/route.h
 } GenOptions;
 
 // All of these give NULL when the options leave no way to do it; that is rare otherwise.

@@ -10,6 +10,7 @@ sources += files(
   'operands.c',
   'pattern.c',
   'replay.c',
+  'routes.c',
   'sizes.c',
   'style.c',
   'template_table.c',

@@ -2,6 +2,8 @@
 
 #include "ir/graph_build.h"
 
+#include <string.h>
+
 Replay replay_start(Draft *draft, const Graph *source) {
     Replay replay = {.draft = draft, .edit = {source, draft->graph}, .target = NO_NODE};
     replay.edit.map = ARENA_ARRAY(draft->arena, int, source->node_count);
@@ -69,6 +71,7 @@ bool wish_is_complete(const Wish *wish) {
 int draft_refit(Draft *draft, Wish wish) {
     const Op *op = wish.call.op;
     wish.pick_pinned = false;
+    wish.call.route = ROUTE_NONE;
     for (int round = 0; round < 2; round++) {
         for (int i = 0; i < op->param_count; i++)
             wish.pinned[i] &= param_takes_tensors(&op->params[i]) && (round == 0 || i == 0);
@@ -127,6 +130,11 @@ Draft draft_from_parent(const GenOptions *options, const Graph *parent, Random *
         graph_set(draft.graph, "autocast", autocast, &error);
     else
         draft_open_theme(&draft);
+    // A seed's pattern may need them.
+    for (int i = 0; has_themes && i < parent->setting_count; i++)
+        if (strcmp(parent->settings[i].key, "autocast") != 0 &&
+            strcmp(parent->settings[i].key, DYNAMIC_SHAPES_KEY) != 0)
+            graph_set(draft.graph, parent->settings[i].key, parent->settings[i].value, &error);
     for (int i = parent->node_count - 1; i >= 0; i--) {
         const Node *node = &parent->nodes[i];
         if (node_owns_buffer(node) && !node_is_mask_or_index(node) &&

@@ -77,8 +77,6 @@ bool style_allows(const GenOptions *options, Theme theme, const Op *op) {
         return false;
     if (!dialect_dtypes(options->dialect, op))
         return false;
-    if (theme == THEME_GRADIENT && op->only_in_place)
-        return false;
     return theme != THEME_AUTOCAST || op->autocast != AUTOCAST_VARIES;
 }
 
@@ -148,7 +146,7 @@ static int64_t draw_elements(const GenOptions *options, Random *random) {
 
 static void lean_to_theme(Style *style, const GenOptions *options, Random *random) {
     if (style->theme == THEME_GRADIENT) {
-        style->in_place = style->shared = 0;
+        style->shared = 0;
         if (!dtype_is_float(style->dtype) && options->dtypes & FLOATS)
             style->dtype = (DType)draw_dtype(random, options->dtypes & FLOATS);
     } else if (style->theme == THEME_AUTOCAST && options->dtypes & DTYPE_BIT(DTYPE_F32)) {
@@ -204,6 +202,7 @@ void draft_focus(Draft *draft, const Focus *focus) {
         (int64_t)fmax(2, (double)draft->options.elements * exp2(-2 * random_unit(random)));
     if (focus->sizing == SIZING_LONG)
         style->elements = 64 * draft->options.elements;
+    style->route = focus->route;
     style->sizing = focus->sizing;
     style->striding = focus->striding;
     style->focused = true;

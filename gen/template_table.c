@@ -159,8 +159,21 @@ const Template TEMPLATES[] = {
     {2, "x = tensor(); y = flip|roll|index_select|cumsum|@movement(x); y = @pointwise(y)?; copy|add|index_put|" SCATTER "!(x, ~y)"},
     {4, "x = input(); " SCATTER "!(x)?; y = shaped flip|roll|transpose|cumsum|softmax(x); y = " SIMPLE "(y)?; copy|add|mul!(x, y)"},
     {1, "x = input(); y = index(x); i = operand(y, 1); y = " ARITHMETIC "(y, y|_); index_put!(x, i, y)"},
-    {1, "x = input(); a = slice(x, dim=0|-1, start=1, end=None, step=1); b = slice(x, dim=0|-1, start=0, end=-1, step=1);"
+    {1, "x = input(); d = dim(x); a = slice(x, dim=d, start=1, end=None, step=1); b = slice(x, dim=d, start=0, end=-1, step=1);"
         "b = clone|" SIMPLE "(b); copy|add!(a, b)"},
+
+    // Writes beside gradients: to a buffer that the backward pass needs, and to a value on its way.
+    {2, "b = input(); " OVERWRITE "!(b); x = like(b); y = mul|div|@pointwise(x, b); @pointwise|@reduction(y)?", {THEME_GRADIENT, F32}},
+    {2, "x = input(); y = clone|flip|cat|repeat(x); v = " VIEW "(y)?; " OVERWRITE "|" SCATTER "|@pointwise!(v); @pointwise(y)", {THEME_GRADIENT, F32}},
+
+    // An optimizer's step, and other calls that take a route (ir/ops/route.h).
+    {2, "p = input(); q = like(p); m = like(p); n = like(p); g = like(p); h = like(p); m = mul!(m, 0.5); n = mul!(n, 0.5);"
+        "m = add!(m, g, alpha=2); n = add!(n, h, alpha=2); a = abs(m); b = abs(n); addcdiv!(p, g, a, value=2); addcdiv!(q, h, b, value=2)",
+        {.dtypes = FLOATS, .route = ROUTE_FOREACH}},
+    {2, "x = input(); y = shaped flip|roll|clone|neg(x); copy|" ARITHMETIC "!(x, y); " SIMPLE "(x)?", {.route = ROUTE_FOREACH}},
+    {2, "x = input(); v = " VIEW "(x)?; y = shaped clone|flip|" SIMPLE "(v); copy|" ARITHMETIC "!(v, y); " SIMPLE "(x|y)?", {.route = ROUTE_CUSTOM_OP}},
+    {1, "x = input(); s = sum|amax|amin(x, dim=None, keepdim=False, dtype=None); s = " SIMPLE "!(s)?; y = add|sub|mul|" COMPARISON "(x, s);"
+        OVERWRITE "!(s|x)?", {.route = ROUTE_ITEM}},
 };
 // clang-format on
 

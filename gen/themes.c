@@ -79,9 +79,6 @@ static int add_gradients_of(Draft *draft, const Op *op, int output, int *added, 
 
 int draft_add_gradients(Draft *draft, int *outputs, int output_count) {
     const Op *op = find_gradient_op(draft);
-    for (int i = 0; i < draft->graph->node_count; i++)
-        if (draft->graph->nodes[i].call.in_place)
-            return output_count;
     int added = 0;
     // Of one output only: a compiled backward pass feeds zeros into the others, by design, and
     // those turn into NaN where eager computes nothing.

@@ -40,6 +40,18 @@ static inline size_t input_buffer_size(const Input *input) {
 
 typedef struct AtenCall AtenCall;
 
+// See ir/ops/route.h.
+typedef enum {
+    ROUTE_NONE,
+    ROUTE_FOREACH,
+    ROUTE_COND,
+    ROUTE_WHILE_LOOP,
+    ROUTE_CUSTOM_OP,
+    ROUTE_ITEM,
+    ROUTE_MASK,
+    ROUTE_COUNT
+} Route;
+
 // One call of an op.
 typedef struct {
     const Op *op;
@@ -47,6 +59,7 @@ typedef struct {
     int pick;             // which result, for an op with several
     bool in_place;        // the NAME_ form, which writes to its first argument
     const AtenCall *aten; // only for an op that the table lacks (ir/aten.h)
+    Route route;
 } Call;
 
 typedef struct {

@@ -1,6 +1,7 @@
 #include "ir/graph_build.h"
 
 #include "ir/lower/emit.h"
+#include "ir/ops/route.h"
 
 #include <inttypes.h>
 #include <math.h>
@@ -168,7 +169,9 @@ int graph_add_call(Graph *graph, const char *name, const Call *call, Error *erro
         return NO_NODE;
     Node node = blank_node(graph);
     node.call = *call;
-    if (!lower_call(graph, &node, error)) {
+    if (!lower_call(graph, &node, error) || !route_fits(graph, &node, call->route, error)) {
+        if (call->in_place && graph->nodes[node.storage].last_write == graph->node_count)
+            graph->nodes[node.storage].last_write = node.previous_write;
         drop_steps(graph, node.first_step);
         error_prefix(error, "%s%s: ", call->op->name, call->in_place ? "_" : "");
         return NO_NODE;

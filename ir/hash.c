@@ -1,5 +1,6 @@
 // Hashes of graphs. Repro ids are made of them, so what goes in, and in which order, is fixed.
 #include "ir/aten.h"
+#include "ir/ops/route.h"
 
 #include <string.h>
 #define XXH_STATIC_LINKING_ONLY
@@ -52,6 +53,8 @@ static void add_call(XXH3_state_t *state, const Call *call) {
     }
     if (call->aten)
         add_aten_items(state, call->aten);
+    if (call->route)
+        add_text(state, ROUTE_NAMES[call->route]);
 }
 
 static void add_input(XXH3_state_t *state, const Input *input) {

@@ -182,6 +182,8 @@ typedef struct Op {
     bool no_gradient;   // PyTorch has no derivative for it
     bool odd_layout;    // the result may be strided although every operand is contiguous
     bool outside;       // runs on the results of the compiled function, not inside it (grad)
+    bool sums_to_one;   // its rows do, so a product with it may be compiled as attention
+    bool is_parameter;  // made once, outside the compiled function, as a model's weights are
     Autocast autocast;
 
     // The callee ("F.elu"), a method of the first argument (".expand"), or a whole expression with

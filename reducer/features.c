@@ -1,6 +1,7 @@
 // Takes away what makes a case special: strides, dtypes, arguments, settings and earlier calls.
 #include "reducer/passes.h"
 
+#include "ir/ops/route.h"
 #include "reducer/order.h"
 #include "reducer/revision.h"
 
@@ -162,10 +163,23 @@ static Graph *apply_out_of_place(Subject *subject, const Change *change, Arena *
     return revision_build(revision);
 }
 
+// With no name, of every call.
+static Graph *apply_no_route(Subject *subject, const Change *change, Arena *arena) {
+    Revision *revision = revision_new(subject->graph, arena);
+    for (int i = 0; i < revision->graph.node_count; i++) {
+        Node *node = &revision->graph.nodes[i];
+        if (!change->name || strcmp(node->name, change->name) == 0)
+            node->call.route = ROUTE_NONE;
+    }
+    return revision_build(revision);
+}
+
 void pass_simplify_calls(Gate *gate, Subject *subject) {
     const Graph *graph = subject->graph;
     for (int i = 0; i < graph->node_count && gate_room(gate) > 0; i++) {
         const Node *node = &graph->nodes[i];
+        if (node->call.route)
+            gate_offer(gate, (Change){apply_no_route, node->name});
         if (node->call.in_place)
             gate_offer(gate, (Change){apply_out_of_place, node->name});
         for (int k = 0; !node_is_input(node) && k < node->call.op->param_count; k++)
@@ -199,6 +213,13 @@ static Graph *apply_drop_earlier_call(Subject *subject, const Change *change, Ar
     return revision_build(revision);
 }
 
+void pass_drop_routes_and_settings(Gate *gate, Subject *subject) {
+    if (graph_route(subject->graph))
+        gate_offer(gate, (Change){apply_no_route});
+    if (subject->graph->setting_count > 0)
+        gate_offer(gate, (Change){apply_drop_setting});
+}
+
 void pass_drop_settings(Gate *gate, Subject *subject) {
     const Graph *graph = subject->graph;
     int trained = 0;
@@ -209,8 +230,6 @@ void pass_drop_settings(Gate *gate, Subject *subject) {
     for (int i = 0; i < graph->node_count; i++)
         if (graph->nodes[i].input.requires_grad)
             gate_offer(gate, (Change){apply_no_gradient, graph->nodes[i].name});
-    if (graph->setting_count > 1)
-        gate_offer(gate, (Change){apply_drop_setting});
     for (int i = 0; i < graph->setting_count; i++)
         gate_offer(gate, (Change){apply_drop_setting, graph->settings[i].key});
     for (int i = graph->earlier_call_count > 1 ? -1 : 0; i < graph->earlier_call_count; i++)

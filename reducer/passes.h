@@ -22,7 +22,7 @@ Pass pass_gather_odd_values;
 Pass pass_flatten, pass_drop_dimensions;
 
 // features.c
-Pass pass_simplify_inputs, pass_simplify_calls, pass_drop_settings;
+Pass pass_simplify_inputs, pass_drop_routes_and_settings, pass_simplify_calls, pass_drop_settings;
 
 // values.c. These keep the structure, so they cost no compile.
 Pass pass_fill_with_focus, pass_simplify_values;

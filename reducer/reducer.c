@@ -55,6 +55,8 @@ static void offer_smaller_and_plainer(Gate *gate, Subject *subject) {
 
 static void offer_structures(const Reducer *reducer, Subject *subject) {
     Gate *gate = reducer->gate;
+    // These make every candidate slow to compile, and most faults need neither.
+    pass_drop_routes_and_settings(gate, subject);
     // Where no op will go, the rounds that are left must not all be spent on finding that out.
     bool shapes_first = reducer->losses >= LOSSES_BEFORE_SHAPES;
     if (shapes_first)

@@ -60,8 +60,11 @@ static void write_versions(const Draft *draft, const json_t *finding) {
                     quoted(draft, field_text(recheck, "versions")),
                     quoted(draft, field_text(recheck, "outcome")));
     }
-    fprintf(draft->file, "\n<!-- Paste the output of `%s` here. -->\n",
-            draft->exporter->environment);
+    if (*repro->environment)
+        fprintf(draft->file, "\n%s", markdown_block(repro->environment, "text", draft->arena));
+    else
+        fprintf(draft->file, "\n<!-- Paste the output of `%s` here. -->\n",
+                draft->exporter->environment);
 }
 
 static void write_draft(const Draft *draft, const json_t *finding, const char *script) {

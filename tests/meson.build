@@ -10,6 +10,8 @@ unit_tests = [
   'text',
   'tensor_files',
   'aten',
+  'routes',
+  'yield',
   'reducer',
   'arithmetic_ops',
   'op_table',

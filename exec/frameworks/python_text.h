@@ -11,6 +11,7 @@ typedef struct {
     // For a band: every float dtype becomes float64, and each rounded value passes through
     // nudge(tensor, dtype) or nudge_(tensor, dtype), which the worker supplies.
     bool widened;
+    bool ignores_routes;
 } PythonStyle;
 
 // The node's own name where that is safe, and otherwise one that no node can have.

@@ -1,122 +1,232 @@
 #include "fuzz/job/aim.h"
 
+#include "fuzz/job/seeds.h"
 #include "gen/drills.h"
 #include "ir/edit.h"
-#include "ir/kin.h"
 #include "ir/op_table.h"
 
 #include <math.h>
 #include <string.h>
 
-enum { KEPT_GRAPHS = 48, KEPT_ELEMENTS = 1 << 14 };
+enum {
+    KEPT_GRAPHS = 64,
+    KEPT_ELEMENTS = 1 << 14,
+    SURVEYS_OF_A_LEAD = 2,
+    CANDIDATES = 4, // that are surveyed for each graph that is compiled
+};
 
-// What one graph is worth that only enters a changed function, beside one that runs all its changed
-// lines; and what is expected of an op that has not been tried, by whether it is named there.
-static const double NEAR_REWARD = 0.3, NAMED_PRIOR = 1, UNNAMED_PRIOR = 0.05;
+// What a graph is worth that runs a changed line, that only enters a changed function, and that a
+// survey finds on the way to one; and what is expected of a lead of which nothing is known.
+static const double REACHED = 1, ENTERED = 0.4, NEAR = 0.3, UNKNOWN = 0.02;
 // Thousands of drills lead nowhere, and together they must not outweigh the few that do.
 static const double SHARPNESS = 3;
-// A graph that ran a changed line is the best lead, and a wrong line most often needs other
-// arguments.
-static const double MUTANT_SHARE = 0.6, ARGUMENT_SHARE = 0.5;
+// A wrong line most often needs other arguments than those that first got there.
+static const double MUTANT_SHARE = 0.4, ARGUMENT_SHARE = 0.5;
+// Beside drills that are as promising, which try an op in more ways.
+static const double SEED_SHARE = 0.5;
+
+// The drills of one op with gradients or without, a template, or a seed.
+typedef struct {
+    double rewards, tries;
+} Lead;
+
+typedef struct {
+    Arena *arena;
+    const Graph *graph;
+    bool *ran; // by Target.watched
+} Kept;
 
 struct Aim {
     Job *job;
-    int drill_count;
+    int drill_count, seed_count;
     Drill *drills;
-    double *rewards, *tries; // by Op.index; each starts as one try that gave the prior
+    Lead *leads;
+    int *runs; // by Target.watched: the graphs that were compiled and ran that block
     int kept_count;
-    Arena *arenas[KEPT_GRAPHS];
-    const Graph *kept[KEPT_GRAPHS]; // the latest that reached a line
+    Kept kept[KEPT_GRAPHS];
+    Feedback surveyed;
 };
 
-// "avg_pool2d" is named by "_avg_pool2d_backward_", and so are its kin.
-static bool is_named(const Op *op, const char *hints, Arena *arena) {
-    for (int i = 0; i < op_count(); i++) {
-        const Op *other = op_at(i);
-        bool is_kin = other == op || (op_kin(op) && op_kin(other) == op_kin(op));
-        if (is_kin && strstr(hints, arena_format(arena, "_%s_", other->name)))
-            return true;
+// An entry is a drill, or after those a seed.
+static Lead *lead_of(const Aim *aim, int entry) {
+    const Drill *drill = entry < aim->drill_count ? &aim->drills[entry] : NULL;
+    return &aim->leads[drill && drill->op ? 2 * drill->op->index + drill_has_gradient(drill)
+                                          : 2 * op_count() + entry];
+}
+
+static const Graph *graph_of(Aim *aim, int entry, Arena *arena) {
+    Job *job = aim->job;
+    return entry < aim->drill_count
+               ? drill_graph(&job->gen, &aim->drills[entry], &job->random, arena)
+               : seed_graph(job, entry - aim->drill_count, arena);
+}
+
+static bool *find_blocks(const Aim *aim, const Feedback *feedback, Arena *arena) {
+    const Target *target = aim->job->target;
+    bool *ran = ARENA_ARRAY(arena, bool, target->watched_count);
+    for (int i = 0; i < target->watched_count; i++)
+        ran[i] = feedback_has(feedback, target->watched[i].name);
+    return ran;
+}
+
+static double reward_of(const Aim *aim, const Feedback *feedback) {
+    const Target *target = aim->job->target;
+    double reward = NEAR * feedback_has(feedback, "near-the-change");
+    for (int i = 0; i < target->watched_count; i++)
+        if (feedback_has(feedback, target->watched[i].name))
+            reward = fmax(reward, target->watched[i].is_near ? REACHED : ENTERED);
+    return reward;
+}
+
+// A fault hides in the branch that few graphs take, and most likely in one of the change itself.
+static double rarity_of(const Aim *aim, const bool *ran) {
+    const Target *target = aim->job->target;
+    double rarity = 0;
+    for (int i = 0; i < target->watched_count; i++)
+        rarity += ran[i] * (target->watched[i].is_near ? 1 : 0.2) / (1 + aim->runs[i]);
+    return rarity;
+}
+
+static const Feedback *survey(Aim *aim, const Graph *graph) {
+    Target *target = aim->job->target;
+    aim->surveyed.count =
+        target->survey(target, graph, aim->surveyed.features, MAX_COMPILER_FEATURES);
+    return &aim->surveyed;
+}
+
+// A lead is as good as the best of its first graphs, which are drawn from all its drills alike.
+static void survey_drills(Aim *aim) {
+    Arena *arena = arena_new();
+    for (int first = 0, end; first < aim->drill_count; first = end) {
+        for (end = first + 1; end < aim->drill_count && aim->drills[end].op &&
+                              aim->drills[end].op == aim->drills[first].op;)
+            end++;
+        for (int turn = 0; turn < 2 * SURVEYS_OF_A_LEAD; turn++) {
+            int entry = first;
+            for (int i = first, seen = 0; i < end; i++)
+                if (drill_has_gradient(&aim->drills[i]) == turn % 2 &&
+                    random_below(&aim->job->random, ++seen) == 0)
+                    entry = i;
+            const Graph *graph = graph_of(aim, entry, arena);
+            Lead *lead = lead_of(aim, entry);
+            lead->rewards = fmax(lead->rewards, graph ? reward_of(aim, survey(aim, graph)) : 0);
+            arena_reset(arena);
+        }
     }
-    return false;
+    arena_free(arena);
 }
 
 Aim *aim_new(Job *job, Arena *arena) {
-    if (!job->baseline || job->target->rewrite_count == 0 || job->options->no_guidance)
+    const Target *target = job->target;
+    if (!job->baseline || target->watched_count == 0 || job->options->no_guidance)
         return NULL;
     Aim *aim = ARENA_ARRAY(arena, Aim, 1);
-    *aim = (Aim){job, .rewards = ARENA_ARRAY(arena, double, op_count()),
-                 .tries = ARENA_ARRAY(arena, double, op_count())};
+    aim->job = job;
     aim->drills = drills_list(&job->gen, arena, &aim->drill_count);
-    for (int i = 0; i < op_count(); i++) {
-        aim->rewards[i] =
-            is_named(op_at(i), job->target->hints, arena) ? NAMED_PRIOR : UNNAMED_PRIOR;
-        aim->tries[i] = 1;
-    }
+    aim->seed_count = job->options->gen.ops ? 0 : target->seed_count;
+    int lead_count = 2 * op_count() + aim->drill_count + aim->seed_count;
+    aim->leads = ARENA_ARRAY(arena, Lead, lead_count);
+    for (int i = 0; i < lead_count; i++)
+        aim->leads[i] = (Lead){UNKNOWN, 1};
+    for (int i = 0; i < aim->seed_count; i++)
+        lead_of(aim, aim->drill_count + i)->rewards = target->seeds[i].is_near ? ENTERED : UNKNOWN;
+    aim->runs = ARENA_ARRAY(arena, int, target->watched_count);
     for (int i = 0; i < KEPT_GRAPHS; i++)
-        aim->arenas[i] = arena_new();
+        aim->kept[i].arena = arena_new();
+    survey_drills(aim);
     return aim->drill_count > 0 ? aim : NULL;
 }
 
-static double promise_of(const Aim *aim, const Op *op) {
-    return aim->rewards[op->index] / aim->tries[op->index];
+static double promise_of(const Aim *aim, int entry) {
+    const Lead *lead = lead_of(aim, entry);
+    return pow(lead->rewards / lead->tries, SHARPNESS);
 }
 
-// A template's ops are drawn later, so it counts as its most promising one, shared among them all.
-static double weight_of(const Aim *aim, const Drill *drill) {
-    if (drill->op)
-        return drill->weight * pow(promise_of(aim, drill->op), SHARPNESS);
+static double best_promise(const Aim *aim, int first, int end) {
     double best = 0;
-    int count = 0;
-    for (const char *at = drill_template_text(&aim->job->gen, drill); *at;) {
-        char name[48];
-        size_t length = strspn(at, "abcdefghijklmnopqrstuvwxyz0123456789_");
-        snprintf(name, sizeof name, "%.*s", (int)length, at);
-        const Op *op = length > 1 ? op_find(name) : NULL;
-        best = op ? fmax(best, promise_of(aim, op)) : best;
-        count += op != NULL;
-        at += length ? length : 1;
-    }
-    return drill->weight * pow(best, SHARPNESS) / sqrt(count + 1);
+    for (int entry = first; entry < end; entry++)
+        best = fmax(best, promise_of(aim, entry));
+    return best;
 }
 
-const Graph *aim_draw(Aim *aim, Arena *arena) {
-    Job *job = aim->job;
-    int kept = aim->kept_count < KEPT_GRAPHS ? aim->kept_count : KEPT_GRAPHS;
-    if (kept > 0 && random_chance(&job->random, MUTANT_SHARE)) {
-        const Graph *parent = aim->kept[random_below(&job->random, kept)];
-        const Graph *child = random_chance(&job->random, ARGUMENT_SHARE)
-                                 ? gen_mutate_argument(&job->gen, parent, &job->random, arena)
-                                 : NULL;
-        return child ? child : gen_mutate(&job->gen, parent, &job->random, arena);
-    }
-    const Drill *chosen = aim->drills;
+// Drills and seeds each count as their best, or the one seed of a pattern would be lost among the
+// many drills of its ops.
+static int draw_entry(Aim *aim) {
+    Random *random = &aim->job->random;
+    int count = aim->drill_count + aim->seed_count;
+    double of_drills = best_promise(aim, 0, aim->drill_count);
+    double of_seeds = SEED_SHARE * best_promise(aim, aim->drill_count, count);
+    bool is_seed = random_unit(random) * (of_drills + of_seeds) < of_seeds;
+    int chosen = 0;
     double total = 0;
-    for (const Drill *drill = aim->drills; drill < aim->drills + aim->drill_count; drill++) {
-        double weight = weight_of(aim, drill);
+    for (int entry = is_seed ? aim->drill_count : 0; entry < (is_seed ? count : aim->drill_count);
+         entry++) {
+        double weight = (is_seed ? 1 : aim->drills[entry].weight) * promise_of(aim, entry);
         total += weight;
-        chosen = random_unit(&job->random) * total < weight ? drill : chosen;
+        chosen = random_unit(random) * total < weight ? entry : chosen;
     }
-    return drill_graph(&job->gen, chosen, &job->random, arena);
+    return chosen;
 }
 
-void aim_learn(Aim *aim, const Graph *graph, const Feedback *feedback) {
-    const Target *target = aim->job->target;
-    int reached = 0;
-    for (int i = 0; i < target->rewrite_count; i++)
-        reached += feedback_has(feedback, target->rewrite_names[i]);
-    double reward = reached ? NEAR_REWARD + (1 - NEAR_REWARD) * reached / target->rewrite_count
-                            : NEAR_REWARD * feedback_has(feedback, "near-the-change");
-    // Of several ops, any one may have led there.
-    double share = 1.0 / graph_op_count(graph);
-    for (const Node *node = graph->nodes; node < graph->nodes + graph->node_count; node++) {
-        if (node_is_input(node) || node->call.aten)
-            continue;
-        aim->rewards[node->call.op->index] += share * reward;
-        aim->tries[node->call.op->index] += share;
+static const Graph *draw_mutant(Aim *aim, Arena *arena) {
+    Job *job = aim->job;
+    const Graph *parent = NULL;
+    double total = 0;
+    for (const Kept *kept = aim->kept; kept < aim->kept + aim->kept_count; kept++) {
+        double weight = rarity_of(aim, kept->ran);
+        total += weight;
+        parent = random_unit(&job->random) * total <= weight ? kept->graph : parent;
     }
-    if (!reached || graph->input_elements > KEPT_ELEMENTS)
+    const Graph *child = random_chance(&job->random, ARGUMENT_SHARE)
+                             ? gen_mutate_argument(&job->gen, parent, &job->random, arena)
+                             : NULL;
+    return child ? child : gen_mutate(&job->gen, parent, &job->random, arena);
+}
+
+const Graph *aim_draw(Aim *aim, Arena *arena, Provenance *provenance) {
+    bool mutates = aim->kept_count > 0 && random_chance(&aim->job->random, MUTANT_SHARE);
+    int entry = mutates ? -1 : draw_entry(aim);
+    bool is_seed = entry >= aim->drill_count;
+    *provenance = (Provenance){mutates   ? SOURCE_MUTANTS
+                               : is_seed ? SOURCE_SEEDS
+                                         : SOURCE_DRILLS,
+                               entry};
+    const Graph *best = NULL;
+    double best_score = -1;
+    for (int i = 0; i < CANDIDATES; i++) {
+        const Graph *graph = mutates ? draw_mutant(aim, arena) : graph_of(aim, entry, arena);
+        const Feedback *feedback = graph ? survey(aim, graph) : NULL;
+        double score =
+            graph ? reward_of(aim, feedback) + rarity_of(aim, find_blocks(aim, feedback, arena))
+                  : -1;
+        best = score > best_score ? graph : best;
+        best_score = fmax(score, best_score);
+    }
+    if (!best && !mutates)
+        lead_of(aim, entry)->tries++;
+    return best;
+}
+
+static Kept *make_place(Aim *aim) {
+    if (aim->kept_count < KEPT_GRAPHS)
+        return &aim->kept[aim->kept_count++];
+    Kept *a = &aim->kept[random_below(&aim->job->random, KEPT_GRAPHS)];
+    Kept *b = &aim->kept[random_below(&aim->job->random, KEPT_GRAPHS)];
+    return rarity_of(aim, a->ran) < rarity_of(aim, b->ran) ? a : b;
+}
+
+void aim_learn(Aim *aim, const Graph *graph, Provenance provenance, const Feedback *feedback) {
+    double reward = reward_of(aim, feedback);
+    if (provenance.entry >= 0) {
+        lead_of(aim, provenance.entry)->rewards += reward;
+        lead_of(aim, provenance.entry)->tries++;
+    }
+    if (reward == 0 || graph->input_elements > KEPT_ELEMENTS)
         return;
-    int place = aim->kept_count++ % KEPT_GRAPHS;
-    arena_reset(aim->arenas[place]);
-    aim->kept[place] = graph_clone(graph, aim->arenas[place]);
+    Kept *kept = make_place(aim);
+    arena_reset(kept->arena);
+    kept->graph = graph_clone(graph, kept->arena);
+    kept->ran = find_blocks(aim, feedback, kept->arena);
+    for (int i = 0; i < aim->job->target->watched_count; i++)
+        aim->runs[i] += kept->ran[i];
 }

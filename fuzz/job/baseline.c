@@ -48,6 +48,22 @@ static bool fails_too(const Trial *trial, const Failure *failure) {
     return own.verdict <= failure->verdict && differs_at(trial, failure);
 }
 
+void baseline_try_all(Job *job, const PendingCase *const *cases, int count, bool *shows) {
+    Arena *arena = arena_new();
+    const Graph **graphs = ARENA_ARRAY(arena, const Graph *, count);
+    for (int i = 0; i < count; i++)
+        graphs[i] = cases[i]->graph;
+    Error error;
+    const Trial *trials = runner_run(job->baseline, graphs, count, arena, &error);
+    if (!trials)
+        job_fail(job, &error);
+    for (int i = 0; i < count; i++) {
+        shows[i] = fails_too(&trials[i], &cases[i]->failure);
+        job->stats->old_cases += shows[i];
+    }
+    arena_free(arena);
+}
+
 bool baseline_shows(Job *job, const Graph *graph, const Failure *failure, int runs) {
     bool shows = false;
     for (int run = 0; job->baseline && run < runs && !shows; run++) {

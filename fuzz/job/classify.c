@@ -33,6 +33,7 @@ typedef struct {
 static void offer(Classifier *classifier, const void *set, PendingCase pending) {
     pending.graph = graph_with_inputs(classifier->runs->graph, set, classifier->arena);
     pending.merit = MAX(pending.merit, merit_of(pending.graph, &pending.failure));
+    pending.source = classifier->runs->source;
     pending.company = classifier->runs->company;
     pending.company_count = classifier->runs->company_count;
     reduce_queue_offer(classifier->job, &pending);

@@ -11,6 +11,7 @@ typedef struct {
     Result *eager, *fused;
     const Graph *const *company; // see PendingCase
     int company_count;
+    Source source;
 } Runs;
 
 // Gives whether any case ran on both sides.

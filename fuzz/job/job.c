@@ -65,6 +65,20 @@ void job_exchange(Job *job) {
             read_notice(job, notice);
 }
 
+bool job_allows(const Job *job, const Graph *graph) {
+    const GenOptions *gen = &job->gen;
+    for (int i = 0; i < graph->node_count; i++) {
+        const Node *node = &graph->nodes[i];
+        bool serves_any =
+            node->input.is_scalar || node->dtype == DTYPE_BOOL || node->domain.bounded;
+        if (node_is_input(node) ? !serves_any && !(gen->dtypes & DTYPE_BIT(node->dtype))
+                                : gen->ops && (node->call.aten || !gen->ops[node->call.op->index]))
+            return false;
+    }
+    Error error;
+    return target_accepts(job->target, graph, &error);
+}
+
 int64_t job_cases_left(const Job *job) {
     const CampaignOptions *options = job->options;
     if (options->cases == 0)

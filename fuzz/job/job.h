@@ -12,6 +12,7 @@
 // In memory that the supervisor and all jobs share.
 typedef struct {
     atomic_bool is_open; // the broadcast holds what the database knows
+    bool is_resumed;     // `coverage` starts as an earlier campaign left it
     double closing_time; // from then on, faults that wait go before more searching
     double ending_time;  // from then on, nothing is searched
     uint8_t coverage[COVERAGE_SIZE];
@@ -36,6 +37,7 @@ typedef struct {
     Runner *runner;
     Runner *baseline; // or NULL
     Known known;
+    Yields yields;
     ReduceQueue *pending;
     json_t *hits;        // by finding, since they were last reported
     json_t *saved;       // texts of graphs from the database and from other jobs, still to be read
@@ -54,5 +56,7 @@ void job_report_graph(Job *job, const char *type, const Graph *graph);
 void job_count_hit(Job *job, const char *finding, int64_t count);
 // Reports the hits, and reads what is new in the broadcast.
 void job_exchange(Job *job);
+// Whether the options and the target allow the graph.
+bool job_allows(const Job *job, const Graph *graph);
 // INT64_MAX if there is no limit.
 int64_t job_cases_left(const Job *job);

@@ -47,7 +47,8 @@ static struct {
     Pairs *pairs;  // or NULL
     Arena *arena;  // of one callback
     Origin origin; // of the unit that runs next
-    const Feedback *feedback;
+    Source source; // of a mutation
+    CompiledGraph compiled;
     const char *const *starting;
     bool has_run_from;
     ModelSlices *slices; // of the graph to search around, if that is too large to take whole
@@ -55,24 +56,10 @@ static struct {
     Features features;
 } search;
 
-static bool is_allowed(const Graph *graph) {
-    const GenOptions *gen = &search.job->gen;
-    for (int i = 0; i < graph->node_count; i++) {
-        const Node *node = &graph->nodes[i];
-        bool serves_any =
-            node->input.is_scalar || node->dtype == DTYPE_BOOL || node->domain.bounded;
-        if (node_is_input(node) ? !serves_any && !(gen->dtypes & DTYPE_BIT(node->dtype))
-                                : gen->ops && !gen->ops[node->call.op->index])
-            return false;
-    }
-    Error error;
-    return target_accepts(search.job->target, graph, &error);
-}
-
 static const Graph *read_if_allowed(const char *text) {
     Error error;
     const Graph *graph = graph_parse(text, strlen(text), "corpus", NULL, search.arena, &error);
-    return graph && is_allowed(graph) ? graph : NULL;
+    return graph && job_allows(search.job, graph) ? graph : NULL;
 }
 
 static const Graph *next_starting(void) {
@@ -110,10 +97,9 @@ static const Graph *next_open_pairs(void) {
 }
 
 static const Graph *next_replay(void) {
-    CompiledGraph compiled = compile_queue_next_done(search.queue);
+    search.compiled = compile_queue_next_done(search.queue);
     search.origin = ORIGIN_COMPILED;
-    search.feedback = compiled.feedback;
-    const Graph *graph = compiled.graph;
+    const Graph *graph = search.compiled.graph;
     if (!graph && (graph = next_starting()))
         search.origin = ORIGIN_REQUIRED;
     if (!graph && (graph = next_saved()))
@@ -128,6 +114,8 @@ static const Graph *next_replay(void) {
 // Fresh graphs keep the search from settling around its first finds. While there are few graphs to
 // mutate, mutants only repeat the ops of those, so their share grows from nothing.
 static double fresh_share(const Job *job) {
+    if (job->target->covers_lines)
+        return job->yields.debt[SOURCE_FRESH] <= job->yields.debt[SOURCE_MUTANTS];
     return fmax(FRESH_SHARES[job->target->compiles_slowly],
                 1 - (double)job->stats->graphs / (2 * GRAPHS_BEFORE_MUTANTS));
 }
@@ -135,16 +123,19 @@ static double fresh_share(const Job *job) {
 static const Graph *derive(const Graph *first, const Graph *second) {
     Job *job = search.job;
     const Graph *from = job->options->from;
+    search.source = SOURCE_MUTANTS;
     if (job->options->no_guidance)
         first = second = NULL;
     if (search.slices && (!first || random_chance(&job->random, SLICE_SHARE))) {
         first = model_slices_draw(search.slices, &job->random);
-        if (!first || (is_allowed(first) && random_chance(&job->random, 0.5)))
+        if (!first || (job_allows(job, first) && random_chance(&job->random, 0.5)))
             return first;
     }
     first = first ? first : from;
-    if (!first || (!from && random_chance(&job->random, fresh_share(job))))
+    if (!first || (!from && random_chance(&job->random, fresh_share(job)))) {
+        search.source = SOURCE_FRESH;
         return gen_graph(&job->gen, &job->random, search.arena);
+    }
     if (second && random_chance(&job->random, 0.4))
         return gen_crossover(&job->gen, first, second, &job->random, search.arena);
     return gen_mutate(&job->gen, first, &job->random, search.arena);
@@ -176,13 +167,35 @@ size_t LLVMFuzzerCustomMutator(uint8_t *unit, size_t size, size_t capacity, unsi
     return LLVMFuzzerCustomCrossOver(unit, size, NULL, 0, unit, capacity, seed);
 }
 
+// Gives whether any of them is new to the campaign.
+static bool cover(const uint32_t *hashes, int count) {
+    bool is_new = false;
+    for (int i = 0; i < count; i++) {
+        uint8_t *covered = &search.job->shared->coverage[hashes[i] % COVERAGE_SIZE];
+        is_new |= !*covered;
+        *covered = 1;
+    }
+    return is_new;
+}
+
+static void set_counters(const uint32_t *hashes, int count) {
+    for (int i = 0; i < count; i++)
+        counters[hashes[i] % COVERAGE_SIZE] = 1;
+}
+
+// Where the compiler's own lines are known, they alone say which graphs are worth mutating.
 static void learn_from_compile(const Graph *graph, bool is_kept) {
-    Features *features = &search.features;
-    for (int i = 0; i < search.feedback->count && features->count < MAX_FEATURES; i++)
-        features->hashes[features->count++] = search.feedback->features[i];
-    for (int i = 0; i < features->count; i++)
-        search.job->shared->coverage[features->hashes[i] % COVERAGE_SIZE] = 1;
-    if (compile_queue_learn(search.queue, features) && is_kept)
+    const Feedback *feedback = search.compiled.feedback;
+    const Features *features = &search.features;
+    bool ran_new_code = cover(feedback->features, feedback->count);
+    bool is_unlike_others = cover(features->hashes, features->count);
+    compile_queue_learn(search.queue, features);
+    if (ran_new_code)
+        compile_queue_credit(search.queue, search.compiled.provenance);
+    if (!is_kept)
+        return;
+    set_counters(feedback->features, feedback->count);
+    if (ran_new_code || (is_unlike_others && !search.job->target->covers_lines))
         job_report_graph(search.job, "corpus", graph);
 }
 
@@ -194,7 +207,7 @@ static int run_unit(const uint8_t *unit, size_t size) {
         return 0;
     if (search.job->options->no_guidance) {
         if (search.origin == ORIGIN_MUTATION)
-            compile_queue_propose(search.queue, graph, &search.features);
+            compile_queue_propose(search.queue, graph, search.source, &search.features);
         return 0;
     }
     Features *features = &search.features;
@@ -204,14 +217,14 @@ static int run_unit(const uint8_t *unit, size_t size) {
         pairs_note(search.pairs, graph);
     if (search.origin == ORIGIN_COMPILED)
         learn_from_compile(graph, is_kept);
-    for (int i = 0; is_kept && i < features->count; i++)
-        counters[features->hashes[i] % COVERAGE_SIZE] = 1;
+    if (is_kept && (!search.job->target->covers_lines || search.origin == ORIGIN_SAVED))
+        set_counters(features->hashes, features->count);
     if (search.origin == ORIGIN_SAVED)
         compile_queue_learn(search.queue, features);
     else if (search.origin == ORIGIN_REQUIRED)
         compile_queue_require(search.queue, graph);
     else if (search.origin == ORIGIN_MUTATION)
-        compile_queue_propose(search.queue, graph, features);
+        compile_queue_propose(search.queue, graph, search.source, features);
     return 0;
 }
 

@@ -3,6 +3,7 @@
 #pragma once
 
 #include "analysis/failure.h"
+#include "fuzz/job/yield.h"
 
 // How plainly a case shows its divergence.
 typedef enum {
@@ -22,6 +23,7 @@ typedef struct {
     // The graphs that it was compiled with, in case it fails only in their company.
     const Graph *const *company;
     int company_count;
+    Source source;
 } PendingCase;
 
 // How the reductions of one kind of case have turned out in this job.

@@ -15,7 +15,8 @@ enum { MAX_PENDING = 512 };
 typedef struct {
     Arena *arena;
     PendingCase pending;
-    int compared;                   // known triggers, in counting its lookalikes
+    int compared; // known triggers, in counting its lookalikes
+    bool is_past_baseline;
     const Graph *with_company;      // or NULL
     char backlog_hash[ID_CAPACITY]; // its hash in the backlog, or ""
 } Waiting;
@@ -192,6 +193,11 @@ static void report_reducing(Job *job, const char *hash) {
     job_report(job, json_pack("{ss ss}", "type", "reducing", "hash", hash));
 }
 
+static void credit_fault(Job *job, Source source) {
+    yields_note_fault(&job->yields, source);
+    job->stats->faults_from[source]++;
+}
+
 static void reduce_or_excuse(Job *job, Waiting waiting) {
     const PendingCase *pending = &waiting.pending;
     const Trigger *account = find_account(job, pending);
@@ -208,6 +214,8 @@ static void reduce_or_excuse(Job *job, Waiting waiting) {
         job->stats->repeat_seconds += is_new ? 0 : clock_seconds() - start;
         if (!is_new || !verdict_is_fault(pending->failure.verdict))
             job->pending->wasted += runner_spent(job->runner) - spent;
+        else
+            credit_fault(job, pending->source);
     }
     discard(job, waiting);
 }
@@ -253,9 +261,35 @@ static bool demote_resumed(Job *job, Waiting *waiting) {
     return true;
 }
 
+// Most of what diverges is old, and one compile tells for a whole pack. A case that passes here is
+// tried alone too, since its company may have hidden the fault.
+static void drop_old_cases(Job *job) {
+    enum { MOST_AT_ONCE = 32 };
+    ReduceQueue *queue = job->pending;
+    Waiting *places[MOST_AT_ONCE];
+    const PendingCase *cases[MOST_AT_ONCE];
+    bool shows[MOST_AT_ONCE];
+    int count = 0;
+    for (Waiting *at = queue->waiting; at < queue->waiting + queue->count && count < MOST_AT_ONCE;
+         at++) {
+        if (at->is_past_baseline || at->pending.failure.symptom == SYMPTOM_NONE)
+            continue;
+        at->is_past_baseline = true;
+        cases[count] = &at->pending;
+        places[count++] = at;
+    }
+    if (count > 1)
+        baseline_try_all(job, cases, count, shows);
+    for (int i = count - 1; count > 1 && i >= 0; i--)
+        if (shows[i])
+            discard(job, take_out(job, places[i]));
+}
+
 void reduce_queue_run(Job *job, Budgeting budgeting) {
     stats_enter(job->stats, PHASE_REDUCE);
     take_up_backlog(job);
+    if (job->baseline)
+        drop_old_cases(job);
     // A target that runs nothing has a broken set-up, not a fault to store.
     bool has_worked = job->stats->cases > job->stats->verdicts[VERDICT_CRASH];
     for (Waiting *next; has_worked && (next = choose(job, budgeting));) {

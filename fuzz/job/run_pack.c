@@ -62,6 +62,7 @@ static void classify_and_count(Job *job, const Runs *runs) {
         return;
     stats_enter(job->stats, PHASE_JUDGE);
     stats_count_graph(job->stats, runs->graph);
+    job->stats->graphs_from[runs->source]++;
     if (classify_runs(job, runs)) {
         job->failing_graphs = 0;
     } else if (++job->failing_graphs == MAX_FAILING_GRAPHS) {
@@ -73,10 +74,11 @@ static void classify_and_count(Job *job, const Runs *runs) {
     }
 }
 
-static void run_each(Job *job, const Compiled *compiled) {
+static void run_each(Job *job, const Compiled *compiled, const Provenance *provenances) {
     Arena *arena = arena_new();
     for (int i = 0; i < compiled->count && job_cases_left(job) > 0 && !job->target->poisoned; i++) {
-        Runs runs = {compiled->graphs[i], count_sets(job, &compiled->graphs[i], 1)};
+        Runs runs = {compiled->graphs[i], count_sets(job, &compiled->graphs[i], 1),
+                     .source = provenances[i].source};
         runs.sets = draw_sets(job, runs.graph, runs.count, arena);
         Error error;
         if (!compiled_run(compiled, i, runs.sets, runs.count, arena, &runs.eager, &runs.fused,
@@ -100,7 +102,8 @@ static void find_company(const Compiled *compiled, Runs *runs, Arena *arena) {
     runs->company = company;
 }
 
-static void run_together(Job *job, const Compiled *compiled, Arena *arena) {
+static void run_together(Job *job, const Compiled *compiled, const Provenance *provenances,
+                         Arena *arena) {
     int count = count_sets(job, compiled->graphs, compiled->count);
     const void **sets = ARENA_ARRAY(arena, const void *, compiled->count);
     for (int i = 0; i < compiled->count; i++)
@@ -111,7 +114,12 @@ static void run_together(Job *job, const Compiled *compiled, Arena *arena) {
     if (!compiled_run_all(compiled, sets, count, arena, eager, fused, &error))
         job_fail(job, &error);
     for (int i = 0; i < compiled->count; i++) {
-        Runs runs = {compiled->graphs[i], count, sets[i], eager[i], fused[i]};
+        Runs runs = {compiled->graphs[i],
+                     count,
+                     sets[i],
+                     eager[i],
+                     fused[i],
+                     .source = provenances[i].source};
         find_company(compiled, &runs, arena);
         classify_and_count(job, &runs);
     }
@@ -131,7 +139,8 @@ static void note_fired_rewrites(Job *job, const Feedback *feedback, int count) {
             job->stats->fired[r] = feedback_has(&feedback[i], job->target->rewrite_names[r]);
 }
 
-void run_pack(Job *job, const Graph *const *graphs, int count, Feedback *feedback) {
+void run_pack(Job *job, const Graph *const *graphs, const Provenance *provenances, int count,
+              Feedback *feedback) {
     stats_enter(job->stats, PHASE_COMPILE);
     Arena *arena = arena_new();
     Compiled compiled;
@@ -147,9 +156,9 @@ void run_pack(Job *job, const Graph *const *graphs, int count, Feedback *feedbac
             fused->features(fused, compiled.fused, i, feedback[i].features, MAX_COMPILER_FEATURES);
     note_fired_rewrites(job, feedback, count);
     if (compiled_runs_together(&compiled))
-        run_together(job, &compiled, arena);
+        run_together(job, &compiled, provenances, arena);
     else
-        run_each(job, &compiled);
+        run_each(job, &compiled, provenances);
     compiled_close(&compiled);
     arena_free(arena);
 }

@@ -4,7 +4,7 @@
 
 #include "fuzz/job/job.h"
 
-enum { MAX_COMPILER_FEATURES = 128 };
+enum { MAX_COMPILER_FEATURES = 8192 };
 
 // What the compiler reported of one graph.
 typedef struct {
@@ -14,5 +14,6 @@ typedef struct {
 
 bool feedback_has(const Feedback *feedback, const char *name);
 
-// `feedback` has an entry for each graph.
-void run_pack(Job *job, const Graph *const *graphs, int count, Feedback *feedback);
+// `provenances` and `feedback` have an entry for each graph.
+void run_pack(Job *job, const Graph *const *graphs, const Provenance *provenances, int count,
+              Feedback *feedback);

@@ -19,7 +19,7 @@ SmallGraphs small_graphs_start(const GenOptions *options, JobPlace place, Random
         small.ops[small.count++] = small.ops[position];
         small.ops[position] = op;
     }
-    if (place.is_restart)
+    if (place.skips_first_lap)
         small.next += small.count;
     small.drills = drills_list(options, arena, &small.drill_count);
     small.due = ARENA_ARRAY(arena, double, small.drill_count);

@@ -17,11 +17,12 @@ typedef struct {
     double round; // in each, a drill of weight 1 comes once
 } SmallGraphs;
 
-// Jobs with the same seed share the first lap. One that `is_restart` leaves it out.
+// Jobs with the same seed share the first lap. It is left out where it has been run, or where
+// seeds try each op.
 typedef struct {
     uint64_t seed;
     int job, jobs;
-    bool is_restart;
+    bool skips_first_lap;
 } JobPlace;
 
 SmallGraphs small_graphs_start(const GenOptions *options, JobPlace place, Random *random,

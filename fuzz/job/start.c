@@ -14,6 +14,7 @@ enum { SLOW_OP_COUNT = 5 };
 static void open_target(Job *job) {
     const CampaignOptions *options = job->options;
     TargetOptions own = options->target;
+    own.is_for_search = true;
     own.baseline = baseline_open(job);
     Error error;
     Target *target = (options->open_target ? options->open_target : target_open)(&own, &error);
@@ -51,6 +52,7 @@ void job_run(Job *job) {
     open_target(job);
     job->gen = job->options->gen;
     job->gen.dialect = job->target->dialect;
+    job->gen.has_routes = job->target->takes_routes;
     // A slow compiler's time goes by the op, and most of its faults need two at most.
     if (job->target->compiles_slowly && !job->gen.op_count)
         job->gen.op_count = SLOW_OP_COUNT;

@@ -95,8 +95,9 @@ static bool post_what_is_known(Supervisor *supervisor, Error *error) {
     }
     const CampaignOptions *options = supervisor->options;
     return triggers &&
-           (options->no_corpus || ((options->from || post_saved(supervisor, SAVED_CORPUS, error)) &&
-                                   post_saved(supervisor, SAVED_BACKLOG, error)));
+           (options->no_corpus ||
+            ((options->from || post_saved(supervisor, SAVED_CORPUS, error)) &&
+             post_saved(supervisor, SAVED_BACKLOG, error) && coverage_restore(supervisor, error)));
 }
 
 static bool begin(Supervisor *supervisor, json_t *ready, Error *error) {

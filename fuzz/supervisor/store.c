@@ -112,7 +112,8 @@ static bool write_unsaved(const Supervisor *supervisor, const Destination *to, E
         ok = ok && db_remove_graph(to->db, SAVED_BACKLOG, target, hash, error);
     ok = ok && db_add_hits(to->db, to->campaign, unsaved->hits, error) &&
          write_saved(to->db, SAVED_BACKLOG, target, unsaved->backlog, BACKLOG_SIZE, error) &&
-         write_saved(to->db, SAVED_CORPUS, target, unsaved->corpus, CORPUS_SIZE, error);
+         write_saved(to->db, SAVED_CORPUS, target, unsaved->corpus, CORPUS_SIZE, error) &&
+         (!to->is_last || coverage_save(supervisor, to->db, error));
     return db_finish(to->db, ok, error);
 }
 

@@ -92,3 +92,8 @@ void status_show(Supervisor *supervisor);
 void status_note(Supervisor *supervisor, const char *format, ...)
     __attribute__((format(printf, 2, 3)));
 void status_clear(Supervisor *supervisor);
+
+// saved_coverage.c
+
+bool coverage_restore(Supervisor *supervisor, Error *error);
+bool coverage_save(const Supervisor *supervisor, Db *db, Error *error);

@@ -46,6 +46,27 @@ static bool reaches_constant_operand(const Graph *graph, int input, const Path *
     return false;
 }
 
+// Autograd refuses a write to the input, or to anything that it saved for the backward pass. An op
+// that only moves data saves no floats.
+static bool may_spoil_saved_tensor(const Graph *graph, int write, const Path *paths) {
+    int storage = graph->nodes[write].storage;
+    if (node_is_input(&graph->nodes[storage]) && (paths[write] || paths[storage]))
+        return true;
+    for (int n = 0; n < write; n++) {
+        const Node *node = &graph->nodes[n];
+        if (!paths[n] || node_is_input(node) ||
+            (node->call.op->family == FAMILY_MOVEMENT &&
+             dtype_is_float(graph->nodes[storage].dtype)))
+            continue;
+        bool saves = node->storage == storage;
+        for (int i = 0; i < node_operand_count(node); i++)
+            saves |= graph->nodes[node_operand(node, i)].storage == storage;
+        if (saves)
+            return true;
+    }
+    return false;
+}
+
 void gradient_check(Builder *builder) {
     check_inside(builder);
     if (!builder->op->outside)
@@ -61,13 +82,12 @@ void gradient_check(Builder *builder) {
     find_paths(graph, input, paths);
     Path path = output != input ? paths[output] : PATH_NONE;
     bool may_raise = path == PATH_BLOCKED || reaches_constant_operand(graph, input, paths);
+    bool may_refuse = false;
+    for (int i = 0; i < graph->node_count; i++)
+        may_refuse |= graph->nodes[i].call.in_place && may_spoil_saved_tensor(graph, i, paths);
     arena_free(scratch);
     BUILD_CHECK(builder, path != PATH_NONE, "the output does not depend on the input");
-    if (may_raise)
+    if (may_raise || may_refuse)
         build_doubt(builder);
     builder->node->underivable = may_raise;
-    // Autograd refuses a write to the input, or to anything that it saved for the backward pass.
-    for (int i = 0; i < graph->node_count; i++)
-        if (graph->nodes[i].call.in_place)
-            build_doubt(builder);
 }

@@ -119,7 +119,26 @@ static Ref transpose_scatter(Builder *builder, const Step *step, int operand, Re
                                FOLD_REPLACE);
 }
 
-static Ref transpose_dot(Builder *builder, const Step *step, int operand, Ref g) {
+static bool is_attention(const Graph *graph, const Node *product) {
+    const Node *node = node_first_operand(graph, product);
+    while (!node_is_input(node) && node_operand_count(node) == 1 &&
+           (node->call.op->family == FAMILY_MOVEMENT ||
+            node->dtype != node_first_operand(graph, node)->dtype) &&
+           !node->call.op->sums_to_one)
+        node = node_first_operand(graph, node);
+    return !node_is_input(node) && node->call.op->sums_to_one;
+}
+
+// Flash attention takes the weighted mean of these gradients from its stored result. Each differs
+// from that mean by the result's rounding then, however far the sum itself cancels.
+static Ref admit_flash_attention(Builder *builder, Ref product, Ref weights) {
+    build_let(builder, "weights", weights);
+    build_let(builder, "result", product);
+    return body_evaluate(builder,
+                         OR_ELSE("weights", "near(weights, sum(abs(g * result)) * roundoff * 2)"));
+}
+
+static Ref transpose_dot(Builder *builder, Ref ref, const Step *step, int operand, Ref g) {
     if (operand == 2)
         return g;
     if (operand == 1 && step->dot.padded && step->dot.scale == 1) {
@@ -130,8 +149,12 @@ static Ref transpose_dot(Builder *builder, const Step *step, int operand, Ref g)
     build_let(builder, "g", operand == 0 ? g : build_transpose(builder, g));
     build_let(builder, "other", step->operands[1 - operand]);
     build_let(builder, "scale", build_constant(builder, step->dtype, step->dot.scale));
-    return build_expression(builder, step->dot.scale == 1 ? STEPWISE "dot(g, t(other))"
-                                                          : STEPWISE "dot(g, t(other)) * scale");
+    Ref term =
+        build_expression(builder, step->dot.scale == 1 ? STEPWISE "dot(g, t(other))"
+                                                       : STEPWISE "dot(g, t(other)) * scale");
+    bool is_of_weights =
+        operand == 0 && is_attention(builder->graph, &builder->graph->nodes[step->node]);
+    return is_of_weights ? admit_flash_attention(builder, ref, term) : term;
 }
 
 Ref transpose_step(Builder *builder, Ref ref, int operand, Ref g) {
@@ -165,7 +188,7 @@ Ref transpose_step(Builder *builder, Ref ref, int operand, Ref g) {
             builder, source,
             build_sort(builder, source, step.sort.descending, step.sort.stable, true), g);
     case STEP_DOT:
-        return transpose_dot(builder, &step, operand, g);
+        return transpose_dot(builder, ref, &step, operand, g);
     case STEP_EITHER:
     case STEP_REQUIRE:
         return g;

@@ -1,6 +1,7 @@
 sources += files(
   'body.c',
   'fit.c',
+  'route.c',
   'tables.c',
   'contractions/algebra.c',
   'contractions/attention.c',
@@ -24,6 +25,7 @@ sources += files(
   'pointwise/conversion.c',
   'pointwise/elementary.c',
   'pointwise/logic.c',
+  'pointwise/other_dtypes.c',
   'pointwise/pointwise.c',
   'pointwise/representation.c',
   'pointwise/series.c',

@@ -2,6 +2,8 @@
 // a bare name is read; whether the argument suits it is for graph_add_call to say.
 #include "ir/text/parser.h"
 
+#include "ir/ops/route.h"
+
 #include <string.h>
 
 static const char *usage(Parser *parser, const Op *op) {
@@ -138,6 +140,15 @@ void parse_pick(Parser *parser, Call *call) {
     parser_expect(parser, ']', "`]`");
 }
 
+static Route parse_route(Parser *parser) {
+    static const char KNOWN[] = "foreach, cond, while_loop, custom_op, item or mask";
+    Token at = parser_expect(parser, TOKEN_NAME, KNOWN);
+    Route route = route_find(parser_text(parser, at));
+    if (!route)
+        parser_fail(parser, at, "unknown route `%s`; use %s", parser_text(parser, at), KNOWN);
+    return route;
+}
+
 Call parse_call(Parser *parser) {
     if (token_starts_aten_call(parser->token))
         return parse_aten_call(parser);
@@ -146,5 +157,7 @@ Call parse_call(Parser *parser) {
     parse_op(parser, &call);
     parse_arguments(parser, name, &call);
     parse_pick(parser, &call);
+    if (parser_accept_word(parser, "via"))
+        call.route = parse_route(parser);
     return call;
 }

@@ -1,6 +1,7 @@
 #include "ir/text/printer.h"
 
 #include "ir/aten.h"
+#include "ir/ops/route.h"
 #include "ir/text/parser.h"
 
 #include <ctype.h>
@@ -96,6 +97,8 @@ static void print_call(const Graph *graph, const Call *call, FILE *file) {
     fputc(')', file);
     if (op->results != 0)
         fprintf(file, "[%d]", call->pick);
+    if (call->route)
+        fprintf(file, " via %s", ROUTE_NAMES[call->route]);
 }
 
 static void print_declaration(const Graph *graph, const Input *input, FILE *file) {

@@ -114,7 +114,8 @@ class Side:
         if kind == "refresh":
             self.refresh()
             return Message({})
-        home = self.process_of(request.header) if kind == "load" else self.homes[unit]
+        # Seeds have a process to themselves, since they try arguments that no op expects.
+        home = self.process_of(request.header) if kind == "load" else self.homes.get(unit, "seeds")
         if home not in self.children:
             self.children[home] = Child(self.server)
         reply = self.children[home].ask(request)

@@ -118,12 +118,15 @@ def answer(request: Message, units: dict[int, Unit], load: Loader) -> Message:
     raise Refusal(f"the worker knows no request {header['request']!r}")
 
 
-def serve(stream: Stream, load: Loader) -> None:
-    """Answers requests until the other end goes."""
+def serve(stream: Stream, load: Loader, ask: Callable[[Stream, Json], Json]) -> None:
+    """Answers requests until the other end goes. `ask` takes those that are about no unit."""
     units: dict[int, Unit] = {}
     while request := stream.receive():
         try:
-            reply = answer(request, units, load)
+            if "id" in request.header:
+                reply = answer(request, units, load)
+            else:
+                reply = Message(ask(stream, request.header))
         except Refusal as refusal:
             reply = Message({"error": str(refusal)})
         except MemoryError:

@@ -110,6 +110,7 @@ def main(
     start: Callable[[Json], Json],
     load: Callable[[Json, bytes, str], Unit],
     process_of: Callable[[Json, str], str] = lambda request, device: "",
+    ask: Callable[[Stream, Json, str], Json] = lambda stream, request, device: {},
 ) -> None:
     """`start` answers hello. Loads that `process_of` tells apart never share a process."""
     gc.disable()  # collections take a third of the import; the relay turns them on again
@@ -131,8 +132,11 @@ def main(
     def load_on_device(request: Json, data: bytes) -> Unit:
         return load(request, data, device_of(request, info["device"]))
 
+    def ask_on_device(requests: Stream, request: Json) -> Json:
+        return ask(requests, request, info["device"])
+
     forkserver.relay(
         stream,
-        lambda requests: protocol.serve(requests, load_on_device),
+        lambda requests: protocol.serve(requests, load_on_device, ask_on_device),
         lambda request: process_of(request, device_of(request, info["device"])),
     )

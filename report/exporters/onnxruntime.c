@@ -74,9 +74,10 @@ static void print_script(const Script *script) {
     const char *compiled = run_text(script, optimizes, script->device);
     fprintf(file,
             "\nnp.seterr(all=\"ignore\")\nnp.set_printoptions(floatmode=\"unique\")\n"
-            "eager = %s\nprint(\"unoptimized\", eager, flush=True)\n"
-            "compiled = %s\nprint(\"optimized  \", compiled)\n",
-            run_text(script, false, script->eager_device), compiled);
+            "eager = %s\nprint(\"unoptimized\", eager, flush=True)\n",
+            run_text(script, false, script->eager_device));
+    script_print_compiling(script);
+    fprintf(file, "compiled = %s\nprint(\"optimized  \", compiled)\n", compiled);
     arrays_print_verdict(script, compiled);
 }
 

@@ -57,12 +57,14 @@ void script_print_start(const Script *script, const char *setup) {
     static const char *const SANITIZERS[SYMPTOM_COUNT] = {[SYMPTOM_OUT_OF_BOUNDS] = "memcheck",
                                                           [SYMPTOM_UNWRITTEN] = "initcheck",
                                                           [SYMPTOM_RACE] = "racecheck"};
-    const char *tool = SANITIZERS[script->symptom];
+    const char *tool = strcmp(script->device, "cpu") == 0 ? NULL : SANITIZERS[script->symptom];
     bool runs_in_child = script->symptom == SYMPTOM_SIGNAL || script->symptom == SYMPTOM_TIMEOUT;
     const char *variables = recorded_variables(script);
     fprintf(script->file, "import %s%ssys%s\n", *setup || tool || *variables ? "os, " : "",
             tool || runs_in_child ? "subprocess, " : "", *setup ? ", tempfile" : "");
     print_setting_guards(script);
+    fputs("sys.excepthook = lambda *e: (sys.__excepthook__(*e), sys.exit(125))  # cannot tell\n",
+          script->file);
     if (export_py_has_nonfinite(script->graph))
         fputs("from math import inf, nan\n", script->file);
     if (tool)
@@ -70,11 +72,18 @@ void script_print_start(const Script *script, const char *setup) {
     if (runs_in_child)
         fprintf(script->file,
                 "\nif sys.argv[1:] != [\"child\"]:  # the fault ends or hangs its process\n"
+                "    sys.excepthook = sys.__excepthook__\n"
                 "    status = subprocess.run([sys.executable, __file__, \"child\"], timeout=%d)"
                 ".returncode\n"
-                "    sys.exit(f\"exit status {status}\" if status else 0)\n\n",
+                "    sys.exit(status if status in (0, 125) else f\"exit status {status}\")\n\n",
                 CHILD_SECONDS);
     fprintf(script->file, "%s%s", variables, setup);
+}
+
+void script_print_compiling(const Script *script) {
+    if (script->symptom == SYMPTOM_EXCEPTION)
+        fputs("sys.excepthook = sys.__excepthook__  # from here on, an exception is the fault\n",
+              script->file);
 }
 
 // The strings of settings_to_json need no escapes.

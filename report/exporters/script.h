@@ -26,6 +26,9 @@ bool script_has_halves(const Script *script);
 // its process starts itself again here. `setup`, which may be "", comes last and may use `os` and
 // `tempfile`.
 void script_print_start(const Script *script, const char *setup);
+// Before the compiled side runs. An exception that is not the fault ends the script with 125, for
+// which `git bisect run` skips a commit.
+void script_print_compiling(const Script *script);
 // One of `settings`, as Python.
 const char *script_value(const Script *script, json_t *value);
 // The relative difference that correct rounding explains in this case, up to a gross one. It stays

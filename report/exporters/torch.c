@@ -179,7 +179,22 @@ static void print_value_test(const Script *script) {
             share, typical);
 }
 
+static bool overruns_on_cpu(const Script *script) {
+    return script->symptom == SYMPTOM_OUT_OF_BOUNDS && strcmp(script->device, "cpu") == 0;
+}
+
 static void print_helpers(const Script *script) {
+    if (overruns_on_cpu(script))
+        fputs("\ntails = []\n"
+              "def guarded(size, stride, dtype):  # puts known bytes after each of Inductor's "
+              "buffers\n"
+              "    t = torch.empty_strided(size, stride, dtype=dtype)\n"
+              "    n = t.untyped_storage().nbytes()\n"
+              "    block = torch.full([n + 256], 165, dtype=torch.uint8)\n"
+              "    tails.append(block[n:])\n"
+              "    return t.set_(block.untyped_storage()[:n], 0, size, stride)\n"
+              "torch._C._dynamo.guards._empty_strided_cpu = guarded\n",
+              script->file);
     if (script->symptom == SYMPTOM_ALIAS)
         fputs("\ndef sharing(t, tensors):\n"
               "    address = t.untyped_storage().data_ptr()\n"
@@ -203,6 +218,8 @@ static void print_verdict(const Script *script) {
     const char *test = script->symptom == SYMPTOM_VALUE ? "differs(e, c)" : TESTS[script->symptom];
     if (test) {
         fprintf(file, "sys.exit(int(any(%s for e, c in zip(eager, compiled))))\n", test);
+    } else if (overruns_on_cpu(script)) {
+        fputs("sys.exit(int(any((tail != 165).any() for tail in tails)))\n", file);
     } else if (script->symptom == SYMPTOM_NONDETERMINISTIC) {
         fprintf(file,
                 "exact = lambda tensors: repr([t.tolist() for t in tensors])\n"
@@ -239,6 +256,7 @@ static void print_script(const Script *script) {
     print_device(script, script->eager_device);
     print_eager_runs(script);
     print_device(script, script->device);
+    script_print_compiling(script);
     print_compile(script);
     fprintf(file, "compiled = run(optimized)\nprint(\"compiled\", %s)\n",
             shown(script, "compiled"));
@@ -286,6 +304,25 @@ static void write_table_note(const Repro *repro, const Graph *graph, FILE *file)
     fputs("\n\n", file);
 }
 
+static void write_remedy(const Repro *repro, const Graph *graph, Arena *arena, FILE *file) {
+    const char *own = arena_format(arena, "inductor.%s", repro->cause);
+    Setting setting = torch_setting_against(repro->cause);
+    const char *option = setting.key ? settings_after_prefix(setting.key, "inductor.") : NULL;
+    const char *value = !setting.key                          ? NULL
+                        : strcmp(setting.value, "true") == 0  ? "True"
+                        : strcmp(setting.value, "false") == 0 ? "False"
+                                                              : setting.value;
+    if (graph_setting(graph, own))
+        fprintf(file, "It goes away with `torch._inductor.config.%s` at its default.\n\n",
+                repro->cause);
+    else if (option)
+        fprintf(file, "It goes away with `torch._inductor.config.%s = %s`.\n\n", option, value);
+    else if (value && strcmp(setting.key, "torch.backend") == 0)
+        fprintf(file, "It goes away with `backend=\"%s\"`.\n\n", value);
+    else if (value && strcmp(setting.key, DYNAMIC_SHAPES_KEY) == 0)
+        fputs("It goes away with `dynamic=False`.\n\n", file);
+}
+
 static bool write_ablation(const Repro *repro, const Graph *graph, Arena *arena, FILE *file) {
     if (settings_cross_devices(graph))
         return false;
@@ -309,6 +346,7 @@ static bool write_ablation(const Repro *repro, const Graph *graph, Arena *arena,
     }
     fprintf(file, "| `%s` | yes |\n\nThe stage or setting that decides it: %s.\n\n", backend,
             markdown_quote(repro->cause, arena));
+    write_remedy(repro, graph, arena, file);
     return true;
 }
 

@@ -112,11 +112,13 @@ static void print_runs(const Script *script) {
     const char *device = device_text(script, script->device);
     fprintf(file,
             "np.seterr(all=\"ignore\")\nnp.set_printoptions(floatmode=\"unique\")\n"
-            "eager = run(f, \"%s\")\nprint(\"eager   \", eager[:%d], flush=True)\n"
+            "eager = run(f, \"%s\")\nprint(\"eager   \", eager[:%d], flush=True)\n",
+            device_text(script, script->eager_device), outputs);
+    script_print_compiling(script);
+    fprintf(file,
             "optimized = %s\ncompiled = run(optimized, \"%s\")\n"
             "print(\"compiled\", compiled[:%d])\n",
-            device_text(script, script->eager_device), outputs, optimized_text(script), device,
-            outputs);
+            optimized_text(script), device, outputs);
     arrays_print_verdict(script, arena_format(script->arena, "run(optimized, \"%s\")", device));
 }
 

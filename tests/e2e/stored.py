@@ -30,7 +30,7 @@ def make_repro(name: str, **fields: object) -> dict[str, object]:
     """A repro, in a finding of its own unless `finding` is given."""
     element = {"eager": "9.0", "fused": "nan", "reference": "9.0", "envelope": "9.0"}
     result = {"eager": ["9.0", "12.0", "15.0"], "fused": ["nan", "12.0", "nan"]}
-    blank = dict.fromkeys(["amplifier", "mechanism", "nearer", "message"], "")
+    blank = dict.fromkeys(["amplifier", "mechanism", "nearer", "message", "environment"], "")
     return {
         **blank,
         "id": hex_id(f"repro {name}"),
@@ -65,7 +65,17 @@ def make_repro(name: str, **fields: object) -> dict[str, object]:
 
 
 def hostile_repro(**fields: object) -> dict[str, object]:
-    texts = ["title", "summary", "message", "cause", "kernel", "device", "versions", "pattern"]
+    texts = [
+        "title",
+        "summary",
+        "message",
+        "cause",
+        "kernel",
+        "device",
+        "versions",
+        "pattern",
+        "environment",
+    ]
     return make_repro("hostile", **dict.fromkeys(texts, HOSTILE), **fields)
 
 

@@ -7,7 +7,7 @@ import pytest
 from conftest import ROOT
 from test_onnxruntime import TRANSPOSED
 from test_xla import python_for
-from unfuse_worker.pytorch import changes
+from unfuse_worker.pytorch import changes, coverage
 
 sys.path.append(str(ROOT / "bench"))
 import gate
@@ -47,13 +47,27 @@ def test_a_line_is_reached_when_it_runs_and_a_constant_when_it_is_read(tmp_path)
     (new := tmp_path / "new.py").write_text(OLD.replace("x * 2", "x * 4").replace("= 3", "= 5"))
     change, reached = changes.Change(), []
     change.add_file(new, old, "_inductor/a.py")
-    assert {"rev", "flip", "short"} <= change.hints
-    names = {changes.HOOK: reached.append, "register": lambda _: lambda f: f}
+    assert {"rev", "flip", "short"} <= change.names
+    assert change.branches == {"_inductor/a.py:2", "_inductor/a.py:8"} < change.watched
+    names = {coverage.HIT: reached.append, "register": lambda _: lambda f: f}
     exec("class aten: flip = 0", names)
-    exec(compile(change.trees[str(new)], "new.py", "exec"), names)
-    assert (names["rev"](1, ()), reached) == (1, [changes.NEAR])
-    assert (names["rev"](1, (0,)), reached[-1]) == (8, "_inductor/a.py:8")
+    exec(change.code["_inductor/a.py"], names)
+    assert names["rev"](1, ()) == 1 and set(reached) <= change.watched - change.branches
+    assert (names["rev"](1, (0,)), "_inductor/a.py:8" in reached) == (8, True)
     assert names["short"](4) and "_inductor/a.py:2" in reached
+
+
+def test_a_change_is_found_through_the_functions_that_call_it(tmp_path):
+    source = OLD + "def lower(x):\n    return helper(x)\ndef helper(x):\n    return rev(x, [0])\n"
+    (tmp_path / "torch").mkdir()
+    (old := tmp_path / "old.py").write_text(source)
+    (new := tmp_path / "torch" / "new.py").write_text(source.replace("x * 2", "x * 4"))
+    change, names = changes.Change(), {"register": lambda _: lambda f: f}
+    change.add_file(new, old, "_inductor/a.py")
+    exec("class aten: flip = 0", names)
+    exec(change.code["_inductor/a.py"], names)
+    assert change.can_be_reached_by(names["lower"])
+    assert not change.can_be_reached_by(names["short"])
 
 
 def test_a_fault_that_the_baseline_has_too_is_not_reported(unfuse):

@@ -133,6 +133,22 @@ def test_the_draft_has_what_pytorch_asks_for(unfuse, store):
         assert needed in draft
 
 
+def test_the_draft_has_the_environment_and_the_setting_that_removes_the_fault(unfuse, store):
+    store(make_repro("a", cause="pattern_matcher", environment="PyTorch in /home/ann/venv"))
+    draft = unfuse("export", A, "--format", "md").stdout
+    assert "`torch._inductor.config.pattern_matcher = False`" in draft
+    assert "PyTorch in ~/venv" in draft and "Paste the output" not in draft
+
+
+@pytest.mark.parametrize("symptom", ["nan", "exception", "signal"])
+def test_a_script_has_git_bisect_skip_a_build_that_does_not_import(unfuse, store, symptom):
+    store(make_repro("a", symptom=symptom))
+    unfuse.write("torch.py", "raise ImportError('half built')")
+    script = unfuse.write("a.py", unfuse("export", A, "--format", "py").stdout)
+    result = subprocess.run([sys.executable, script], capture_output=True, text=True)
+    assert result.returncode == 125 and "half built" in result.stderr
+
+
 def test_the_pytest_file_holds_each_script_exactly(unfuse, store):
     store(make_repro("a"), hostile_repro(verdict="unstable"))
     unfuse("export", "--format", "pytest", "-o", "test_found.py")

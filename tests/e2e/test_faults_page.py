@@ -4,15 +4,15 @@ import re
 
 import pytest
 
-ROW = re.compile(r"^\| (\d+) \|.*?\| `([\w-]+)`(.*)", re.M)
+ROW = re.compile(r"^\| (\d+) \|.*?\| `([\w-]+)`", re.M)
 GRAPH = re.compile(r"^# fault (\d+): (\S+)\n(.*?)(?=^# fault|\Z)", re.M | re.S)
 
 
 def read_faults(repo):
-    rows = {number: rest for number, *rest in ROW.findall((repo / "docs/faults.md").read_text())}
+    rows = dict(ROW.findall((repo / "docs/faults.md").read_text()))
     graphs = GRAPH.findall((repo / "docs/faults.txt").read_text())
     assert sorted(number for number, _, _ in graphs) == sorted(rows)
-    return [(target, graph, *rows[number]) for number, target, graph in graphs]
+    return [(target, graph, rows[number]) for number, target, graph in graphs]
 
 
 @pytest.mark.usefixtures("torch_python")
@@ -29,7 +29,5 @@ def test_the_listed_faults_show(unfuse, repo, target):
     faults = [each for each in read_faults(repo) if each[0] == target]
     files = [unfuse.write(f"{i}.graph", each[1]) for i, each in enumerate(faults)]
     checked = unfuse.json("check", "--target", target, *files, status=1)
-    for each, (_, graph, verdict, note) in zip(checked, faults, strict=True):
-        # As the heap lies, an overrun kills the process or only spoils a value.
-        overruns = "corrupts the heap" in note
-        assert each["verdict"] in ({verdict, "miscompile"} if overruns else {verdict}), graph
+    for each, (_, graph, verdict) in zip(checked, faults, strict=True):
+        assert each["verdict"] == verdict, graph

@@ -36,6 +36,8 @@ static const char *operand_text(const Speller *speller, const Node *user, int no
 }
 
 static const char *value_text(const Speller *speller, const Node *user, const Arg *arg) {
+    if (arg == speller->replaced)
+        return speller->replacement;
     if (arg->from_input)
         return name_of(speller, arg->node);
     switch (arg->kind) {

@@ -7,6 +7,9 @@ typedef struct {
     const Graph *graph;
     PythonStyle style;
     Arena *arena;
+    // An argument to spell otherwise, or NULL.
+    const Arg *replaced;
+    const char *replacement;
 } Speller;
 
 // The node's call in PyTorch, and one of its arguments.

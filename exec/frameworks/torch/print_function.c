@@ -1,5 +1,6 @@
 #include "exec/frameworks/torch/print_function.h"
 
+#include "exec/frameworks/torch/print_route.h"
 #include "ir/aten.h"
 
 #include <stdlib.h>
@@ -11,6 +12,7 @@ typedef struct {
     Speller speller;
     FILE *file;
     const char *indent;
+    FILE *preamble;
     bool *outside; // for each node: whether it belongs in after()
     int *leader;   // for each node: the first of those that pick from the same call
 } Printer;
@@ -20,7 +22,7 @@ static const char *name_of(const Printer *printer, int node) {
 }
 
 static bool same_call(const Call *a, const Call *b) {
-    if (a->op != b->op || !aten_same_arguments(a->aten, b->aten))
+    if (a->op != b->op || a->route || b->route || !aten_same_arguments(a->aten, b->aten))
         return false;
     for (int i = 0; i < a->op->param_count; i++)
         if (!arg_equal(&a->args[i], &b->args[i]))
@@ -81,10 +83,21 @@ static const char *gradient_text(const Printer *printer, int index) {
     return arena_format(printer->arena, "all%d_[%d]", first, place);
 }
 
+static RoutePrinter route_printer(const Printer *printer) {
+    return (RoutePrinter){printer->speller, printer->file, printer->indent, printer->preamble};
+}
+
+static bool takes_route(const Printer *printer, int node) {
+    PythonStyle style = printer->speller.style;
+    return printer->graph->nodes[node].call.route && !style.widened && !style.ignores_routes;
+}
+
 static void print_node(const Printer *printer, int index) {
     const Node *node = &printer->graph->nodes[index];
-    const char *value = node_is_gradient(node) ? gradient_text(printer, index)
-                                               : python_call(&printer->speller, node);
+    RoutePrinter routes = route_printer(printer);
+    const char *value = node_is_gradient(node)        ? gradient_text(printer, index)
+                        : node->call.op->is_parameter ? python_parameter(&routes, node)
+                                                      : python_call(&printer->speller, node);
     if (shares_call(printer, index)) {
         const char *all = arena_format(printer->arena, "all%d_", printer->leader[index]);
         if (printer->leader[index] == index)
@@ -107,9 +120,15 @@ static void print_node(const Printer *printer, int index) {
 }
 
 static void print_nodes(const Printer *printer, bool outside) {
-    for (int i = 0; i < printer->graph->node_count; i++)
-        if (!node_is_input(&printer->graph->nodes[i]) && printer->outside[i] == outside)
+    RoutePrinter routes = route_printer(printer);
+    for (int i = 0; i < printer->graph->node_count; i++) {
+        if (node_is_input(&printer->graph->nodes[i]) || printer->outside[i] != outside)
+            continue;
+        if (takes_route(printer, i))
+            i = python_print_route(&routes, i) - 1;
+        else
             print_node(printer, i);
+    }
 }
 
 static const char *tuple_text(const Printer *printer, const char *items) {
@@ -175,8 +194,9 @@ static void analyse(Printer *printer) {
 
 char *python_functions(const Graph *graph, PythonStyle style, Arena *arena) {
     ArenaStream *text = arena_stream_open(arena);
+    ArenaStream *preamble = arena_stream_open(arena);
     FILE *file = text->file;
-    Printer printer = {graph, arena, {graph, style, arena}, file, .indent = "    "};
+    Printer printer = {graph, arena, {graph, style, arena}, file, "    ", preamble->file};
     analyse(&printer);
     fprintf(file, "def f(%s):\n", parameters_text(&printer, ""));
     const char *autocast = graph_setting(graph, "autocast");
@@ -195,5 +215,6 @@ char *python_functions(const Graph *graph, PythonStyle style, Arena *arena) {
         print_nodes(&printer, true);
     }
     fprintf(file, "    return %s\n", outputs_text(&printer));
-    return arena_stream_close(text);
+    const char *globals = arena_stream_close(preamble);
+    return arena_format(arena, "%s%s%s", globals, *globals ? "\n" : "", arena_stream_close(text));
 }

@@ -30,6 +30,7 @@ static const struct {
     Setting setting;
     Needs needs;
     int weight;
+    Setting companion;
 } VARIATIONS[] = {
     {{"inductor.pre_grad_fusion_options",
       "normalization_pass+remove_split_with_size_one_pass+merge_getitem_cat_pass+merge_splits_pass+"
@@ -53,6 +54,8 @@ static const struct {
     {{"inductor.force_pointwise_cat", "true"}},
     {{"inductor.cpp.simdlen", "1"}, ON_CPU},
     {{"inductor.cpp.simdlen", "256"}, WITH_AVX512, 2},
+    // Or loops as short as ours would stay on one thread.
+    {{"inductor.cpp.threads", "3"}, ON_CPU, 3, {"inductor.cpp.min_chunk_size", "1"}},
     {{"inductor.cpp.enable_tiling_heuristics", "false"}, ON_CPU},
     {{"inductor.cpp.enable_loop_tail_vec", "false"}, ON_CPU},
     {{"inductor.triton.persistent_reductions", "false"}, ON_CUDA, 2},
@@ -124,7 +127,7 @@ Setting torch_setting_against(const char *cause) {
 }
 
 int torch_draw_settings(const json_t *info, Random *random, Setting *settings, int capacity) {
-    if (capacity < 1 || !random_chance(random, VARIED_SHARE))
+    if (capacity < 2 || !random_chance(random, VARIED_SHARE))
         return 0;
     Needs offers = machine_offers(info);
     int total = 0;
@@ -133,8 +136,10 @@ int torch_draw_settings(const json_t *info, Random *random, Setting *settings, i
             continue;
         int weight = VARIATIONS[i].weight ? VARIATIONS[i].weight : 1;
         total += weight;
-        if (random_below(random, total) < weight)
+        if (random_below(random, total) < weight) {
             settings[0] = VARIATIONS[i].setting;
+            settings[1] = VARIATIONS[i].companion;
+        }
     }
-    return total > 0;
+    return total == 0 ? 0 : settings[1].key ? 2 : 1;
 }

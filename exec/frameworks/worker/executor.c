@@ -66,9 +66,9 @@ static bool can_join(const Unit *unit, const Graph *graph) {
     const Graph *first = unit->members[0]->graph;
     json_int_t limit = json_integer_value(json_object_get(unit->worker->info, "max_programs"));
     bool gradients = python_has_after(graph);
-    return unit->side == SIDE_COMPILED && unit->count < limit && count_ops(unit) < MAX_UNIT_OPS &&
-           !needs_own_unit(graph) && !needs_own_unit(first) &&
-           gradients == python_has_after(first) &&
+    return unit->side == SIDE_COMPILED && !unit->worker->target->compiles_apart &&
+           unit->count < limit && count_ops(unit) < MAX_UNIT_OPS && !needs_own_unit(graph) &&
+           !needs_own_unit(first) && gradients == python_has_after(first) &&
            (!gradients || unit->count < MAX_GRADIENT_MEMBERS) && same_settings(first, graph);
 }
 
@@ -296,18 +296,20 @@ static Pack *compile(Executor *self, const Graph *const *graphs, int count, Erro
     return pack;
 }
 
+static int copy_features(const Member *member, uint32_t *hashes, int capacity) {
+    int count = member->feature_count < capacity ? member->feature_count : capacity;
+    for (int i = 0; i < count; i++)
+        hashes[i] = member->features[i];
+    return count;
+}
+
 static int features(Executor *self, Pack *pack, int index, uint32_t *hashes, int capacity) {
     (void)self;
     Member *member = &pack->members[index];
     Error ignored; // the next run reports it
     pack->lacks_features = pack->lacks_features || !start(pack, &ignored) ||
                            (!member->features && !prepare(member, &ignored));
-    if (pack->lacks_features)
-        return 0;
-    int count = member->feature_count < capacity ? member->feature_count : capacity;
-    for (int i = 0; i < count; i++)
-        hashes[i] = member->features[i];
-    return count;
+    return pack->lacks_features ? 0 : copy_features(member, hashes, capacity);
 }
 
 static const char *source(Executor *self, Pack *pack, int index, Arena *arena) {
@@ -325,6 +327,18 @@ WorkerExecutor worker_executor(Worker *worker, Side side) {
         executor.source = source;
     }
     return (WorkerExecutor){executor, worker, side};
+}
+
+int worker_survey(Worker *worker, const Graph *graph, uint32_t *hashes, int capacity) {
+    Arena *arena = arena_new();
+    Member member = member_new(graph, false, arena);
+    unit_add(unit_new(worker, SIDE_EAGER, arena), &member);
+    member.unit->is_survey = true;
+    Error ignored; // the next run reports it
+    int count = unit_load(member.unit, &ignored) ? copy_features(&member, hashes, capacity) : 0;
+    unit_release(member.unit);
+    arena_free(arena);
+    return count;
 }
 
 bool worker_run_band(Worker *worker, const Graph *graph, const void *set, Arena *arena,

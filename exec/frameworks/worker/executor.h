@@ -14,6 +14,8 @@ typedef struct {
 } WorkerExecutor;
 
 WorkerExecutor worker_executor(Worker *worker, Side side);
+// Target.survey.
+int worker_survey(Worker *worker, const Graph *graph, uint32_t *hashes, int capacity);
 // Target.band, on the eager side.
 bool worker_run_band(Worker *worker, const Graph *graph, const void *set, Arena *arena,
                      Result *results, Error *error);

@@ -57,6 +57,8 @@ static json_t *describe_member(const Unit *unit, const Member *member, Arena *ar
 
     const Framework *framework = unit->worker->framework;
     PythonStyle style = {is_on_gpu(unit, member) ? "cuda" : "cpu", member->arguments.widened};
+    // Eager `cond` and `while_loop` compile their bodies, which only a confirming run has time for.
+    style.ignores_routes = unit->side == SIDE_EAGER && !unit->worker->target->is_stock;
     json_t *program =
         json_pack("{ss so so}", "source", framework->source(framework, member->graph, style, arena),
                   "call", arguments_describe(&member->arguments, arena), "earlier", earlier);
@@ -64,7 +66,8 @@ static json_t *describe_member(const Unit *unit, const Member *member, Arena *ar
     if (framework->source_names_device && unit->side == SIDE_COMPILED && is_on_gpu(unit, member))
         json_object_set_new(
             program, "cpu_source",
-            json_string(framework->source(framework, member->graph, (PythonStyle){"cpu"}, arena)));
+            json_string(framework->source(framework, member->graph,
+                                          (PythonStyle){"cpu", .ignores_routes = true}, arena)));
     if (!unit->worker->modules)
         json_object_set_new(program, "graph", json_string(graph_to_text(member->graph, arena)));
     return program;
@@ -86,6 +89,8 @@ static bool ask_to_load(Unit *unit, int64_t id, Answer *answer, Error *error) {
         json_pack("{ss sI so sb sb sb so}", "request", "load", "id", (json_int_t)id, "settings",
                   settings, "band", first->arguments.widened, "stock",
                   unit->worker->target->is_stock, "more", unit->more_follow, "programs", programs);
+    if (unit->is_survey)
+        json_object_set_new(header, "survey", json_true());
     bool ok = worker_ask(unit->worker, unit->side, (Message){header, (uint8_t *)payload, size},
                          LOAD_SECONDS + LOAD_SECONDS_EACH * unit->count, answer, error);
     free(payload);

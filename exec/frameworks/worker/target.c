@@ -5,6 +5,7 @@
 #include "exec/frameworks/settings.h"
 #include "exec/frameworks/switches.h"
 #include "exec/frameworks/worker/executor.h"
+#include "exec/frameworks/worker/seed.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -35,6 +36,26 @@ static bool refresh(Target *self, Error *error) {
 static bool band(Target *self, const Graph *graph, const void *set, Arena *arena, Result *results,
                  Error *error) {
     return worker_run_band(worker_of(self), graph, set, arena, results, error);
+}
+
+static bool seed(Target *self, const char *name, uint32_t random, Arena *arena, const Graph **graph,
+                 Error *error) {
+    return worker_seed(worker_of(self), name, random, arena, graph, error);
+}
+
+static const char *environment(Target *self, Arena *arena) {
+    enum { SECONDS = 120 };
+    Answer answer;
+    Error ignored; // a draft then says how to get it
+    worker_ask(worker_of(self), SIDE_EAGER, (Message){json_pack("{ss}", "request", "environment")},
+               SECONDS, &answer, &ignored);
+    const char *text = arena_string(arena, message_text(&answer.message, "environment"));
+    json_decref(answer.message.header);
+    return text;
+}
+
+static int survey(Target *self, const Graph *graph, uint32_t *features, int capacity) {
+    return worker_survey(worker_of(self), graph, features, capacity);
 }
 
 static const char *info_text(WorkerTarget *self, const char *key, const char *otherwise) {
@@ -119,11 +140,28 @@ static void read_rewrite_names(WorkerTarget *self) {
         if (json_is_string(name) && target->rewrite_count < MAX_REWRITE_NAMES)
             *ARENA_PUSH(self->arena, target->rewrite_names, target->rewrite_count) =
                 arena_string(self->arena, json_string_value(name));
-    target->hints = "_";
-    json_array_foreach (json_object_get(self->worker.info, "hints"), i, name)
-        if (json_is_string(name))
-            target->hints =
-                arena_format(self->arena, "%s%s_ _", target->hints, json_string_value(name));
+}
+
+static Landmark *read_landmarks(WorkerTarget *self, const char *key, int *count) {
+    Landmark *landmarks = NULL;
+    const char *name;
+    json_t *is_near;
+    json_object_foreach (json_object_get(self->worker.info, key), name, is_near)
+        *ARENA_PUSH(self->arena, landmarks, *count) =
+            (Landmark){arena_string(self->arena, name), json_is_true(is_near)};
+    return landmarks;
+}
+
+static void read_search_aids(WorkerTarget *self) {
+    Target *target = &self->target;
+    read_rewrite_names(self);
+    target->covers_lines = json_is_true(json_object_get(self->worker.info, "covers_lines"));
+    target->takes_routes = json_is_true(json_object_get(self->worker.info, "routes"));
+    if (self->worker.modules) {
+        target->environment = environment;
+        target->watched = read_landmarks(self, "watched", &target->watched_count);
+        target->seeds = read_landmarks(self, "seeds", &target->seed_count);
+    }
 }
 
 static bool describe_target(WorkerTarget *self, const char *asked, Error *error) {
@@ -143,7 +181,7 @@ static bool describe_target(WorkerTarget *self, const char *asked, Error *error)
     target->versions = info_text(self, "versions", "");
     target->folder = info_text(self, "folder", "");
     target->warning = info_text(self, "warning", NULL);
-    read_rewrite_names(self);
+    read_search_aids(self);
     const Framework *framework = self->worker.framework;
     target->profiles = framework_profiles(framework, kind);
     target->set_count = framework->costs[kind].set_count;
@@ -165,6 +203,7 @@ static bool start(WorkerTarget *self, const TargetOptions *options, Error *error
     const char *device = colon ? colon + 1 : options->eager_device ? "cuda" : "any";
     choose_command(self, options);
     worker->hello = (Message){make_hello(target, device)};
+    json_object_set_new(worker->hello.header, "search", json_boolean(options->is_for_search));
     if (options->baseline)
         json_object_set_new(worker->hello.header, "baseline", json_string(options->baseline));
     if (worker->modules && device_of_target(options->target) == DEVICE_PTX) {
@@ -216,6 +255,8 @@ Target *worker_target_open(const TargetOptions *options, Error *error) {
         .has_shallow_faults = framework->has_shallow_faults,
         .suspects = suspects,
         .close = close_target,
+        .seed = seed,
+        .survey = survey,
         .refresh = refresh,
     };
     if (start(self, options, error))

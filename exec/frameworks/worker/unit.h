@@ -22,6 +22,7 @@ struct Unit {
     int count;
     Member **members;
 
+    bool is_survey;   // see Target.survey
     bool more_follow; // other loads come before any run, so they may share work with this one
 
     int64_t id;     // 0 until it has been loaded

@@ -136,6 +136,20 @@ static Ref lower_eye(Builder *builder) {
     return build_cast(builder, ones, chosen_dtype(builder, DTYPE_F32));
 }
 
+// Sixteenths between -1 and 1, which every floating dtype holds.
+static Ref lower_parameter(Builder *builder) {
+    DType dtype = builder->dtype = build_arg(builder, "dtype")->dtype;
+    int64_t seed = build_int(builder, "seed");
+    BUILD_CHECK(builder, dtype_is_float(dtype), "dtype must be floating");
+    BUILD_CHECK(builder, seed >= 0 && seed <= INT32_MAX, "seed must be from 0 to 2^31 - 1");
+    Ref place = build_iota(builder, move_sizes(builder, "size"));
+    Ref step = move_math(builder, "add", move_math(builder, "mul", place, 37), seed);
+    Ref whole = move_math(builder, "sub", move_math(builder, "fmod", step, 31), 15);
+    Ref value = build_exact_map(builder, "mul", build_cast(builder, whole, DTYPE_F32),
+                                build_constant(builder, DTYPE_F32, 1.0 / 16));
+    return build_cast(builder, value, dtype);
+}
+
 #define DTYPE "DType? dtype=None"
 #define MADE .dtypes = ALL_DTYPES, .no_gradient = true
 
@@ -162,6 +176,9 @@ static Op rows[] = {
     {"tensor", "Ints data, " DTYPE, FAMILY_MOVEMENT, MADE, .lower = lower_tensor, .fit = fit_tensor, .weight = 2,
         JAX("jnp.array(data).astype(result_dtype)"),
         TF("tf.cast(tf.constant(data, tf.int64), result_dtype)")},
+    {"parameter", "Ints size, Int{0, 5, 11, 23} seed, DType{f32, f64, f16, bf16} dtype", FAMILY_MOVEMENT,
+        FLOATS, .no_gradient = true, .lower = lower_parameter, .fit = fit_filled, .is_parameter = true, .weight = 1,
+        .torch = "(((torch.arange(torch.Size({0}).numel()) * 37 + {1}) % 31 - 15) / 16).to({2}).reshape({0})"},
     {"eye", "Int{0, 1, 2, 3, 4, 8, 9} n, Int{1, 2, 3, 5, 17}? m=None, " DTYPE, FAMILY_MOVEMENT, MADE,
         .lower = lower_eye, .weight = 1, JAX("jnp.eye(n, m, dtype=result_dtype)"),
         TF("tf.eye(n, m, dtype=result_dtype)")},

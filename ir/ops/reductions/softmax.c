@@ -29,7 +29,7 @@
         .dtypes = FLOATS, .variant = NEEDS_FLOAT, VARIES, __VA_ARGS__)
 
 static Op rows[] = {
-    SOFTMAX(softmax, "x", SHARES, .weight = 6,
+    SOFTMAX(softmax, "x", SHARES, .sums_to_one = true, .weight = 6,
         JAX("jax.nn.softmax(input, dim)"), TF("tf.nn.softmax(input, dim)")),
     SOFTMAX(softmin, "-x", SHARES, FUNCTIONAL(softmin), .weight = 1,
         JAX("jax.nn.softmax(-input, dim)")),

@@ -1,35 +1,31 @@
-"""Finds where this torch differs from a baseline's, and notes when a compile gets there.
-
-Each changed statement gets a call in front of it as its module is imported, so nothing else pays.
-"""
+"""Finds where this torch differs from a baseline's, and what in the compiler can lead there."""
 
 import ast
-import builtins
+import contextlib
 import difflib
 import filecmp
-import importlib.machinery
-import importlib.util
+import functools
+import inspect
 import re
-import sys
-from collections.abc import Callable, Iterator
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
+from types import CodeType, FunctionType, ModuleType
 from typing import Any
 
 from ..builds import code_in
+from . import coverage
+from .coverage import Function
 
 # Dynamo would trace into a call that is put anywhere else.
 COMPILER = re.compile(
     r"_(inductor|decomp|refs|prims|functorch/_aot|functorch/part|subclasses|meta_reg)"
     r"|_dynamo/(?!polyfills|external_utils|_trace_wrapped)|fx/|utils/_sympy/"
 )
-HOOK = "_unfuse_reach"
-# The feature of a compile that enters a changed function (fuzz/job/aim.c).
-NEAR = "near-the-change"
 MOST_LINES = 2000
-
-Function = ast.FunctionDef | ast.AsyncFunctionDef
-on_reach: list[Callable[[str], None]] = []
+# Further off, through the helpers that all share, everything leads to everything.
+DEEPEST_CALL = 3
 
 
 def own_parts(statement: ast.AST) -> Iterator[ast.AST]:
@@ -42,8 +38,7 @@ def own_parts(statement: ast.AST) -> Iterator[ast.AST]:
 def statements_of(node: ast.AST, owners: tuple[Any, ...] = ()) -> Iterator[tuple[Any, ...]]:
     """Each after those that hold it. A docstring is none."""
     for child in ast.iter_child_nodes(node):
-        is_text = isinstance(child, ast.Expr) and isinstance(child.value, ast.Constant)
-        if isinstance(child, ast.stmt) and not is_text:
+        if isinstance(child, ast.stmt) and not coverage.is_docstring(child):
             yield (*owners, child)
         if not isinstance(child, ast.expr):
             yield from statements_of(child, (*owners, child))
@@ -89,23 +84,55 @@ def places_to_watch(tree: ast.Module, path: tuple[Any, ...]) -> list[tuple[Any, 
     return [each for each in inner if names & names_in(own_parts(each[-1]))]
 
 
-class Marker(ast.NodeTransformer):
-    def __init__(self, marks: dict[ast.AST, list[str]]) -> None:
-        self.marks = marks
+def ops_named_in(nodes: Iterable[ast.AST]) -> set[str]:
+    return {op for x in nodes for op in re.findall(r"\b(?:aten|prims)\.(\w+)", ast.unparse(x))}
 
-    def visit(self, node: ast.AST) -> Any:
-        self.generic_visit(node)
-        calls = [ast.parse(f"{HOOK}({text!r})").body[0] for text in self.marks.get(node, ())]
-        for part in (x for call in calls for x in ast.walk(call)):
-            ast.copy_location(part, node)
-        return [*calls, node] if calls else node
+
+def branches_of(statement: ast.AST, name: str) -> Iterator[str]:
+    """The blocks between which a condition chooses."""
+    bodies = coverage.bodies_of(statement) if isinstance(statement, ast.If | ast.While) else []
+    return (f"{name}:{body[0].lineno}" for body in bodies)
+
+
+def code_within(code: CodeType) -> Iterator[CodeType]:
+    yield code
+    for each in code.co_consts:
+        if isinstance(each, CodeType):
+            yield from code_within(each)
+
+
+def callees(function: Any) -> Iterator[Any]:
+    """What it can call by a name that it spells out."""
+    if isinstance(function, functools.partial):
+        yield from (function.func, *function.args, *function.keywords.values())
+    if not isinstance(function, FunctionType) or "/torch/" not in function.__code__.co_filename:
+        yield from filter(None, [getattr(function, "__wrapped__", None)])
+        return
+    names = {name for code in code_within(function.__code__) for name in code.co_names}
+    for value in map(function.__globals__.get, names):
+        if isinstance(value, type | ModuleType):
+            members = (inspect.getattr_static(value, x, None) for x in (*names, "__init__"))
+            yield from (getattr(x, "__func__", x) for x in members if is_function(x))
+        elif is_function(value):
+            yield value
+    for cell in function.__closure__ or ():
+        with contextlib.suppress(ValueError):  # one that was never set
+            yield from filter(is_function, [cell.cell_contents])
+
+
+def is_function(value: Any) -> bool:
+    wrappers = (functools.partial, functools._lru_cache_wrapper, classmethod, staticmethod)
+    return type(value) in (FunctionType, *wrappers)
 
 
 @dataclass
 class Change:
     lines: list[str] = field(default_factory=list)  # "_inductor/lowering.py:12", or a whole file
-    hints: set[str] = field(default_factory=set)  # the names of functions and ops around them
-    trees: dict[str, ast.Module] = field(default_factory=dict)  # marked, by path
+    watched: set[str] = field(default_factory=set)  # every block of the functions that hold them
+    branches: set[str] = field(default_factory=set)  # the lines, and the blocks that they choose
+    names: set[str] = field(default_factory=set)  # of those functions, and of the ops they serve
+    code: dict[str, CodeType] = field(default_factory=dict)  # with its lines marked, by file
+    reaches: dict[tuple[int, int], bool] = field(default_factory=dict)
 
     def add_file(self, path: Path, old_path: Path, name: str) -> None:
         if path.suffix != ".py":
@@ -113,51 +140,47 @@ class Change:
             return
         tree = ast.parse(path.read_bytes())
         old = ast.parse(old_path.read_bytes() if old_path.exists() else b"")
-        marks: dict[ast.AST, list[str]] = {}
+        marks: coverage.Marks = defaultdict(set)
         for changed in changed_statements(tree, old):
-            line = f"{name}:{changed[-1].lineno}"
-            self.lines.append(line)
-            self.hints |= hints_in(changed[-1])
+            self.lines.append(f"{name}:{changed[-1].lineno}")
+            self.names |= ops_named_in(own_parts(changed[-1]))
             for place in places_to_watch(tree, changed) if COMPILER.match(name) else ():
-                marks.setdefault(place[-1], []).append(line)
-                owner = next(each for each in place if isinstance(each, Function))
-                self.hints |= hints_in(owner)
-                marks.setdefault(next(statements_of(owner))[-1], []).append(NEAR)
+                marks[place[-1]].add(self.lines[-1])
+                self.branches |= {self.lines[-1], *branches_of(place[-1], name)}
+                self.watch([each for each in place if isinstance(each, Function)], name, marks)
         if marks:
-            self.trees[str(path)] = Marker({k: sorted(set(v)) for k, v in marks.items()}).visit(
-                tree
+            self.watched.update(*marks.values())
+            self.code[name] = coverage.instrument(tree, marks, str(path), name)
+
+    def watch(self, owners: list[Any], name: str, marks: coverage.Marks) -> None:
+        for owner in owners:
+            self.names |= {owner.name} | ops_named_in(owner.decorator_list)
+        for block in coverage.blocks_of(owners[0]):
+            marks[block].add(f"{name}:{block.lineno}")
+
+    def can_be_reached_by(self, function: Any, depth: int = DEEPEST_CALL) -> bool:
+        key = id(function), depth
+        if key not in self.reaches:
+            self.reaches[key] = False
+            codes = code_within(function.__code__) if isinstance(function, FunctionType) else ()
+            texts = (x for code in codes for x in code.co_consts if isinstance(x, str))
+            # A decorator is no step of the way.
+            rest = depth - (not hasattr(function, "__wrapped__"))
+            self.reaches[key] = not self.watched.isdisjoint(texts) or (
+                rest >= 0 and any(self.can_be_reached_by(x, rest) for x in callees(function))
             )
-
-    def find_spec(self, name: str, path: Any = None, _: Any = None) -> Any:
-        spec = importlib.machinery.PathFinder.find_spec(name, path)
-        if not spec or spec.origin not in self.trees:
-            return None
-        code = compile(self.trees[spec.origin], spec.origin, "exec", dont_inherit=True)
-        spec.loader.get_code = lambda _: code  # type: ignore[union-attr]
-        return spec
+        return self.reaches[key]
 
 
-def hints_in(node: ast.AST) -> set[str]:
-    ops = re.findall(r"\b(?:aten|prims|torch)\.(\w+)", ast.unparse(node))
-    return {*ops, *([node.name] if isinstance(node, Function) else [])}
+current = Change()
 
 
-def reach(line: str) -> None:
-    for listener in on_reach:
-        listener(line)
-
-
-def watch(baseline: str) -> Change:
-    """Takes the baseline's folder of torch, before this one is imported."""
-    spec, old, change = importlib.util.find_spec("torch"), Path(baseline), Change()
-    new = Path(spec.origin).parent if spec and spec.origin else old
+def compare(new: Path, old: Path) -> None:
+    """Takes two folders of torch."""
     for path in code_in(new) if not new.samefile(old) else ():
         name = path.relative_to(new)
-        if len(change.lines) < MOST_LINES and not is_same_file(path, old / name):
-            change.add_file(path, old / name, str(name))
-    setattr(builtins, HOOK, reach)
-    sys.meta_path.insert(0, change)
-    return change
+        if len(current.lines) < MOST_LINES and not is_same_file(path, old / name):
+            current.add_file(path, old / name, str(name))
 
 
 def is_same_file(new: Path, old: Path) -> bool:

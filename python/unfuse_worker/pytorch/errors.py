@@ -9,7 +9,7 @@ from collections.abc import Iterator
 import torch
 
 from .. import machine
-from ..protocol import Failure, Refusal
+from ..protocol import Failure, Refusal, printable
 from . import private
 from .patches import cpp_builds
 
@@ -19,7 +19,8 @@ GPU_IS_FULL = re.compile(r"(CUDA error|\[CUDA\]): (out of memory|CUBLAS_STATUS_A
 # How functionalization and AOTAutograd decline a program, by design.
 DECLINED = re.compile(
     r"is banned|not allowed in the functionalization pass|aot_autograd\(\) does not yet handle|"
-    r"aot_autograd does not (currently )?support|This is not supported today"
+    r"aot_autograd does not (currently )?support|This is not supported today|"
+    r"Could not (guard on|extract specialized integer from) data-dependent"
 )
 # Without fullgraph=True, Dynamo would end the graph at one of these and run the op eagerly.
 GRAPH_BREAKS = (
@@ -27,8 +28,11 @@ GRAPH_BREAKS = (
     "DataDependentOutputException",
     "DynamicOutputShapeException",
     "UnsupportedOperatorException",
+    "UncapturedHigherOrderOpError",
+    "GuardOnDataDependentSymNode",
 )
 MAX_LINE = 400
+MOST_FRAMES = 12
 TORCH_FOLDER = os.path.dirname(torch.__file__) + "/"
 HELPER_FOLDER = TORCH_FOLDER + "utils/_sympy/"
 # A failed check in generated C++ names its kernel and file, which differ with every compile.
@@ -86,7 +90,7 @@ def describe(error: BaseException) -> str:
     message = f"{type(inner).__name__}: {line[:MAX_LINE]}".removesuffix(": ")
     if not (from_kernel or is_cpp_error(inner)):
         message += raising_site(inner)
-    return message.encode(errors="replace").decode().replace("\0", "?")
+    return printable(message)
 
 
 def summary(error: BaseException) -> str:
@@ -130,14 +134,26 @@ def check_survivable(error: BaseException) -> None:
         ) from error
 
 
-def failure_of(error: BaseException) -> Failure:
+def last_frames(error: BaseException) -> str:
+    """Those within torch, which name no file of the user's."""
+    frames = traceback.extract_tb(causes(error)[-1].__traceback__)
+    own = [frame for frame in frames if frame.filename.startswith(TORCH_FOLDER)][-MOST_FRAMES:]
+    text = "".join(
+        f'\n  File "torch/{x.filename.removeprefix(TORCH_FOLDER)}", line {x.lineno}, in {x.name}'
+        f"\n    {x.line}"
+        for x in own
+    )
+    return printable(f"\nTraceback (most recent call last):{text}") if own else ""
+
+
+def failure_of(error: BaseException, with_traceback: bool = False) -> Failure:
     check_survivable(error)
     chain = causes(error)
     if any(map(machine.lacks_memory, chain)):
         return Failure(f"memory ran short: {summary(error)}", "unchecked")
     if is_declined(chain[-1]):
         return Failure(f"PyTorch declines to compile this: {summary(error)}", "unchecked")
-    return Failure(describe(error))
+    return Failure(describe(error) + (last_frames(error) if with_traceback else ""))
 
 
 def while_compiling(error: BaseException) -> bool:

@@ -2,14 +2,15 @@
 
 import contextlib
 import ctypes
-import importlib
+import functools
+import importlib.util
 import os
 import sys
 from pathlib import Path
 
 from .. import cache, startup, variables
-from ..protocol import Json, Refusal, Unit
-from . import changes, private
+from ..protocol import Json, Refusal, Stream, Unit
+from . import changes, coverage, private
 from .patches import cpp_builds
 
 OLDEST_RELEASE = (2, 6)
@@ -31,6 +32,7 @@ def set_environment(device: str) -> None:
     startup.set_environment(device)
     os.environ["TORCHINDUCTOR_COMPILE_THREADS"] = "1"
     os.environ["SYMPY_CACHE_SIZE"] = "20000"  # a pack overflows the default of 1,000
+    os.environ["OMP_WAIT_POLICY"] = "passive"  # a kernel's threads may share one core
     preload_sleef()
 
 
@@ -46,11 +48,29 @@ def take_over_builds(root: Path) -> None:
         raise cache.cannot_write(root, error) from error
 
 
+def describe_search(hello: Json) -> Json:
+    from ..seeds import entries
+    from . import compiler, tables
+
+    if compiler.backend_of(hello["settings"]) != "inductor" and not hello.get("baseline"):
+        return {}
+    change = changes.current
+    patterns = [each.name for each in tables.patterns().values()]
+    return {
+        "rewrites": change.lines if hello.get("baseline") else patterns,
+        "watched": {name: name in change.branches for name in sorted(change.watched)},
+        "seeds": entries.describe(),
+        "covers_lines": True,
+        "routes": True,
+    }
+
+
 def check(hello: Json, device: str) -> Json:
     try:
         from . import setup
 
-        return setup.check(hello, device) | {"max_programs": MAX_PROGRAMS}
+        info = setup.check(hello, device) | {"max_programs": MAX_PROGRAMS}
+        return info | describe_search(hello) if hello.get("search") else info
     except (AttributeError, ImportError) as error:
         raise private.mismatch(error) from error
 
@@ -88,10 +108,16 @@ def start_on_gpu(hello: Json) -> Json | None:
 
 
 def start(hello: Json) -> Json:
-    if not hello.get("baseline"):
+    spec = importlib.util.find_spec("torch")
+    if not (hello.get("search") and spec and spec.origin):
         return start_compiler(hello)
-    change = changes.watch(hello["baseline"])
-    return start_compiler(hello) | {"rewrites": change.lines, "hints": sorted(change.hints)}
+    package = Path(spec.origin).parent
+    changes.compare(package, Path(hello.get("baseline") or package))
+    coverage.install(package, cache.folder("torch") / "lines", changes.current.code)
+    info = start_compiler(hello)
+    coverage.listen()
+    coverage.usual -= changes.current.watched
+    return info
 
 
 def start_compiler(hello: Json) -> Json:
@@ -118,5 +144,24 @@ def load(request: Json, data: bytes, device: str) -> Unit:
     return programs.load(request, data, device.replace("ptx", "cpu"), programs.CompiledUnit)
 
 
+@functools.cache
+def register_patterns(device: str) -> None:
+    """On a GPU, the process that this one is a fork of has compiled nothing."""
+    from . import setup
+
+    if device == "cuda":
+        setup.warm_up({}, device)
+
+
+def ask(stream: Stream, request: Json, device: str) -> Json:
+    from ..seeds import drafting
+    from . import setup
+
+    if request["request"] == "environment":
+        return {"environment": setup.environment()}
+    register_patterns(device)
+    return drafting.answer(stream, request)
+
+
 def main() -> None:
-    startup.main(variables.OF_TORCH, start, load)
+    startup.main(variables.OF_TORCH, start, load, ask=ask)

@@ -14,9 +14,11 @@ from ..protocol import Failure, Json, LoadFailure, Message, Refusal
 from . import aten, compiler, errors, tensors
 from .band import Nudger
 from .compiler import Function
-from .patches import batch_kernels, fast_compile, feedback, shared_backward
+from .patches import batch_kernels, fast_compile, feedback, guarded_buffers, shared_backward
 from .patches.shared_backward import Outputs
 from .tensors import Call, Description, Frame, Memory
+
+OPTIMIZED_ONE_IN = 7
 
 # A failure, or a description of the outputs of each program that was wanted.
 Outcome = Failure | tuple[tuple[Description, ...], ...]
@@ -35,6 +37,7 @@ class Unit:
     def __init__(self, header: Json, device: str) -> None:
         self.device = device
         self.settings: Json = header["settings"]
+        self.is_stock: bool = header.get("stock", False)
         self.calls = [Call(program["call"], device) for program in header["programs"]]
         self.features: list[list[str]] = []
         self.source = ""
@@ -88,11 +91,14 @@ class Unit:
         yield
 
     def failure(self, error: Exception) -> Failure:
-        return errors.failure_of(error)
+        if isinstance(error, guarded_buffers.Overrun):
+            return Failure(str(error), "out-of-bounds")
+        return errors.failure_of(error, with_traceback=self.is_stock)
 
     def call(
         self, function: Function, arguments: list[list[Any]], wanted: Sequence[int]
     ) -> list[Outputs]:
+        guarded_buffers.allocated.clear()
         *results, traced = function(*itertools.chain(*arguments))
         if function is self.function:
             self.check_traced(traced)
@@ -108,6 +114,7 @@ class Unit:
             outputs = [after() for after in afters] or [results[i] for i in wanted]
         if self.device == "cuda":  # or a kernel's fault would be raised in some later request
             torch.cuda.synchronize()
+        guarded_buffers.check()
         return outputs
 
     def run_once(self, row: int, frames: list[Frame], wanted: list[int]) -> Run:
@@ -153,6 +160,13 @@ class Unit:
     def release(self) -> None:
         for file in self.files:
             linecache.cache.pop(file, None)
+
+
+def keeps_optimizing(load: Json) -> bool:
+    """Some packs keep -O3, so that a campaign tries that too. Another width of vectors needs a
+    header precompiled for each level, so it always does."""
+    is_chosen = len(load["programs"]) > 1 and load["id"] % OPTIMIZED_ONE_IN == 0
+    return is_chosen or "inductor.cpp.simdlen" in load["settings"]
 
 
 def outcome_to_json(outcome: Outcome) -> Json:
@@ -288,18 +302,17 @@ class CompiledUnit(Unit):
                 if not header["stock"]:
                     in_pack = len(self.calls) > 1 or header["more"] or bool(batch_kernels.waiting)
                     stack.enter_context(fast_compile.taken(in_pack))
-                    # Packs with an option keep -O3, so that a campaign tries that too.
-                    quick = in_pack and not options
+                    quick = in_pack and not keeps_optimizing(header)
                     batch = stack.enter_context(batch_kernels.batching_kernels(quick))
             error = self.make_calls(earlier, data, batch, header["more"])
         if not header["more"]:
             batch_kernels.build_waiting()
         if error:
             self.release()
-            raise LoadFailure(self.failure(error), self.suspect(error))
+            owner = report.owners.get(getattr(error, "buffer", "")) if report else None
+            raise LoadFailure(self.failure(error), self.suspect(error) if owner is None else owner)
         if report:
-            # Those with no space name patterns and lines, which must not be cut off.
-            self.features = [sorted(x, key=lambda x: (x.count(" "), x)) for x in report.features]
+            self.features = list(map(sorted, report.features))
             self.source = "\n".join(report.sources)
 
     def release(self) -> None:
@@ -311,7 +324,18 @@ class CompiledUnit(Unit):
             torch._dynamo.reset()
 
 
+def surveyed(unit: Unit, example: bytes) -> Unit:
+    from . import survey
+
+    frames = tensors.make_frames(unit.calls, Memory(example, unit.device))
+    arguments = [frame.arguments() for frame in frames]
+    unit.features = [survey.features_of(lambda: unit.call(unit.function, arguments, [0]))]
+    return unit
+
+
 def load(header: Json, data: bytes, device: str, compiled: type[CompiledUnit]) -> Unit:
+    if header.get("survey"):
+        return surveyed(Unit(header, device), data)
     if header["side"] == "eager":
         return (BandUnit if header["band"] else Unit)(header, device)
     unit = compiled(header, device)

@@ -3,15 +3,16 @@
 import os
 import platform
 import sys
+from datetime import date
 
 import torch
 import torch._inductor.config
 
-from .. import builds
-from ..protocol import Json, Refusal
+from .. import builds, cache
+from ..protocol import Json, Refusal, printable
 from ..startup import processor_name
 from . import compiler, errors
-from .patches import cpp_builds, feedback
+from .patches import cpp_builds, guarded_buffers
 
 
 def check_cpp_compiler() -> None:
@@ -58,6 +59,18 @@ def start_emulating(image: bytes, settings: Json) -> str:
     return str(sys.modules["triton"].__version__)
 
 
+def environment() -> str:
+    """What `collect_env` prints. That takes seconds, so it is kept for a day."""
+    from torch.utils import collect_env
+
+    key = [sys.executable, torch.__version__, torch.__file__, platform.node(), str(date.today())]
+    entry = cache.folder("torch") / "kernels" / f"environment-{cache.digest(str(key).encode())}"
+    if (text := cache.read_entry(entry)) is None:
+        text = printable(collect_env.get_pretty_env_info()).encode()
+        cache.write_entry(entry, text)
+    return text.decode()
+
+
 def check(hello: Json, device: str) -> Json:
     settings = hello["settings"]
     info: Json = {"name": "torch", "device": device, "bands": True}
@@ -65,6 +78,8 @@ def check(hello: Json, device: str) -> Json:
     uses_cpp = device != "cuda" and compiler.backend_of(settings) == "inductor"
     if uses_cpp:
         check_cpp_compiler()
+    if uses_cpp and device == "cpu":
+        guarded_buffers.install()
     if device == "ptx" and uses_cpp:
         versions.append(f"Triton {start_emulating(hello['payload'], settings)}")
     warm_up(settings, "cuda" if device == "cuda" else "cpu")
@@ -89,6 +104,5 @@ def check(hello: Json, device: str) -> Json:
         "device_name": torch.cuda.get_device_name() if device == "cuda" else name,
         "versions": ", ".join(versions),
         "folder": os.path.dirname(torch.__file__),
-        "rewrites": feedback.pattern_names(),
         "options": sorted(torch._inductor.config.get_config_copy()),
     }

@@ -1,0 +1,48 @@
+#include "fuzz/job/yield.h"
+
+#include <math.h>
+
+const char *const SOURCE_NAMES[SOURCE_COUNT] = {"drills", "seeds", "fresh", "mutants"};
+
+// About one graph in thirty that runs new code also shows a new fault.
+static const double FAULT_GAIN = 30;
+// The cost after which a result counts for half: some ten minutes of Inductor's time.
+static const double HALF_LIFE = 8000;
+// Every source starts as if it had given this, and keeps enough time to show that it has recovered.
+static const double PRIOR_GAIN = 30, PRIOR_COST = 300, LEAST_SHARE = 0.08;
+
+static double rate_of(const Yields *yields, int source) {
+    return (yields->gain[source] + PRIOR_GAIN) / (yields->cost[source] + PRIOR_COST);
+}
+
+double yields_share(const Yields *yields, Source source) {
+    double total = 0, free = 1;
+    for (int i = 0; i < SOURCE_COUNT; i++) {
+        total += yields->is_off[i] ? 0 : pow(rate_of(yields, i), 2);
+        free -= yields->is_off[i] ? 0 : LEAST_SHARE;
+    }
+    return yields->is_off[source] ? 0
+                                  : LEAST_SHARE + free * pow(rate_of(yields, source), 2) / total;
+}
+
+void yields_spend(Yields *yields, Source source, double cost) {
+    for (int i = 0; i < SOURCE_COUNT; i++)
+        yields->debt[i] += cost * ((i == (int)source) - yields_share(yields, (Source)i));
+    for (int i = 0; i < SOURCE_COUNT; i++) {
+        yields->cost[i] *= exp2(-cost / HALF_LIFE);
+        yields->gain[i] *= exp2(-cost / HALF_LIFE);
+    }
+    yields->cost[source] += cost;
+}
+
+void yields_note_coverage(Yields *yields, Source source) { yields->gain[source] += 1; }
+
+void yields_note_fault(Yields *yields, Source source) { yields->gain[source] += FAULT_GAIN; }
+
+Source yields_next(const Yields *yields) {
+    Source next = SOURCE_FRESH;
+    for (int i = 0; i < SOURCE_COUNT; i++)
+        if (!yields->is_off[i] && yields->debt[i] < yields->debt[next])
+            next = (Source)i;
+    return next;
+}

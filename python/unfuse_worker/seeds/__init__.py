@@ -1,0 +1,1 @@
+"""Graphs to start a search from, made of the tables of the installed Inductor."""
