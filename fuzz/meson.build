@@ -7,6 +7,7 @@ fuzz_sources = files(
   'job/aim.c',
   'job/baseline.c',
   'job/classify.c',
+  'job/company.c',
   'job/compile_queue.c',
   'job/features.c',
   'job/finish.c',

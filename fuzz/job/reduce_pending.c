@@ -3,6 +3,7 @@
 #include "analysis/describe.h"
 #include "analysis/minimize.h"
 #include "fuzz/job/baseline.h"
+#include "fuzz/job/company.h"
 #include "ir/text.h"
 
 #include <inttypes.h>
@@ -78,17 +79,17 @@ static bool is_old(Job *job, const Minimized *result, Arena *arena) {
     return baseline_shows(job, graph, &failure, is_flaky ? repro->runs : 1);
 }
 
-bool reduce_pending(Job *job, const PendingCase *pending, const Graph *with_company,
-                    OfferCase *offer, Arena *arena) {
+bool reduce_pending(Job *job, const PendingCase *pending, OfferCase *offer, Arena *arena) {
     Reduction reduction = {job, offer};
     Watcher watcher = {&reduction, note_other_failure, note_repeat,
-                       with_company ? VERDICT_EAGER_FAULT : VERDICT_UNEXPLAINED};
+                       pending->company_count ? VERDICT_EAGER_FAULT : VERDICT_UNEXPLAINED};
     Minimized result;
     Error error;
     if (!minimize_case(job->runner, pending->graph, &watcher, arena, &result, &error))
         job_fail(job, &error);
-    if (result.verdict > watcher.least && with_company &&
-        !minimize_case(job->runner, with_company, &watcher, arena, &result, &error))
+    const Graph *with_company =
+        result.verdict > watcher.least ? company_that_matters(job, pending, arena) : NULL;
+    if (with_company && !minimize_case(job->runner, with_company, &watcher, arena, &result, &error))
         job_fail(job, &error);
     job->stats->unconfirmed += result.state == MINIMIZED_GONE;
     if (result.state == MINIMIZED_REPEAT) {

@@ -7,7 +7,5 @@
 // Gets another failure that turned up on the way.
 typedef void OfferCase(Job *job, const PendingCase *pending);
 
-// `with_company` is tried if the case does not fail alone, and may be NULL. Gives whether it led to
-// a finding that was not known.
-bool reduce_pending(Job *job, const PendingCase *pending, const Graph *with_company,
-                    OfferCase *offer, Arena *arena);
+// Gives whether it led to a finding that was not known.
+bool reduce_pending(Job *job, const PendingCase *pending, OfferCase *offer, Arena *arena);

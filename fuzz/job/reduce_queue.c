@@ -4,7 +4,6 @@
 #include "fuzz/job/baseline.h"
 #include "fuzz/job/reduce_pending.h"
 #include "ir/edit.h"
-#include "ir/graph_build.h"
 #include "ir/text.h"
 
 #include <inttypes.h>
@@ -17,7 +16,6 @@ typedef struct {
     PendingCase pending;
     int compared; // known triggers, in counting its lookalikes
     bool is_past_baseline;
-    const Graph *with_company;      // or NULL
     char backlog_hash[ID_CAPACITY]; // its hash in the backlog, or ""
 } Waiting;
 
@@ -71,28 +69,6 @@ static void discard(Job *job, Waiting waiting) {
     arena_free(waiting.arena);
 }
 
-// One graph that holds them all side by side, with the settings of the first.
-static const Graph *join_company(const PendingCase *pending, Arena *arena) {
-    Arena *scratch = arena_new();
-    Edit edit = edit_start(pending->graph, scratch);
-    int *outputs = NULL, output_count = 0;
-    Error error;
-    bool valid = true;
-    for (int i = -1; valid && i < pending->company_count; i++) {
-        edit.source = i < 0 ? pending->graph : pending->company[i];
-        edit.map = ARENA_ARRAY(scratch, int, edit.source->node_count);
-        for (int node = 0; valid && node < edit.source->node_count; node++)
-            valid = edit_copy(&edit, node, &error);
-        for (int o = 0; valid && o < edit.source->output_count; o++)
-            *ARENA_PUSH(scratch, outputs, output_count) =
-                edit.map[edit.source->observations[o].node];
-    }
-    valid = valid && graph_finish(edit.graph, outputs, output_count, &error);
-    const Graph *joined = valid ? graph_clone(edit.graph, arena) : NULL;
-    arena_free(scratch);
-    return joined;
-}
-
 // Unstable cases with one outline, and exceptions with one message, need to wait only once.
 static Waiting *find_twin(ReduceQueue *queue, const Waiting *new) {
     if (new->pending.failure.verdict != VERDICT_UNSTABLE && !new->pending.failure.digest[0])
@@ -138,8 +114,11 @@ static Waiting *keep(Job *job, const PendingCase *pending) {
         return NULL;
     new.arena = arena_new();
     new.pending.graph = graph_clone(pending->graph, new.arena);
-    if (pending->company_count > 0 && pending_is_serious(&new.pending))
-        new.with_company = join_company(pending, new.arena);
+    new.pending.company_count = pending_is_serious(&new.pending) ? pending->company_count : 0;
+    const Graph **company = ARENA_ARRAY(new.arena, const Graph *, new.pending.company_count);
+    for (int i = 0; i < new.pending.company_count; i++)
+        company[i] = graph_clone(pending->company[i], new.arena);
+    new.pending.company = company;
     *place = new;
     return place;
 }
@@ -207,8 +186,7 @@ static void reduce_or_excuse(Job *job, Waiting waiting) {
         report_reducing(job, waiting.backlog_hash);
         int64_t spent = runner_spent(job->runner);
         double start = clock_seconds();
-        bool is_new =
-            reduce_pending(job, pending, waiting.with_company, reduce_queue_offer, waiting.arena);
+        bool is_new = reduce_pending(job, pending, reduce_queue_offer, waiting.arena);
         record_of(job->pending, pending)->tries++;
         record_of(job->pending, pending)->new_findings += is_new;
         job->stats->repeat_seconds += is_new ? 0 : clock_seconds() - start;

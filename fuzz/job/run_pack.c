@@ -90,13 +90,18 @@ static void run_each(Job *job, const Compiled *compiled, const Provenance *prove
     arena_free(arena);
 }
 
+static bool has_gradient(const Graph *graph) {
+    return graph_traits(graph) & TRAIT_BIT(TRAIT_GRADIENT);
+}
+
 // Only graphs without settings or earlier calls of their own share a compiled function for sure.
 static void find_company(const Compiled *compiled, Runs *runs, Arena *arena) {
     const Graph **company = arena_alloc(arena, sizeof(Graph *) * (size_t)compiled->count);
     for (int i = 0; i < compiled->count && runs->graph->earlier_call_count == 0; i++) {
         const Graph *other = compiled->graphs[i];
         if (other != runs->graph && other->earlier_call_count == 0 &&
-            other->setting_count == runs->graph->setting_count)
+            other->setting_count == runs->graph->setting_count &&
+            has_gradient(other) == has_gradient(runs->graph))
             company[runs->company_count++] = other;
     }
     runs->company = company;

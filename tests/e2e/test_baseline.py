@@ -87,7 +87,7 @@ def test_a_baseline_must_be_an_interpreter_of_the_framework(unfuse):
 @pytest.mark.long(seconds=120)
 @pytest.mark.parametrize(("ops", "status"), [("leaky_r*,grad", 1), ("neg", 3)])
 def test_a_patch_is_caught_or_reported_as_not_reached(unfuse, torch_python, ops, status):
-    patched = gate.patched_python(torch_python, gate.FAULTS["slope"], unfuse.folder)
+    patched = gate.patched_python(torch_python, gate.TUNING["slope"], unfuse.folder)
     command = ("fuzz", "--target=torch:cpu", "--python", patched, "--baseline", torch_python)
     options = ("--ops", ops, "--dtypes=f32", "--no-corpus", "--cases=27000", "--seed=1")
     summary = unfuse.json(*command, *options, "--fail-on-new", status=status)

@@ -1,0 +1,72 @@
+"""Changes to torch 2.14.1 for bench/gate.py.
+
+Each is a file, the start of a definition in it, and a text after that with its replacement.
+"""
+
+Change = tuple[str, str, str, str]
+
+LOWERINGS, SCHEDULER = "_inductor/lowering.py", "_inductor/scheduler.py"
+DECOMPOSITIONS, REFERENCES = "_decomp/decompositions.py", "_refs/__init__.py"
+JOINT, POST_GRAD = "_inductor/fx_passes/joint_graph.py", "_inductor/fx_passes/post_grad.py"
+
+# fmt: off
+# The search was written with these in view.
+TUNING: dict[str, Change] = {
+    "slope": (DECOMPOSITIONS, "def leaky_relu_backward(",
+        "* negative_slope", "* abs(negative_slope)"),
+    "flip": (LOWERINGS, "def rev(", "for dim in dims:", "for dim in dims[:2]:"),
+    "variance": (LOWERINGS, "def var_mean_sum_(", "denom - correction", "denom - int(correction)"),
+    "diagonal": (LOWERINGS, "def diagonal(input", "sympy.Lt(offset, 0)", "sympy.Lt(offset, -1)"),
+    "permute": (JOINT, "def pointless_permute_pair(",
+        "perm1[perm2[i]] != i", "perm1[i] != perm2[i]"),
+    "power": (POST_GRAD, "def pow_noop(", "b == 1", "abs(b) == 1"),
+    "sigmoid": ("_inductor/codegen/cpp.py", "def sigmoid(x)",
+        "std::exp(-{x})", "std::exp(-std::max<decltype({x})>({x}, -30))"),
+}
+
+# These were written after it.
+FAULTS: dict[str, Change] = {
+    "repeat": (LOWERINGS, "def repeat(", "index[i], 1, old", "index[i], 1 + (repeats[i] > 2), old"),
+    "unfold": (LOWERINGS, "def unfold(", "idx[dim] * step", "idx[dim] * Min(step, size)"),
+    "select_scatter": (LOWERINGS, "def select_scatter(",
+        "index + x.get_size()[dim]", "x.get_size()[dim] - 1"),
+    "slice_scatter": (LOWERINGS, "def slice_scatter(", "dim] - start, 1, step", "dim], 1, step"),
+    "pad": (LOWERINGS, "def constant_pad_nd(", "if high != 0:", "if high > 1 or not low:"),
+    "avg_pool": (LOWERINGS, "def _avg_poolnd(",
+        "Min(hend, h[i])", "Min(hend, h[i] + padding[i] // 2)"),
+    "root": (LOWERINGS, "def pow(a, b)", "and b == 0.5", "and abs(b) == 0.5"),
+    "softplus": (DECOMPOSITIONS, "def softplus_backward(", "(x * beta) > thr", "x > thr"),
+    "hardtanh": (DECOMPOSITIONS, "def hardtanh_backward(", "self >= max_val", "self > max_val"),
+    "huber": (DECOMPOSITIONS, "def huber_loss_backward(", "-norm * grad_output * delta",
+        "-norm * grad_output"),
+    "embedding": (DECOMPOSITIONS, "def embedding_dense_backward(",
+        "torch.ones_like(indices)", "indices.clamp(1, 2)"),
+    "nan_to_num": (REFERENCES, "def nan_to_num(", "torch.finfo(a.dtype).min", "-posinf"),
+    "clamp": ("_inductor/decomposition.py", "def clamp(", "x.clamp_max(max)",
+        "x.clamp_max(max) if min is None else x.clamp_max(max).clamp_min(min)"),
+    "view_pair": (JOINT, "def pointless_view_pair(", "definitely_equal(arg_size, size2)",
+        "sorted(map(str, arg_size)) == sorted(map(str, size2))"),
+    "softmax": (JOINT, "def div_softmax_pattern(", "/ (sign * other)", "/ other"),
+    "split_cat": (POST_GRAD, "def is_valid_splitwithsizes_cat(",
+        "if cat_items_args_order !=", "if sorted(cat_items_args_order) !="),
+    "scatter": (JOINT, "def scatter_upon_const_tensor_extra_check(",
+        "select_sz < full_sz", "select_sz > full_sz"),
+    "in_place": (SCHEDULER, "class SchedulerNode(",
+        "read_dep.index == write_dep.index and read_dep.size", "read_dep.size"),
+    "fusion": (SCHEDULER, "def _same_index_with_prefix_size(",
+        "read.index == write.index", "read.index.free_symbols == write.index.free_symbols"),
+    "reuse": (SCHEDULER, "def decide_inplace_update(",
+        "len(remaining_uses) == 1", "len(remaining_uses) >= 1"),
+}
+
+HARMLESS: dict[str, Change] = {
+    "index": (LOWERINGS, "def rev(", "(sizes[dim] - 1) - idx[dim]", "sizes[dim] - (idx[dim] + 1)"),
+    "factor": (DECOMPOSITIONS, "def hardswish_backward(", "(self / 3) + 0.5", "0.5 + (self / 3)"),
+    "rounding": (DECOMPOSITIONS, "def softplus_backward(",
+        "out_grad * z / (z + 1.0)", "out_grad * (z / (z + 1.0))"),
+    "guard": (POST_GRAD, "def is_valid_splitwithsizes_cat(",
+        "!= list(range(len(split_sizes)))", "!= [*range(len(split_sizes))]"),
+    "caution": (SCHEDULER, "def decide_inplace_update(",
+        "len(remaining_uses) == 1", "len(remaining_uses) == 1 and not buf.get_aliases()"),
+}
+# fmt: on
