@@ -84,7 +84,16 @@ static bool covers(const Exception *entry, const Graph *graph, const Node *node)
            fnmatch(entry->dtype, DTYPES[first->dtype].name, 0) == 0;
 }
 
+static bool has_text(const Graph *graph, const char *text) {
+    Arena *arena = arena_new();
+    bool found = strstr(graph_to_text(graph, arena), text);
+    arena_free(arena);
+    return found;
+}
+
 static bool is_listed_kind(const char *listed, const Graph *graph, const char *kind) {
+    if (strchr(listed, '='))
+        return has_text(graph, listed);
     for (const Node *node = graph->nodes; node < graph->nodes + graph->node_count; node++) {
         Layout plain = layout_contiguous(&node->layout.shape);
         plain.offset = node->layout.offset;

@@ -154,7 +154,7 @@ def test_a_database_of_release_43b702b_opens_whole(unfuse, repo):
     unfuse("merge", "unfuse.db")
     for name in ("unfuse.db", "merged.db"):
         new = rows_of(unfuse.folder / name)
-        new["repros"] = [row[:-2] for row in new["repros"]]
+        new["repros"] = [row[:-3] for row in new["repros"]]
         assert new == old
         assert unfuse.json("list", "--db", name) == listed
     again = unfuse.json("reduce", "-", stdin=unfuse("export", "ac01").stdout)

@@ -43,7 +43,9 @@ def assert_small(findings, verdict="miscompile"):
     for finding in findings:
         assert finding["verdict"] == verdict, finding
         assert len(finding["ops"]) <= 3, finding
-        assert finding["elements"] <= 64, finding
+        # A sum is split only from 64 terms on, and a product has two factors for each.
+        is_split_product = (finding["cause"], finding["ops"]) == ("split-reductions", ["matmul"])
+        assert finding["elements"] <= (128 if is_split_product else 64), finding
 
 
 @pytest.mark.parametrize("target", TARGETS)

@@ -77,7 +77,10 @@ def test_inductors_planted_fault_shrinks_from_25_ops_to_one(unfuse):
 
 @pytest.mark.parametrize("cases", [8000, pytest.param(100_000, marks=pytest.mark.long)])
 def test_eager_against_itself_finds_only_its_own_deaths(unfuse, torch_python, cases):
-    summary = unfuse.json("fuzz", *TORCH, "--backend", "eager", "--cases", cases, "--seed", 1)
+    # Dynamo itself writes these out as several ops, which may round and overflow otherwise.
+    ops = [op["name"] for op in unfuse.json("ops") if op["name"] not in ("addcdiv", "addcmul")]
+    search = ["--ops", ",".join(ops), "--cases", cases, "--seed", 1]
+    summary = unfuse.json("fuzz", *TORCH, "--backend", "eager", *search)
     assert summary["cases"] == cases
     for verdict in ("miscompile", "crash", "unstable", "unexplained"):
         assert summary["cases_by_verdict"][verdict] == 0

@@ -3,7 +3,8 @@
 
 // The two parts of each element are the last dimension of the result.
 static Ref lower_complex(Builder *builder) {
-    Shape shape = builder->graph->steps[pointwise_lower(builder)].shape;
+    Ref part = pointwise_lower(builder);
+    Shape shape = builder->graph->steps[part].shape;
     BUILD_CHECK(builder, shape.rank < MAX_RANK, "the operands have too many dimensions");
     shape.dims[shape.rank++] = 2;
     return build_opaque(builder, builder->dtype, shape);

@@ -18,7 +18,7 @@ def store(result: Result, database: str | os.PathLike[str], site: str, call: str
     versions = f"{package.__name__} {package.__version__}, Python {platform.python_version()}"
     repro: Json = result.to_json() | unknown
     repro |= {"runs": 1, "failures": 1, "results": [], "layers": result.layers, "trigger": None}
-    repro |= {"kernel": printable(call), "versions": versions}
+    repro |= {"kernel": printable(call), "versions": versions, "environment": ""}
     return str(
         core()
         .ask("store", db=os.fspath(database), site=printable(site), repro=repro)
