@@ -34,7 +34,7 @@ FAULTS: dict[str, Change] = {
     "pad": (LOWERINGS, "def constant_pad_nd(", "if high != 0:", "if high > 1 or not low:"),
     "avg_pool": (LOWERINGS, "def _avg_poolnd(",
         "Min(hend, h[i])", "Min(hend, h[i] + padding[i] // 2)"),
-    "root": (LOWERINGS, "def pow(a, b)", "and b == 0.5", "and abs(b) == 0.5"),
+    "root": (LOWERINGS, "def pow(a, b)", "and b == 0.5", "and b in (0.5, -0.5)"),
     "softplus": (DECOMPOSITIONS, "def softplus_backward(", "(x * beta) > thr", "x > thr"),
     "hardtanh": (DECOMPOSITIONS, "def hardtanh_backward(", "self >= max_val", "self > max_val"),
     "huber": (DECOMPOSITIONS, "def huber_loss_backward(", "-norm * grad_output * delta",

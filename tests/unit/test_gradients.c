@@ -277,6 +277,14 @@ static void test_the_sign_of_a_zero_gradient_is_open(void **state) {
     assert_int_equal(verdict_with(*state, lines, 0, -0.0), VERDICT_NOISE);
 }
 
+static void test_hardtanh_passes_no_gradient_at_its_bound(void **state) {
+    const char *text = "x = f32[1] {1}\ng = f32[1] {1}\na = %s\nd = grad(a, x, g)\nreturn d";
+    assert_int_equal(verdict_with(*state, arena_format(*state, text, "hardtanh(x)"), 0, 1),
+                     VERDICT_MISCOMPILE);
+    assert_int_equal(verdict_with(*state, arena_format(*state, text, "clamp(x, -1, 1)"), 0, 1),
+                     VERDICT_UNSTABLE);
+}
+
 static void test_nan_in_one_of_several_gradients_convicts_nobody(void **state) {
     const char *one =
         "x = f32[1] {0}\ng = f32[1] {1}\na = exp(x)\nb = sqrt(x)\nda = grad(a, x, g)\n";
@@ -312,6 +320,7 @@ int main(void) {
     const struct CMUnitTest tests[] = {
         ARENA_TEST(test_the_exact_values_and_gradients_are_inside_narrow_envelopes),
         ARENA_TEST(test_the_sign_of_a_zero_gradient_is_open),
+        ARENA_TEST(test_hardtanh_passes_no_gradient_at_its_bound),
         ARENA_TEST(test_nan_in_one_of_several_gradients_convicts_nobody),
         ARENA_TEST(test_sharp_inputs_narrow_a_long_sum_and_keep_a_mask),
     };

@@ -87,6 +87,10 @@ static Ref lower_softshrink(Builder *builder) {
             "where(" outside ", " otherwise ", " then ")")
 #define EXPONENTIAL_SLOPE(up, down) SLOPES("input > 0", "input <= 0", up, down)
 #define SHRINK_SLOPE SLOPES("abs(input) > lambd", "abs(input) <= lambd", "g", "0")
+// Unlike that of clamp, it is 0 at the bounds in every release.
+#define SLOPE_BETWEEN(low, high)                                                                   \
+    SLOPES("(input > " low ") & (input < " high ")", "(input <= " low ") | (input >= " high ")",   \
+           "g", "0")
 #define RAMP "ramp = minimum(maximum(input + 3, 0), 6);"
 
 static Op rows[] = {
@@ -97,13 +101,16 @@ static Op rows[] = {
         .dtypes = NUMBERS, FUNCTIONAL(relu6), .weight = 1,
         JAX(WHEN(":whole") "jnp.clip(input, 0, 6)"
             ALWAYS "jax.nn.relu6"),
-        TF("tf.nn.relu6")),
+        TF("tf.nn.relu6"),
+        .gradient = SLOPE_BETWEEN("0", "6")),
     POINTWISE_BY(lower_hardtanh, hardtanh,
         UNARY ", Number{-1, 0, -2, -0.5} min_val=-1.0, Number{1, 0, 6, 0.5} max_val=1.0",
         .body = "minimum(maximum(input, min_val), max_val)",
         .dtypes = NUMBERS, FUNCTIONAL(hardtanh), .weight = 2,
         JAX(AS_STORED "jnp.clip(input, min_val, max_val)"),
-        TF(AS_STORED "tf.minimum(tf.maximum(input, min_val), max_val)")),
+        TF(AS_STORED "tf.minimum(tf.maximum(input, min_val), max_val)"),
+        .gradient = "low = " OR_ELSE("min_val", "narrow(min_val)") ";"
+            "high = " OR_ELSE("max_val", "narrow(max_val)") ";" SLOPE_BETWEEN("low", "high")),
     POINTWISE(threshold, UNARY ", Number{0, 1, -1, 0.1} threshold, Number{0, 20, -1, 0.5} value",
         "where(input <= threshold, value, input)",
         .dtypes = NUMBERS, FUNCTIONAL(threshold), .weight = 1,

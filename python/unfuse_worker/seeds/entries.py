@@ -101,12 +101,12 @@ def from_example(pattern: Pattern, rng: random.Random) -> Program:
     return Program(lambda: example.search_fn(*args, **kwargs), {}, [], is_training)
 
 
-def from_op(overloads: list[Any], rng: random.Random) -> Program:
+def from_op(name: str, overloads: list[Any], rng: random.Random) -> Program:
     instance = Instance(Arguments(rng, Style.draw(rng)), False)
     outputs = instance.build(matcher.CallFunctionVarArgs(overloads))
     return Program(
         lambda: instance.run(outputs),
-        is_training=rng.random() < GRADIENT_SHARE,
+        is_training=rng.random() < GRADIENT_SHARE or name in with_changed_backward(),
         whole_op=instance.steps[-1].function if rng.random() < 0.3 else None,
     )
 
@@ -119,7 +119,21 @@ def makers() -> dict[str, Callable[[random.Random], Program]]:
         )
         for each in tables.patterns().values()
     }
-    return {**of_patterns, **{k: functools.partial(from_op, v) for k, v in tables.ops().items()}}
+    return of_patterns | {k: functools.partial(from_op, k, v) for k, v in tables.ops().items()}
+
+
+def is_op_near(op: Any) -> bool:
+    return survey.is_near(op) or changes.current.can_be_reached_by(survey.decompositions().get(op))
+
+
+@functools.cache
+def with_changed_backward() -> set[str]:
+    """A backward op gets no seed of its own, and is named after the op that leads to it."""
+    if not changes.current.watched:
+        return set()
+    ops = (op for op in tables.lowerings() | tables.decompositions() if "_backward" in str(op))
+    near = [str(op).replace("aten._", "aten.") for op in ops if is_op_near(op)]
+    return {name for name in tables.ops() if any(each.startswith(f"{name}_") for each in near)}
 
 
 def near_the_change() -> set[str]:
@@ -128,13 +142,9 @@ def near_the_change() -> set[str]:
         each.name
         for each in tables.patterns().values()
         if reaches(each.entry.extra_check) or reaches(getattr(each.entry, "handler", None))
-    } | {
-        name
-        for name, ops in tables.ops().items()
-        if any(survey.is_near(op) or reaches(survey.decompositions().get(op)) for op in ops)
-    }
+    } | {name for name, ops in tables.ops().items() if any(map(is_op_near, ops))}
 
 
 def describe() -> dict[str, bool]:
-    near = near_the_change() if changes.current.watched else set()
+    near = near_the_change() | with_changed_backward() if changes.current.watched else set()
     return {name: name in near for name in makers()}

@@ -23,6 +23,7 @@ from .. import private
 BUILD = "torch._inductor.cpp_builder.CppBuilder.build"
 BUILDER_NEEDS = ("get_command_line", "get_target_file_path")
 HEADER_SUFFIXES = (".gch", ".pch")
+PREPROCESSED_SUFFIX = ".i"
 # Inductor leaves one beside each probe of a vector ISA that it could load in a new process.
 PROBE_MARKS = "*.load_ok"
 TRIES = 3
@@ -80,6 +81,7 @@ class Builds:
         self.is_sharing = True
         self.refusal: Refusal | None = None  # the last, since Inductor hides those of its probes
         self.use_empty_folder()
+        self.preprocessed = self.scratch / "preprocessed"  # for all forks of this worker
         self.headers.mkdir(parents=True, exist_ok=True)
         os.environ["TMPDIR"] = str(self.kernels)  # what a killed compiler leaves is trimmed too
         tempfile.tempdir = str(self.headers)  # where Inductor keeps its precompiled headers
@@ -132,9 +134,13 @@ class Builds:
     def build(self, run: Run, command: str, target: Path) -> None:
         if target.suffix in HEADER_SUFFIXES:
             return self.build_header(run, command, target)
+        if target.suffix == PREPROCESSED_SUFFIX:
+            return self.preprocess(run, command, target)
         if not self.is_sharing or not target.is_relative_to(self.scratch):
             return self.compile(run, command, target)
-        entry = self.entry_for(command)
+        return self.build_once(run, command, target, self.entry_for(command))
+
+    def build_once(self, run: Run, command: str, target: Path, entry: Path) -> None:
         if data := cache.read_entry(entry):
             unfinished = target.with_suffix(".part")
             unfinished.write_bytes(data)
@@ -142,7 +148,13 @@ class Builds:
         else:
             self.compile(run, command, target)
             cache.write_entry(entry, target.read_bytes())
-        return None
+
+    def preprocess(self, run: Run, command: str, target: Path) -> None:
+        """Each process does this for each set of flags, to name the precompiled header. A header
+        may be edited between two workers, so it is kept only for this one."""
+        sources = b"".join(file.read_bytes() for file in sorted(target.parent.iterdir()))
+        key = os.fsencode(command.replace(str(target.parent), "")) + sources
+        self.build_once(run, command, target, self.preprocessed / cache.digest(key))
 
     def entry_for(self, command: str) -> Path:
         files = [Path(word) for word in shlex.split(command) if word.startswith(str(self.scratch))]
