@@ -21,17 +21,22 @@ void compiled_close(Compiled *compiled) {
     *compiled = (Compiled){0};
 }
 
-// Nothing is compared where eager rejects a set, and on a GPU its assertion would end the compiled
-// side's process. So that side gets an accepted set in its place. NULL if there is none.
+static bool is_rejected(const Result *eager) {
+    return eager->status == RUN_RAISED || eager->status == RUN_TIMED_OUT;
+}
+
+// Nothing is compared where eager rejects a set, and its hang, or its assertion on a GPU, would end
+// the compiled side's process too. So that side gets an accepted set instead. NULL if there is
+// none.
 static const void *accepted_sets(const Graph *graph, const char *sets, const Result *eager,
                                  int count, Arena *arena) {
     int accepted = 0;
-    while (accepted < count && eager[accepted].status == RUN_RAISED)
+    while (accepted < count && is_rejected(&eager[accepted]))
         accepted++;
     size_t size = graph->set_size;
     char *copy = NULL;
     for (int i = 0; accepted < count && i < count; i++) {
-        if (eager[i].status != RUN_RAISED)
+        if (!is_rejected(&eager[i]))
             continue;
         copy = copy ? copy : arena_copy(arena, sets, size * (size_t)count);
         memcpy(copy + size * (size_t)i, sets + size * (size_t)accepted, size);

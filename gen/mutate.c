@@ -50,7 +50,32 @@ static int redraw_parameter(Replay *replay, int index, bool tensor) {
 
 static int rewire(Replay *replay, int index) { return redraw_parameter(replay, index, true); }
 
+// The same sizes, dimensions or tensors in another order are what a careless guard lets through.
+static int swap_list_items(Replay *replay, int index) {
+    Draft *draft = replay->draft;
+    Wish wish = replay_wish(replay, index);
+    const Op *op = wish.call.op;
+    double weights[MAX_PARAMS] = {0};
+    for (int i = 0; i < op->param_count; i++)
+        weights[i] = wish.call.args[i].count > 1;
+    int chosen = draw_weighted(draft->random, weights, op->param_count);
+    if (chosen < 0 || !wish_is_complete(&wish) ||
+        !style_allows(&draft->options, draft->style.theme, op))
+        return NO_NODE;
+    Arg *list = &wish.call.args[chosen];
+    int64_t *items = arena_copy(draft->arena, list->items, sizeof *items * (size_t)list->count);
+    int first = random_below(draft->random, list->count);
+    int second = (first + random_between(draft->random, 1, list->count - 1)) % list->count;
+    items[first] = list->items[second];
+    items[second] = list->items[first];
+    list->items = items;
+    return draft_try_call(draft, &wish.call, false);
+}
+
 static int change_argument(Replay *replay, int index) {
+    int node = random_chance(replay->draft->random, 0.4) ? swap_list_items(replay, index) : NO_NODE;
+    if (node != NO_NODE)
+        return node;
     replay->draft->style.keeps_default = 0.15;
     return redraw_parameter(replay, index, false);
 }

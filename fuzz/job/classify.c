@@ -103,6 +103,9 @@ static bool judge_with_band(Classifier *classifier, Case *test, Judgement *judge
     Error error;
     if (!case_add_band(job->target, classifier->runs->graph, test, classifier->arena, &error))
         job_fail(job, &error);
+    // An op whose time depends on its values would hang again on the next set.
+    for (int i = 0; i < test->band_count; i++)
+        classifier->bands = test->band[i].status == RUN_TIMED_OUT ? MAX_BANDS : classifier->bands;
     *judgement = judge_case(classifier->judge, test);
     return true;
 }

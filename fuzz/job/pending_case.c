@@ -4,7 +4,7 @@
 static const double LESSER = 0.25;
 // What may be wasted for each unit of search, at priority 1. A quick compiler's search goes mostly
 // into running cases, which the unit does not count.
-static const double QUICK_BUDGET = 10, SLOW_BUDGET = 0.4;
+static const double QUICK_BUDGET = 10, SLOW_BUDGET = 1.2;
 enum { TYPICAL_REDUCTION_COST = 400 };
 
 Merit merit_of(const Graph *graph, const Failure *failure) {

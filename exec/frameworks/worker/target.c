@@ -203,6 +203,7 @@ static bool start(WorkerTarget *self, const TargetOptions *options, Error *error
     const char *device = colon ? colon + 1 : options->eager_device ? "cuda" : "any";
     choose_command(self, options);
     worker->hello = (Message){make_hello(target, device)};
+    worker->is_for_search = options->is_for_search;
     json_object_set_new(worker->hello.header, "search", json_boolean(options->is_for_search));
     if (options->baseline)
         json_object_set_new(worker->hello.header, "baseline", json_string(options->baseline));

@@ -19,6 +19,7 @@ typedef struct {
     Message hello;              // the first request
     json_t *info;               // the reply to it
     double deadline;            // for every later request, if positive; in seconds
+    bool is_for_search;
 
     Channel channel;
     int64_t last_id;
