@@ -3,7 +3,7 @@
 #include <string.h>
 
 // A pattern's guard refuses most of what is drawn for it, so it gets this many tries for one.
-static const double UNFIRED_HASTE = 3;
+static const double UNFIRED_HASTE = 5;
 
 typedef struct {
     double due;  // the round in which it comes next
@@ -35,8 +35,9 @@ Seeds *seeds_new(Job *job, Arena *arena) {
     Random shared = {options->seed};
     for (int i = 0; i < target->seed_count; i++) {
         double place = random_unit(&shared) + (double)job->index / options->jobs;
-        seeds->entries[i] =
-            (Entry){place - (place >= 1), .rewrite = find_rewrite(target, target->seeds[i].name)};
+        int rewrite = find_rewrite(target, target->seeds[i].name);
+        double due = (place - (place >= 1)) / (rewrite >= 0 ? UNFIRED_HASTE : 1);
+        seeds->entries[i] = (Entry){due, .rewrite = rewrite};
     }
     return seeds;
 }
