@@ -86,6 +86,12 @@ def decompositions() -> dict[Any, Any]:
     return dict(importlib.import_module("torch._inductor.decomposition").select_decomp_table())
 
 
+def overloads() -> list[Any]:
+    """Both tables also have functions and whole ops for keys."""
+    known = lowerings() | decompositions()
+    return sorted((op for op in known if isinstance(op, torch._ops.OpOverload)), key=str)
+
+
 def is_documented(name: str) -> bool:
     """The others trust their callers, and may read out of bounds for arguments that do not fit."""
     places = [(module, name.removeprefix(x)) for x, module in NAMESPACES.items() if x in name]
@@ -98,8 +104,7 @@ def is_documented(name: str) -> bool:
 def ops() -> dict[str, list[Any]]:
     """The overloads of each documented op that gives a tensor and writes to none."""
     found: dict[str, list[Any]] = defaultdict(list)
-    overloads = (x for x in lowerings() | decompositions() if isinstance(x, torch._ops.OpOverload))
-    for op in sorted(overloads, key=str):
+    for op in overloads():
         name, schema = op.overloadpacket.__name__, op._schema
         is_pure = not schema.is_mutable and torch.Tag.nondeterministic_seeded not in op.tags
         gives_tensors = any("Tensor" in str(each.type) for each in schema.returns)

@@ -131,7 +131,7 @@ def with_changed_backward() -> set[str]:
     """A backward op gets no seed of its own, and is named after the op that leads to it."""
     if not changes.current.watched:
         return set()
-    ops = (op for op in tables.lowerings() | tables.decompositions() if "_backward" in str(op))
+    ops = (op for op in tables.overloads() if "_backward" in str(op))
     near = [str(op).replace("aten._", "aten.") for op in ops if is_op_near(op)]
     return {name for name in tables.ops() if any(each.startswith(f"{name}_") for each in near)}
 
