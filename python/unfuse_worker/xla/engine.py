@@ -1,6 +1,7 @@
 """What JAX and TensorFlow each supply to their common worker, and that worker's start."""
 
 import abc
+import contextlib
 import functools
 import importlib
 import json
@@ -27,8 +28,11 @@ class Engine(abc.ABC):
     backends: ClassVar[tuple[str, ...]]  # the default first
     process_wide: ClassVar[tuple[str, ...]] = ()  # prefixes of settings that a process reads once
     shows_for_free: ClassVar[bool] = False  # the generated code takes no second compile
+    has_shortcuts: ClassVar[bool] = False  # in this worker
 
-    def __init__(self, device: str, settings: Json) -> None:
+    def __init__(self, device: str, settings: Json, shortcuts: str = "") -> None:
+        """`shortcuts` names the side whose shortcuts it takes, if any."""
+        self.shortcuts = shortcuts
         own = (f"{self.target}.backend", f"{self.target}.tf32")
         for key in settings:
             if key.startswith(f"{self.target}.") and key not in own:
@@ -61,6 +65,9 @@ class Engine(abc.ABC):
     @abc.abstractmethod
     def tensor(self, array: Any) -> Any: ...
 
+    def tensors(self, arrays: list[Any]) -> list[Any]:
+        return list(map(self.tensor, arrays))
+
     @abc.abstractmethod
     def cast(self, tensor: Any, dtype: Any) -> Any: ...
 
@@ -77,13 +84,13 @@ def under(prefix: str, settings: Json) -> Json:
     return {k.removeprefix(prefix): v for k, v in settings.items() if k.startswith(prefix)}
 
 
-def try_settings(kind: type[Engine], device: str, settings: Json) -> Json:
+def try_settings(kind: type[Engine], device: str, settings: Json, shortcuts: str = "") -> Json:
     import numpy as np
 
     try:
-        engine = kind(device, settings)
+        engine = kind(device, settings, shortcuts)
         with engine.scope():
-            x = engine.tensor(np.ones((4, 4), np.float32))
+            (x,) = engine.tensors([np.ones((4, 4), np.float32)])
             function, _ = engine.compile(lambda x: (x * x + x,), [x])
             engine.array(function(x)[0])
     except Refusal:
@@ -107,6 +114,17 @@ def check_settings(kind: type[Engine], device: str, settings: str) -> None:
         )
 
 
+def shortcuts_work(kind: type[Engine], device: str) -> bool:
+    """They rest on flags and private names, which any release may drop."""
+    with contextlib.suppress(Refusal):
+        return "lost" not in startup.ask_in_fork(lambda: try_settings(kind, device, {}, "eager"))
+    return False
+
+
+def shortcuts_for(kind: type[Engine], request: Json) -> str:
+    return str(request["side"]) if kind.has_shortcuts and not request["stock"] else ""
+
+
 def start(kind: type[Engine], hello: Json) -> Json:
     asked = hello["device"]
     startup.set_environment(asked)
@@ -120,6 +138,8 @@ def start(kind: type[Engine], hello: Json) -> Json:
         raise startup.no_cuda(kind.target, kind.module)
     device = "cuda" if gpu else "cpu"
     check_settings(kind, device, json.dumps(hello["settings"], sort_keys=True))
+    if kind.has_shortcuts:
+        kind.has_shortcuts = bool(hello.get("search")) and shortcuts_work(kind, device)
     versions = [f"{kind.module} {module.__version__}", f"Python {platform.python_version()}"]
     if not gpu:
         versions.append(startup.vector_isa())
@@ -135,18 +155,19 @@ def start(kind: type[Engine], hello: Json) -> Json:
 
 
 def process_of(kind: type[Engine], request: Json, device: str) -> str:
-    settings = request["settings"]
+    settings, shortcuts = request["settings"], shortcuts_for(kind, request)
     if request["side"] == "eager":
-        return device
+        return f"{device} {shortcuts}"
     if under("xla.", settings):
         check_settings(kind, device, json.dumps(settings, sort_keys=True))
-    return json.dumps([under(prefix, settings) for prefix in kind.process_wide], sort_keys=True)
+    return json.dumps([shortcuts, *(under(x, settings) for x in kind.process_wide)], sort_keys=True)
 
 
 def load(kind: type[Engine], request: Json, data: bytes, device: str) -> Unit:
     from . import programs
 
-    return programs.load(request, data, kind(device, request["settings"]))
+    engine = kind(device, request["settings"], shortcuts_for(kind, request))
+    return programs.load(request, data, engine)
 
 
 def main(kind: type[Engine]) -> None:

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator
 from typing import Any
 
 from ..protocol import Json
-from . import engine
+from . import engine, jax_shortcuts
 from .engine import Function
 
 
@@ -16,13 +16,18 @@ class Jax(engine.Engine):
     oldest_release = (0, 5)
     backends = ("xla", "eager")
     shows_for_free = True
+    has_shortcuts = True
 
-    def __init__(self, device: str, settings: Json) -> None:
+    def __init__(self, device: str, settings: Json, shortcuts: str = "") -> None:
         import jax
 
-        super().__init__(device, settings)
+        super().__init__(device, settings, shortcuts)
         if device == "cpu":
             jax.config.update("jax_platforms", "cpu")
+        if shortcuts:
+            jax_shortcuts.share_context()
+        if shortcuts == "eager" and device == "cpu":
+            jax_shortcuts.compile_eager_quickly()
         self.jax = jax
         self.device = jax.devices(device)[0]
 
@@ -52,6 +57,10 @@ class Jax(engine.Engine):
 
     def tensor(self, array: Any) -> Any:
         return self.jax.device_put(array)
+
+    def tensors(self, arrays: list[Any]) -> list[Any]:
+        upload = jax_shortcuts.upload_together() if self.shortcuts else super().tensors
+        return upload(arrays)
 
     def cast(self, tensor: Any, dtype: Any) -> Any:
         return tensor.astype(dtype)

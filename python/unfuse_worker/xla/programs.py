@@ -34,7 +34,7 @@ class Unit(arrays.Unit):
     def run_block(self, block: bytearray) -> Sequence[Any]:
         """Copies the inputs back afterwards, since a compiled function may reuse their memory."""
         inputs = self.inputs(block)
-        tensors = [self.engine.tensor(each.copy()) for each in inputs]
+        tensors = self.engine.tensors([each.copy() for each in inputs])
         outputs = [self.engine.array(output) for output in self.function(*tensors)]
         for each, tensor in zip(inputs, tensors, strict=True):
             each[...] = self.engine.array(tensor)
@@ -86,7 +86,7 @@ class CompiledUnit(Unit):
     def __init__(self, program: Json, engine: Engine, example: bytes) -> None:
         super().__init__(program, engine)
         with engine.scope():
-            tensors = [engine.tensor(each.copy()) for each in self.inputs(bytearray(example))]
+            tensors = engine.tensors([each.copy() for each in self.inputs(bytearray(example))])
             try:
                 self.function, self.show = engine.compile(self.function, tensors)
             except Exception as error:

@@ -45,10 +45,10 @@ class TensorFlow(engine.Engine):
     backends = ("xla", "grappler", "eager")
     process_wide = ("xla.", "grappler.")
 
-    def __init__(self, device: str, settings: Json) -> None:
+    def __init__(self, device: str, settings: Json, shortcuts: str = "") -> None:
         import tensorflow as tf
 
-        super().__init__(device, settings)
+        super().__init__(device, settings, shortcuts)
         self.grappler = engine.under("grappler.", settings)
         for name in self.grappler.keys() - GRAPPLER_OPTIONS:
             raise self.unknown("Grappler option", name, GRAPPLER_OPTIONS)
