@@ -81,19 +81,11 @@ static const Graph *const *at_stage(const Reducing *reducing, const Graph *const
     return staged;
 }
 
-// The last stage before the compiler proper generates no code, so it is several times as quick.
-static bool find_quicker_stage(Reducing *reducing, Arena *arena) {
-    Target *target = runner_target(reducing->runner);
-    Suspect suspects[MAX_SUSPECTS];
-    const char *fallback;
-    int count = target->compiles_slowly && verdict_is_fault(reducing->failure.verdict) &&
-                        !graph_is_large(reducing->original)
-                    ? target->suspects(target, reducing->original, suspects, &fallback)
-                    : 0;
-    for (int i = 0; i < count; i++)
-        reducing->stage = suspects[i].is_stage ? suspects[i].setting : reducing->stage;
-    if (!reducing->stage.key)
+// Keeps the stage if the failure shows there as well.
+static bool try_stage(Reducing *reducing, Setting stage, Arena *arena) {
+    if (!stage.key || reducing->stage.key)
         return true;
+    reducing->stage = stage;
     const Trial *trial =
         runner_run(reducing->runner, at_stage(reducing, &reducing->original, 1, arena), 1, arena,
                    reducing->error);
@@ -105,6 +97,23 @@ static bool find_quicker_stage(Reducing *reducing, Arena *arena) {
         failure.element != reducing->failure.element)
         reducing->stage = (Setting){0};
     return true;
+}
+
+// The last stage before the compiler proper generates no code, so it is several times as quick.
+static bool find_quicker_stage(Reducing *reducing, Arena *arena) {
+    Target *target = runner_target(reducing->runner);
+    if (!target->compiles_slowly || !verdict_is_fault(reducing->failure.verdict) ||
+        graph_is_large(reducing->original))
+        return true;
+    Suspect suspects[MAX_SUSPECTS];
+    const char *fallback;
+    int count = target->suspects(target, reducing->original, suspects, &fallback);
+    Setting last = {0};
+    for (int i = 0; i < count; i++)
+        last = suspects[i].is_stage ? suspects[i].setting : last;
+    return try_stage(reducing, last, arena) &&
+           (reducing->failure.symptom != SYMPTOM_EXCEPTION ||
+            try_stage(reducing, target->without_building, arena));
 }
 
 static bool test_candidates(void *context, const Graph *const *candidates, int count,

@@ -86,6 +86,9 @@ struct Target {
 
     // On an emulated target, the setting that compiles a graph for the CPU instead, if it has one.
     Setting for_the_cpu;
+    // Stops a compile before its kernels are built, which is most of its time. The compile may fail
+    // as it would have, and otherwise gives RUN_UNCHECKED. It has no key if there is none.
+    Setting without_building;
 
     // The suspects for a graph, in the order to believe them: stages from the earliest, then
     // settings from the most specific. `fallback` gets the cause to give if none fits.

@@ -75,5 +75,25 @@ def check_sharing_a_build():
         raise AssertionError("a kernel that cannot be built ran")
 
 
+def kernels_built(scale, context, **options):
+    with compiler.caches(False), torch._inductor.config.patch(options), context as batch:
+        assert torch.compile(lambda x: x * scale, dynamic=False)(torch.ones(1)).item() == scale
+    torch._dynamo.reset()
+    return getattr(batch, "kernels", None)
+
+
+def check_reusing_a_confirmed_kernel():
+    kernels_built(3, batch_kernels.remembering_kernels())
+    assert not kernels_built(3, batch_kernels.batching_kernels(False), pattern_matcher=False)
+    assert kernels_built(5, batch_kernels.batching_kernels(False))
+    unsafe = {"cpp.enable_unsafe_math_opt_flag": True}
+    with contextlib.suppress(batch_kernels.Postponed), torch._inductor.config.patch(unsafe):
+        with compiler.caches(False), batch_kernels.batching_kernels(False) as batch:
+            batch.postponing = True
+            torch.compile(lambda x: x * 3)(torch.ones(1))
+        raise AssertionError("a kernel that was built with other flags ran")
+
+
 check_same_code()
+check_reusing_a_confirmed_kernel()
 check_sharing_a_build()

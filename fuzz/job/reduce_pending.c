@@ -9,7 +9,7 @@
 #include <inttypes.h>
 #include <string.h>
 
-enum { FULL_VARIANTS = 3, MAX_OTHER_FAILURES = 2 };
+enum { FULL_VARIANTS = 3, MAX_OTHER_FAILURES = 2, MOST_OPS_OF_OTHER_FAILURE = 6 };
 
 // One case being reduced.
 typedef struct {
@@ -19,9 +19,12 @@ typedef struct {
     Trigger repeat; // what to learn, if it turns out to be one
 } Reduction;
 
+// A large candidate that fails otherwise mostly shows the same fault in another way, and each such
+// would take long to reduce and bring more of its kind.
 static void note_other_failure(void *context, const Graph *graph, const Failure *failure) {
     Reduction *reduction = context;
     if (reduction->other_failures < MAX_OTHER_FAILURES &&
+        graph_op_count(graph) <= MOST_OPS_OF_OTHER_FAILURE &&
         !known_fault_in(&reduction->job->known, graph, failure)) {
         reduction->other_failures++;
         reduction->offer(reduction->job, &(PendingCase){graph, *failure, merit_of(graph, failure)});

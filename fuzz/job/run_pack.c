@@ -138,10 +138,15 @@ bool feedback_has(const Feedback *feedback, const char *name) {
     return false;
 }
 
-static void note_fired_rewrites(Job *job, const Feedback *feedback, int count) {
-    for (int r = 0; r < job->target->rewrite_count; r++)
-        for (int i = 0; i < count && !job->stats->fired[r]; i++)
+static void note_fired_rewrites(Job *job, const Feedback *feedback, const Provenance *provenances,
+                                int count) {
+    for (int r = 0; r < job->target->rewrite_count; r++) {
+        for (int i = 0; i < count && !job->stats->fired[r]; i++) {
             job->stats->fired[r] = feedback_has(&feedback[i], job->target->rewrite_names[r]);
+            if (job->stats->fired[r])
+                yields_note_rewrite(&job->yields, provenances[i].source);
+        }
+    }
 }
 
 void run_pack(Job *job, const Graph *const *graphs, const Provenance *provenances, int count,
@@ -159,7 +164,7 @@ void run_pack(Job *job, const Graph *const *graphs, const Provenance *provenance
     for (int i = 0; i < count && fused->features; i++)
         feedback[i].count =
             fused->features(fused, compiled.fused, i, feedback[i].features, MAX_COMPILER_FEATURES);
-    note_fired_rewrites(job, feedback, count);
+    note_fired_rewrites(job, feedback, provenances, count);
     if (compiled_runs_together(&compiled))
         run_together(job, &compiled, provenances, arena);
     else

@@ -23,8 +23,10 @@ typedef struct {
 
 // For a graph that is to be compiled. The cost is in the unit of compile_cost.
 void yields_spend(Yields *yields, Source source, double cost);
-// For one that ran code which none had run, and for one that led to a new fault.
+// For one that ran code which none had run, that first fired a rewrite, and that led to a new
+// fault.
 void yields_note_coverage(Yields *yields, Source source);
+void yields_note_rewrite(Yields *yields, Source source);
 void yields_note_fault(Yields *yields, Source source);
 double yields_share(const Yields *yields, Source source);
 // The source that is furthest behind its share.

@@ -188,6 +188,8 @@ static bool describe_target(WorkerTarget *self, const char *asked, Error *error)
     target->pack_size = framework->costs[kind].pack_size;
     if (kind == DEVICE_PTX)
         target->for_the_cpu = framework->for_the_cpu;
+    if (kind == DEVICE_CPU)
+        target->without_building = framework->without_building;
     return true;
 }
 

@@ -16,7 +16,14 @@ from .patches import cpp_builds
 
 Function = Callable[..., Any]
 
-OWN_KEYS = ("torch.backend", "torch.mode", "torch.dynamic", "torch.tf32", "torch.emulate")
+OWN_KEYS = (
+    "torch.backend",
+    "torch.mode",
+    "torch.dynamic",
+    "torch.tf32",
+    "torch.emulate",
+    "torch.build",
+)
 NOT_COMPILED = "torch.compile ran the function without compiling it: mend the installation"
 RECOMPILE_LIMIT = 128
 

@@ -208,6 +208,7 @@ class CompiledUnit(Unit):
         super().__init__(header, device)
         self.eager = self.function
         self.function = compiler.compile_function(self.eager, self.settings)
+        self.builds = self.settings.get("torch.build", True)
         self.on_the_cpu: Unit | None = None
         if device == "cuda":
             programs = [each | {"source": each["cpu_source"]} for each in header["programs"]]
@@ -217,6 +218,11 @@ class CompiledUnit(Unit):
     def check_traced(self, traced: bool) -> None:
         if not traced:
             raise Refusal(compiler.NOT_COMPILED)
+
+    def run_once(self, row: int, frames: list[Frame], wanted: list[int]) -> Run:
+        if not self.builds:
+            return Failure("no kernel was built: take torch.build away", "unchecked"), []
+        return super().run_once(row, frames, wanted)
 
     def attempt(self, function: Function, calls: list[Call], data: bytes) -> Exception | None:
         frames = tensors.make_frames(calls, Memory(data, self.device))
@@ -299,11 +305,15 @@ class CompiledUnit(Unit):
                 stack.enter_context(torch._inductor.config.patch(options))
                 report = feedback.Report(len(self.calls))
                 stack.enter_context(report.watching())
-                if not header["stock"]:
+                if header["stock"]:
+                    stack.enter_context(batch_kernels.remembering_kernels())
+                else:
                     in_pack = len(self.calls) > 1 or header["more"] or bool(batch_kernels.waiting)
                     stack.enter_context(fast_compile.taken(in_pack))
                     quick = in_pack and not keeps_optimizing(header)
                     batch = stack.enter_context(batch_kernels.batching_kernels(quick))
+            if not self.builds:
+                stack.enter_context(batch_kernels.building_nothing())
             error = self.make_calls(earlier, data, batch, header["more"])
         if not header["more"]:
             batch_kernels.build_waiting()

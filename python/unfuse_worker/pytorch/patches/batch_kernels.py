@@ -8,6 +8,7 @@ import re
 from collections.abc import Callable, Iterator
 from typing import Any
 
+import torch._inductor.config
 from torch._inductor.exc import CppCompileError
 
 from ..private import find, replacing
@@ -15,6 +16,7 @@ from .cpp_builds import BUILD
 
 Kernel = Callable[..., None]
 
+CPP_PYBINDING = "torch._inductor.async_compile.AsyncCompile.cpp_pybinding"
 LOAD_BINDING = "torch._inductor.codecache.CppPythonBindingsCodeCache.load_pybinding"
 
 # These halve the C++ compiler's time, and leave the floating-point flags alone.
@@ -130,6 +132,39 @@ def can_batch(types: list[str], source: str) -> bool:
     return plain and all(kind.endswith(("*", "int64_t")) for kind in types)
 
 
+# What the last stock compile built. The search for a finding's cause comes next, and most of the
+# settings that it tries leave the kernels as they were.
+confirmed: dict[str, Kernel] = {}
+
+
+def identity(*args: Any) -> str:
+    """Some options change the compiler's flags and not the source. The width of vectors shows in
+    any source to which it matters."""
+    options = torch._inductor.config.get_config_copy() | {"cpp.simdlen": None}
+    return repr([args, [each for each in options.items() if each[0].startswith("cpp")]])
+
+
+def remembering_kernels() -> contextlib.AbstractContextManager[Any]:
+    def remembered(build: Callable[..., Any]) -> Callable[..., Any]:
+        def cpp_pybinding(compiler: Any, *args: Any, **kwargs: Any) -> Any:
+            kernel = confirmed[identity(*args)] = build(compiler, *args, **kwargs)
+            return kernel
+
+        return cpp_pybinding
+
+    confirmed.clear()
+    return replacing(CPP_PYBINDING, remembered)
+
+
+def building_nothing() -> contextlib.AbstractContextManager[Any]:
+    """For a compile of which only its own failure is wanted. It ends at its first kernel."""
+
+    def unbuilt(*_: Any) -> None:
+        raise Postponed
+
+    return replacing(CPP_PYBINDING, lambda _: lambda *_, **__: unbuilt)
+
+
 @contextlib.contextmanager
 def batching_kernels(quick: bool) -> Iterator[KernelBatch]:
     """Gives the first batch."""
@@ -140,11 +175,13 @@ def batching_kernels(quick: bool) -> Iterator[KernelBatch]:
             nonlocal batch
             if kwargs or len(args) != 2 or not can_batch(*args):
                 return one_by_one(compiler, *args, **kwargs)
+            if not quick and confirmed and (kernel := confirmed.get(identity(*args))):
+                return kernel
             if batch.entry or batch.error:
                 batch = KernelBatch(batch.flags)
             return batch.add(*args)
 
         return cpp_pybinding if find(LOAD_BINDING) else one_by_one
 
-    with replacing("torch._inductor.async_compile.AsyncCompile.cpp_pybinding", batched):
+    with replacing(CPP_PYBINDING, batched):
         yield batch
