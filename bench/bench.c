@@ -1,5 +1,7 @@
 #include "bench/bench.h"
+#include "db/json.h"
 #include "exec/open.h"
+#include "fuzz/supervisor/status.h"
 
 #include <errno.h>
 #include <glob.h>
@@ -88,6 +90,14 @@ json_t *bench_campaign(CampaignOptions options) {
     }
     json_object_set_new(summary, "cpu_seconds", json_real(bench_cpu_seconds() - before));
     return summary;
+}
+
+double bench_phase_share(const json_t *figures, Phase phase) {
+    const json_t *phases = json_object_get(figures, "job_seconds");
+    double total = 0;
+    for (int i = 0; i < PHASE_COUNT; i++)
+        total += field_number(phases, PHASE_NAMES[i]);
+    return share_of(field_number(phases, PHASE_NAMES[phase]), total);
 }
 
 Target *bench_open_plain(const TargetOptions *options, Error *error) {

@@ -3,6 +3,7 @@
 #pragma once
 
 #include "fuzz/campaign.h"
+#include "fuzz/stats.h"
 
 // The parts of `measure`. In each, `options` names the target, the seed and the time for one run.
 
@@ -23,6 +24,12 @@ double yield_of_campaign(CampaignOptions options, const char *folder);
 void yield_of_plain_loop(CampaignOptions options, const char *folder);
 // The graphs that it takes to find each planted fault, with guidance and without.
 void guidance_measure(uint64_t first_seed, int seeds, int64_t most_graphs);
+// The input sets that it takes to show a planted fault, and the compiles to reduce a graph with
+// one.
+void planted_measure_sets(uint64_t seed, int graphs_for_a_fault);
+void planted_measure_reductions(uint64_t seed, int graphs_for_a_fault);
+// The host's share of native:cuda.
+void projection_measure(CampaignOptions options);
 
 // bench.c
 
@@ -34,6 +41,8 @@ double bench_cpu_seconds(void);
 // Runs a campaign, on a temporary database unless it names one. The caller owns its summary, which
 // also has `cpu_seconds`.
 json_t *bench_campaign(CampaignOptions options);
+// Of the jobs' time, by such a summary.
+double bench_phase_share(const json_t *figures, Phase phase);
 // One graph a compile, one input, and none of our shortcuts.
 Target *bench_open_plain(const TargetOptions *options, Error *error);
 // A framework's first compile on a machine builds headers for all later ones.

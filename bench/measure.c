@@ -10,6 +10,7 @@
 
 // At a scale of 1.
 enum { NATIVE_SECONDS = 60, FRAMEWORK_SECONDS = 300, YIELD_SECONDS = 3600, MOST_GRAPHS = 6000 };
+enum { GRAPHS_FOR_SETS = 20, GRAPHS_TO_REDUCE = 5 }; // for each fault
 
 typedef struct {
     double scale;
@@ -79,6 +80,20 @@ static void measure_guidance(Session *session) {
                      (int64_t)ceil(session->scale * MOST_GRAPHS));
 }
 
+static void measure_sets(Session *session) {
+    planted_measure_sets(options_for(session, NULL, 0).seed,
+                         (int)ceil(session->scale * GRAPHS_FOR_SETS));
+}
+
+static void measure_reduction(Session *session) {
+    planted_measure_reductions(options_for(session, NULL, 0).seed,
+                               (int)ceil(session->scale * GRAPHS_TO_REDUCE));
+}
+
+static void measure_projection(Session *session) {
+    projection_measure(options_for(session, "native:cpu", NATIVE_SECONDS));
+}
+
 static void measure_yield(Session *session) {
     yield_make_folder(session->output);
     session->yield_seconds =
@@ -98,9 +113,17 @@ static const struct {
     const char *name;
     void (*measure)(Session *session);
 } PARTS[] = {
-    {"native", measure_native},   {"framework", measure_framework}, {"growth", measure_growth},
-    {"scaling", measure_scaling}, {"guidance", measure_guidance},   {"yield", measure_yield},
-    {"plain", measure_plain},     {"emulator", measure_emulator},
+    {"native", measure_native},
+    {"framework", measure_framework},
+    {"growth", measure_growth},
+    {"scaling", measure_scaling},
+    {"guidance", measure_guidance},
+    {"yield", measure_yield},
+    {"plain", measure_plain},
+    {"emulator", measure_emulator},
+    {"sets", measure_sets},
+    {"reduction", measure_reduction},
+    {"projection", measure_projection},
 };
 
 static const struct argp_option OPTIONS[] = {
@@ -161,6 +184,9 @@ static const struct argp ARGP = {
     "  growth      3   cost at ten times the ops, and the elements\n"
     "  scaling     2+  cases a second against jobs; needs an idle machine\n"
     "  guidance   10   graphs to find each planted fault, guided and not\n"
+    "  sets        2   input sets to show a planted fault\n"
+    "  reduction   3   compiles to reduce a graph of 25 ops\n"
+    "  projection  2   the host's share of native:cuda, with no GPU\n"
     "  yield      60   findings against CPU time, from an empty corpus\n"
     "  plain      60   the plain loop's, in as much CPU time"};
 

@@ -1,3 +1,4 @@
 speed = files('bench.c', 'speed.c')
-executable('measure', 'measure.c', 'guidance.c', 'yield.c', speed, planted, dependencies: campaigns)
+executable('measure', 'measure.c', 'guidance.c', 'planted_cases.c', 'projection.c', 'yield.c',
+  speed, planted, dependencies: campaigns)
 executable('throughput', 'throughput.c', speed, dependencies: campaigns)

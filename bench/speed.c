@@ -15,14 +15,6 @@ static double per_second(const json_t *figures, const char *key) {
     return field_number(figures, key) / field_number(figures, "seconds");
 }
 
-static double phase_share(const json_t *figures, Phase phase) {
-    const json_t *phases = json_object_get(figures, "job_seconds");
-    double total = 0;
-    for (int i = 0; i < PHASE_COUNT; i++)
-        total += field_number(phases, PHASE_NAMES[i]);
-    return share_of(field_number(phases, PHASE_NAMES[phase]), total);
-}
-
 static json_t *run(const char *label, CampaignOptions options) {
     json_t *figures = bench_campaign(options);
     printf("%s: %s on %s, %d jobs, %.0f s, %.0f CPU-seconds\n", label,
@@ -40,7 +32,7 @@ static json_t *run(const char *label, CampaignOptions options) {
     getrusage(RUSAGE_CHILDREN, &usage);
     printf("  largest process so far %ld MB\n  time          ", usage.ru_maxrss / 1024);
     for (int phase = 0; phase < PHASE_COUNT; phase++)
-        printf(" %s %.0f%%", PHASE_NAMES[phase], 100 * phase_share(figures, (Phase)phase));
+        printf(" %s %.0f%%", PHASE_NAMES[phase], 100 * bench_phase_share(figures, (Phase)phase));
     puts("");
     fflush(stdout);
     return figures;
@@ -97,7 +89,7 @@ static Cost measure_cost(CampaignOptions options, int ops, int64_t elements) {
     options.gen.op_count = ops;
     options.gen.elements = elements;
     json_auto_t *figures = bench_campaign(options);
-    double compiling = phase_share(figures, PHASE_COMPILE);
+    double compiling = bench_phase_share(figures, PHASE_COMPILE);
     return (Cost){
         field_number(figures, "ops_per_graph"), field_number(figures, "elements_per_tensor"),
         field_number(figures, "work_per_case"), compiling / per_cpu_second(figures, "graphs"),

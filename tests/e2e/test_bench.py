@@ -139,3 +139,28 @@ def test_scaling_is_the_rate_of_each_job_against_that_of_one(build, tmp_path):
     [one, _], [two, _] = numbers_after("a second", output)
     shares = list(map(int, re.findall(r"(\d+)% of linear", output)))
     assert shares == pytest.approx([100, 100 * two / (2 * one)], abs=1, rel=0.02)
+
+
+@pytest.mark.long(seconds=30)
+def test_more_input_sets_show_more_planted_faults(build, tmp_path):
+    output = measure(build, tmp_path, "sets", "--scale", "0.05")
+    [[graphs]] = numbers_after("Of", output)
+    shown = [count for _, count in numbers_after("sets", output)]
+    assert shown == sorted(shown) and 0 < shown[0] < shown[-1] <= graphs
+
+
+@pytest.mark.long(seconds=30)
+def test_reduction_gives_the_median_of_its_rows(build, tmp_path):
+    output = measure(build, tmp_path, "reduction", "--scale", "0.2")
+    rows = [list(map(int, x)) for x in re.findall(r"^\S+ +(\d+) +(\d+) +(\d+)$", output, re.M)]
+    assert len(rows) > 5 and all(ops > 20 and left <= 3 for ops, left, _ in rows)
+    assert numbers_after("median", output) == [[statistics.median_high(row[2] for row in rows)]]
+
+
+@pytest.mark.long(seconds=30)
+def test_the_projection_follows_from_its_two_costs(build, tmp_path):
+    output = measure(build, tmp_path, "projection", "--scale", "0.001")
+    [[compiling, running, sets]] = numbers_after("a graph", output)
+    [[cases, graphs, cores]] = numbers_after("projected", output)
+    assert graphs == pytest.approx(1000 * cores / (compiling + running), abs=1)
+    assert cases == pytest.approx(graphs * sets, rel=0.05)

@@ -154,6 +154,16 @@ def test_shortcuts_change_no_code_and_spread_no_failure(repo, torch_python):
     run([torch_python, "-B", "tests/shortcut_checks.py", "python"], repo)
 
 
+@pytest.mark.usefixtures("torch_python")
+def test_without_building_a_compile_can_fail_but_clears_nothing(unfuse):
+    unbuilt = "unfuse 1\nset torch.build = false\n"
+    fails = "i = i64[] {0}\nz = full([], 0)\ny = scatter(z, -1, i, 1.0)\nreturn y\n"
+    files = [unfuse.write("a.graph", SINE.replace("unfuse 1\n", unbuilt))]
+    files += [unfuse.write("b.graph", unbuilt + fails)]
+    checked = unfuse.json("check", "--target=torch:cpu", *files, status=1)
+    assert [each["verdict"] for each in checked] == ["incomplete", "crash"]
+
+
 def test_the_example_worker(unfuse, repo, torch_python):
     worker = shlex.join([torch_python, str(repo / "examples" / "torchscript_worker.py")])
     agreeing = unfuse.write(

@@ -83,6 +83,33 @@ def test_documented_rewrites_are_unstable_and_have_causes(unfuse, repo):
     assert {each["verdict"] for each in found[4:]} <= {"agree", "noise", "unstable"}
 
 
+# Prints the flags with which each kind of load compiles, each in its own fork as in a worker.
+FLAGS_OF_LOADS = """
+import os, sys
+from unfuse_worker import startup
+from unfuse_worker.xla import engine, jax_main
+engine.start(jax_main.Jax, {"device": "cpu", "settings": {}, "search": sys.argv[1] == "search"})
+for side in ("eager", "compiled"):
+    loads = [{"side": side, "stock": stock, "settings": {}} for stock in (False, True)]
+    print(len({engine.process_of(jax_main.Jax, load, "cpu") for load in loads}), end=" ")
+    for load in loads:
+        def flags():
+            engine.try_settings(jax_main.Jax, "cpu", {}, engine.shortcuts_for(jax_main.Jax, load))
+            return {"quick": "level=0" in os.environ.get("XLA_FLAGS", "")}
+        print(startup.ask_in_fork(flags)["quick"], end=" ")
+"""
+
+
+@pytest.mark.parametrize(
+    ("purpose", "printed"),
+    [("search", "2 True False 2 False False "), ("check", "1 False False 1 False False ")],
+)
+def test_only_the_eager_side_of_a_search_is_compiled_quickly(repo, purpose, printed):
+    command = [python_for("jax"), "-B", "-c", FLAGS_OF_LOADS, purpose]
+    done = subprocess.run(command, cwd=repo / "python", capture_output=True, text=True)
+    assert done.stdout == printed, done.stderr
+
+
 def test_stacks_side_by_side(unfuse):
     graph = unfuse.write("log.graph", LOG_OF_EXP)
     lines = unfuse("check", "--target", "native:cpu,jax:cpu", graph, status=1).stdout.splitlines()

@@ -345,6 +345,21 @@ static void traits_describe_a_graph(void **state) {
                          TRAIT_BIT(TRAIT_SEVERAL_OUTPUTS) | TRAIT_BIT(TRAIT_OUTPUT_ALIASES_INPUT));
 }
 
+static void a_mutant_may_have_its_list_in_another_order(void **state) {
+    const char *text =
+        "unfuse 1\na = f32[2] {1, 2}\nb = f32[2] {3, 4}\ny = cat([a, b])\nreturn y\n";
+    Error error;
+    const Graph *graph = graph_parse(text, strlen(text), "test", NULL, *state, &error);
+    Random random = {1};
+    int swapped = 0;
+    for (int i = 0; i < 50; i++) {
+        const Graph *child = gen_mutate_argument(&FRAMEWORK, graph, &random, *state);
+        const Arg *list = child ? &child->nodes[child->node_count - 1].call.args[0] : NULL;
+        swapped += list && list->count == 2 && list->items[0] > list->items[1];
+    }
+    assert_true(swapped > 0);
+}
+
 #define TEST(name) cmocka_unit_test_setup_teardown(name, open_arena, close_arena)
 
 int main(void) {
@@ -357,6 +372,7 @@ int main(void) {
         TEST(restrictions_hold),
         TEST(impossible_options_give_no_graph),
         TEST(lineages_change_and_stay_small),
+        TEST(a_mutant_may_have_its_list_in_another_order),
         TEST(templates_name_real_ops_and_mostly_fit),
         TEST(templates_of_frameworks_name_real_ops_and_fit),
         TEST(drills_give_valid_graphs_that_serve_their_purpose),
