@@ -84,10 +84,10 @@ static void the_budget_grows_with_the_search_and_the_priority(void **state) {
     assert_true(budget_allows(1, 0, 100, true));
     assert_false(budget_allows(0.25, 0, 100, true));
     assert_true(budget_allows(0.25, 0, 10000, true));
-    assert_true(budget_allows(1, 2000, 10000, true));
-    assert_false(budget_allows(0.25, 2000, 10000, true));
-    assert_false(budget_allows(1, 10000, 10000, true));
-    assert_true(budget_allows(1, 10000, 10000, false));
+    assert_true(budget_allows(1, 6000, 10000, true));
+    assert_false(budget_allows(0.25, 6000, 10000, true));
+    assert_false(budget_allows(1, 30000, 10000, true));
+    assert_true(budget_allows(1, 30000, 10000, false));
 }
 
 static void only_what_may_be_a_new_fault_is_saved(void **state) {
