@@ -170,7 +170,8 @@ int graph_add_call(Graph *graph, const char *name, const Call *call, Error *erro
     Node node = blank_node(graph);
     node.call = *call;
     if (!lower_call(graph, &node, error) || !route_fits(graph, &node, call->route, error)) {
-        if (call->in_place && graph->nodes[node.storage].last_write == graph->node_count)
+        bool has_target = node.storage < graph->node_count;
+        if (has_target && graph->nodes[node.storage].last_write == graph->node_count)
             graph->nodes[node.storage].last_write = node.previous_write;
         drop_steps(graph, node.first_step);
         error_prefix(error, "%s%s: ", call->op->name, call->in_place ? "_" : "");
