@@ -71,6 +71,13 @@ Failure failure_of(const Case *test, const Judgement *judgement) {
         digest_message(case_message(test), failure.digest);
         digest_site(case_message(test), failure.digest);
     }
+    failure.is_fused_right =
+        symptom_has_element(failure.symptom) && failure.element >= 0 &&
+        (failure.verdict == VERDICT_EAGER_FAULT || judgement->band_holds_fused);
+    if (failure.is_fused_right) {
+        const Observed *eager = &test->eager->observed[failure.observation];
+        failure.eager = dtype_load(eager->dtype, eager->data, failure.element);
+    }
     failure.size = relative_difference(test, judgement);
     failure.is_mostly_legal = judgement->excess > 0 && judgement->excess < failure.size / 10;
     return failure;

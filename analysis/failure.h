@@ -13,7 +13,9 @@ typedef struct {
     char digest[DIGEST_CAPACITY];
     int observation;
     int64_t element;
-    double size; // of the difference there, relative to the larger side: at most 1
+    double size;         // of the difference there, relative to the larger side: at most 1
+    bool is_fused_right; // there, by its envelope or band. Only then is `eager` set
+    Cell eager;
 
     // Of an unstable case, once it is traced: see UnstableSignature.
     const Op *loose;

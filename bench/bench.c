@@ -2,6 +2,7 @@
 #include "db/json.h"
 #include "exec/open.h"
 #include "fuzz/supervisor/status.h"
+#include "ir/text.h"
 
 #include <errno.h>
 #include <glob.h>
@@ -66,9 +67,24 @@ static long ticks_of_tree(long pid) {
 }
 
 double bench_cpu_seconds(void) {
-    // Or the time of a killed job's workers would go to init.
-    prctl(PR_SET_CHILD_SUBREAPER, 1);
-    return (double)ticks_of_tree(getpid()) / (double)sysconf(_SC_CLK_TCK);
+    static pid_t root;
+    if (!root) {
+        root = getpid();
+        // Or the time of a killed job's workers would go to init.
+        prctl(PR_SET_CHILD_SUBREAPER, 1);
+    }
+    return (double)ticks_of_tree(root) / (double)sysconf(_SC_CLK_TCK);
+}
+
+void bench_save_graph(const Graph *graph, const char *path) {
+    Arena *arena = arena_new();
+    FILE *file = fopen(path, "we");
+    if (!file || fputs(graph_to_text(graph, arena), file) < 0 || fclose(file) != 0) {
+        Error error;
+        error_set(&error, "cannot write %s: %s", path, strerror(errno));
+        bench_fail(&error);
+    }
+    arena_free(arena);
 }
 
 json_t *bench_campaign(CampaignOptions options) {

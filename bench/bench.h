@@ -36,8 +36,9 @@ void projection_measure(CampaignOptions options);
 _Noreturn void bench_fail(const Error *error);
 // The generator's own mix from an empty corpus, with one job and no reducing, ending with a pack.
 CampaignOptions bench_options(const char *target, double seconds);
-// So far, of this process and all that it started, whether they still run or not.
+// So far, of the first process that called this and all that it started, running or not.
 double bench_cpu_seconds(void);
+void bench_save_graph(const Graph *graph, const char *path);
 // Runs a campaign, on a temporary database unless it names one. The caller owns its summary, which
 // also has `cpu_seconds`.
 json_t *bench_campaign(CampaignOptions options);

@@ -19,20 +19,25 @@ from planted_changes import FAULTS, HARMLESS, TUNING, Change
 UNFUSE = os.environ.get("UNFUSE", str(Path(__file__).parents[1] / "build" / "unfuse"))
 
 
-def patched_python(python: str, change: Change, folder: Path) -> Path:
-    """Gives a program that runs `python` with the changed torch."""
+def apply(change: Change, torch: Path) -> None:
     name, start, old, new = change
+    path = torch / name
+    before, found, after = path.read_text().partition(start)
+    assert found and old in after, f"this torch lacks the text to change in {name}"
+    path.unlink()
+    path.write_text(before + found + after.replace(old, new, 1))
+
+
+def patched_python(python: str, changes: list[Change], folder: Path) -> Path:
+    """Gives a program that runs `python` with the changed torch."""
     find = "import importlib.util as u; print(u.find_spec('torch').origin)"
     stock = Path(subprocess.check_output([python, "-c", find], text=True).strip()).parent
     (folder / "site").mkdir()
     for each in (stock, *stock.parent.glob("nvidia")):  # its libraries are found from beside it
         link = ["cp", "-rs"] if each == stock else ["ln", "-s"]
         subprocess.check_call([*link, each, folder / "site"])
-    path = folder / "site" / "torch" / name
-    before, found, after = path.read_text().partition(start)
-    assert found and old in after, f"this torch lacks the text to change in {name}"
-    path.unlink()
-    path.write_text(before + found + after.replace(old, new, 1))
+    for change in changes:
+        apply(change, folder / "site" / "torch")
     program = folder / "python"
     site = shlex.quote(str(folder / "site"))
     program.write_text(f'#!/bin/sh\nPYTHONPATH={site} exec {shlex.quote(python)} "$@"\n')
@@ -44,7 +49,7 @@ def run_gate(python: str, change: Change, folder: Path, options: list[str]) -> s
     # Inductor precompiles its headers for each path that torch lies at, so that stays the same.
     shutil.rmtree(folder, ignore_errors=True)
     folder.mkdir(parents=True)
-    patched = patched_python(python, change, folder)
+    patched = patched_python(python, [change], folder)
     command = [UNFUSE, "fuzz", "--target=torch:cpu", f"--python={patched}", "--fail-on-new"]
     command += [f"--baseline={python}", "--no-corpus", "--json", *options]
     start, pipe = time.monotonic(), subprocess.PIPE

@@ -1,4 +1,4 @@
-"""Changes to torch 2.14.1 for bench/gate.py.
+"""Changes to torch 2.14.1 for bench/gate.py and bench/blind_search.py.
 
 Each is a file, the start of a definition in it, and a text after that with its replacement.
 """

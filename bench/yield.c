@@ -7,7 +7,6 @@
 #include "fuzz/supervisor/status.h"
 #include "gen/values/values.h"
 #include "ir/edit.h"
-#include "ir/text.h"
 
 #include <errno.h>
 #include <inttypes.h>
@@ -93,13 +92,8 @@ static bool is_reported(const Trial *trial) {
     return false;
 }
 
-static void save_report(const Trial *trial, double seconds, const char *path, Arena *arena) {
-    FILE *file = fopen(path, "we");
-    if (!file || fputs(graph_to_text(trial->graph, arena), file) < 0 || fclose(file) != 0) {
-        Error error;
-        error_set(&error, "cannot write %s: %s", path, strerror(errno));
-        bench_fail(&error);
-    }
+static void save_report(const Trial *trial, double seconds, const char *path) {
+    bench_save_graph(trial->graph, path);
     printf("%8.0f s  %s %s:", seconds, basename(path), VERDICT_NAMES[trial->judgement.verdict]);
     for (int i = 0; i < trial->graph->node_count; i++)
         if (!node_is_input(&trial->graph->nodes[i]))
@@ -135,7 +129,7 @@ void yield_of_plain_loop(CampaignOptions options, const char *folder) {
         Verdict verdict = trial->judgement.verdict;
         harmless += verdict == VERDICT_UNSTABLE || !verdict_is_divergence(verdict);
         save_report(trial, bench_cpu_seconds() - start,
-                    arena_format(arena, "%s/plain-%d.graph", folder, ++reports), arena);
+                    arena_format(arena, "%s/plain-%d.graph", folder, ++reports));
     }
     printf("%.0f CPU-seconds: %d graphs, %d reports, of which the oracle calls %d legal rounding\n",
            bench_cpu_seconds() - start, graphs, reports, harmless);

@@ -29,6 +29,7 @@ typedef struct {
     // For benchmarks and tests.
     Target *(*open_target)(const TargetOptions *options, Error *error); // NULL: target_open
     bool no_reduce;                                                     // only count divergences
+    void (*on_fault)(const Graph *graph); // in a job, for each case that is offered for reducing
     bool no_small_graphs; // only the generator's own mix, with no single ops and pairs
     bool no_guidance;     // every graph is fresh from the generator, and every one is compiled
     bool whole_packs;     // when the time is up, finish the pack, so that no compile goes uncounted

@@ -34,9 +34,10 @@ typedef struct {
     // Values without an envelope differ. Until the case is judged again with a band, it is
     // unexplained or incomplete.
     bool needs_band;
-    bool from_band;     // the verdict rests on a band, which is weaker evidence than an envelope
-    bool is_unbounded;  // the element depends on too much to be given an envelope
-    bool eager_outside; // of an envelope that was computed: a measure of our own model
+    bool from_band;        // the verdict rests on a band, which is weaker evidence than an envelope
+    bool band_holds_fused; // at that element, whether or not eager can be blamed
+    bool is_unbounded;     // the element depends on too much to be given an envelope
+    bool eager_outside;    // of an envelope that was computed: a measure of our own model
 } Judgement;
 
 // What both sides give for one node when the graph is cut off there (graph_prefix). Cutting keeps

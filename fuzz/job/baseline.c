@@ -36,7 +36,18 @@ static bool differs_at(const Trial *trial, const Failure *failure) {
                dtype_load(fused->dtype, fused->data, failure->element).i;
 }
 
+// A patch that stops the compiled side from sharing a fault of eager's has broken nothing.
+static bool eager_errs_as_before(const Trial *trial, const Failure *failure) {
+    if (!failure->is_fused_right || trial->eager.status != RUN_OK)
+        return false;
+    const Observed *eager = &trial->eager.observed[failure->observation];
+    return failure->element < shape_elements(&eager->layout.shape) &&
+           dtype_load(eager->dtype, eager->data, failure->element).i == failure->eager.i;
+}
+
 static bool fails_too(const Trial *trial, const Failure *failure) {
+    if (eager_errs_as_before(trial, failure))
+        return true;
     if (!verdict_is_divergence(trial->judgement.verdict))
         return false;
     Failure own = failure_of(&trial->test, &trial->judgement);

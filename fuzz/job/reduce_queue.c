@@ -124,6 +124,8 @@ static Waiting *keep(Job *job, const PendingCase *pending) {
 }
 
 void reduce_queue_offer(Job *job, const PendingCase *pending) {
+    if (job->options->on_fault && verdict_is_fault(pending->failure.verdict))
+        job->options->on_fault(pending->graph);
     // A change may round otherwise, and has broken nothing by that.
     bool is_legal_change = job->baseline && pending->failure.verdict == VERDICT_UNSTABLE;
     Waiting *kept = job->options->no_reduce || is_legal_change ? NULL : keep(job, pending);

@@ -14,7 +14,7 @@ typedef struct {
     Cell eager, fused;
     bool gross;
     double size;
-    bool from_band, is_unbounded;
+    bool from_band, is_unbounded, band_holds_fused;
     double excess; // as in Judgement
 } Difference;
 

@@ -91,6 +91,12 @@ static BandOpinion opinion_of_runs(Comparison *comparison, double largest_input,
     return eager_place <= PLACE_INSIDE ? BAND_BLAMES_FUSED : BAND_BLAMES_EAGER;
 }
 
+static bool holds_fused(Comparison *comparison, const Difference *difference) {
+    Envelope runs = gather_runs(comparison, difference->element);
+    return comparison->scale.dtype != DTYPE_F64 && !envelope_is_loose(&comparison->scale, &runs) &&
+           place_of(&runs, &comparison->scale, 0, difference->fused) == PLACE_VOUCHED;
+}
+
 static const char UNVOUCHED[] =
     "a result without an envelope differs slightly, and no float64 run vouches for both sides: "
     "compare it with a reference of your own";
@@ -274,6 +280,7 @@ void band_compare(const Judge *judge, Comparison *comparison, Differences *found
         BandOpinion opinion = ask_band(comparison, &inputs, &difference);
         difference.gross &= !is_gradient_zero(comparison, &difference);
         difference.from_band = difference.gross;
+        difference.band_holds_fused = difference.gross && holds_fused(comparison, &difference);
         if (opinion == BAND_HOLDS_BOTH || is_gradient_zero(comparison, &difference)) {
             differences_add_legal(found, difference);
         } else if (difference.gross && convicts && band_blames(opinion)) {

@@ -139,6 +139,7 @@ static Judgement judge_runs(Judge *judge, const Case *test) {
         .count = found.counts[found.worst.verdict],
         .needs_band = found.needs_band || (is_incomplete && found.may_clear_by_band),
         .from_band = found.worst.from_band,
+        .band_holds_fused = found.worst.band_holds_fused,
         .is_unbounded = found.worst.is_unbounded,
         .excess = found.worst.excess,
         .eager_outside = found.eager_outside,

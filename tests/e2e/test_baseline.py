@@ -10,6 +10,7 @@ from test_xla import python_for
 from unfuse_worker.pytorch import changes, coverage
 
 sys.path.append(str(ROOT / "bench"))
+import blind_search
 import gate
 
 OLD = """
@@ -87,8 +88,44 @@ def test_a_baseline_must_be_an_interpreter_of_the_framework(unfuse):
 @pytest.mark.long(seconds=120)
 @pytest.mark.parametrize(("ops", "status"), [("leaky_r*,grad", 1), ("neg", 3)])
 def test_a_patch_is_caught_or_reported_as_not_reached(unfuse, torch_python, ops, status):
-    patched = gate.patched_python(torch_python, gate.TUNING["slope"], unfuse.folder)
+    patched = gate.patched_python(torch_python, [gate.TUNING["slope"]], unfuse.folder)
     command = ("fuzz", "--target=torch:cpu", "--python", patched, "--baseline", torch_python)
     options = ("--ops", ops, "--dtypes=f32", "--no-corpus", "--cases=27000", "--seed=1")
     summary = unfuse.json(*command, *options, "--fail-on-new", status=status)
     assert len(summary["fired"]) == len(summary["new"]) == (status == 1)
+
+
+OVERFLOWING_GRADIENT = """unfuse 1
+x = f32[2] {10, 10}
+g = f32[2] {1e36, 1e36}
+y = aten.softplus.default(x) -> f32[2]
+dx = grad(y, x, g)
+return dx
+"""
+
+
+@pytest.mark.long(seconds=60)
+def test_a_patch_that_avoids_an_overflow_of_eagers_has_broken_nothing(unfuse, torch_python):
+    patched = gate.patched_python(torch_python, [gate.HARMLESS["rounding"]], unfuse.folder)
+    command = ("fuzz", "--target=torch:cpu", "--python", patched, "--baseline", torch_python)
+    start = unfuse.write("a.graph", OVERFLOWING_GRADIENT)
+    summary = unfuse.json(*command, "--from", start, "--cases=384", "--seed=1", "--fail-on-new")
+    assert summary["old_cases"] > 0 and summary["new_findings"] == 0
+
+
+@pytest.mark.long(seconds=90)
+def test_a_case_is_put_down_to_the_planted_fault_that_it_shows(tmp_path, torch_python, monkeypatch):
+    monkeypatch.setenv("UNFUSE_PYTHON", str(torch_python))
+    calls = {"repeat": "repeat(x, [3])", "nan_to_num": "nan_to_num(x, posinf=1.0)"}
+    for name, call in calls.items():
+        (tmp_path / name).write_text(f"unfuse 1\nx = f32[2] {{1, -inf}}\ny = {call}\nreturn y\n")
+    cases = [tmp_path / name for name in calls]
+    assert not blind_search.failing(cases, [], tmp_path)
+    found = blind_search.attribute(cases, ["nan_to_num", "pad", "repeat"], tmp_path)
+    assert found == {"nan_to_num": cases[1:], "pad": [], "repeat": cases[:1]}
+
+
+def test_a_missed_fault_counts_with_the_whole_time_of_its_run(tmp_path):
+    runs = [blind_search.Run("blind", tmp_path / name, 100, 1) for name in "ab"]
+    cases = {"twice": [tmp_path / "a" / "30-0.graph", tmp_path / "a" / "20-1.graph"], "never": []}
+    assert blind_search.seconds_for_a_find(runs, cases) == (1, 320)

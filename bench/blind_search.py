@@ -1,0 +1,114 @@
+"""Times guided and blind search on the gate's faults, with no diff to aim at.
+
+    python3 bench/blind_search.py [--seconds 240] [--seeds 5]
+
+One copy of torch has all the faults, so that one search serves them all. Its cases are then checked
+on copies with fewer and fewer of them, to learn which fault each one shows.
+"""
+
+import argparse
+import json
+import os
+import shutil
+import subprocess
+from dataclasses import dataclass
+from pathlib import Path
+
+from gate import UNFUSE, patched_python
+from planted_changes import FAULTS
+
+SIGHTINGS = Path(UNFUSE).parent / "bench" / "sightings"
+ARMS = ("guided", "blind")
+
+
+@dataclass
+class Run:
+    arm: str
+    folder: Path  # of its cases
+    seconds: int
+    graphs: int
+
+    def first_sighting(self, cases: list[Path]) -> int | None:
+        own = (case for case in cases if case.parent == self.folder)
+        return min((int(case.name.partition("-")[0]) for case in own), default=None)
+
+
+def python_with(faults: list[str], scratch: Path) -> Path:
+    # Inductor precompiles its headers for each path that torch lies at, so that stays the same.
+    folder = scratch / "torch"
+    shutil.rmtree(folder, ignore_errors=True)
+    folder.mkdir()
+    return patched_python(os.environ["UNFUSE_PYTHON"], [FAULTS[name] for name in faults], folder)
+
+
+def search(python: Path, arm: str, seed: int, seconds: str, scratch: Path) -> Run:
+    folder = scratch / f"{arm}-{seed}"
+    folder.mkdir()
+    environment = os.environ | {"UNFUSE_PYTHON": str(python)}
+    output = subprocess.check_output(
+        [SIGHTINGS, arm, str(seed), seconds], cwd=folder, env=environment
+    )
+    cpu_seconds, graphs = map(int, output.split())
+    print(f"{arm}, seed {seed}: {graphs} graphs in {cpu_seconds} CPU-seconds", flush=True)
+    return Run(arm, folder, cpu_seconds, graphs)
+
+
+def failing(cases: list[Path], faults: list[str], scratch: Path) -> list[Path]:
+    if not cases:
+        return []
+    options = ["--target=torch:cpu", f"--python={python_with(faults, scratch)}", "--json"]
+    check = subprocess.run([UNFUSE, "check", *options, *cases], stdout=subprocess.PIPE, check=False)
+    results = json.loads(check.stdout)
+    return [Path(each["file"]) for each in results if each["verdict"] in ("miscompile", "crash")]
+
+
+def attribute(cases: list[Path], faults: list[str], scratch: Path) -> dict[str, list[Path]]:
+    """Each case fails with all of `faults`. One that shows two of them counts for the first."""
+    if len(faults) == 1:
+        return {faults[0]: cases}
+    first, second = faults[: len(faults) // 2], faults[len(faults) // 2 :]
+    shown = failing(cases, first, scratch)
+    others = [case for case in cases if case not in shown]
+    return attribute(shown, first, scratch) | attribute(others, second, scratch)
+
+
+def seconds_for_a_find(runs: list[Run], cases_by_fault: dict[str, list[Path]]) -> tuple[int, float]:
+    """The finds, and the mean wait for one if they come at a steady rate: a miss adds its time."""
+    waits = [(run, run.first_sighting(cases)) for run in runs for cases in cases_by_fault.values()]
+    finds = sum(wait is not None for _, wait in waits)
+    total = sum(run.seconds if wait is None else wait for run, wait in waits)
+    return finds, total / finds if finds else float("inf")
+
+
+def report(runs: list[Run], cases_by_fault: dict[str, list[Path]]) -> None:
+    print(f"CPU-seconds until each fault showed, by seed: {', then '.join(ARMS)}")
+    by_arm = {arm: [run for run in runs if run.arm == arm] for arm in ARMS}
+    for fault, cases in cases_by_fault.items():
+        waits = [run.first_sighting(cases) for arm in ARMS for run in by_arm[arm]]
+        print(f"{fault:16}", *(f"{wait or '-':>4}" for wait in waits))
+    for arm in ARMS:
+        finds, seconds = seconds_for_a_find(by_arm[arm], cases_by_fault)
+        print(f"{arm}: {finds} finds, and {seconds:.0f} CPU-seconds to find a given fault")
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser()
+    parser.add_argument("--seconds", default="240", help="of each run")
+    parser.add_argument("--seeds", type=int, default=5)
+    parser.add_argument("--scratch", type=Path, default=Path(__file__).parents[1] / "build")
+    given = parser.parse_args()
+    scratch, faults = given.scratch.absolute() / "blind-search", list(FAULTS)
+    shutil.rmtree(scratch, ignore_errors=True)
+    scratch.mkdir(parents=True)
+    python = python_with(faults, scratch)
+    seeds = range(1, given.seeds + 1)
+    runs = [search(python, arm, seed, given.seconds, scratch) for seed in seeds for arm in ARMS]
+    cases = sorted(scratch.glob("*/*.graph"))
+    real = failing(cases, [], scratch)
+    planted = failing([case for case in cases if case not in real], faults, scratch)
+    print(f"{len(cases)} cases: {len(real)} of real faults, and {len(planted)} of planted ones")
+    report(runs, attribute(planted, faults, scratch))
+
+
+if __name__ == "__main__":
+    main()
