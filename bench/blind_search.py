@@ -7,7 +7,6 @@ on copies with fewer and fewer of them, to learn which fault each one shows.
 """
 
 import argparse
-import json
 import os
 import shutil
 import subprocess
@@ -17,7 +16,7 @@ from pathlib import Path
 from gate import UNFUSE, patched_python
 from planted_changes import FAULTS
 
-SIGHTINGS = Path(UNFUSE).parent / "bench" / "sightings"
+PROGRAMS = Path(UNFUSE).parent / "bench"
 ARMS = ("guided", "blind")
 
 
@@ -41,13 +40,16 @@ def python_with(faults: list[str], scratch: Path) -> Path:
     return patched_python(os.environ["UNFUSE_PYTHON"], [FAULTS[name] for name in faults], folder)
 
 
+def run_program(name: str, arguments: list[str], python: Path, folder: Path) -> str:
+    environment = os.environ | {"UNFUSE_PYTHON": str(python)}
+    command = [str(PROGRAMS / name), *arguments]
+    return subprocess.check_output(command, cwd=folder, env=environment, text=True)
+
+
 def search(python: Path, arm: str, seed: int, seconds: str, scratch: Path) -> Run:
     folder = scratch / f"{arm}-{seed}"
     folder.mkdir()
-    environment = os.environ | {"UNFUSE_PYTHON": str(python)}
-    output = subprocess.check_output(
-        [SIGHTINGS, arm, str(seed), seconds], cwd=folder, env=environment
-    )
+    output = run_program("sightings", [arm, str(seed), seconds], python, folder)
     cpu_seconds, graphs = map(int, output.split())
     print(f"{arm}, seed {seed}: {graphs} graphs in {cpu_seconds} CPU-seconds", flush=True)
     return Run(arm, folder, cpu_seconds, graphs)
@@ -56,16 +58,14 @@ def search(python: Path, arm: str, seed: int, seconds: str, scratch: Path) -> Ru
 def failing(cases: list[Path], faults: list[str], scratch: Path) -> list[Path]:
     if not cases:
         return []
-    options = ["--target=torch:cpu", f"--python={python_with(faults, scratch)}", "--json"]
-    check = subprocess.run([UNFUSE, "check", *options, *cases], stdout=subprocess.PIPE, check=False)
-    results = json.loads(check.stdout)
-    return [Path(each["file"]) for each in results if each["verdict"] in ("miscompile", "crash")]
+    output = run_program("replay", list(map(str, cases)), python_with(faults, scratch), scratch)
+    return list(map(Path, output.splitlines()))
 
 
 def attribute(cases: list[Path], faults: list[str], scratch: Path) -> dict[str, list[Path]]:
-    """Each case fails with all of `faults`. One that shows two of them counts for the first."""
+    """The cases that each fault fails by itself. One that shows two counts for the first."""
     if len(faults) == 1:
-        return {faults[0]: cases}
+        return {faults[0]: failing(cases, faults, scratch)}
     first, second = faults[: len(faults) // 2], faults[len(faults) // 2 :]
     shown = failing(cases, first, scratch)
     others = [case for case in cases if case not in shown]

@@ -3,3 +3,4 @@ executable('measure', 'measure.c', 'guidance.c', 'planted_cases.c', 'projection.
   speed, planted, dependencies: campaigns)
 executable('throughput', 'throughput.c', speed, dependencies: campaigns)
 executable('sightings', 'sightings.c', 'bench.c', dependencies: campaigns)
+executable('replay', 'replay.c', 'bench.c', dependencies: campaigns)

@@ -113,7 +113,7 @@ def test_a_patch_that_avoids_an_overflow_of_eagers_has_broken_nothing(unfuse, to
     assert summary["old_cases"] > 0 and summary["new_findings"] == 0
 
 
-@pytest.mark.long(seconds=90)
+@pytest.mark.long(seconds=60)
 def test_a_case_is_put_down_to_the_planted_fault_that_it_shows(tmp_path, torch_python, monkeypatch):
     monkeypatch.setenv("UNFUSE_PYTHON", str(torch_python))
     calls = {"repeat": "repeat(x, [3])", "nan_to_num": "nan_to_num(x, posinf=1.0)"}
