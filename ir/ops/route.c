@@ -61,10 +61,9 @@ static bool has_known_operands(const Graph *graph, const Node *node) {
 }
 
 static bool is_new_tensor(const Graph *graph, const Node *node) {
-    int own = node >= graph->nodes && node < graph->nodes + graph->node_count
-                  ? (int)(node - graph->nodes)
-                  : graph->node_count;
-    return node->storage == own && node->layout_known && shape_elements(&node->layout.shape) > 0;
+    // A node that is still being added lies outside the array.
+    bool owns_storage = node->storage == graph->node_count || &graph->nodes[node->storage] == node;
+    return owns_storage && node->layout_known && shape_elements(&node->layout.shape) > 0;
 }
 
 // Beside tensors, the lists take only `alpha` and `value`.

@@ -26,6 +26,8 @@ UNFIT_TAGS = {
     torch.Tag.data_dependent_output,
     torch.Tag.nondeterministic_seeded,
 }
+# Ops that leave elements open: they are never written, or written twice through drawn strides.
+OPEN_RESULTS = ("empty", "resize", "as_strided_scatter")
 
 
 class OtherNumber(FunctionMode):
@@ -111,8 +113,8 @@ class Seed:
         outputs = [tracer.nodes.node(each) for each in results[:4]]
         if self.rng.random() < SECOND_USER_SHARE:
             outputs += {self.rng.choice(calls)} - set(outputs)
-        has_garbage = any("empty" in op or "resize" in op for op in tracer.aten_ops.values())
-        if tracer.omissions or tracer.nodes.reasons or has_garbage or len(calls) > MOST_OPS:
+        is_open = any(part in op for op in tracer.aten_ops.values() for part in OPEN_RESULTS)
+        if tracer.omissions or tracer.nodes.reasons or is_open or len(calls) > MOST_OPS:
             raise Unfit
         if self.program.is_training and results[0].is_floating_point():
             outputs += self.gradients(results[0])
