@@ -60,6 +60,12 @@ static bool lies_inside(Judge *judge, Comparison comparison, Ref step) {
     return !found.eager_outside && found.counts[VERDICT_MISCOMPILE] == 0;
 }
 
+// Freezing makes a constant of it, and of each of its views.
+static bool views_a_parameter(const Graph *graph, int node) {
+    const Node *owner = &graph->nodes[graph->nodes[node].storage];
+    return !node_is_input(owner) && owner->call.op->is_parameter;
+}
+
 static void judge_observation(Judge *judge, const Case *test, int index, Differences *found) {
     const Observation *observation = &judge->graph->observations[index];
     const Observed *eager = &test->eager->observed[index];
@@ -75,7 +81,8 @@ static void judge_observation(Judge *judge, const Case *test, int index, Differe
     int64_t count = shape_elements(&eager->layout.shape);
     if (count == 0)
         return;
-    if (!test->values_only && eager->storage != fused->storage)
+    if (!test->values_only && eager->storage != fused->storage &&
+        !views_a_parameter(judge->graph, observation->node))
         record_metadata(found, index, SYMPTOM_ALIAS);
     else if (!test->values_only && strides_differ(&eager->layout, &fused->layout))
         record_metadata(found, index, SYMPTOM_STRIDE);

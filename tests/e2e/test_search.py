@@ -94,6 +94,14 @@ def test_every_route_keeps_the_meaning_of_its_call(unfuse):
         assert result["verdict"] in ("agree", "noise")
 
 
+@pytest.mark.long(seconds=20)
+@pytest.mark.usefixtures("torch_python")
+def test_a_view_of_a_frozen_weight_may_be_a_copy(unfuse):
+    graph = "unfuse 1\nset inductor.freezing = true\nx = f32[1] {1}\nw = parameter([1], 0, f32)\n"
+    unfuse.write("a.graph", graph + "v = expand(w, [1, -1])\ny = mul(x, w)\nreturn w, v, y\n")
+    assert unfuse.json("check", "--target=torch:cpu", "a.graph")[0]["verdict"] == "agree"
+
+
 @pytest.mark.long(seconds=150)
 @pytest.mark.usefixtures("torch_python")
 def test_a_campaign_starts_from_the_tables_and_the_next_goes_on(unfuse):

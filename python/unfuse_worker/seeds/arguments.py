@@ -36,8 +36,10 @@ class Style:
 
     @staticmethod
     def draw(rng: random.Random, dtypes: tuple[torch.dtype, ...] = FLOATS * 2 + OTHERS) -> "Style":
-        sizes = rng.choices(SIZES, k=rng.choice((1, 2, 2, 3))) + [0] * (rng.random() < 0.03)
-        return Style(rng.choice(dtypes), tuple(sizes), rng.choice((0, 0, 0.6)))
+        dtype, sizes = rng.choice(dtypes), rng.choices(SIZES, k=rng.choice((1, 2, 2, 3)))
+        # With no elements, eager takes even a dtype that the op has no kernel for.
+        sizes += [0] * (dtype.is_floating_point and rng.random() < 0.03)
+        return Style(dtype, tuple(sizes), rng.choice((0, 0, 0.6)))
 
 
 class Arguments:
@@ -99,6 +101,8 @@ class Arguments:
     def integer(self, name: str, shape: list[int]) -> int:
         if DIM.match(name):
             return self.dim(len(shape))
+        if name == "reduction":  # an enum, which eager does not check
+            return self.rng.randrange(3)
         return self.rng.choice((0, 1, 1, 1, 2, 2, 3, -1, *(shape or self.style.sizes)))
 
     def integers(self, name: str, length: int, shape: list[int]) -> list[int]:

@@ -122,7 +122,8 @@ class Seed:
 
 
 def draft_program(link: Link, table: Table, program: Program, rng: random.Random) -> None:
-    place = rng.randrange(6) if rng.random() < OTHER_NUMBER_SHARE else -1
+    # A single op's numbers are drawn anew each time, and each within its range.
+    place = rng.randrange(6) if program.is_pattern and rng.random() < OTHER_NUMBER_SHARE else -1
     inputs = inputs_of(program)
     # The other input sets keep to the indices that a row takes. Those of an ATen op are not known.
     for fixes_indices in (False, True):

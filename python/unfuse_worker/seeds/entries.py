@@ -31,6 +31,7 @@ class Program:
     weights: list[torch.Tensor] = field(default_factory=list)  # to be frozen
     is_training: bool = False
     whole_op: Any = None  # to keep as one call, though eager is made of others
+    is_pattern: bool = True
 
 
 def settings_for(pattern: Pattern) -> dict[str, str]:
@@ -108,6 +109,7 @@ def from_op(name: str, overloads: list[Any], rng: random.Random) -> Program:
         lambda: instance.run(outputs),
         is_training=rng.random() < GRADIENT_SHARE or name in with_changed_backward(),
         whole_op=instance.steps[-1].function if rng.random() < 0.3 else None,
+        is_pattern=False,
     )
 
 
