@@ -12,6 +12,7 @@ from ..importer.inputs import tensors_in
 from ..importer.rows import Table
 from ..importer.tracer import DispatchMode, FunctionMode, Tracer
 from ..protocol import Json, Stream
+from ..pytorch import aten
 from . import entries
 from .entries import Program
 from .expressions import Unfit
@@ -116,6 +117,8 @@ class Seed:
         is_open = any(part in op for op in tracer.aten_ops.values() for part in OPEN_RESULTS)
         if tracer.omissions or tracer.nodes.reasons or is_open or len(calls) > MOST_OPS:
             raise Unfit
+        for op in tracer.aten_ops.values():
+            aten.check_op(op)  # a pattern may name an overload that only TorchScript has
         if self.program.is_training and results[0].is_floating_point():
             outputs += self.gradients(results[0])
         self.draft.finish(outputs, [], "")
