@@ -43,9 +43,11 @@ static bool wants_term(const Backward *pass, Ref ref) {
 // Makes the builder see the arguments and the dtype of the op that made this step.
 static void enter_op(Builder *builder, Ref ref) {
     const Step *step = emit_lookup(builder, ref);
-    const Node *node = &builder->graph->nodes[step->node];
-    bool rounds =
-        !node_is_input(node) && dtype_is_half(node->working_dtype) && step->dtype == DTYPE_F32;
+    // The steps that read the output belong to the gradient, which is not in the graph yet.
+    bool is_own = step->node == builder->node_index;
+    const Node *node = is_own ? builder->node : &builder->graph->nodes[step->node];
+    bool rounds = !is_own && !node_is_input(node) && dtype_is_half(node->working_dtype) &&
+                  step->dtype == DTYPE_F32;
     builder->dtype = rounds ? node->working_dtype : step->dtype;
     builder->call = &node->call;
     builder->op = node->call.op;
@@ -57,8 +59,10 @@ static bool is_same_tensor(const Graph *graph, Ref ref) {
     const Step *step = &graph->steps[ref];
     if (step->kind == STEP_VIEW)
         return !layout_may_overlap(step->view);
+    if (step->kind != STEP_CAST || step->node == graph->node_count)
+        return false;
     const Node *node = &graph->nodes[step->node];
-    return step->kind == STEP_CAST && step->operands[0] < node->first_step && ref != node->step;
+    return step->operands[0] < node->first_step && ref != node->step;
 }
 
 // Autograd adds the terms of a tensor and of its views in an order of its own. So they are all

@@ -45,6 +45,12 @@ def test_correct_kernels_of_each_kind_are_cleared(unfuse):
     assert not any(result["unchecked"] for result in results.values())
 
 
+@pytest.mark.long(seconds=15)
+def test_a_dtype_that_the_emulated_gpu_lacks_is_no_crash(unfuse):
+    body = "x = f32[1] {1}\ny = round_to_float8(x, format='float8_e4m3fn')"
+    assert check(unfuse, {"fp8": body}, status=3)["fp8"]["verdict"] == "incomplete"
+
+
 def test_values_that_were_published_for_real_gpus(unfuse):
     """They are from pytorch/pytorch#194345, #184408 and #125557."""
     results = check(

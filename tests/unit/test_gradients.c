@@ -285,6 +285,17 @@ static void test_hardtanh_passes_no_gradient_at_its_bound(void **state) {
                      VERDICT_UNSTABLE);
 }
 
+// At some of these lengths the array of nodes is full, and a sanitizer sees a read past its end.
+static void test_a_gradient_may_be_any_line_of_its_graph(void **state) {
+    const char *lines = "x0 = bf16[1] {1}\ng = bf16[1] {1}\n";
+    for (int last = 1; last < 70; last++) {
+        lines = arena_format(*state, "%sx%d = neg(x%d)\n", lines, last, last - 1);
+        const char *text = arena_format(*state, "%sd = grad(x%d, x0, g)\nreturn d", lines, last);
+        double sign = last % 2 ? -1 : 1;
+        assert_int_equal(verdict_with(*state, text, sign, -sign), VERDICT_MISCOMPILE);
+    }
+}
+
 static void test_nan_in_one_of_several_gradients_convicts_nobody(void **state) {
     const char *one =
         "x = f32[1] {0}\ng = f32[1] {1}\na = exp(x)\nb = sqrt(x)\nda = grad(a, x, g)\n";
@@ -321,6 +332,7 @@ int main(void) {
         ARENA_TEST(test_the_exact_values_and_gradients_are_inside_narrow_envelopes),
         ARENA_TEST(test_the_sign_of_a_zero_gradient_is_open),
         ARENA_TEST(test_hardtanh_passes_no_gradient_at_its_bound),
+        ARENA_TEST(test_a_gradient_may_be_any_line_of_its_graph),
         ARENA_TEST(test_nan_in_one_of_several_gradients_convicts_nobody),
         ARENA_TEST(test_sharp_inputs_narrow_a_long_sum_and_keep_a_mask),
     };

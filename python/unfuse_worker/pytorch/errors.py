@@ -20,7 +20,8 @@ GPU_IS_FULL = re.compile(r"(CUDA error|\[CUDA\]): (out of memory|CUBLAS_STATUS_A
 DECLINED = re.compile(
     r"is banned|not allowed in the functionalization pass|aot_autograd\(\) does not yet handle|"
     r"aot_autograd does not (currently )?support|This is not supported today|"
-    r"Could not (guard on|extract specialized integer from) data-dependent"
+    r"Could not (guard on|extract specialized integer from) data-dependent|"
+    r"not supported in this architecture"
 )
 # Without fullgraph=True, Dynamo would end the graph at one of these and run the op eagerly.
 GRAPH_BREAKS = (

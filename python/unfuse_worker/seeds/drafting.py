@@ -3,7 +3,7 @@
 import contextlib
 import functools
 import random
-from typing import Any
+from typing import Any, NoReturn
 
 import torch
 
@@ -68,6 +68,12 @@ def inputs_of(program: Program) -> list[torch.Tensor]:
     with FunctionMode(note):
         program.run()
     return list(inputs.values())
+
+
+class SeedLink(Link):
+    def fail(self, error: str) -> NoReturn:
+        """A seed past a limit is only drawn again."""
+        raise Unfit(error)
 
 
 class Seed:
@@ -142,7 +148,7 @@ def draft_program(link: Link, table: Table, program: Program, rng: random.Random
 
 @functools.cache
 def link_to(stream: Stream) -> tuple[Link, Table]:
-    link = Link(stream, Link(stream, {}).ask("table").header)
+    link = SeedLink(stream, Link(stream, {}).ask("table").header)
     return link, Table(link.table["rows"])
 
 
