@@ -285,13 +285,16 @@ static void test_hardtanh_passes_no_gradient_at_its_bound(void **state) {
                      VERDICT_UNSTABLE);
 }
 
-// At some of these lengths the array of nodes is full, and a sanitizer sees a read past its end.
-static void test_a_gradient_may_be_any_line_of_its_graph(void **state) {
-    const char *lines = "x0 = bf16[1] {1}\ng = bf16[1] {1}\n";
-    for (int last = 1; last < 70; last++) {
+// A view is read anew after a write, by steps of the gradient's own. At some of these lengths the
+// array of nodes is full, and a sanitizer sees a look at the node that is not in it yet.
+static void test_a_gradient_of_a_written_view_may_be_any_line(void **state) {
+    const char *lines = "x0 = f32[1] {1}\ng = f32[1, 1] {1}\n";
+    for (int last = 1; last < 130; last++) {
         lines = arena_format(*state, "%sx%d = neg(x%d)\n", lines, last, last - 1);
-        const char *text = arena_format(*state, "%sd = grad(x%d, x0, g)\nreturn d", lines, last);
-        double sign = last % 2 ? -1 : 1;
+        const char *text = arena_format(
+            *state, "%sv = unsqueeze(x%d, 0)\nneg_(x%d)\nd = grad(v, x0, g)\nreturn d", lines,
+            last, last);
+        double sign = last % 2 ? 1 : -1;
         assert_int_equal(verdict_with(*state, text, sign, -sign), VERDICT_MISCOMPILE);
     }
 }
@@ -332,7 +335,7 @@ int main(void) {
         ARENA_TEST(test_the_exact_values_and_gradients_are_inside_narrow_envelopes),
         ARENA_TEST(test_the_sign_of_a_zero_gradient_is_open),
         ARENA_TEST(test_hardtanh_passes_no_gradient_at_its_bound),
-        ARENA_TEST(test_a_gradient_may_be_any_line_of_its_graph),
+        ARENA_TEST(test_a_gradient_of_a_written_view_may_be_any_line),
         ARENA_TEST(test_nan_in_one_of_several_gradients_convicts_nobody),
         ARENA_TEST(test_sharp_inputs_narrow_a_long_sum_and_keep_a_mask),
     };
