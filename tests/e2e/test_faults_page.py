@@ -21,7 +21,7 @@ def read_faults(repo):
     [
         "onnxruntime:cpu",
         pytest.param("torch:cpu", marks=pytest.mark.long),
-        pytest.param("torch:ptx", marks=pytest.mark.long(seconds=30)),
+        pytest.param("torch:ptx", marks=pytest.mark.long(seconds=60)),
         *(pytest.param(x, marks=pytest.mark.long(seconds=10)) for x in ("jax:cpu", "tf:cpu")),
     ],
 )
