@@ -93,7 +93,7 @@ static BandOpinion opinion_of_runs(Comparison *comparison, double largest_input,
 
 static bool holds_fused(Comparison *comparison, const Difference *difference) {
     Envelope runs = gather_runs(comparison, difference->element);
-    return comparison->scale.dtype != DTYPE_F64 && !envelope_is_loose(&comparison->scale, &runs) &&
+    return comparison->scale.dtype != DTYPE_F64 &&
            place_of(&runs, &comparison->scale, 0, difference->fused) == PLACE_VOUCHED;
 }
 

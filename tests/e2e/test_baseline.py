@@ -96,9 +96,9 @@ def test_a_patch_is_caught_or_reported_as_not_reached(unfuse, torch_python, ops,
 
 
 OVERFLOWING_GRADIENT = """unfuse 1
-x = f32[2] {10, 10}
-g = f32[2] {1e36, 1e36}
-y = aten.softplus.default(x) -> f32[2]
+x = bf16[64] {-1}
+g = bf16[64] {-1.695e38}
+y = aten.softplus.default(x, -2.5) -> bf16[64]
 dx = grad(y, x, g)
 return dx
 """

@@ -291,9 +291,9 @@ static void test_a_gradient_of_a_written_view_may_be_any_line(void **state) {
     const char *lines = "x0 = f32[1] {1}\ng = f32[1, 1] {1}\n";
     for (int last = 1; last < 130; last++) {
         lines = arena_format(*state, "%sx%d = neg(x%d)\n", lines, last, last - 1);
-        const char *text = arena_format(
-            *state, "%sv = unsqueeze(x%d, 0)\nneg_(x%d)\nd = grad(v, x0, g)\nreturn d", lines,
-            last, last);
+        const char *text =
+            arena_format(*state, "%sv = unsqueeze(x%d, 0)\nneg_(x%d)\nd = grad(v, x0, g)\nreturn d",
+                         lines, last, last);
         double sign = last % 2 ? 1 : -1;
         assert_int_equal(verdict_with(*state, text, sign, -sign), VERDICT_MISCOMPILE);
     }
