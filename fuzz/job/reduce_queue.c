@@ -266,8 +266,10 @@ static void drop_old_cases(Job *job) {
 }
 
 void reduce_queue_run(Job *job, Budgeting budgeting) {
-    stats_enter(job->stats, PHASE_REDUCE);
     take_up_backlog(job);
+    if (job->pending->count == 0)
+        return;
+    stats_enter(job->stats, PHASE_REDUCE);
     if (job->baseline)
         drop_old_cases(job);
     // A target that runs nothing has a broken set-up, not a fault to store.
