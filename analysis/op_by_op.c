@@ -77,7 +77,7 @@ static bool is_own_rounding(const Checker *checker, const Graph *alone, int outp
     }
     Result eager = {RUN_OK, NULL, alone->observation_count, sides[0]};
     Result fused = {RUN_OK, NULL, alone->observation_count, sides[1]};
-    Judge *judge = judge_new(alone, runner_target(checker->runner)->profiles, arena);
+    Judge *judge = judge_new(alone, target_profiles(runner_target(checker->runner), alone), arena);
     judge_take_samples(judge);
     Judgement judgement = judge_case(judge, &(Case){NULL, &eager, &fused, .values_only = true});
     return verdict_clears(judgement.verdict) || judgement.verdict == VERDICT_REJECTED;

@@ -257,7 +257,7 @@ static bool compile_and_run(Runner *runner, Trial *trials, int count, Arena *are
 }
 
 void trial_judge(const Runner *runner, Trial *trial, Arena *arena) {
-    trial->judge = judge_new(trial->graph, runner->target->profiles, arena);
+    trial->judge = judge_new(trial->graph, target_profiles(runner->target, trial->graph), arena);
     trial->judgement = judge_worst_result(trial->judge, &trial->test);
     trial->fused = *trial->test.fused;
 }

@@ -33,6 +33,16 @@ static bool check_setting(const Setting *setting, Error *error) {
 
 uint32_t target_feature(const char *name) { return (uint32_t)XXH3_64bits(name, strlen(name)); }
 
+// Frozen weights go to oneDNN with the pointwise ops that follow, which then flush subnormals as it
+// does. REWRITE_MOVED_SCALES would cover folded factors too, but also hide a lost NaN.
+Profiles target_profiles(const Target *target, const Graph *graph) {
+    Profiles profiles = target->profiles;
+    Setting freezing = target->freezing;
+    if (freezing.key && strcmp(settings_value(graph, freezing.key, ""), freezing.value) == 0)
+        profiles.fused |= REWRITE_BIT(REWRITE_FLUSH_F32);
+    return profiles;
+}
+
 bool target_accepts(const Target *target, const Graph *graph, Error *error) {
     for (int i = 0; i < graph->setting_count; i++)
         if (!check_setting(&graph->settings[i], error))

@@ -38,7 +38,7 @@ struct Target {
     const char *versions; // "torch 2.14.1, Python 3.11.7, AVX2"
     const char *folder;   // where its framework is installed, or ""
     const char *warning;  // something to tell the user once, or NULL
-    Profiles profiles;    // what its envelopes admit
+    Profiles profiles;    // what its envelopes admit for every graph: see target_profiles
     Executor *eager, *fused;
 
     const Dialect *dialect; // the graphs that it runs; NULL for the built-in compiler
@@ -86,6 +86,8 @@ struct Target {
 
     // On an emulated target, the setting that compiles a graph for the CPU instead, if it has one.
     Setting for_the_cpu;
+    // Makes constants of a graph's parameters, which allows more rewrites. It may have no key.
+    Setting freezing;
     // Stops a compile before its kernels are built, which is most of its time. The compile may fail
     // as it would have, and otherwise gives RUN_UNCHECKED. It has no key if there is none.
     Setting without_building;
@@ -117,6 +119,8 @@ struct Target {
 };
 
 uint32_t target_feature(const char *name);
+// What the envelopes of this graph admit, given its settings.
+Profiles target_profiles(const Target *target, const Graph *graph);
 // The graph with the target's settings added, which override its own. Shares as
 // graph_with_setting does.
 const Graph *target_apply_settings(const Target *target, const Graph *graph, Arena *arena);

@@ -14,8 +14,11 @@ static bool can_take(const Draft *draft, int node, Route route) {
     Error reason;
     // Only these have a derivative in every release.
     bool is_derivable = route == ROUTE_FOREACH || route == ROUTE_COND || route == ROUTE_MASK;
-    return !node_is_input(at) && (is_derivable || draft->style.theme != THEME_GRADIENT) &&
-           route_fits(draft->graph, at, route, &reason);
+    if (node_is_input(at) || (!is_derivable && draft->style.theme == THEME_GRADIENT) ||
+        !route_fits(draft->graph, at, route, &reason))
+        return false;
+    // By design, PyTorch never broadcasts a size that only the data tells.
+    return route != ROUTE_MASK || node_first_operand(draft->graph, at)->layout.shape.dims[0] > 1;
 }
 
 static Route draw_route(const Draft *draft) {

@@ -222,7 +222,7 @@ bool input_search_run(Target *target, const InputSearchOptions *options, Arena *
     Arena *scratch = arena_new();
     Search search = {options, result, arena, {options->seed}};
     search.drawer = (InputDrawer){graph, &options->ranges, &search.random};
-    search.judge = judge_new(graph, target->profiles, scratch);
+    search.judge = judge_new(graph, target_profiles(target, graph), scratch);
     search.own = arena_alloc_raw(scratch, graph->set_size);
     search.closest = arena_alloc_raw(scratch, graph->set_size);
     graph_pack_inputs(graph, search.own);

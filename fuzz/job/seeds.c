@@ -31,8 +31,9 @@ Seeds *seeds_new(Job *job, Arena *arena) {
         return NULL;
     Seeds *seeds = ARENA_ARRAY(arena, Seeds, 1);
     *seeds = (Seeds){job, ARENA_ARRAY(arena, Entry, target->seed_count)};
-    // The jobs start at even distances along one order, so that they share the first round.
-    Random shared = {options->seed};
+    // The jobs start at even distances along one order, so that they share the first round. One
+    // that is restarted takes another order, or it would repeat what it began with.
+    Random shared = {options->seed + (uint64_t)job->generation};
     for (int i = 0; i < target->seed_count; i++) {
         double place = random_unit(&shared) + (double)job->index / options->jobs;
         int rewrite = find_rewrite(target, target->seeds[i].name);
@@ -49,6 +50,10 @@ const Graph *seed_graph(Job *job, int entry, Arena *arena) {
     if (!target->seed(target, target->seeds[entry].name, (uint32_t)random_bits(&job->random), arena,
                       &graph, &error))
         job_fail(job, &error);
+    // The emulator would compile it in vain.
+    bool is_frozen = graph && target->freezing.key && graph_setting(graph, target->freezing.key);
+    if (is_frozen && target->for_the_cpu.key)
+        return NULL;
     return graph && job_allows(job, graph) ? graph : NULL;
 }
 

@@ -102,6 +102,28 @@ def test_a_view_of_a_frozen_weight_may_be_a_copy(unfuse):
     assert unfuse.json("check", "--target=torch:cpu", "a.graph")[0]["verdict"] == "agree"
 
 
+FROZEN = """unfuse 1
+set inductor.freezing = true
+x = bf16[1, 1, 1, 1] {0}
+w = parameter([1, 1, 1, 1], 0, bf16)
+tiny = bf16[1, 1, 1, 1] {-9e-41}
+c = conv2d(x, w)
+y = sub(c, tiny)
+return y
+"""
+
+
+@pytest.mark.long(seconds=30)
+@pytest.mark.usefixtures("torch_python")
+def test_frozen_code_may_flush_but_may_not_lose_a_nan(unfuse):
+    unfuse.write("flushed.graph", FROZEN)
+    lost = FROZEN.replace("bf16", "f32").replace("{0}", "{nan}").replace("sub(c, tiny)", "relu(c)")
+    unfuse.write("lost.graph", lost)
+    results = unfuse.json("check", "--target=torch:cpu", "flushed.graph", "lost.graph", status=1)
+    assert results[0]["verdict"] in ("agree", "unstable")
+    assert results[1]["verdict"] == "miscompile"
+
+
 @pytest.mark.long(seconds=150)
 @pytest.mark.usefixtures("torch_python")
 def test_a_campaign_starts_from_the_tables_and_the_next_goes_on(unfuse):

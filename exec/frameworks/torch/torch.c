@@ -92,6 +92,7 @@ const Framework TORCH_FRAMEWORK = {
     .mode_key = "torch.mode",
     .tf32_key = "torch.tf32",
     .for_the_cpu = {"torch.emulate", "false"},
+    .freezing = {"inductor.freezing", "true"},
     .without_building = {"torch.build", "false"},
     .prefixes = {{"torch.", "torch."}, {"inductor.", "inductor."}, {"", "inductor."}},
     .option_example = "an option of Inductor, such as cpp.simdlen=1",

@@ -184,6 +184,7 @@ static bool describe_target(WorkerTarget *self, const char *asked, Error *error)
     read_search_aids(self);
     const Framework *framework = self->worker.framework;
     target->profiles = framework_profiles(framework, kind);
+    target->freezing = framework->freezing;
     target->set_count = framework->costs[kind].set_count;
     target->pack_size = framework->costs[kind].pack_size;
     if (kind == DEVICE_PTX)

@@ -86,6 +86,8 @@ class Arguments:
 
     def tensor(self, name: str, first: torch.Tensor | None) -> torch.Tensor:
         shape = self.shape() if first is None else self.shape_beside(list(first.shape))
+        if name == "offsets":  # they are documented as a vector, which eager does not check
+            shape = self.shape(1)
         if INDEX.search(name) and (name != "target" or self.chance(0.5)):
             sizes = [] if first is None else list(first.shape)
             return self.filled(shape, torch.int64, max(min(sizes, default=1), 1))
