@@ -95,10 +95,12 @@ static Ref scaled_product(Builder *builder, Ref a, Ref b, bool skips_zeros) {
 
 static void prepare_gradient(Builder *builder) {
     char wanted = builder->wanted[0];
-    // Computed again, a score may pass the maximum that the forward pass saved.
+    // Computed again, a score may pass the maximum that the forward pass saved. One that is masked
+    // may be skipped, even in a row of NaN.
     build_let(builder, "p",
-              build_expression(builder, "p = p * exp(maximum(z, 0)); where(z == -inf, " OR_ELSE(
-                                            "p", "0") ", p)"));
+              build_expression(
+                  builder, "p = p * exp(maximum(z, 0)); where((z == -inf) | (s == -inf), " OR_ELSE(
+                               "p", "0") ", p)"));
     if (wanted == 'v') {
         build_let(builder, "passed", build_expression(builder, "narrow(sparse_dot(t(p), t(g)))"));
         return;

@@ -130,6 +130,21 @@ static Ref lower_product(Builder *builder) {
     return build_cast(builder, product_with_addend(builder, &product, NO_REF), builder->dtype);
 }
 
+// PyTorch makes one product of a matrix and a batch on its right, by transposing both. The matrix's
+// gradient is then one sum over the whole batch, which may overflow where no part of it does.
+static Ref lower_matmul(Builder *builder) {
+    Shape a = move_shape(builder, "input", 1, MAX_RANK),
+          b = move_shape(builder, "other", 1, MAX_RANK);
+    if (a.rank > 2 || b.rank <= 2 || a.dims[a.rank - 1] != b.dims[b.rank - 2])
+        return lower_product(builder);
+    Ref left = build_move_dim(builder, read_left_factor(builder, "input"), 0, a.rank - 1);
+    Ref right = build_move_dim(builder, read_wide(builder, "other"), b.rank - 2, b.rank - 1);
+    Product product = product_of_matrices(builder, right, left);
+    Ref result =
+        build_cast(builder, product_with_addend(builder, &product, NO_REF), builder->dtype);
+    return a.rank == 1 ? result : build_move_dim(builder, result, b.rank - 2, b.rank - 1);
+}
+
 static void fit_matmul(Fitting *fitting) {
     const Shape *first = &fitting->first->shape;
     int64_t length = move_size(first, first->rank - 1);
@@ -313,7 +328,7 @@ static void fit_cross(Fitting *fitting) {
 // PyTorch multiplies matrices of integers on the CPU only, so few rows take them.
 static Op rows[] = {
     {"matmul", "Tensor[..., K] input, Tensor other", PRODUCT, .dtypes = FLOATS,
-        .lower = lower_product, .fit = fit_matmul, .odd_layout = true, .weight = 7,
+        .lower = lower_matmul, .fit = fit_matmul, .odd_layout = true, .weight = 7,
         JAX("jnp.matmul"), TF(AS_STORED "_matmul(input, other)")},
     {"mm", "Tensor[M, K] input, Tensor[K, N] mat2", PRODUCT, .dtypes = NUMBERS,
         .lower = lower_product, .variant = RANKS(2, 2), .weight = 4,

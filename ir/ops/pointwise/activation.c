@@ -172,7 +172,9 @@ static Op rows[] = {
            ALWAYS "tf.nn.gelu(input)", .without = DTYPE_BIT(DTYPE_F64)),
         .gradient = WHEN("approximate=tanh") "inner = 0.7978845608028654 * (1 + 0.134145 * square(input));"
                 "g * (0.5 * (1 + t) + 0.5 * input * (1 - square(t)) * inner)"
-            ALWAYS "g * (0.5 * (1 + t) + input * (0.3989422804014327 * exp(square(input) * -0.5)))"),
+            // oneDNN adds the half of erf last.
+            ALWAYS "d = input * (0.3989422804014327 * exp(square(input) * -0.5));"
+                "g * " OR_ELSE("0.5 * (1 + t) + d", "(d + 0.5) + 0.5 * t")),
     ACTIVATION(softplus, ", Number{2, 0.5, -1, 10} beta=1.0, Number{1, 0, 5, 100} threshold=20.0",
         "x = input * beta; where(x > threshold, input, log1p(exp(x)) / beta)",
         .variant = EXACT_NUMBERS, VARIES, .weight = 2,
