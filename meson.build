@@ -10,6 +10,9 @@ is_wheel = get_option('wheel')
 add_project_arguments(
   '-D_GNU_SOURCE', '-DUNFUSE_VERSION="@0@"'.format(meson.project_version()),
   '-ffp-contract=off', '-fno-math-errno',
+  # Loops that choose between floats vectorize only if no floating operation can trap. No function
+  # that passes a vector is called from another file.
+  '-ftree-vectorize', '-fno-trapping-math', '-Wno-psabi',
   '-Wdouble-promotion', '-Werror=double-promotion', '-Wshadow', '-Wvla',
   '-Wno-missing-field-initializers',
   language: 'c')

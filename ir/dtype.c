@@ -1,5 +1,7 @@
 #include "ir/dtype.h"
 
+#include "ir/base/vectorized.h"
+
 #include <float.h>
 #include <math.h>
 #include <string.h>
@@ -61,14 +63,14 @@ DType dtype_promote(DType a, DType b) {
 int dtype_category(DType dtype) { return dtype_is_float(dtype) ? 2 : dtype != DTYPE_BOOL; }
 
 // Adding a power of two whose last place is the dtype's makes the hardware do the rounding.
-static inline double round_to_half(const DTypeInfo *info, double value) {
-    double magnitude = fabs(value);
-    if (!(magnitude < 2 * info->largest))
-        return value * HUGE_VAL;
-    Cell shifter = {.f = magnitude > info->smallest_normal ? magnitude : info->smallest_normal};
-    shifter.i = (shifter.i & EXPONENT_BITS) + ((int64_t)(53 - info->precision) << 52);
+IN_LOOP double round_to_half(const DTypeInfo *info, double value) {
+    double magnitude = fabs(value), normal = info->smallest_normal;
+    Cell shifter = {.f = magnitude > normal ? magnitude : normal};
+    shifter.i =
+        (int64_t)((uint64_t)(shifter.i & EXPONENT_BITS) + ((uint64_t)(53 - info->precision) << 52));
     double rounded = (magnitude + shifter.f) - shifter.f;
-    return copysign(rounded > info->largest ? HUGE_VAL : rounded, value);
+    bool is_finite = (magnitude < 2 * info->largest) & (rounded <= info->largest);
+    return copysign(is_finite ? rounded : magnitude * HUGE_VAL, value);
 }
 
 double dtype_round(DType dtype, double value) {
@@ -112,33 +114,32 @@ Cell dtype_convert(DType from, DType to, Cell value) {
 }
 
 // An f16's bits, moved to the top of a double's fields, are its value times 2^-1008.
-static inline double f16_to_double(uint16_t bits) {
-    Cell cell = {.i = (int64_t)(bits & 0x7fff) << 42};
-    if ((bits & 0x7c00) == 0x7c00)
-        cell.i |= EXPONENT_BITS;
-    else if (bits & 0x7c00)
-        cell.i += (int64_t)1008 << 52;
-    else
-        cell.f = (bits & 0x3ff) * 0x1p-24;
-    return bits & 0x8000 ? -cell.f : cell.f;
+IN_LOOP double f16_to_double(uint16_t bits) {
+    int64_t size = bits & 0x7fff, moved = size << 42;
+    // A subnormal is taken as a normal number with the least exponent, less its hidden bit.
+    Cell raised = {.i = moved + ((int64_t)1009 << 52)};
+    Cell subnormal = {.f = raised.f - 0x1p-14};
+    int64_t normal = size >= 0x7c00 ? moved | EXPONENT_BITS : moved + ((int64_t)1008 << 52);
+    uint64_t sign = (uint64_t)(bits & 0x8000) << 48;
+    return (Cell){.i = (int64_t)((uint64_t)(size < 0x400 ? subnormal.i : normal) | sign)}.f;
 }
 
-static inline uint16_t f16_from_double(double value) {
-    unsigned sign = signbit(value) ? 0x8000 : 0;
-    Cell cell = {.f = fabs(isnan(value) ? value : round_to_half(&DTYPES[DTYPE_F16], value))};
-    unsigned fraction = (unsigned)(cell.i >> 42) & 0x3ff;
-    if (!isfinite(cell.f))
-        return (uint16_t)(sign | 0x7c00 | (isnan(value) && !fraction ? 0x200 : fraction));
-    if (cell.f < 0x1p-14)
-        return (uint16_t)(sign | (unsigned)(cell.f * 0x1p24));
-    return (uint16_t)(sign | (unsigned)((cell.i - ((int64_t)1008 << 52)) >> 42));
+IN_LOOP uint16_t f16_from_double(double value) {
+    uint64_t sign = (uint64_t)(Cell){.f = value}.i >> 48 & 0x8000;
+    Cell size = {.f = fabs(isnan(value) ? value : round_to_half(&DTYPES[DTYPE_F16], value))};
+    Cell raised = {.f = size.f + 0x1p-14};
+    uint64_t fraction = (uint64_t)(size.f < 0x1p-14 ? raised.i : size.i) >> 42 & 0x3ff;
+    uint64_t exponent = size.f < 0x1p-14    ? 0
+                        : size.f < HUGE_VAL ? ((uint64_t)size.i >> 52) - 1008
+                                            : 31;
+    return (uint16_t)(sign | exponent << 10 | (isnan(value) && !fraction ? 0x200 : fraction));
 }
 
-static inline double bf16_to_double(uint16_t bits) {
+IN_LOOP double bf16_to_double(uint16_t bits) {
     return (double)(Single){.bits = (uint32_t)bits << 16}.value;
 }
 
-static inline uint16_t bf16_from_double(double value) {
+IN_LOOP uint16_t bf16_from_double(double value) {
     Single single = {.value = (float)round_to_half(&DTYPES[DTYPE_BF16], value)};
     return (uint16_t)(single.bits >> 16);
 }
@@ -149,7 +150,7 @@ static inline uint16_t bf16_from_double(double value) {
         (statement);                                                                               \
     break
 
-void dtype_load_all(DType dtype, const void *elements, int64_t count, Cell *cells) {
+IN_LOOP void load(DType dtype, const void *elements, int64_t count, Cell *cells) {
     switch (dtype) {
     case DTYPE_BOOL:
         FOR_EACH(cells[i].i = ((const uint8_t *)elements)[i] != 0);
@@ -172,7 +173,7 @@ void dtype_load_all(DType dtype, const void *elements, int64_t count, Cell *cell
     }
 }
 
-void dtype_store_all(DType dtype, void *elements, int64_t count, const Cell *cells) {
+IN_LOOP void store(DType dtype, void *elements, int64_t count, const Cell *cells) {
     switch (dtype) {
     case DTYPE_BOOL:
         FOR_EACH(((uint8_t *)elements)[i] = cells[i].i != 0);
@@ -194,14 +195,42 @@ void dtype_store_all(DType dtype, void *elements, int64_t count, const Cell *cel
     }
 }
 
+VECTORIZED void dtype_load_all(DType dtype, const void *elements, int64_t count, Cell *cells) {
+    load(dtype, elements, count, cells);
+}
+
+VECTORIZED void dtype_store_all(DType dtype, void *elements, int64_t count, const Cell *cells) {
+    store(dtype, elements, count, cells);
+}
+
+VECTORIZED void dtype_convert_all(DType from, DType to, const Cell *in, int64_t count, Cell *out) {
+    switch (dtype_is_float(from) == dtype_is_float(to) ? to : DTYPE_COUNT) {
+    case DTYPE_BOOL:
+        FOR_EACH(out[i].i = in[i].i != 0);
+    case DTYPE_I32:
+        FOR_EACH(out[i].i = (int32_t)in[i].i);
+    case DTYPE_I64:
+    case DTYPE_F64:
+        FOR_EACH(out[i].i = in[i].i);
+    case DTYPE_F16:
+        FOR_EACH(out[i].f = round_to_half(&DTYPES[DTYPE_F16], in[i].f));
+    case DTYPE_BF16:
+        FOR_EACH(out[i].f = round_to_half(&DTYPES[DTYPE_BF16], in[i].f));
+    case DTYPE_F32:
+        FOR_EACH(out[i].f = (double)(float)in[i].f);
+    default:
+        FOR_EACH(out[i] = dtype_convert(from, to, in[i]));
+    }
+}
+
 Cell dtype_load(DType dtype, const void *elements, int64_t index) {
     Cell cell;
-    dtype_load_all(dtype, (const char *)elements + dtype_bytes(dtype, index), 1, &cell);
+    load(dtype, (const char *)elements + dtype_bytes(dtype, index), 1, &cell);
     return cell;
 }
 
 void dtype_store(DType dtype, void *elements, int64_t index, Cell value) {
-    dtype_store_all(dtype, (char *)elements + dtype_bytes(dtype, index), 1, &value);
+    store(dtype, (char *)elements + dtype_bytes(dtype, index), 1, &value);
 }
 
 ValueClass dtype_classify(DType dtype, Cell value) {

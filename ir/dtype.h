@@ -80,6 +80,8 @@ int64_t dtype_wrap(DType dtype, int64_t value);
 // A cast. A float that an integer dtype cannot hold (which PyTorch leaves open) saturates in
 // i64 and then wraps, and NaN gives 0.
 Cell dtype_convert(DType from, DType to, Cell value);
+// `out` may be `in`.
+void dtype_convert_all(DType from, DType to, const Cell *in, int64_t count, Cell *out);
 static inline double dtype_as_double(DType dtype, Cell value) {
     return dtype_is_float(dtype) ? value.f : (double)value.i;
 }

@@ -1,5 +1,7 @@
 #include "ir/formula.h"
 
+#include "ir/base/vectorized.h"
+
 #include <string.h>
 #include <tgmath.h>
 
@@ -17,7 +19,8 @@
 
 // A formula of one operand gets no `b`, and a predicate's result is an integer.
 #define MAP(function, scalar, type, arity, expression)                                             \
-    static void function(Cell *result, const Cell *left, const Cell *right, int64_t count) {       \
+    VECTORIZED static void function(Cell *result, const Cell *left, const Cell *right,             \
+                                    int64_t count) {                                               \
         typedef type Real __attribute__((unused));                                                 \
         for (int64_t i = 0; i < count; i++) {                                                      \
             type a = (type)left[i].f, b = (arity) > 1 ? (type)right[i].f : 0;                      \
@@ -39,6 +42,11 @@
     static int64_t name##_integers(int64_t a, int64_t b, int bits) {                               \
         (void)a, (void)b, (void)bits;                                                              \
         return expression;                                                                         \
+    }                                                                                              \
+    VECTORIZED static void name##_map_integers(Cell *result, const Cell *left, const Cell *right,  \
+                                               int bits, int64_t count) {                          \
+        for (int64_t i = 0; i < count; i++)                                                        \
+            result[i].i = name##_integers(left[i].i, (arity) > 1 ? right[i].i : 0, bits);          \
     }
 #define BOTH(name, arity, real, whole, ...) REAL(name, arity, real, 0) WHOLE(name, arity, whole)
 #include "ir/formulas.def"
@@ -50,16 +58,17 @@
 #define REAL_FUNCTIONS(id)                                                                         \
     .map_f32 = id##_map_f32, .map_f64 = id##_map_f64, .in_double = id##_double,                    \
     .in_long_double = id##_long_double
+#define WHOLE_FUNCTIONS(id) .in_integers = id##_integers, .map_integers = id##_map_integers
 #define REAL(id, count, real, ...) {#id, count, .source = #real, REAL_FUNCTIONS(id), __VA_ARGS__},
 #define WHOLE(id, count, whole)                                                                    \
-    {#id, count, .integer_source = #whole, .in_integers = id##_integers, .rule = RULE_POINTS},
+    {#id, count, .integer_source = #whole, WHOLE_FUNCTIONS(id), .rule = RULE_POINTS},
 #define BOTH(id, count, real, whole, ...)                                                          \
     {#id,                                                                                          \
      count,                                                                                        \
      .source = #real,                                                                              \
      REAL_FUNCTIONS(id),                                                                           \
      .integer_source = #whole,                                                                     \
-     .in_integers = id##_integers,                                                                 \
+     WHOLE_FUNCTIONS(id),                                                                          \
      __VA_ARGS__},
 
 const Formula FORMULAS[] = {

@@ -40,6 +40,7 @@ typedef struct {
     // the casts I() and U() to signed and unsigned 64 bits. The caller wraps the result.
     const char *integer_source;
     int64_t (*in_integers)(int64_t a, int64_t b, int bits);
+    void (*map_integers)(Cell *result, const Cell *a, const Cell *b, int bits, int64_t count);
 
     EnvelopeRule rule;
     int turn_count;

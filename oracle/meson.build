@@ -14,6 +14,7 @@ sources += files(
   'envelope/sort.c',
   'envelope/sum.c',
   'envelope/ulp_budget.c',
+  'envelope/vector_loops.c',
   'explain/explain.c',
   'explain/long_double.c',
   'explain/mechanism.c',

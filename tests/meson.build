@@ -22,6 +22,7 @@ unit_tests = [
   'pairs',
   'envelope_maps',
   'envelope_folds',
+  'envelope_vectors',
   'judge',
   'gradients',
   'explain',

@@ -18,8 +18,7 @@ ptx_sources = files(
   'vector_loops.c',
   'warp.c',
 )
-# Loops that choose between floats vectorize only if no floating operation can trap.
-ptx_arguments = ['-O3', '-fno-trapping-math']
+ptx_arguments = ['-O3']
 ptx_library = static_library('ptx', ptx_sources, include_directories: root, c_args: ptx_arguments)
 
 # The torch worker loads the emulator into Python, so the binary also carries it as a shared library.

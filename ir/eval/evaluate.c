@@ -1,5 +1,6 @@
 #include "ir/eval/evaluate.h"
 
+#include "ir/base/vectorized.h"
 #include "ir/eval/evaluate_rows.h"
 
 #include <math.h>
@@ -88,10 +89,8 @@ static void map(const Step *step, DType from, const Cell *const *in, Cell *out) 
                                                                   step->elements);
         return;
     }
-    int bits = 8 * DTYPES[from].size;
-    for (int64_t i = 0; i < step->elements; i++)
-        out[i].i =
-            dtype_wrap(step->dtype, formula->in_integers(in[0][i].i, in[1] ? in[1][i].i : 0, bits));
+    formula->map_integers(out, in[0], in[1], 8 * DTYPES[from].size, step->elements);
+    dtype_convert_all(DTYPE_I64, step->dtype, out, step->elements, out);
 }
 
 // No dtype is wider than a cell, so the result's own room can hold the bytes. They are read from
@@ -102,25 +101,19 @@ static void bitcast(const Step *step, const Step *source, const Cell *in, Cell *
         out[i] = dtype_load(step->dtype, out, i);
 }
 
-static void cast(DType from, DType to, const Cell *in, int64_t count, Cell *out) {
-    if (dtype_is_float(from) && dtype_is_float(to)) {
-        for (int64_t i = 0; i < count; i++)
-            out[i].f = dtype_round(to, in[i].f);
-        return;
-    }
-    for (int64_t i = 0; i < count; i++)
-        out[i] = dtype_convert(from, to, in[i]);
-}
+// Both are read whatever the condition is, which a vector loop needs.
+IN_LOOP int64_t choose(int64_t condition, int64_t a, int64_t b) { return condition ? a : b; }
 
-static void compute_elementwise(Evaluation *evaluation, Ref ref, const Cell *const *in, Cell *out) {
+VECTORIZED static void compute_elementwise(Evaluation *evaluation, Ref ref, const Cell *const *in,
+                                           Cell *out) {
     const Step *step = &evaluation->graph->steps[ref];
     const Step *source = &evaluation->graph->steps[step->operands[0]];
     int64_t count = step->elements;
     if (step->kind == STEP_CAST) {
-        cast(source->dtype, step->dtype, in[0], count, out);
+        dtype_convert_all(source->dtype, step->dtype, in[0], count, out);
     } else if (step->kind == STEP_SELECT) {
         for (int64_t i = 0; i < count; i++)
-            out[i] = (in[0][i].i ? in[1] : in[2])[i];
+            out[i].i = choose(in[0][i].i, in[1][i].i, in[2][i].i);
     } else if (step->kind == STEP_GATHER) {
         for (int64_t i = 0; i < count; i++)
             out[i] = in[0][step_clamp_position(in[1][i].i, source->elements)];

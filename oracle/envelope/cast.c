@@ -59,7 +59,13 @@ static Envelope integer_to_integer(DType to, const Envelope *x) {
 }
 
 void cast_envelopes(DType from, DType to, const Envelope *x, int64_t count, Envelope *result) {
+    bool rounds_once =
+        dtype_is_float(from) && (to == DTYPE_F32 || (from == DTYPE_F32 && dtype_is_half(to)));
+    if (rounds_once)
+        vector_add_rounded(to, x, count, result);
     for (int64_t i = 0; i < count; i++) {
+        if (rounds_once && result[i].flags != UNDECIDED)
+            continue;
         if (dtype_is_float(from)) {
             result[i] = dtype_is_float(to) ? narrow(from, to, x[i]) : float_to_integer(to, &x[i]);
         } else {

@@ -7,8 +7,10 @@
 
 static Shortcut find_shortcut(const MapPlan *plan) {
     static const char *const NAMES[] = {
-        [SHORTCUT_ADD] = "add",    [SHORTCUT_SUBTRACT] = "sub",    [SHORTCUT_MULTIPLY] = "mul",
-        [SHORTCUT_DIVIDE] = "div", [SHORTCUT_MAXIMUM] = "maximum", [SHORTCUT_MINIMUM] = "minimum",
+        [SHORTCUT_ADD] = "add",
+        [SHORTCUT_SUBTRACT] = "sub",
+        [SHORTCUT_MULTIPLY] = "mul",
+
     };
     for (int i = SHORTCUT_ADD; i < COUNT_OF(NAMES); i++)
         if (strcmp(NAMES[i], plan->formula->name) == 0)
@@ -41,6 +43,8 @@ MapPlan map_plan(const Formula *formula, DType dtype, Budget extra, bool feeds_s
         plan.exact_product = is_product && feeds_sum && dtype == DTYPE_F64;
         plan.propagates_nan = propagates_nan(formula);
         plan.shortcut = find_shortcut(&plan);
+        if (plan.budget.exact)
+            plan.vector_loop = vector_loop_for(formula->name, plan.exact_product);
     }
     return plan;
 }
@@ -58,54 +62,19 @@ Envelope map_extreme(bool maximum, const Envelope *a, const Envelope *b) {
     return result;
 }
 
-// The least and greatest result, and the same rounded to f32.
-typedef struct {
-    double low, high, rounded_low, rounded_high;
-} Ends;
-
-__attribute__((always_inline)) static inline bool sum_ends(bool add, const Envelope *a,
-                                                           const Envelope *b, Ends *ends) {
-    double a_low = envelope_finite_low(a);
-    double a_high = envelope_finite_high(a);
-    double b_low = add ? envelope_finite_low(b) : -envelope_finite_high(b);
-    double b_high = add ? envelope_finite_high(b) : -envelope_finite_low(b);
-    *ends = (Ends){a_low + b_low, a_high + b_high, map_sum_as_f32(a_low, b_low),
-                   map_sum_as_f32(a_high, b_high)};
-    return ((a->flags | b->flags) & MAY_NONFINITE) == 0;
+static bool is_same(const Envelope *a, const Envelope *b) {
+    return a->min == b->min && a->max == b->max && a->flags == b->flags;
 }
 
-static inline bool product_ends(bool multiply, const Envelope *a, const Envelope *b, Ends *ends) {
-    // All four corners cost less than a branch on the signs.
-    double w = multiply ? a->low * b->low : a->low / b->low;
-    double x = multiply ? a->low * b->high : a->low / b->high;
-    double y = multiply ? a->high * b->low : a->high / b->low;
-    double z = multiply ? a->high * b->high : a->high / b->high;
-    double low = lesser(lesser(w, x), lesser(y, z));
-    double high = greater(greater(w, x), greater(y, z));
-    *ends = (Ends){low, high, (double)(float)low, (double)(float)high};
-    return (a->flags | b->flags) == 0;
-}
-
-__attribute__((always_inline)) static inline void
-map_arithmetic(const MapPlan *plan, Shortcut shortcut, const Envelope *a, const Envelope *b,
-               int64_t count, Envelope *result) {
-    const double normal = DTYPES[plan->dtype].smallest_normal;
-    const double largest = DTYPES[plan->dtype].largest;
-    const bool rounds = plan->dtype == DTYPE_F32;
-    for (int64_t i = 0; i < count; i++) {
-        Ends ends;
-        bool finite = shortcut == SHORTCUT_ADD || shortcut == SHORTCUT_SUBTRACT
-                          ? sum_ends(shortcut == SHORTCUT_ADD, &a[i], &b[i], &ends)
-                          : product_ends(shortcut == SHORTCUT_MULTIPLY, &a[i], &b[i], &ends);
-        // Of one sign, and in the normal range.
-        if (finite && greater(ends.low, -ends.high) >= normal &&
-            greater(-ends.low, ends.high) <= largest) {
-            result[i] =
-                (Envelope){.low = rounds ? lesser(ends.low, ends.rounded_low) : ends.low,
-                           .high = rounds ? greater(ends.high, ends.rounded_high) : ends.high};
-        } else {
-            result[i] = map_monotone(plan, &a[i], &b[i]);
-        }
+// What is left is slow, and comes in runs: masks, padding, and rows that have overflowed.
+static void map_undecided(const MapPlan *plan, const Envelope *a, const Envelope *b, int64_t count,
+                          Envelope *result) {
+    for (int64_t i = 0, last = -1; i < count; i++) {
+        if (result[i].flags != UNDECIDED)
+            continue;
+        bool repeats = last >= 0 && is_same(&a[i], &a[last]) && is_same(&b[i], &b[last]);
+        result[i] = repeats ? result[last] : map_monotone(plan, &a[i], &b[i]);
+        last = i;
     }
 }
 
@@ -131,7 +100,7 @@ static void map_relative_budget(const MapPlan *plan, const Envelope *a, int64_t 
             result[i] = (Envelope){.low = rounds ? lesser(low, (double)(float)low) : low,
                                    .high = rounds ? greater(high, (double)(float)high) : high};
         } else {
-            result[i] = map_monotone(plan, &a[i], &a[i]);
+            result[i].flags = UNDECIDED;
         }
     }
 }
@@ -168,31 +137,12 @@ void map_envelopes(const MapPlan *plan, const Envelope *a, const Envelope *b, in
             result[i] = widen(plan, a[i], &b[i]);
         return;
     }
-    // Each call names its short cut, so that the compiler makes one loop for each.
-    switch (plan->shortcut) {
-    case SHORTCUT_ADD:
-        map_arithmetic(plan, SHORTCUT_ADD, a, b, count, result);
-        break;
-    case SHORTCUT_SUBTRACT:
-        map_arithmetic(plan, SHORTCUT_SUBTRACT, a, b, count, result);
-        break;
-    case SHORTCUT_MULTIPLY:
-        map_arithmetic(plan, SHORTCUT_MULTIPLY, a, b, count, result);
-        break;
-    case SHORTCUT_DIVIDE:
-        map_arithmetic(plan, SHORTCUT_DIVIDE, a, b, count, result);
-        break;
-    case SHORTCUT_MAXIMUM:
-    case SHORTCUT_MINIMUM:
-        for (int64_t i = 0; i < count; i++)
-            result[i] = map_extreme(plan->shortcut == SHORTCUT_MAXIMUM, &a[i], &b[i]);
-        break;
-    case SHORTCUT_MONOTONE:
+    if (plan->vector_loop)
+        plan->vector_loop(plan->dtype, a, b, count, result);
+    else if (plan->shortcut == SHORTCUT_MONOTONE)
         map_relative_budget(plan, a, count, result);
-        break;
-    case SHORTCUT_NONE:
+    else
         for (int64_t i = 0; i < count; i++)
-            result[i] = map_monotone(plan, &a[i], &b[i]);
-        break;
-    }
+            result[i].flags = UNDECIDED;
+    map_undecided(plan, a, b, count, result);
 }

@@ -8,6 +8,7 @@
 
 #include "oracle/envelope/envelope.h"
 #include "oracle/envelope/ulp_budget.h"
+#include "oracle/envelope/vector_loops.h"
 
 // The formulas that most elements pass through, and that therefore have a short cut.
 typedef enum {
@@ -15,9 +16,6 @@ typedef enum {
     SHORTCUT_ADD,
     SHORTCUT_SUBTRACT,
     SHORTCUT_MULTIPLY,
-    SHORTCUT_DIVIDE,
-    SHORTCUT_MAXIMUM,
-    SHORTCUT_MINIMUM,
     SHORTCUT_MONOTONE,
 } Shortcut;
 
@@ -27,6 +25,7 @@ typedef struct {
     DType dtype; // of the operands
     Budget budget;
     Shortcut shortcut;
+    VectorLoop *vector_loop; // or NULL
     bool propagates_nan;
     bool exact_product; // an f64 product that an FMA may use unrounded
 } MapPlan;

@@ -129,8 +129,11 @@ static void load_input(const Propagation *propagation, const Step *step, Envelop
         Cell cells[CHUNK];
         int64_t count = step->elements - start < CHUNK ? step->elements - start : CHUNK;
         dtype_load_all(step->dtype, data + dtype_bytes(step->dtype, start), count, cells);
-        for (int64_t i = 0; i < count; i++)
-            result[start + i] = envelope_of(step->dtype, cells[i]);
+        if (dtype_is_float(step->dtype))
+            vector_of_reals(cells, count, result + start);
+        else
+            for (int64_t i = 0; i < count; i++)
+                result[start + i] = envelope_integers(cells[i].i, cells[i].i);
     }
 }
 
