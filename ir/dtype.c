@@ -1,6 +1,6 @@
 #include "ir/dtype.h"
 
-#include "ir/base/vectorized.h"
+#include "ir/base/multiversion.h"
 
 #include <float.h>
 #include <math.h>
@@ -195,15 +195,16 @@ IN_LOOP void store(DType dtype, void *elements, int64_t count, const Cell *cells
     }
 }
 
-VECTORIZED void dtype_load_all(DType dtype, const void *elements, int64_t count, Cell *cells) {
+MULTIVERSIONED void dtype_load_all(DType dtype, const void *elements, int64_t count, Cell *cells) {
     load(dtype, elements, count, cells);
 }
 
-VECTORIZED void dtype_store_all(DType dtype, void *elements, int64_t count, const Cell *cells) {
+MULTIVERSIONED void dtype_store_all(DType dtype, void *elements, int64_t count, const Cell *cells) {
     store(dtype, elements, count, cells);
 }
 
-VECTORIZED void dtype_convert_all(DType from, DType to, const Cell *in, int64_t count, Cell *out) {
+MULTIVERSIONED void dtype_convert_all(DType from, DType to, const Cell *in, int64_t count,
+                                      Cell *out) {
     switch (dtype_is_float(from) == dtype_is_float(to) ? to : DTYPE_COUNT) {
     case DTYPE_BOOL:
         FOR_EACH(out[i].i = in[i].i != 0);

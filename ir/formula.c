@@ -1,6 +1,6 @@
 #include "ir/formula.h"
 
-#include "ir/base/vectorized.h"
+#include "ir/base/multiversion.h"
 
 #include <string.h>
 #include <tgmath.h>
@@ -19,8 +19,8 @@
 
 // A formula of one operand gets no `b`, and a predicate's result is an integer.
 #define MAP(function, scalar, type, arity, expression)                                             \
-    VECTORIZED static void function(Cell *result, const Cell *left, const Cell *right,             \
-                                    int64_t count) {                                               \
+    MULTIVERSIONED static void function(Cell *result, const Cell *left, const Cell *right,         \
+                                        int64_t count) {                                           \
         typedef type Real __attribute__((unused));                                                 \
         for (int64_t i = 0; i < count; i++) {                                                      \
             type a = (type)left[i].f, b = (arity) > 1 ? (type)right[i].f : 0;                      \
@@ -43,8 +43,8 @@
         (void)a, (void)b, (void)bits;                                                              \
         return expression;                                                                         \
     }                                                                                              \
-    VECTORIZED static void name##_map_integers(Cell *result, const Cell *left, const Cell *right,  \
-                                               int bits, int64_t count) {                          \
+    MULTIVERSIONED static void name##_map_integers(Cell *result, const Cell *left,                 \
+                                                   const Cell *right, int bits, int64_t count) {   \
         for (int64_t i = 0; i < count; i++)                                                        \
             result[i].i = name##_integers(left[i].i, (arity) > 1 ? right[i].i : 0, bits);          \
     }

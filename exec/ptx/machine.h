@@ -116,6 +116,7 @@ struct PtxMachine {
     int region_count;
     Region *regions;       // the variables, and then the buffers
     Region **last_regions; // for each instruction, the one that it last accessed
+    ptrdiff_t last_move;   // by how many regions one of those last changed
     int *post_dominators;  // for each branch; 0 until it is needed
 
     uint32_t block[3], block_size;

@@ -57,9 +57,14 @@ static Region *find_region(PtxMachine *machine, const Instruction *instruction, 
     Region **last = &machine->last_regions[instruction_index(machine, instruction)];
     if (holds(*last, address, size))
         return *last;
-    Region *region = region_before(machine, address);
+    // Where each block has tensors of its own, all instructions move on by as many regions.
+    ptrdiff_t guess = *last ? *last - machine->regions + machine->last_move : -1;
+    Region *region = guess >= 0 && guess < machine->region_count ? &machine->regions[guess] : NULL;
+    if (!holds(region, address, size))
+        region = region_before(machine, address);
     if (!holds(region, address, size))
         return NULL;
+    machine->last_move = *last ? region - *last : 0;
     if (!region->is_writable && !region->was_scanned)
         scan_marks(region);
     return *last = region;
@@ -243,9 +248,33 @@ bool ptx_load(PtxMachine *machine, Warp *warp, const Instruction *instruction, u
     return true;
 }
 
+// A plain store of defined values to one tensor. Gives the lanes that it leaves undone.
+static uint32_t store_quickly(PtxMachine *machine, Warp *warp, const Instruction *instruction,
+                              uint32_t mask) {
+    uint32_t size = element_size(instruction);
+    if (instruction->vector > 1 || instruction->space > SPACE_GLOBAL || warp->has_taint)
+        return mask;
+    const Region *region =
+        find_region(machine, instruction,
+                    address_in(warp, instruction, 0, (uint32_t)__builtin_ctz(mask)), size);
+    if (!region || !region->is_writable || region->space != SPACE_GLOBAL)
+        return mask;
+    Access access = {instruction, warp, .size = size, .region = region};
+    for (; mask; mask &= mask - 1) {
+        access.lane = (uint32_t)__builtin_ctz(mask);
+        uint64_t address = address_in(warp, instruction, 0, access.lane);
+        if (!holds(region, address, size) || address & (size - 1))
+            break;
+        access.offset = address - region->address;
+        write_element(machine, &access, register_get(warp, instruction->operands[1], access.lane),
+                      (Taint){0});
+    }
+    return mask;
+}
+
 bool ptx_store(PtxMachine *machine, Warp *warp, const Instruction *instruction, uint32_t mask) {
     uint32_t size = element_size(instruction);
-    FOR_LANES (lane, mask) {
+    FOR_LANES (lane, store_quickly(machine, warp, instruction, mask)) {
         Access access = {instruction, warp, lane, size * instruction->vector};
         uint8_t mark = address_mark(warp, instruction, 0, lane);
         if (!locate(machine, &access, address_in(warp, instruction, 0, lane), instruction->space,

@@ -8,7 +8,9 @@
 
 #include <limits.h>
 
-static void compute_by_lane(Warp *warp, const Instruction *instruction, uint32_t mask) {
+// Kept out of line, so that the usual instruction does not pay for its frame.
+__attribute__((noinline)) static void compute_by_lane(Warp *warp, const Instruction *instruction,
+                                                      uint32_t mask) {
     const Register *sources = instruction_sources(instruction);
     uint64_t values[MAX_INSTRUCTION_OPERANDS] = {0}, results[MAX_INSTRUCTION_OPERANDS];
     FOR_LANES (lane, mask) {
@@ -21,7 +23,8 @@ static void compute_by_lane(Warp *warp, const Instruction *instruction, uint32_t
 }
 
 // Lanes that have ended never read their registers again, so they may be written over.
-static inline void compute(Warp *warp, const Instruction *instruction, uint32_t mask) {
+__attribute__((always_inline)) static inline void
+compute(Warp *warp, const Instruction *instruction, uint32_t mask) {
     if (instruction->rounding != ROUND_NEAREST)
         ptx_set_rounding(instruction->rounding);
     if (instruction->loop) {
@@ -144,9 +147,16 @@ static bool fail_past_limit(PtxMachine *machine, const Instruction *instruction)
                     (unsigned long long)machine->launch->step_limit);
 }
 
+// Such lanes may as well end now. While they wait, each result must be blended with their values.
+static bool branches_to_exit(const Warp *warp, const Instruction *code, const Instruction *branch) {
+    return branch->opcode == OP_BRA && !warp->has_taint && code[branch->target].opcode == OP_EXIT &&
+           !code[branch->target].guard.bits;
+}
+
 // Takes the lanes of `mask` elsewhere: to a branch's target, to a barrier or to their end.
-static void divert(Warp *warp, const Instruction *instruction, int pc, uint32_t mask) {
-    if (instruction->opcode == OP_EXIT)
+static void divert(Warp *warp, const Instruction *code, int pc, uint32_t mask) {
+    const Instruction *instruction = &code[pc];
+    if (instruction->opcode == OP_EXIT || branches_to_exit(warp, code, instruction))
         end_lanes(warp, mask);
     else if (instruction->opcode == OP_BRA)
         park(warp, (LaneGroup){instruction->target, mask, LANES_READY});
@@ -179,7 +189,7 @@ static bool run_lanes(PtxMachine *machine, Warp *warp, int pc, uint32_t active, 
                 pc = instruction->target;
                 continue;
             }
-            divert(warp, instruction, pc - 1, mask);
+            divert(warp, code, pc - 1, mask);
             active &= ~mask;
             break;
         } else if (is_collective(opcode) && lacks_members(warp, instruction, active, mask)) {

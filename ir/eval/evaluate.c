@@ -1,6 +1,6 @@
 #include "ir/eval/evaluate.h"
 
-#include "ir/base/vectorized.h"
+#include "ir/base/multiversion.h"
 #include "ir/eval/evaluate_rows.h"
 
 #include <math.h>
@@ -104,8 +104,8 @@ static void bitcast(const Step *step, const Step *source, const Cell *in, Cell *
 // Both are read whatever the condition is, which a vector loop needs.
 IN_LOOP int64_t choose(int64_t condition, int64_t a, int64_t b) { return condition ? a : b; }
 
-VECTORIZED static void compute_elementwise(Evaluation *evaluation, Ref ref, const Cell *const *in,
-                                           Cell *out) {
+MULTIVERSIONED static void compute_elementwise(Evaluation *evaluation, Ref ref,
+                                               const Cell *const *in, Cell *out) {
     const Step *step = &evaluation->graph->steps[ref];
     const Step *source = &evaluation->graph->steps[step->operands[0]];
     int64_t count = step->elements;

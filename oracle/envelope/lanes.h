@@ -2,7 +2,7 @@
 // gives a mask: all ones in each lane where it holds.
 #pragma once
 
-#include "ir/base/vectorized.h"
+#include "ir/base/multiversion.h"
 #include "oracle/envelope/envelope.h"
 
 enum { LANE_COUNT = 4 };

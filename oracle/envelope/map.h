@@ -25,7 +25,7 @@ typedef struct {
     DType dtype; // of the operands
     Budget budget;
     Shortcut shortcut;
-    VectorLoop *vector_loop; // or NULL
+    EnvelopeLoop *vector_loop; // or NULL
     bool propagates_nan;
     bool exact_product; // an f64 product that an FMA may use unrounded
 } MapPlan;

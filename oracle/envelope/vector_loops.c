@@ -186,8 +186,8 @@ IN_LOOP Lanes narrow(Format format, Lanes x) {
 }
 
 #define LOOP(name, expression)                                                                     \
-    VECTORIZED static void name(DType dtype, const Envelope *first, const Envelope *second,        \
-                                int64_t count, Envelope *result) {                                 \
+    MULTIVERSIONED static void name(DType dtype, const Envelope *first, const Envelope *second,    \
+                                    int64_t count, Envelope *result) {                             \
         const Format format = format_of(dtype);                                                    \
         for (int64_t i = 0; i < count; i += LANE_COUNT) {                                          \
             Lanes a = lanes_load(first, i, count), b = lanes_load(second, i, count);               \
@@ -210,10 +210,10 @@ LOOP(ne_loop, of_truth(may_be_equal(a, b), may_differ(a, b)))
 LOOP(isnan_loop, of_truth(~is_nan(a), has(a, MAY_NAN)))
 LOOP(narrow_loop, narrow(format, a))
 
-VectorLoop *vector_loop_for(const char *formula, bool exact_product) {
+EnvelopeLoop *vector_loop_for(const char *formula, bool exact_product) {
     static const struct {
         const char *formula;
-        VectorLoop *loop;
+        EnvelopeLoop *loop;
     } LOOPS[] = {
         {"add", add_loop},         {"sub", sub_loop},         {"mul", mul_loop},
         {"div", div_loop},         {"lt", lt_loop},           {"le", le_loop},
@@ -230,7 +230,7 @@ void vector_add_rounded(DType dtype, const Envelope *x, int64_t count, Envelope 
     narrow_loop(dtype, x, x, count, result);
 }
 
-VECTORIZED static void reals_loop(const Cell *values, int64_t count, Envelope *result) {
+MULTIVERSIONED static void reals_loop(const Cell *values, int64_t count, Envelope *result) {
     for (int64_t i = 0; i < count; i += LANE_COUNT) {
         Reals x = {values[i].f, values[lane_index(i, 1, count)].f,
                    values[lane_index(i, 2, count)].f, values[lane_index(i, 3, count)].f};

@@ -9,11 +9,11 @@
 enum { UNDECIDED = 32 }; // in place of an envelope's flags
 
 // `dtype` is that of the operands, f32 or f64.
-typedef void VectorLoop(DType dtype, const Envelope *a, const Envelope *b, int64_t count,
-                        Envelope *result);
+typedef void EnvelopeLoop(DType dtype, const Envelope *a, const Envelope *b, int64_t count,
+                          Envelope *result);
 
 // For a formula that is correctly rounded. NULL if it has none. See MapPlan for `exact_product`.
-VectorLoop *vector_loop_for(const char *formula, bool exact_product);
+EnvelopeLoop *vector_loop_for(const char *formula, bool exact_product);
 // As envelope_add_rounded.
 void vector_add_rounded(DType dtype, const Envelope *x, int64_t count, Envelope *result);
 // As envelope_of_real, and leaves nothing undecided.

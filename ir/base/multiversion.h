@@ -4,9 +4,9 @@
 
 // GCC names these levels since release 12. Otherwise the loops get the baseline's vectors.
 #if defined(__x86_64__) && __GNUC__ >= 12 && !defined(__clang__)
-#define VECTORIZED __attribute__((target_clones("arch=x86-64-v4", "arch=x86-64-v3", "default")))
+#define MULTIVERSIONED __attribute__((target_clones("arch=x86-64-v4", "arch=x86-64-v3", "default")))
 #else
-#define VECTORIZED
+#define MULTIVERSIONED
 #endif
 
 // For what such a loop calls: a call that stays would keep it scalar.
