@@ -141,6 +141,7 @@ sources += custom_target(
     'xla/audit/tf_rules.py',
     'xla/engine.py',
     'xla/jax_main.py',
+    'xla/jax_replay.py',
     'xla/jax_shortcuts.py',
     'xla/programs.py',
     'xla/tf_main.py',

@@ -110,6 +110,31 @@ def test_only_the_eager_side_of_a_search_is_compiled_quickly(repo, purpose, prin
     assert done.stdout == printed, done.stderr
 
 
+REPLAYED = """
+import jax, jax.numpy as jnp, numpy as np
+from unfuse_worker.xla import jax_replay
+
+def f(x, h):
+    moved = jnp.concatenate([jnp.flip(x.T, 0)[1::2], x.reshape(3, 4)[:1, :3]]).squeeze()
+    mixed = jnp.broadcast_to(x[:, None], (3, 2, 4)).swapaxes(0, 2) / 3 + jnp.var(x)
+    slope = jax.grad(lambda x: jax.nn.gelu(jax.nn.relu(x) * 0.5).sum())(x)
+    return moved, mixed, slope, jnp.log(jnp.exp(x * 99)), (h * h + h).astype(x.dtype), x[2, 3]
+
+rng = np.random.default_rng(1)
+draw = lambda: [rng.normal(size=(3, 4)).astype(t) for t in (np.float32, jnp.bfloat16)]
+inputs = draw()
+results = [g(*map(jnp.asarray, inputs)) for g in (f, jax_replay.record(f, draw()), jax.jit(f))]
+eager, replayed, fused = ([(x.shape, np.asarray(x).tobytes()) for x in each] for each in results)
+print(replayed == eager, replayed == fused)
+"""
+
+
+def test_a_replay_gives_the_bits_of_eager_and_not_those_of_fused_code(repo):
+    command = [python_for("jax"), "-B", "-c", REPLAYED]
+    done = subprocess.run(command, cwd=repo / "python", capture_output=True, text=True)
+    assert done.stdout == "True False\n", done.stderr
+
+
 def test_stacks_side_by_side(unfuse):
     graph = unfuse.write("log.graph", LOG_OF_EXP)
     lines = unfuse("check", "--target", "native:cpu,jax:cpu", graph, status=1).stdout.splitlines()

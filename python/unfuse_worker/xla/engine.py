@@ -75,6 +75,11 @@ class Engine(abc.ABC):
     def array(self, tensor: Any) -> Any:
         """As NumPy's array, or for a 0-d tensor perhaps its scalar."""
 
+    def op_by_op(self, function: Function, tensors: list[Any]) -> Function:
+        """Gives one that runs as eager does, on tensors like these."""
+        del tensors
+        return function
+
     @abc.abstractmethod
     def compile(self, function: Function, tensors: list[Any]) -> tuple[Function, Callable[[], str]]:
         """Gives the compiled function, and one that gives its generated code."""
@@ -93,6 +98,7 @@ def try_settings(kind: type[Engine], device: str, settings: Json, shortcuts: str
             (x,) = engine.tensors([np.ones((4, 4), np.float32)])
             function, _ = engine.compile(lambda x: (x * x + x,), [x])
             engine.array(function(x)[0])
+            engine.array(engine.op_by_op(lambda x: (x * 2,), [x])(x)[0])
     except Refusal:
         raise
     except Exception as error:

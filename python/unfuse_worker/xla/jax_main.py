@@ -25,7 +25,7 @@ class Jax(engine.Engine):
         if device == "cpu":
             jax.config.update("jax_platforms", "cpu")
         if shortcuts:
-            jax_shortcuts.share_context()
+            jax_shortcuts.skip_repeated_work()
         if shortcuts == "eager" and device == "cpu":
             jax_shortcuts.compile_eager_quickly()
         self.jax = jax
@@ -67,6 +67,13 @@ class Jax(engine.Engine):
 
     def array(self, tensor: Any) -> Any:
         return tensor.__array__()
+
+    def op_by_op(self, function: Function, tensors: list[Any]) -> Function:
+        if self.shortcuts != "eager":
+            return function
+        from . import jax_replay
+
+        return jax_replay.record(function, tensors)
 
     def compile(self, function: Function, tensors: list[Any]) -> tuple[Function, Callable[[], str]]:
         compiled = self.jax.jit(function).lower(*tensors).compile(self.flags or None)

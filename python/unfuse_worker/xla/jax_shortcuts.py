@@ -22,11 +22,17 @@ def compile_eager_quickly() -> None:
 
 
 @functools.cache
-def share_context() -> None:
-    """JAX loads all of MLIR's dialects anew for each module, which is most of a lowering."""
+def skip_repeated_work() -> None:
+    import jax
+    from jax._src import traceback_util
     from jax._src.interpreters import mlir
 
+    # JAX loads all of MLIR's dialects anew for each module, which is most of a lowering.
     mlir.make_ir_context = functools.cache(mlir.make_ir_context)
+    # It asks the file system about each frame of a traceback, in every gradient.
+    traceback_util.include_filename = functools.cache(traceback_util.include_filename)
+    # It hashes each module for this cache, even if that has no folder.
+    jax.config.update("jax_enable_compilation_cache", False)
 
 
 @functools.cache

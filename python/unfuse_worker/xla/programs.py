@@ -1,5 +1,6 @@
 """Loads one program in JAX or TensorFlow, and runs it on rows of input sets."""
 
+import contextlib
 import functools
 import re
 from collections.abc import Sequence
@@ -30,6 +31,9 @@ class Unit(arrays.Unit):
     @functools.cached_property
     def source(self) -> str:
         return ""
+
+    def tensors(self, example: bytes) -> list[Any]:
+        return self.engine.tensors([each.copy() for each in self.inputs(bytearray(example))])
 
     def run_block(self, block: bytearray) -> Sequence[Any]:
         """Copies the inputs back afterwards, since a compiled function may reuse their memory."""
@@ -86,7 +90,7 @@ class CompiledUnit(Unit):
     def __init__(self, program: Json, engine: Engine, example: bytes) -> None:
         super().__init__(program, engine)
         with engine.scope():
-            tensors = engine.tensors([each.copy() for each in self.inputs(bytearray(example))])
+            tensors = self.tensors(example)
             try:
                 self.function, self.show = engine.compile(self.function, tensors)
             except Exception as error:
@@ -106,6 +110,10 @@ def load(request: Json, data: bytes, engine: Engine) -> Unit:
     if request["side"] == "compiled" and engine.backend != "eager":
         return CompiledUnit(program, engine, example)
     unit = (BandUnit if request["band"] else Unit)(program, engine)
+    if not request["band"]:
+        # What cannot be traced is run as it is, and gives its own error.
+        with engine.scope(), contextlib.suppress(Exception):
+            unit.function = engine.op_by_op(unit.function, unit.tensors(example))
     # Op by op, JAX compiles each primitive on first use, and only a load has the time for that.
     unit.run(1, [0], example)
     return unit
