@@ -296,15 +296,18 @@ const Envelope *propagate(Propagation *propagation, Ref target) {
     if (is_current(propagation, target))
         return states[target].envelopes;
     states[target].needed = true;
-    for (Ref ref = target; ref >= 0; ref--) {
+    Ref first = target;
+    for (Ref ref = target; ref >= first; ref--) {
         for (int i = 0; states[ref].needed && i < MAX_OPERANDS; i++) {
             Ref operand = propagation_operand(propagation, ref, i);
-            if (operand != NO_REF && !is_current(propagation, operand))
+            if (operand != NO_REF && !is_current(propagation, operand)) {
                 states[operand].needed = true;
+                first = operand < first ? operand : first;
+            }
         }
     }
     Arena *scratch = arena_new();
-    for (Ref ref = 0; ref <= target; ref++) {
+    for (Ref ref = first; ref <= target; ref++) {
         if (states[ref].needed) {
             states[ref].needed = false;
             compute(propagation, ref, scratch);
