@@ -136,3 +136,31 @@ def test_a_campaign_starts_from_the_tables_and_the_next_goes_on(unfuse):
     with sqlite3.connect(unfuse.folder / "a.db") as db:
         described = db.execute("SELECT environment FROM repros").fetchall()
     assert described and all("PyTorch version" in text for (text,) in described)
+
+
+# Prints the calls that seeds make for the patterns of oneDNN with a cast in them.
+CALLS_OF_SEEDS = """
+import contextlib, random, torch._inductor.compile_fx
+from unfuse_worker.pytorch import tables
+from unfuse_worker.seeds import entries, expressions
+
+class Calls(torch.overrides.TorchFunctionMode):
+    def __torch_function__(self, function, _, args=(), kwargs=None):
+        print(function.__name__)
+        return function(*args, **(kwargs or {}))
+
+for seed, pattern in enumerate(tables.patterns().values()):
+    if all(word in entries.ops_text(pattern) for word in ("mkldnn", "convert_element_type")):
+        with contextlib.suppress(expressions.Unfit, RuntimeError):
+            program = entries.from_expression(pattern, random.Random(seed))
+            with Calls():
+                program.run()
+"""
+
+
+@pytest.mark.long(seconds=15)
+def test_a_seed_spells_a_patterns_cast_as_users_do_and_writes_to_no_argument(repo, torch_python):
+    command = [torch_python, "-B", "-c", CALLS_OF_SEEDS]
+    calls = subprocess.check_output(command, cwd=repo / "python", text=True).split()
+    assert calls.count("to") > 50
+    assert not [call for call in calls if call.endswith("out") or "convert" in call]

@@ -21,6 +21,7 @@ WORDS = re.findall(
     "linear lower higher midpoint nearest fro nuc ij xy L U same valid ortho forward backward add "
     "multiply reduced complete r max min",
 )
+NEVER_TRUE = ("pin_memory", "requires_grad", "sparse", "unsafe")
 INDEX = re.compile(r"index|indices|target|offsets|selector|sorter|pivots")
 MASK = re.compile(r"mask|condition")
 DIM = re.compile(r"^(\w+_)?(dims?|dimension|axis)(\d|_\w+)?$")
@@ -153,7 +154,7 @@ class Arguments:
             case "List[int":
                 return self.integers(name, parameter.N or 0, shape)
             case "bool":
-                return name not in ("pin_memory", "requires_grad", "sparse") and self.chance(0.5)
+                return name not in NEVER_TRUE and self.chance(0.5)
             case "str":
                 return self.rng.choice(WORDS)
             case "ScalarType":

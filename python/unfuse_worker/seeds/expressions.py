@@ -45,7 +45,7 @@ def is_open(expression: Any) -> bool:
 
 def overloads_of(function: Any) -> list[Any]:
     if isinstance(function, torch._ops.OpOverload):
-        return [function]
+        return [] if function._schema.is_mutable else [function]
     name = function if isinstance(function, str) else name_of(function)
     packet = function if hasattr(function, "overloads") else getattr(torch.ops.aten, name, None)
     forms = [getattr(packet, each) for each in packet.overloads()] if packet else []
@@ -92,6 +92,8 @@ class Instance:
 
     def call_by_names(self, op: Any, values: dict[str, Any]) -> Any:
         """By position as far as that goes, as the compiler's own graphs have it."""
+        if name_of(op) == "convert_element_type":  # eager makes it a copy into a new tensor
+            return self.call(torch.Tensor.to, values["a"], values["dtype"])
         names = (each.name for each in op._schema.arguments if not each.kwarg_only)
         leading = list(itertools.takewhile(values.__contains__, names))
         rest = {name: value for name, value in values.items() if name not in leading}
