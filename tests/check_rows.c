@@ -222,7 +222,11 @@ static Fault check_result(const Check *check, const Graph *graph, const Result *
     Fault fault = {0};
     for (int i = 0; i < graph->observation_count && !fault.kind; i++) {
         fault = check_form(check, graph, i, result->observed, arena);
-        if (!fault.kind)
+        // Envelopes hold PyTorch's formulas for a gradient, and the oracle convicts no others.
+        bool has_own_formula =
+            check->target->profiles.eager & REWRITE_BIT(REWRITE_OWN_DERIVATIVES) &&
+            node_is_gradient(&graph->nodes[graph->observations[i].node]);
+        if (!fault.kind && !has_own_formula)
             fault = check_values(graph, i, &result->observed[i], propagation, arena);
     }
     return fault;

@@ -175,9 +175,9 @@ def test_a_real_fault_of_tensorflow_and_its_switch(unfuse):
 
 @pytest.mark.long
 def test_grappler_names_its_own_causes(unfuse):
-    text = "unfuse 1\nx = f32[2] {1, inf}\na = mul(x, 0.0)\nb = neg(a)\ny = exp(b)\nreturn y\n"
+    text = "unfuse 1\nx = f32[1] {1e10}\na = add(x, 1e30)\nb = sub(a, 1e30)\ny = neg(b)\nreturn y\n"
     options = ["--target", "tf:cpu", "--backend", "grappler"]
-    (found,) = unfuse.json("check", *options, unfuse.write("zero.graph", text), status=1)
+    (found,) = unfuse.json("check", *options, unfuse.write("sums.graph", text), status=1)
     assert (found["verdict"], found["cause"]) == ("unstable", "constant_folding")
 
 
