@@ -67,7 +67,8 @@ static int first_to_fit(const Inquiry *inquiry, const Suspect *suspects,
 
 // No switch stops a target from flushing, but the envelopes tell: without it a side is outside.
 static bool rests_on_flushing(const Target *target, const Trial *trial) {
-    Rewrites allowed = target_profiles(target, trial->graph).fused, strict = allowed & ~ALL_FLUSHING;
+    Rewrites allowed = target_profiles(target, trial->graph).fused,
+             strict = allowed & ~ALL_FLUSHING;
     if (strict == allowed || trial->judgement.verdict != VERDICT_UNSTABLE)
         return false;
     Arena *arena = arena_new();

@@ -42,7 +42,7 @@ struct Framework {
     const char *mode_key; // for --mode; NULL if it has none
     const char *tf32_key;
     Setting for_the_cpu, freezing, without_building; // see Target
-    OptionPrefix prefixes[MAX_PREFIXES];   // an empty one takes the options that fit no framework's
+    OptionPrefix prefixes[MAX_PREFIXES]; // an empty one takes the options that fit no framework's
     const char *option_example;
     // The names that may follow the prefix in this setting's key, each ending with a space. NULL
     // if it is harmless whatever follows, or another framework's. See allowlist.h.

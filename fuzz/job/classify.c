@@ -165,7 +165,8 @@ static void classify_case(Classifier *classifier, Case test) {
 bool classify_runs(Job *job, const Runs *runs) {
     const Graph *graph = runs->graph;
     Arena *arena = arena_new();
-    Classifier classifier = {job, runs, judge_new(graph, target_profiles(job->target, graph), arena),
+    Classifier classifier = {job, runs,
+                             judge_new(graph, target_profiles(job->target, graph), arena),
                              evaluation_new(graph, arena), arena_new()};
     bool accepted = false, compared = false;
     for (int i = 0; i < runs->count && job_cases_left(job) > 0; i++) {
