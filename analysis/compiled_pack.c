@@ -4,10 +4,15 @@
 
 bool compiled_open(Compiled *compiled, Target *target, const Graph *const *graphs, int count,
                    Error *error) {
-    *compiled = (Compiled){target, graphs, count};
+    return compiled_open_with(compiled, target, target->fused, graphs, count, error);
+}
+
+bool compiled_open_with(Compiled *compiled, Target *target, Executor *compiler,
+                        const Graph *const *graphs, int count, Error *error) {
+    *compiled = (Compiled){target, compiler, graphs, count};
     compiled->eager = target->eager->compile(target->eager, graphs, count, error);
     if (compiled->eager)
-        compiled->fused = target->fused->compile(target->fused, graphs, count, error);
+        compiled->fused = compiler->compile(compiler, graphs, count, error);
     if (!compiled->fused)
         compiled_close(compiled);
     return compiled->fused != NULL;
@@ -15,7 +20,7 @@ bool compiled_open(Compiled *compiled, Target *target, const Graph *const *graph
 
 void compiled_close(Compiled *compiled) {
     if (compiled->fused)
-        compiled->target->fused->release(compiled->target->fused, compiled->fused);
+        compiled->compiler->release(compiled->compiler, compiled->fused);
     if (compiled->eager)
         compiled->target->eager->release(compiled->target->eager, compiled->eager);
     *compiled = (Compiled){0};
@@ -46,7 +51,7 @@ static const void *accepted_sets(const Graph *graph, const char *sets, const Res
 
 bool compiled_run(const Compiled *compiled, int index, const void *sets, int count, Arena *arena,
                   Result **eager, Result **fused, Error *error) {
-    Executor *first = compiled->target->eager, *second = compiled->target->fused;
+    Executor *first = compiled->target->eager, *second = compiled->compiler;
     *eager = *fused = ARENA_ARRAY(arena, Result, count);
     if (!first->run(first, compiled->eager, index, sets, count, arena, *eager, error))
         return false;
@@ -58,7 +63,7 @@ bool compiled_run(const Compiled *compiled, int index, const void *sets, int cou
 }
 
 bool compiled_runs_together(const Compiled *compiled) {
-    return compiled->target->fused->run_pack != NULL;
+    return compiled->compiler->run_pack != NULL;
 }
 
 static bool run_side(const Compiled *compiled, Executor *executor, Pack *pack,
@@ -84,5 +89,6 @@ bool compiled_run_all(const Compiled *compiled, const void *const *sets, int cou
         accepted[i] = accepted_sets(compiled->graphs[i], sets[i], eager[i], count, arena);
         accepted[i] = accepted[i] ? accepted[i] : sets[i];
     }
-    return run_side(compiled, target->fused, compiled->fused, accepted, count, arena, fused, error);
+    return run_side(compiled, compiled->compiler, compiled->fused, accepted, count, arena, fused,
+                    error);
 }

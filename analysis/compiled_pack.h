@@ -5,6 +5,7 @@
 
 typedef struct {
     Target *target;
+    Executor *compiler; // of the fused side
     const Graph *const *graphs;
     int count;
     Pack *eager, *fused;
@@ -13,6 +14,9 @@ typedef struct {
 // The graphs must outlive it.
 bool compiled_open(Compiled *compiled, Target *target, const Graph *const *graphs, int count,
                    Error *error);
+// The same, with another executor in the place of the target's fused one.
+bool compiled_open_with(Compiled *compiled, Target *target, Executor *compiler,
+                        const Graph *const *graphs, int count, Error *error);
 void compiled_close(Compiled *compiled);
 
 // Runs one graph on `count` input sets. Each side's results are made in `arena`.

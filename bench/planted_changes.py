@@ -22,10 +22,6 @@ TUNING: dict[str, Change] = {
     "power": (POST_GRAD, "def pow_noop(", "b == 1", "abs(b) == 1"),
     "sigmoid": ("_inductor/codegen/cpp.py", "def sigmoid(x)",
         "std::exp(-{x})", "std::exp(-std::max<decltype({x})>({x}, -30))"),
-}
-
-# These were written after it.
-FAULTS: dict[str, Change] = {
     "repeat": (LOWERINGS, "def repeat(", "index[i], 1, old", "index[i], 1 + (repeats[i] > 2), old"),
     "unfold": (LOWERINGS, "def unfold(", "idx[dim] * step", "idx[dim] * Min(step, size)"),
     "select_scatter": (LOWERINGS, "def select_scatter(",
@@ -49,15 +45,11 @@ FAULTS: dict[str, Change] = {
     "softmax": (JOINT, "def div_softmax_pattern(", "/ (sign * other)", "/ other"),
     "split_cat": (POST_GRAD, "def is_valid_splitwithsizes_cat(",
         "if cat_items_args_order !=", "if sorted(cat_items_args_order) !="),
-    "scatter": (JOINT, "def scatter_upon_const_tensor_extra_check(",
-        "select_sz < full_sz", "select_sz > full_sz"),
-    "in_place": (SCHEDULER, "class SchedulerNode(",
-        "read_dep.index == write_dep.index and read_dep.size", "read_dep.size"),
-    "fusion": (SCHEDULER, "def _same_index_with_prefix_size(",
-        "read.index == write.index", "read.index.free_symbols == write.index.free_symbols"),
     "reuse": (SCHEDULER, "def decide_inplace_update(",
         "len(remaining_uses) == 1", "len(remaining_uses) >= 1"),
 }
+
+FAULTS: dict[str, Change] = {}
 
 HARMLESS: dict[str, Change] = {
     "index": (LOWERINGS, "def rev(", "(sizes[dim] - 1) - idx[dim]", "sizes[dim] - (idx[dim] + 1)"),

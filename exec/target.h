@@ -40,6 +40,9 @@ struct Target {
     const char *warning;  // something to tell the user once, or NULL
     Profiles profiles;    // what its envelopes admit for every graph: see target_profiles
     Executor *eager, *fused;
+    // Runs a graph through the compiler's first stages and builds nothing, so it is far quicker
+    // than `fused`. Its results may guide a search, and never decide a verdict. It may be NULL.
+    Executor *interpreter;
 
     const Dialect *dialect; // the graphs that it runs; NULL for the built-in compiler
 
@@ -111,9 +114,6 @@ struct Target {
     // `graph` gets NULL if this draw gives none.
     bool (*seed)(Target *self, const char *name, uint32_t random, Arena *arena, const Graph **graph,
                  Error *error);
-    // Without a compile: the watched blocks that the graph is sure to run, and "near-the-change" if
-    // it may run more. Gives how many features it wrote.
-    int (*survey)(Target *self, const Graph *graph, uint32_t *features, int capacity);
     // From now on, run in a process that has run nothing else. Live packs stay usable.
     bool (*refresh)(Target *self, Error *error);
 };

@@ -26,7 +26,7 @@ static bool place_feed(Drawing *drawing, const Arg *feed) {
         if (can_take(drawing, i, feed))
             weights[i] = param->kind == PARAM_MASK ? 8 : i == 0 && !broadcast ? 3 : 1;
     }
-    int index = draw_weighted(drawing->draft->random, weights, drawing->op->param_count);
+    int index = random_weighted(drawing->draft->random, weights, drawing->op->param_count);
     if (index < 0)
         return false;
     drawing->call.args[index] = *feed;

@@ -100,8 +100,6 @@ bool style_allows(const GenOptions *options, Theme theme, const Op *op);
 bool draft_draw_dtype(Draft *draft, DTypeSet allowed, bool mixed, DType *dtype);
 // By the style's weights, from one family or, with FAMILY_COUNT, from all. NULL if there is none.
 const Op *draft_draw_op(Draft *draft, Family family);
-// An index drawn in proportion to its weight, or -1 if all are 0.
-int draw_weighted(Random *random, const double *weights, int count);
 
 // draft.c
 

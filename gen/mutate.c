@@ -40,7 +40,7 @@ static int redraw_parameter(Replay *replay, int index, bool tensor) {
     for (int i = 0; i < op->param_count; i++)
         weights[i] =
             op->params[i].kind == PARAM_OPERAND || param_takes_tensors(&op->params[i]) == tensor;
-    int freed = draw_weighted(replay->draft->random, weights, op->param_count);
+    int freed = random_weighted(replay->draft->random, weights, op->param_count);
     if (freed >= 0)
         wish.pinned[freed] = false;
     wish.pick_pinned = tensor;
@@ -58,7 +58,7 @@ static int swap_list_items(Replay *replay, int index) {
     double weights[MAX_PARAMS] = {0};
     for (int i = 0; i < op->param_count; i++)
         weights[i] = wish.call.args[i].count > 1;
-    int chosen = draw_weighted(draft->random, weights, op->param_count);
+    int chosen = random_weighted(draft->random, weights, op->param_count);
     if (chosen < 0 || !wish_is_complete(&wish) ||
         !style_allows(&draft->options, draft->style.theme, op))
         return NO_NODE;
@@ -166,7 +166,7 @@ static const Mutation *draw_mutation(const Draft *draft, const Graph *graph) {
         else if (mutation->growth < 0)
             weights[i] *= excess > 1 ? 4 : excess;
     }
-    return &MUTATIONS[draw_weighted(draft->random, weights, COUNT_OF(MUTATIONS))];
+    return &MUTATIONS[random_weighted(draft->random, weights, COUNT_OF(MUTATIONS))];
 }
 
 static int draw_target(const Draft *draft, const Graph *graph, bool of_input) {
@@ -175,7 +175,7 @@ static int draw_target(const Draft *draft, const Graph *graph, bool of_input) {
         const Op *op = graph->nodes[i].call.op;
         weights[i] = of_input ? !op : op && !op->outside;
     }
-    return draw_weighted(draft->random, weights, graph->node_count);
+    return random_weighted(draft->random, weights, graph->node_count);
 }
 
 static Graph *apply(const Mutation *mutation, Draft *draft, const Graph *graph, Arena *arena) {

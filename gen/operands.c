@@ -39,7 +39,7 @@ int draft_pick_node(Draft *draft, const Need *need) {
         weights[i] = (0.08 + recency) * (read[i] ? 1 : 4) * worth(draft, node);
         recency *= 0.6;
     }
-    int node = draw_weighted(draft->random, weights, graph->node_count);
+    int node = random_weighted(draft->random, weights, graph->node_count);
     return node < 0 ? NO_NODE : node;
 }
 

@@ -26,7 +26,7 @@ static Route draw_route(const Draft *draft) {
     for (int route = ROUTE_NONE + 1; route < ROUTE_COUNT; route++)
         for (int node = 0; node < draft->graph->node_count; node++)
             weights[route] = can_take(draft, node, (Route)route) ? WEIGHTS[route] : weights[route];
-    int route = draw_weighted(draft->random, weights, ROUTE_COUNT);
+    int route = random_weighted(draft->random, weights, ROUTE_COUNT);
     return route < 0 ? ROUTE_NONE : (Route)route;
 }
 

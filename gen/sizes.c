@@ -102,7 +102,7 @@ void draft_complete_shape(Draft *draft, Shape *shape) {
 
 Shape draft_draw_shape(Draft *draft, int rank) {
     if (rank < 0)
-        rank = draw_weighted(draft->random, RANK_WEIGHTS[draft->style.sizing], RANK_COUNT);
+        rank = random_weighted(draft->random, RANK_WEIGHTS[draft->style.sizing], RANK_COUNT);
     Shape shape = {.rank = rank};
     for (int i = 0; i < rank; i++)
         shape.dims[i] = -1;

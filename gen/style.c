@@ -18,25 +18,11 @@ static const double THEME_WEIGHTS[THEME_COUNT] = {
 static const double STRIDED_CHANCES[] = {
     [STRIDING_ANY] = 0.08, [STRIDING_TURNED] = 0.75, [STRIDING_GAPPED] = 1, [STRIDING_ODD] = 0.9};
 
-int draw_weighted(Random *random, const double *weights, int count) {
-    double total = 0;
-    for (int i = 0; i < count; i++)
-        total += weights[i];
-    double left = random_unit(random) * total;
-    int drawn = -1;
-    for (int i = 0; i < count && left >= 0; i++) {
-        if (weights[i] > 0)
-            drawn = i;
-        left -= weights[i];
-    }
-    return drawn;
-}
-
 static int draw_dtype(Random *random, DTypeSet allowed) {
     double weights[DTYPE_COUNT];
     for (int i = 0; i < DTYPE_COUNT; i++)
         weights[i] = allowed & DTYPE_BIT(i) ? DTYPE_WEIGHTS[i] : 0;
-    return draw_weighted(random, weights, DTYPE_COUNT);
+    return random_weighted(random, weights, DTYPE_COUNT);
 }
 
 bool draft_draw_dtype(Draft *draft, DTypeSet allowed, bool mixed, DType *dtype) {
@@ -68,7 +54,7 @@ bool style_has_theme(const GenOptions *options, Theme theme) {
 Theme style_draw_theme(const GenOptions *options, Random *random) {
     if (!dialect_can(options->dialect, CAN_OPAQUE))
         return THEME_PLAIN;
-    Theme theme = (Theme)draw_weighted(random, THEME_WEIGHTS, THEME_COUNT);
+    Theme theme = (Theme)random_weighted(random, THEME_WEIGHTS, THEME_COUNT);
     return style_has_theme(options, theme) ? theme : THEME_PLAIN;
 }
 
@@ -223,6 +209,6 @@ const Op *draft_draw_op(Draft *draft, Family family) {
         if (family == FAMILY_COUNT || op->family == family)
             weights[i] = draft->style.weights[i] * share;
     }
-    int index = draw_weighted(draft->random, weights, op_count());
+    int index = random_weighted(draft->random, weights, op_count());
     return index < 0 ? NULL : op_at(index);
 }

@@ -392,5 +392,5 @@ void draft_add_template(Draft *draft) {
     double *weights = ARENA_ARRAY(draft->arena, double, TEMPLATE_COUNT);
     for (int i = 0; i < TEMPLATE_COUNT; i++)
         weights[i] = template_weight(draft, &TEMPLATES[i]);
-    draft_read_template(draft, &TEMPLATES[draw_weighted(draft->random, weights, TEMPLATE_COUNT)]);
+    draft_read_template(draft, &TEMPLATES[random_weighted(draft->random, weights, TEMPLATE_COUNT)]);
 }

@@ -1,6 +1,7 @@
 #include "fuzz/job/aim.h"
 
 #include "fuzz/job/seeds.h"
+#include "fuzz/job/survey.h"
 #include "gen/drills.h"
 #include "ir/edit.h"
 #include "ir/op_table.h"
@@ -12,7 +13,9 @@ enum {
     KEPT_GRAPHS = 64,
     KEPT_ELEMENTS = 1 << 14,
     SURVEYS_OF_A_LEAD = 2,
-    CANDIDATES = 4, // that are surveyed for each graph that is compiled
+    // Graphs that are surveyed for each that is compiled, and how many if a survey runs the change.
+    CANDIDATES = 3,
+    CANDIDATES_AT_THE_CHANGE = 10,
 };
 
 // What a graph is worth that runs a changed line, that only enters a changed function, and that a
@@ -28,6 +31,7 @@ static const double SEED_SHARE = 0.5;
 // The drills of one op with gradients or without, a template, or a seed.
 typedef struct {
     double rewards, tries;
+    int suspects;
 } Lead;
 
 typedef struct {
@@ -44,6 +48,7 @@ struct Aim {
     int *runs; // by Target.watched: the graphs that were compiled and ran that block
     int kept_count;
     Kept kept[KEPT_GRAPHS];
+    int mutant_suspects;
     Feedback surveyed;
 };
 
@@ -87,11 +92,9 @@ static double rarity_of(const Aim *aim, const bool *ran) {
     return rarity;
 }
 
-static const Feedback *survey(Aim *aim, const Graph *graph) {
-    Target *target = aim->job->target;
-    aim->surveyed.count =
-        target->survey(target, graph, aim->surveyed.features, MAX_COMPILER_FEATURES);
-    return &aim->surveyed;
+static double surveyed_reward(Aim *aim, const Graph *graph) {
+    survey_features(aim->job, graph, &aim->surveyed);
+    return reward_of(aim, &aim->surveyed);
 }
 
 // A lead is as good as the best of its first graphs, which are drawn from all its drills alike.
@@ -109,7 +112,7 @@ static void survey_drills(Aim *aim) {
                     entry = i;
             const Graph *graph = graph_of(aim, entry, arena);
             Lead *lead = lead_of(aim, entry);
-            lead->rewards = fmax(lead->rewards, graph ? reward_of(aim, survey(aim, graph)) : 0);
+            lead->rewards = fmax(lead->rewards, graph ? surveyed_reward(aim, graph) : 0);
             arena_reset(arena);
         }
     }
@@ -118,7 +121,8 @@ static void survey_drills(Aim *aim) {
 
 Aim *aim_new(Job *job, Arena *arena) {
     const Target *target = job->target;
-    if (!job->baseline || target->watched_count == 0 || job->options->no_guidance)
+    if (!job->baseline || !target->interpreter || target->watched_count == 0 ||
+        job->options->no_guidance)
         return NULL;
     Aim *aim = ARENA_ARRAY(arena, Aim, 1);
     aim->job = job;
@@ -183,6 +187,27 @@ static const Graph *draw_mutant(Aim *aim, Arena *arena) {
     return child ? child : gen_mutate(&job->gen, parent, &job->random, arena);
 }
 
+// Of several graphs of an entry, or of several mutants if that is -1.
+static const Graph *draw_best(Aim *aim, int entry, Arena *arena) {
+    int *suspects = entry < 0 ? &aim->mutant_suspects : &lead_of(aim, entry)->suspects;
+    const Graph *best = NULL;
+    double best_score = -1;
+    for (int i = 0, count = CANDIDATES; i < count; i++) {
+        const Graph *graph = entry < 0 ? draw_mutant(aim, arena) : graph_of(aim, entry, arena);
+        if (!graph)
+            continue;
+        const Graph *suspect = survey_for_fault(aim->job, graph, &aim->surveyed, arena);
+        double reward = reward_of(aim, &aim->surveyed);
+        if (suspect && reward > 0 && survey_admits(suspects, &aim->job->random))
+            return suspect;
+        count = reward >= ENTERED && entry < aim->drill_count ? CANDIDATES_AT_THE_CHANGE : count;
+        double score = reward + rarity_of(aim, find_blocks(aim, &aim->surveyed, arena));
+        best = score > best_score ? graph : best;
+        best_score = fmax(score, best_score);
+    }
+    return best;
+}
+
 const Graph *aim_draw(Aim *aim, Arena *arena, Provenance *provenance) {
     bool mutates = aim->kept_count > 0 && random_chance(&aim->job->random, MUTANT_SHARE);
     int entry = mutates ? -1 : draw_entry(aim);
@@ -191,17 +216,7 @@ const Graph *aim_draw(Aim *aim, Arena *arena, Provenance *provenance) {
                                : is_seed ? SOURCE_SEEDS
                                          : SOURCE_DRILLS,
                                entry};
-    const Graph *best = NULL;
-    double best_score = -1;
-    for (int i = 0; i < CANDIDATES; i++) {
-        const Graph *graph = mutates ? draw_mutant(aim, arena) : graph_of(aim, entry, arena);
-        const Feedback *feedback = graph ? survey(aim, graph) : NULL;
-        double score =
-            graph ? reward_of(aim, feedback) + rarity_of(aim, find_blocks(aim, feedback, arena))
-                  : -1;
-        best = score > best_score ? graph : best;
-        best_score = fmax(score, best_score);
-    }
+    const Graph *best = draw_best(aim, entry, arena);
     if (!best && !mutates)
         lead_of(aim, entry)->tries++;
     return best;

@@ -3,6 +3,7 @@
 #include "fuzz/job/aim.h"
 #include "fuzz/job/finish.h"
 #include "fuzz/job/reduce_queue.h"
+#include "fuzz/job/screen.h"
 #include "fuzz/job/seeds.h"
 #include "fuzz/job/small_graphs.h"
 #include "ir/edit.h"
@@ -27,6 +28,7 @@ struct CompileQueue {
     Job *job;
     SmallGraphs small;
     Seeds *seeds;                    // or NULL
+    Screen *screen;                  // or NULL
     Aim *aim;                        // or NULL
     uint8_t compiled[COUNTER_COUNT]; // how often each feature has been, up to 255
 
@@ -51,6 +53,8 @@ CompileQueue *compile_queue_new(Job *job, Arena *arena) {
     queue->job = job;
     queue->seeds = seeds_new(job, arena);
     job->yields.is_off[SOURCE_SEEDS] = !queue->seeds;
+    queue->screen = screen_new(job, arena);
+    job->yields.is_off[SOURCE_SCREENED] = !queue->screen;
     job->yields.is_off[SOURCE_DRILLS] = job->options->no_small_graphs || job->options->from;
     job->yields.is_off[SOURCE_MUTANTS] = job->options->no_guidance;
     JobPlace place = {job->options->seed, job->index, job->options->jobs,
@@ -109,7 +113,9 @@ static void take(CompileQueue *queue, const Graph *graph, Provenance provenance)
     Trigger *crash = known_crash(&queue->job->known, graph);
     if (crash)
         crash->admissions++;
-    Group *group = queue->job->target->pack_size > GROUP_SIZE ? group_for(queue, graph) : NULL;
+    bool may_wait =
+        queue->job->target->pack_size > GROUP_SIZE && provenance.source != SOURCE_SCREENED;
+    Group *group = may_wait ? group_for(queue, graph) : NULL;
     if (!group) {
         add_to_pack(queue, graph, provenance);
         return;
@@ -165,21 +171,26 @@ static const Graph *draw_own(CompileQueue *queue, Provenance *provenance) {
     arena_reset(queue->best_arena);
     if (queue->aim)
         return aim_draw(queue->aim, queue->best_arena, provenance);
-    bool is_seed = queue->seeds && yields_next(&job->yields) == SOURCE_SEEDS;
-    *provenance = (Provenance){is_seed ? SOURCE_SEEDS : SOURCE_DRILLS, -1};
-    return is_seed ? seeds_next(queue->seeds, queue->best_arena, &provenance->entry)
-                   : small_graphs_next(&queue->small, &job->random, queue->best_arena);
+    *provenance = (Provenance){yields_next(&job->yields), -1};
+    if (provenance->source == SOURCE_SEEDS)
+        return seeds_next(queue->seeds, queue->best_arena, &provenance->entry);
+    if (provenance->source == SOURCE_SCREENED)
+        return screen_next(queue->screen, queue->best_arena);
+    provenance->source = SOURCE_DRILLS;
+    return small_graphs_next(&queue->small, &job->random, queue->best_arena);
 }
 
 // A draw that gives nothing costs a little too, or a source that has run dry would keep the turn.
+// The screen books its own cost.
 static void add_own_graphs(CompileQueue *queue) {
     Job *job = queue->job;
     while (!is_full(queue) && !wants_proposal(queue)) {
+        job->yields.is_off[SOURCE_SCREENED] |= clock_seconds() > job->shared->ending_time;
         Provenance provenance;
         const Graph *graph = draw_own(queue, &provenance);
         if (graph && !would_crash(job, graph))
             take(queue, graph, provenance);
-        else
+        else if (provenance.source != SOURCE_SCREENED)
             yields_spend(&job->yields, provenance.source, 1);
     }
 }

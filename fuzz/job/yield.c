@@ -2,11 +2,11 @@
 
 #include <math.h>
 
-const char *const SOURCE_NAMES[SOURCE_COUNT] = {"drills", "seeds", "fresh", "mutants"};
+const char *const SOURCE_NAMES[SOURCE_COUNT] = {"drills", "seeds", "screened", "fresh", "mutants"};
 
 // About one graph in thirty that runs new code also shows a new fault, and one in five that is
-// the first to fire a rewrite.
-static const double FAULT_GAIN = 30, REWRITE_GAIN = 6;
+// the first to fire a rewrite. Of the suspects that are the first of their op, two in five do.
+static const double FAULT_GAIN = 30, REWRITE_GAIN = 6, SUSPECT_GAIN = 12;
 // The cost after which a result counts for half: some ten minutes of Inductor's time.
 static const double HALF_LIFE = 8000;
 // Every source starts as if it had given this, and keeps enough time to show that it has recovered.
@@ -39,6 +39,8 @@ void yields_spend(Yields *yields, Source source, double cost) {
 void yields_note_coverage(Yields *yields, Source source) { yields->gain[source] += 1; }
 
 void yields_note_rewrite(Yields *yields, Source source) { yields->gain[source] += REWRITE_GAIN; }
+
+void yields_note_suspect(Yields *yields, Source source) { yields->gain[source] += SUSPECT_GAIN; }
 
 void yields_note_fault(Yields *yields, Source source) { yields->gain[source] += FAULT_GAIN; }
 

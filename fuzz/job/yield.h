@@ -4,7 +4,14 @@
 
 #include <stdbool.h>
 
-typedef enum { SOURCE_DRILLS, SOURCE_SEEDS, SOURCE_FRESH, SOURCE_MUTANTS, SOURCE_COUNT } Source;
+typedef enum {
+    SOURCE_DRILLS,
+    SOURCE_SEEDS,
+    SOURCE_SCREENED,
+    SOURCE_FRESH,
+    SOURCE_MUTANTS,
+    SOURCE_COUNT
+} Source;
 
 extern const char *const SOURCE_NAMES[SOURCE_COUNT];
 
@@ -21,12 +28,13 @@ typedef struct {
     double debt[SOURCE_COUNT];                     // what it has had beyond its share
 } Yields;
 
-// For a graph that is to be compiled. The cost is in the unit of compile_cost.
+// For a graph that is to be compiled, or a survey. The cost is in the unit of compile_cost.
 void yields_spend(Yields *yields, Source source, double cost);
-// For one that ran code which none had run, that first fired a rewrite, and that led to a new
-// fault.
+// For one that ran code which none had run, that first fired a rewrite, that is the first
+// suspect of its op (survey.h), and that led to a new fault.
 void yields_note_coverage(Yields *yields, Source source);
 void yields_note_rewrite(Yields *yields, Source source);
+void yields_note_suspect(Yields *yields, Source source);
 void yields_note_fault(Yields *yields, Source source);
 double yields_share(const Yields *yields, Source source);
 // The source that is furthest behind its share.

@@ -36,3 +36,5 @@ static inline bool random_chance(Random *random, double probability) {
 }
 
 double random_normal(Random *random);
+// An index drawn in proportion to its weight, or -1 if all are 0.
+int random_weighted(Random *random, const double *weights, int count);

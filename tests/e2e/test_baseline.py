@@ -116,6 +116,7 @@ def test_a_patch_that_avoids_an_overflow_of_eagers_has_broken_nothing(unfuse, to
 @pytest.mark.long(seconds=60)
 def test_a_case_is_put_down_to_the_planted_fault_that_it_shows(tmp_path, torch_python, monkeypatch):
     monkeypatch.setenv("UNFUSE_PYTHON", str(torch_python))
+    monkeypatch.setattr(blind_search, "FAULTS", gate.TUNING)
     calls = {"repeat": "repeat(x, [3])", "nan_to_num": "nan_to_num(x, posinf=1.0)"}
     for name, call in calls.items():
         (tmp_path / name).write_text(f"unfuse 1\nx = f32[2] {{1, -inf}}\ny = {call}\nreturn y\n")

@@ -292,6 +292,7 @@ static Pack *compile(Executor *self, const Graph *const *graphs, int count, Erro
             if (can_join(pack->members[k].unit, graphs[i]))
                 unit = pack->members[k].unit;
         unit_add(unit ? unit : unit_new(worker, executor->side, arena), &pack->members[i]);
+        pack->members[i].unit->is_interpreted = executor->interprets;
     }
     return pack;
 }
@@ -329,16 +330,11 @@ WorkerExecutor worker_executor(Worker *worker, Side side) {
     return (WorkerExecutor){executor, worker, side};
 }
 
-int worker_survey(Worker *worker, const Graph *graph, uint32_t *hashes, int capacity) {
-    Arena *arena = arena_new();
-    Member member = member_new(graph, false, arena);
-    unit_add(unit_new(worker, SIDE_EAGER, arena), &member);
-    member.unit->is_survey = true;
-    Error ignored; // the next run reports it
-    int count = unit_load(member.unit, &ignored) ? copy_features(&member, hashes, capacity) : 0;
-    unit_release(member.unit);
-    arena_free(arena);
-    return count;
+WorkerExecutor worker_interpreter(Worker *worker) {
+    WorkerExecutor interpreter = worker_executor(worker, SIDE_EAGER);
+    interpreter.executor.features = features;
+    interpreter.interprets = true;
+    return interpreter;
 }
 
 bool worker_run_band(Worker *worker, const Graph *graph, const void *set, Arena *arena,

@@ -11,11 +11,12 @@ typedef struct {
     Executor executor;
     Worker *worker;
     Side side;
+    bool interprets;
 } WorkerExecutor;
 
 WorkerExecutor worker_executor(Worker *worker, Side side);
-// Target.survey.
-int worker_survey(Worker *worker, const Graph *graph, uint32_t *hashes, int capacity);
+// Target.interpreter, in the eager side's process.
+WorkerExecutor worker_interpreter(Worker *worker);
 // Target.band, on the eager side.
 bool worker_run_band(Worker *worker, const Graph *graph, const void *set, Arena *arena,
                      Result *results, Error *error);

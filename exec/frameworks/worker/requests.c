@@ -91,10 +91,12 @@ static bool ask_to_load(Unit *unit, int64_t id, Answer *answer, Error *error) {
         json_pack("{ss sI so sb sb sb so}", "request", "load", "id", (json_int_t)id, "settings",
                   settings, "band", first->arguments.widened, "stock",
                   unit->worker->target->is_stock, "more", unit->more_follow, "programs", programs);
-    if (unit->is_survey)
-        json_object_set_new(header, "survey", json_true());
+    if (unit->is_interpreted)
+        json_object_set_new(header, "interpret", json_true());
+    double seconds = unit->is_interpreted ? EAGER_RUN_SECONDS_IN_SEARCH
+                                          : LOAD_SECONDS + LOAD_SECONDS_EACH * unit->count;
     bool ok = worker_ask(unit->worker, unit->side, (Message){header, (uint8_t *)payload, size},
-                         LOAD_SECONDS + LOAD_SECONDS_EACH * unit->count, answer, error);
+                         seconds, answer, error);
     free(payload);
     arena_free(arena);
     return ok;

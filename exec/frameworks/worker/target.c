@@ -18,7 +18,7 @@ typedef struct {
     Target target;
     Arena *arena;
     Worker worker;
-    WorkerExecutor sides[SIDE_COUNT];
+    WorkerExecutor sides[SIDE_COUNT], interpreter;
 } WorkerTarget;
 
 static Worker *worker_of(Target *target) { return &((WorkerTarget *)target)->worker; }
@@ -52,10 +52,6 @@ static const char *environment(Target *self, Arena *arena) {
     const char *text = arena_string(arena, message_text(&answer.message, "environment"));
     json_decref(answer.message.header);
     return text;
-}
-
-static int survey(Target *self, const Graph *graph, uint32_t *features, int capacity) {
-    return worker_survey(worker_of(self), graph, features, capacity);
 }
 
 static const char *info_text(WorkerTarget *self, const char *key, const char *otherwise) {
@@ -161,6 +157,9 @@ static void read_search_aids(WorkerTarget *self) {
         target->environment = environment;
         target->watched = read_landmarks(self, "watched", &target->watched_count);
         target->seeds = read_landmarks(self, "seeds", &target->seed_count);
+        self->interpreter = worker_interpreter(&self->worker);
+        if (json_is_true(json_object_get(self->worker.info, "interprets")))
+            target->interpreter = &self->interpreter.executor;
     }
 }
 
@@ -260,7 +259,6 @@ Target *worker_target_open(const TargetOptions *options, Error *error) {
         .suspects = suspects,
         .close = close_target,
         .seed = seed,
-        .survey = survey,
         .refresh = refresh,
     };
     if (start(self, options, error))

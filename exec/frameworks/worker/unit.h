@@ -22,8 +22,8 @@ struct Unit {
     int count;
     Member **members;
 
-    bool is_survey;   // see Target.survey
-    bool more_follow; // other loads come before any run, so they may share work with this one
+    bool is_interpreted; // see Target.interpreter
+    bool more_follow;    // other loads come before any run, so they may share work with this one
 
     int64_t id;     // 0 until it has been loaded
     int generation; // of the process that loaded it

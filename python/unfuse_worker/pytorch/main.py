@@ -62,6 +62,7 @@ def describe_search(hello: Json) -> Json:
         "seeds": entries.describe(),
         "covers_lines": True,
         "routes": True,
+        "interprets": True,
     }
 
 
@@ -137,6 +138,10 @@ def start_compiler(hello: Json) -> Json:
 def load(request: Json, data: bytes, device: str) -> Unit:
     from . import programs
 
+    if request.get("interpret"):
+        from .interpreter.unit import InterpretedUnit
+
+        return InterpretedUnit(request, device.replace("ptx", "cpu"), data)
     if device == "ptx" and request["settings"].get("torch.emulate", True):
         from .emulated.programs import EmulatedUnit
 

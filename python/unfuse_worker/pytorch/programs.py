@@ -334,18 +334,7 @@ class CompiledUnit(Unit):
             torch._dynamo.reset()
 
 
-def surveyed(unit: Unit, example: bytes) -> Unit:
-    from . import survey
-
-    frames = tensors.make_frames(unit.calls, Memory(example, unit.device))
-    arguments = [frame.arguments() for frame in frames]
-    unit.features = [survey.features_of(lambda: unit.call(unit.function, arguments, [0]))]
-    return unit
-
-
 def load(header: Json, data: bytes, device: str, compiled: type[CompiledUnit]) -> Unit:
-    if header.get("survey"):
-        return surveyed(Unit(header, device), data)
     if header["side"] == "eager":
         return (BandUnit if header["band"] else Unit)(header, device)
     unit = compiled(header, device)

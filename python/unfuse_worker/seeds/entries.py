@@ -12,7 +12,8 @@ import torch._inductor.config
 from torch._inductor import pattern_matcher as matcher
 
 from ..importer.inputs import tensors_in
-from ..pytorch import changes, survey, tables
+from ..pytorch import changes, tables
+from ..pytorch.interpreter.dispatch import decompositions, is_near
 from ..pytorch.private import find
 from ..pytorch.tables import Pattern
 from .arguments import FLOATS, OTHERS, Arguments, Style
@@ -125,7 +126,7 @@ def makers() -> dict[str, Callable[[random.Random], Program]]:
 
 
 def is_op_near(op: Any) -> bool:
-    return survey.is_near(op) or changes.current.can_be_reached_by(survey.decompositions().get(op))
+    return is_near(op) or changes.current.can_be_reached_by(decompositions().get(op))
 
 
 @functools.cache
