@@ -34,7 +34,7 @@ static bool check_setting(const Setting *setting, Error *error) {
 uint32_t target_feature(const char *name) { return (uint32_t)XXH3_64bits(name, strlen(name)); }
 
 // Frozen weights go to oneDNN with the pointwise ops that follow, which then flush subnormals as it
-// does. REWRITE_MOVED_SCALES would cover folded factors too, but also hide a lost NaN.
+// does. REWRITE_MOVED_SCALES would cover folded factors too, but also hide real faults.
 Profiles target_profiles(const Target *target, const Graph *graph) {
     Profiles profiles = target->profiles;
     Setting freezing = target->freezing;

@@ -47,23 +47,24 @@ void admit_absolute_sigmoids(StepWork *work) {
 typedef struct {
     const StepWork *work;
     int visits, scales;
-    double terms; // of its contractions together
+    double terms;       // of its contractions together
+    bool has_nonfinite; // among its operands, or the reciprocals of its divisors
 } Chain;
 
-// At least 1, and no less than any element. For a divisor, than the reciprocal of any.
-static double greatest_size(const StepWork *work, Ref ref, bool divides) {
-    const Step *step = &work->graph->steps[ref];
-    const Envelope *all = propagate(work->propagation, ref);
+// At least 1, and no less than any finite element. For a divisor, than any finite reciprocal too.
+static double greatest_size(Chain *chain, Ref ref, bool divides) {
+    const Step *step = &chain->work->graph->steps[ref];
+    const Envelope *all = propagate(chain->work->propagation, ref);
     double greatest = 1;
     for (const Envelope *x = all; x < all + step->elements; x++) {
         if (!dtype_is_float(step->dtype)) {
             greatest = greater(greatest, greater(-(double)x->min, (double)x->max));
             continue;
         }
-        if (x->flags & MAY_NONFINITE ||
-            (divides && envelope_least(x) <= 0 && envelope_greatest(x) >= 0))
+        chain->has_nonfinite |= x->flags & (divides ? MAY_NONFINITE | MAY_ZERO : MAY_NONFINITE);
+        greatest = greater(greatest, greater(-x->low, x->high));
+        if (divides && x->low <= 0 && x->high >= 0)
             return HUGE_VAL;
-        greatest = greater(greatest, greater(-envelope_least(x), envelope_greatest(x)));
         if (divides)
             greatest = greater(greatest, 1 / lesser(fabs(x->low), fabs(x->high)));
     }
@@ -79,13 +80,13 @@ static double gain_of(Chain *chain, Ref ref, int depth, bool is_inside) {
     bool adds = step_is_map(step, "add") || step_is_map(step, "sub");
     depth++;
     if (!may_descend)
-        return greatest_size(chain->work, ref, false);
+        return greatest_size(chain, ref, false);
     if (step->kind == STEP_VIEW || step->kind == STEP_CAST || step->kind == STEP_EITHER)
         return gain_of(chain, operands[0], depth, is_inside);
     if (step->kind == STEP_DOT && !is_inside) {
         double terms = (double)step_row_length(&chain->work->graph->steps[operands[0]]);
         chain->terms += terms;
-        double addend = operands[2] == NO_REF ? 0 : greatest_size(chain->work, operands[2], false);
+        double addend = operands[2] == NO_REF ? 0 : greatest_size(chain, operands[2], false);
         return addend + greater(terms, 1) * greater(fabs(step->dot.scale), 1) *
                             gain_of(chain, operands[0], depth, true) *
                             gain_of(chain, operands[1], depth, true);
@@ -94,10 +95,10 @@ static double gain_of(Chain *chain, Ref ref, int depth, bool is_inside) {
         return gain_of(chain, operands[0], depth, false) +
                gain_of(chain, operands[1], depth, false);
     if (!step_is_map(step, "mul") && !step_is_map(step, "div"))
-        return greatest_size(chain->work, ref, false);
+        return greatest_size(chain, ref, false);
     chain->scales++;
     return gain_of(chain, operands[0], depth, is_inside) *
-           (step_is_map(step, "div") ? greatest_size(chain->work, operands[1], true)
+           (step_is_map(step, "div") ? greatest_size(chain, operands[1], true)
                                      : gain_of(chain, operands[1], depth, is_inside));
 }
 
@@ -111,7 +112,10 @@ static bool may_skip_zeros(const StepWork *work) {
     bool has_zero = false;
     for (int64_t i = 0; work->step->kind == STEP_DOT && i < work->counts[0]; i++)
         has_zero |= work->operands[0][i].flags & MAY_ZERO;
-    return has_zero && greatest_size(work, work->step->operands[1], false) == HUGE_VAL;
+    Chain weights = {work};
+    if (has_zero)
+        greatest_size(&weights, work->step->operands[1], false);
+    return weights.has_nonfinite;
 }
 
 void admit_moved_scales(StepWork *work) {
@@ -120,12 +124,17 @@ void admit_moved_scales(StepWork *work) {
         return;
     Chain chain = {work};
     double gain = gain_of(&chain, work->ref, 0, false);
-    if ((chain.scales == 0 || chain.terms == 0) && !may_skip_zeros(work))
+    bool skips_zeros = may_skip_zeros(work);
+    if ((chain.scales == 0 || chain.terms == 0) && !skips_zeros)
         return;
     DType stored = stored_dtype(work);
     double slack = gain > DTYPES[stored].largest ? HUGE_VAL : gain * DTYPES[stored].smallest;
-    for (int64_t i = 0; i < step->elements; i++)
-        widen_by(step->dtype, slack, &work->result[i]);
+    for (Envelope *x = work->result; x < work->result + step->elements; x++) {
+        widen_by(step->dtype, skips_zeros && x->flags & MAY_NAN ? HUGE_VAL : slack, x);
+        // An infinite term may meet another sign or a zero in another order, but is never lost.
+        if (chain.has_nonfinite && x->flags & MAY_NONFINITE)
+            x->flags |= MAY_NONFINITE;
+    }
 }
 
 void admit_moved_biases(StepWork *work) {

@@ -59,6 +59,18 @@ static void test_the_sign_of_a_zero_convicts_only_beside_a_zero(void **state) {
     EXPECT(pair, "miscompile", "zero-sign");
 }
 
+static void test_a_moved_scale_loses_no_nan_and_spoils_no_other_row(void **state) {
+    static const char SCALED[] = "x = f32[3, 2] {nan, 1, inf, 1, 1, 2}\nw = f32[2, 1] {1, 3}\n"
+                                 "p = matmul(x, w)\ny = mul(p, 0.5)\nreturn y";
+    Pair *pair = pair_new(*state, SCALED, REWRITE_BIT(REWRITE_MOVED_SCALES));
+    put(pair->fused.observed, 1, (double)NAN);
+    EXPECT(pair, "unstable", "nan");
+    put(pair->fused.observed, 2, 4);
+    EXPECT(pair, "miscompile", "value");
+    put(pair->fused.observed, 0, 0);
+    EXPECT(pair, "miscompile", "nan");
+}
+
 // The fused values are Inductor's, which rounds inside these to 16 bits.
 static void test_roundings_inside_a_fused_op(void **state) {
     static const char ATTENTION[] =
@@ -430,6 +442,7 @@ int main(void) {
         ARENA_TEST(test_runs_that_fail),
         ARENA_TEST(test_wrong_values),
         ARENA_TEST(test_the_sign_of_a_zero_convicts_only_beside_a_zero),
+        ARENA_TEST(test_a_moved_scale_loses_no_nan_and_spoils_no_other_row),
         ARENA_TEST(test_roundings_inside_a_fused_op),
         ARENA_TEST(test_an_add_may_join_the_product_before_it),
         ARENA_TEST(test_smooth_l1_may_halve_after_squaring),
