@@ -62,6 +62,15 @@ static Verdict presumed_verdict(const Judgement *judgement) {
     return judgement->unchecked ? VERDICT_NOISE : judgement->verdict;
 }
 
+// No wider run can vouch for an f64 result, but the same code is judged in f32 too.
+static bool only_eager_overflows_f64(const Case *test, const Judgement *judgement) {
+    const Observed *eager = &test->eager->observed[judgement->observation];
+    const Observed *fused = &test->fused->observed[judgement->observation];
+    return judgement->verdict == VERDICT_UNEXPLAINED && eager->dtype == DTYPE_F64 &&
+           isinf(dtype_load(DTYPE_F64, eager->data, judgement->element).f) &&
+           isfinite(dtype_load(DTYPE_F64, fused->data, judgement->element).f);
+}
+
 Failure failure_of(const Case *test, const Judgement *judgement) {
     Failure failure = {presumed_verdict(judgement), judgement->symptom,
                        .observation = judgement->observation, .element = judgement->element,
@@ -73,7 +82,8 @@ Failure failure_of(const Case *test, const Judgement *judgement) {
     }
     failure.is_fused_right =
         symptom_has_element(failure.symptom) && failure.element >= 0 &&
-        (failure.verdict == VERDICT_EAGER_FAULT || judgement->band_holds_fused);
+        (failure.verdict == VERDICT_EAGER_FAULT || judgement->band_holds_fused ||
+         only_eager_overflows_f64(test, judgement));
     if (failure.is_fused_right) {
         const Observed *eager = &test->eager->observed[failure.observation];
         failure.eager = dtype_load(eager->dtype, eager->data, failure.element);

@@ -13,8 +13,10 @@ typedef struct {
     char digest[DIGEST_CAPACITY];
     int observation;
     int64_t element;
-    double size;         // of the difference there, relative to the larger side: at most 1
-    bool is_fused_right; // there, by its envelope or band. Only then is `eager` set
+    double size; // of the difference there, relative to the larger side: at most 1
+    // There, by its envelope or band, or as the finite side of an f64 overflow. Only then is
+    // `eager` set.
+    bool is_fused_right;
     Cell eager;
 
     // Of an unstable case, once it is traced: see UnstableSignature.

@@ -8,6 +8,8 @@ Change = tuple[str, str, str, str]
 LOWERINGS, SCHEDULER = "_inductor/lowering.py", "_inductor/scheduler.py"
 DECOMPOSITIONS, REFERENCES = "_decomp/decompositions.py", "_refs/__init__.py"
 JOINT, POST_GRAD = "_inductor/fx_passes/joint_graph.py", "_inductor/fx_passes/post_grad.py"
+INDUCTOR_DECOMPOSITIONS = "_inductor/decomposition.py"
+REINPLACE = "_inductor/fx_passes/reinplace.py"
 
 # fmt: off
 # The search was written with these in view.
@@ -38,7 +40,7 @@ TUNING: dict[str, Change] = {
     "embedding": (DECOMPOSITIONS, "def embedding_dense_backward(",
         "torch.ones_like(indices)", "indices.clamp(1, 2)"),
     "nan_to_num": (REFERENCES, "def nan_to_num(", "torch.finfo(a.dtype).min", "-posinf"),
-    "clamp": ("_inductor/decomposition.py", "def clamp(", "x.clamp_max(max)",
+    "clamp": (INDUCTOR_DECOMPOSITIONS, "def clamp(", "x.clamp_max(max)",
         "x.clamp_max(max) if min is None else x.clamp_max(max).clamp_min(min)"),
     "view_pair": (JOINT, "def pointless_view_pair(", "definitely_equal(arg_size, size2)",
         "sorted(map(str, arg_size)) == sorted(map(str, size2))"),
@@ -49,7 +51,41 @@ TUNING: dict[str, Change] = {
         "len(remaining_uses) == 1", "len(remaining_uses) >= 1"),
 }
 
-FAULTS: dict[str, Change] = {}
+# A model that had not seen the search wrote these, and ran a program that shows each. Once the
+# search is changed with one in view, that one belongs above.
+FAULTS: dict[str, Change] = {
+    "adaptive_pool": (LOWERINGS, "def _adaptive_avg_pool2d(", "(w_in + w_out - 1)", "w_in"),
+    "pool_indices": (LOWERINGS, "def _low_memory_max_pool_offsets_to_indices(",
+        " * dilation[i]", ""),
+    "truncate": (LOWERINGS, "def div_mode(", "truncdiv(a, b)", "floordiv(a, b)"),
+    "arange": (LOWERINGS, "def iota(", "index[0] + start", "(index[0] + start)"),
+    "pool_gradient": (LOWERINGS, "def avg_pool2d_backward(",
+        "stride_w), pad_w", "stride_w), pad_h"),
+    "accumulate": (LOWERINGS, "def index_put_as_masked_fill(",
+        "if accumulate:", "if accumulate and value.get_size():"),
+    "split_index": (LOWERINGS, "def index_output_size_and_inner_fn(",
+        "0 if non_consecutive_tensors else ", ""),
+    "celu": (DECOMPOSITIONS, "def elu_backward(", "self_or_result * negiptcoef", "self_or_result"),
+    "ignore_index": (DECOMPOSITIONS, "def _nll_loss_backward(",
+        "!= ignore_index, grad_output", ">= 0, grad_output"),
+    "interpolate": (DECOMPOSITIONS, "def _compute_scale(", "scale > 0", "scale > 1"),
+    "logsumexp": (REFERENCES, "def logsumexp(", "maxes.abs()", "maxes"),
+    "roll": (REFERENCES, "def roll(", "shifts[1:]", "shifts[:-1]"),
+    "addmm": (INDUCTOR_DECOMPOSITIONS, "def addmm(",
+        "True)\n            return alpha * out + beta * self",
+        "True)\n            return alpha * (out + beta * self)"),
+    "add_zero": (JOINT, "def remove_no_ops(", '"alpha", 1) != 1', '"alpha", 1) == 0'),
+    "convert": (JOINT, "def pointless_convert(", " and dtype1 in allowed", ""),
+    "shift": (POST_GRAD, "def constant_pad_nd(",
+        "all(p == 0 for p in padding)", "not sum(padding)"),
+    "live_view": (REINPLACE, "def can_inplace(",
+        "shared_view_nodes, copy_node=None", "[mutated_arg], copy_node=None"),
+    "weak_dep": (SCHEDULER, "def fusable_weak_dep(", "if not all(", "if not any("),
+    "loop_order": (SCHEDULER, "def fusable_read_and_write(",
+        "read.normalize()", 'read.normalize_with_stride_order("c")'),
+    "last_reader": (SCHEDULER, "def compute_dependencies(",
+        "[alt_name].items:", "[alt_name].items[-2:]:"),
+}
 
 HARMLESS: dict[str, Change] = {
     "index": (LOWERINGS, "def rev(", "(sizes[dim] - 1) - idx[dim]", "sizes[dim] - (idx[dim] + 1)"),

@@ -105,10 +105,15 @@ return dx
 
 
 @pytest.mark.long(seconds=60)
-def test_a_patch_that_avoids_an_overflow_of_eagers_has_broken_nothing(unfuse, torch_python):
+@pytest.mark.parametrize(("dtype", "size"), [("bf16", "e38"), ("f64", "e308")])
+def test_a_patch_that_avoids_an_overflow_of_eagers_has_broken_nothing(
+    unfuse, torch_python, dtype, size
+):
     patched = gate.patched_python(torch_python, [gate.HARMLESS["rounding"]], unfuse.folder)
     command = ("fuzz", "--target=torch:cpu", "--python", patched, "--baseline", torch_python)
-    start = unfuse.write("a.graph", OVERFLOWING_GRADIENT)
+    start = unfuse.write(
+        "a.graph", OVERFLOWING_GRADIENT.replace("bf16", dtype).replace("e38", size)
+    )
     summary = unfuse.json(*command, "--from", start, "--cases=384", "--seed=1", "--fail-on-new")
     assert summary["old_cases"] > 0 and summary["new_findings"] == 0
 
