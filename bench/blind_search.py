@@ -69,7 +69,8 @@ def attribute(cases: list[Path], faults: list[str], scratch: Path) -> dict[str, 
     first, second = faults[: len(faults) // 2], faults[len(faults) // 2 :]
     shown = failing(cases, first, scratch)
     others = [case for case in cases if case not in shown]
-    return attribute(shown, first, scratch) | attribute(others, second, scratch)
+    found = attribute(shown, first, scratch) if len(first) > 1 else {first[0]: shown}
+    return found | attribute(others, second, scratch)
 
 
 def seconds_for_a_find(runs: list[Run], cases_by_fault: dict[str, list[Path]]) -> tuple[int, float]:
@@ -101,13 +102,14 @@ def main() -> None:
     shutil.rmtree(scratch, ignore_errors=True)
     scratch.mkdir(parents=True)
     python = python_with(faults, scratch)
+    search(python, "blind", 0, "5", scratch)  # or the first run would pay for precompiled headers
+    shutil.rmtree(scratch / "blind-0")
     seeds = range(1, given.seeds + 1)
     runs = [search(python, arm, seed, given.seconds, scratch) for seed in seeds for arm in ARMS]
     cases = sorted(scratch.glob("*/*.graph"))
     real = failing(cases, [], scratch)
-    planted = failing([case for case in cases if case not in real], faults, scratch)
-    print(f"{len(cases)} cases: {len(real)} of real faults, and {len(planted)} of planted ones")
-    report(runs, attribute(planted, faults, scratch))
+    print(f"{len(cases)} cases, of which {len(real)} show real faults")
+    report(runs, attribute([case for case in cases if case not in real], faults, scratch))
 
 
 if __name__ == "__main__":

@@ -22,7 +22,7 @@ Graph *gen_small_graph(const GenOptions *options, const Op *first, const Op *sec
                        Arena *arena);
 // The result may borrow input data from its parents.
 Graph *gen_mutate(const GenOptions *options, const Graph *graph, Random *random, Arena *arena);
-// The same, but only an argument that is no tensor is drawn again.
+// The same, but only an argument that is no tensor is drawn again, or two change places.
 Graph *gen_mutate_argument(const GenOptions *options, const Graph *graph, Random *random,
                            Arena *arena);
 Graph *gen_crossover(const GenOptions *options, const Graph *first, const Graph *second,

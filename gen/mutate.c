@@ -72,8 +72,24 @@ static int swap_list_items(Replay *replay, int index) {
     return draft_try_call(draft, &wish.call, false);
 }
 
+// A rewrite that is right for x - 0 may be let loose on 0 - x.
+static int swap_operands(Replay *replay, int index) {
+    Draft *draft = replay->draft;
+    Wish wish = replay_wish(replay, index);
+    Arg *args = wish.call.args, first = args[0];
+    if (wish.call.op->param_count < 2 || !wish_is_complete(&wish) || first.kind != ARG_TENSOR ||
+        args[1].kind != ARG_TENSOR || wish.call.op->family != FAMILY_POINTWISE ||
+        wish.call.in_place || !style_allows(&draft->options, draft->style.theme, wish.call.op))
+        return NO_NODE;
+    args[0] = args[1];
+    args[1] = first;
+    return draft_try_call(draft, &wish.call, false);
+}
+
 static int change_argument(Replay *replay, int index) {
     int node = random_chance(replay->draft->random, 0.4) ? swap_list_items(replay, index) : NO_NODE;
+    if (node == NO_NODE && random_chance(replay->draft->random, 0.3))
+        node = swap_operands(replay, index);
     if (node != NO_NODE)
         return node;
     replay->draft->style.keeps_default = 0.15;

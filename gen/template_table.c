@@ -87,6 +87,8 @@ const Template TEMPLATES[] = {
         REINDEX "|" PART "(~x)", {THEME_DYNAMIC}},
     {2, "x = input(4|3|2); t = turned(x); t = @pointwise|@movement|" POOL "(t); as_strided|" RESHAPE "|@composite|@contraction(t)"},
     {2, "x = input(); v = " PART "(x); @reduction|@composite|@contraction|@movement(~v)"},
+    // A reader that takes a stored value at other positions cannot share its writer's loop.
+    {3, "x = input(2|2|3); y = " SIMPLE "(x); keep(y); t = shaped transpose|transpose|permute|flip|roll(y); " ARITHMETIC "(x|y, t)"},
 
     // Tiled loops: operands that disagree on their order, with others between the two that are tiled.
     {2, "x = input(3|4); y = turned(x); p = add|sub|mul(x, y); p = flatten|permute(p)?; " FOLD "(p, dim=-1|_)", {TILED}},

@@ -157,6 +157,34 @@ for seed, pattern in enumerate(tables.patterns().values()):
                 program.run()
 """
 
+SUBSCRIPTS_OF_SEEDS = """
+import contextlib, random, torch._inductor.compile_fx
+from unfuse_worker.pytorch import tables
+from unfuse_worker.seeds import drafting, entries
+
+class Subscripts(torch.overrides.TorchFunctionMode):
+    def __torch_function__(self, function, _, args=(), kwargs=None):
+        if len(args) > 1 and isinstance(args[1], list):
+            print(name, *(":" if x is None else str(x.dtype)[6:] for x in args[1]))
+        return function(*args, **(kwargs or {}))
+
+for name in ("aten.index", "aten.index_put"):
+    for seed in range(400):
+        with contextlib.suppress(Exception):
+            program = entries.from_op(name, tables.ops()[name], random.Random(seed))
+            drafting.inputs_of(program)
+            with Subscripts():
+                program.run()
+"""
+
+
+@pytest.mark.long(seconds=15)
+def test_seeds_subscript_with_masks_and_with_indices_that_lie_apart(repo, torch_python):
+    command = [torch_python, "-B", "-c", SUBSCRIPTS_OF_SEEDS]
+    drawn = subprocess.check_output(command, cwd=repo / "python", text=True).splitlines()
+    assert {"aten.index int64 : int64", "aten.index_put bool"} <= set(drawn)
+    assert "aten.index bool" not in drawn  # the shape of its result depends on the values
+
 
 @pytest.mark.long(seconds=15)
 def test_a_seed_spells_a_patterns_cast_as_users_do_and_writes_to_no_argument(repo, torch_python):

@@ -94,6 +94,8 @@ def overloads() -> list[Any]:
 
 def is_documented(name: str) -> bool:
     """The others trust their callers, and may read out of bounds for arguments that do not fit."""
+    if name == "index":  # users write it as x[i]
+        return True
     places = [(module, name.removeprefix(x)) for x, module in NAMESPACES.items() if x in name]
     places += [(module, name) for module in (torch, torch.nn.functional, torch.Tensor)]
     found = (vars(module).get(key) or getattr(module, key, None) for module, key in places)

@@ -89,6 +89,8 @@ class Arguments:
         shape = self.shape() if first is None else self.shape_beside(list(first.shape))
         if name == "offsets":  # they are documented as a vector, which eager does not check
             shape = self.shape(1)
+        if name == "values" and self.chance(0.5):  # few other shapes fit a subscript
+            shape = []
         if INDEX.search(name) and (name != "target" or self.chance(0.5)):
             sizes = [] if first is None else list(first.shape)
             return self.filled(shape, torch.int64, max(min(sizes, default=1), 1))
@@ -97,6 +99,17 @@ class Arguments:
         follows = first is not None and first.dtype != torch.bool
         dtype = first.dtype if first is not None and follows else self.style.dtype
         return self.filled(shape, self.rng.choice(FLOATS + OTHERS) if self.chance(0.04) else dtype)
+
+    def subscript(self, shape: list[int]) -> list[torch.Tensor | None]:
+        """As in x[mask], or in x[i, :, j] with a None for each colon."""
+        sizes = shape[: self.rng.choice((len(shape), self.rng.randint(0, len(shape))))]
+        if self.chance(0.3):
+            return [self.filled(sizes, torch.bool)]
+        common = self.shape(self.rng.randint(1, 2))
+        return [
+            self.filled(common[self.chance(0.2) :], torch.int64, size) if self.chance(0.5) else None
+            for size in sizes
+        ]
 
     def dim(self, rank: int) -> int:
         return self.rng.randrange(-max(rank, 1), max(rank, 1)) if self.chance(0.6) else rank // 2
@@ -135,6 +148,8 @@ class Arguments:
         """`first` is the call's first tensor, once there is one."""
         kind, name = str(parameter.real_type).replace("SymInt", "int"), parameter.name
         shape = [] if first is None else list(first.shape)
+        if kind == "List[Optional[Tensor]]" and first is not None:
+            return self.subscript(shape)
         if kind.startswith("Optional[") and self.chance(0.25):
             return None
         match kind.replace("Optional[", "").replace("]", ""):

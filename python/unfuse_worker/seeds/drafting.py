@@ -54,7 +54,9 @@ def inputs_of(program: Program) -> list[torch.Tensor]:
     made: dict[int, torch.Tensor] = {}
 
     def check(op: Any, /, *args: Any, **kwargs: Any) -> Any:
-        if UNFIT_TAGS.intersection(op.tags) and op is not torch.ops.aten.index.Tensor:
+        is_gather = op is torch.ops.aten.index.Tensor
+        is_gather = is_gather and all(x.dtype != torch.bool for x in tensors_in(args[1]))
+        if UNFIT_TAGS.intersection(op.tags) and not is_gather:
             raise Unfit
         return op(*args, **kwargs)
 
