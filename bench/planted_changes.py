@@ -51,8 +51,8 @@ TUNING: dict[str, Change] = {
         "len(remaining_uses) == 1", "len(remaining_uses) >= 1"),
 }
 
-# A model that had not seen the search wrote these, and ran a program that shows each. Once the
-# search is changed with one in view, that one belongs above.
+# A model that had not seen the search wrote these, and ran a program that shows each. The
+# search has since been changed for `accumulate`, `split_index`, `add_zero` and `loop_order`.
 FAULTS: dict[str, Change] = {
     "adaptive_pool": (LOWERINGS, "def _adaptive_avg_pool2d(", "(w_in + w_out - 1)", "w_in"),
     "pool_indices": (LOWERINGS, "def _low_memory_max_pool_offsets_to_indices(",
