@@ -85,7 +85,7 @@ static void generated_graphs_take_every_route_and_read_back(void **state) {
     Random random = {1};
     bool seen[ROUTE_COUNT] = {0};
     Arena *scratch = arena_new();
-    for (int i = 0; i < 1500; i++, arena_reset(scratch)) {
+    for (int i = 0; i < 6000; i++, arena_reset(scratch)) {
         const Graph *graph = gen_graph(&options, &random, scratch);
         if (!graph || !graph_route(graph))
             continue;
