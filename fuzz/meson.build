@@ -6,6 +6,7 @@ fuzz_sources = files(
   'inputs/search.c',
   'job/aim.c',
   'job/baseline.c',
+  'job/catalog.c',
   'job/classify.c',
   'job/company.c',
   'job/compile_queue.c',

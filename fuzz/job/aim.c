@@ -1,10 +1,8 @@
 #include "fuzz/job/aim.h"
 
-#include "fuzz/job/seeds.h"
+#include "fuzz/job/catalog.h"
 #include "fuzz/job/survey.h"
-#include "gen/drills.h"
 #include "ir/edit.h"
-#include "ir/op_table.h"
 
 #include <math.h>
 #include <string.h>
@@ -28,7 +26,6 @@ static const double MUTANT_SHARE = 0.4, ARGUMENT_SHARE = 0.5;
 // Beside drills that are as promising, which try an op in more ways.
 static const double SEED_SHARE = 0.5;
 
-// The drills of one op with gradients or without, a template, or a seed.
 typedef struct {
     double rewards, tries;
     int suspects;
@@ -42,8 +39,7 @@ typedef struct {
 
 struct Aim {
     Job *job;
-    int drill_count, seed_count;
-    Drill *drills;
+    Catalog catalog;
     Lead *leads;
     int *runs; // by Target.watched: the graphs that were compiled and ran that block
     int kept_count;
@@ -52,18 +48,8 @@ struct Aim {
     Feedback surveyed;
 };
 
-// An entry is a drill, or after those a seed.
 static Lead *lead_of(const Aim *aim, int entry) {
-    const Drill *drill = entry < aim->drill_count ? &aim->drills[entry] : NULL;
-    return &aim->leads[drill && drill->op ? 2 * drill->op->index + drill_has_gradient(drill)
-                                          : 2 * op_count() + entry];
-}
-
-static const Graph *graph_of(Aim *aim, int entry, Arena *arena) {
-    Job *job = aim->job;
-    return entry < aim->drill_count
-               ? drill_graph(&job->gen, &aim->drills[entry], &job->random, arena)
-               : seed_graph(job, entry - aim->drill_count, arena);
+    return &aim->leads[catalog_lead(&aim->catalog, entry)];
 }
 
 static bool *find_blocks(const Aim *aim, const Feedback *feedback, Arena *arena) {
@@ -100,17 +86,18 @@ static double surveyed_reward(Aim *aim, const Graph *graph) {
 // A lead is as good as the best of its first graphs, which are drawn from all its drills alike.
 static void survey_drills(Aim *aim) {
     Arena *arena = arena_new();
-    for (int first = 0, end; first < aim->drill_count; first = end) {
-        for (end = first + 1; end < aim->drill_count && aim->drills[end].op &&
-                              aim->drills[end].op == aim->drills[first].op;)
+    const Drill *drills = aim->catalog.drills;
+    for (int first = 0, end; first < aim->catalog.drill_count; first = end) {
+        const Op *op = drills[first].op;
+        for (end = first + 1; op && end < aim->catalog.drill_count && drills[end].op == op;)
             end++;
         for (int turn = 0; turn < 2 * SURVEYS_OF_A_LEAD; turn++) {
             int entry = first;
             for (int i = first, seen = 0; i < end; i++)
-                if (drill_has_gradient(&aim->drills[i]) == turn % 2 &&
+                if (drill_has_gradient(&drills[i]) == turn % 2 &&
                     random_below(&aim->job->random, ++seen) == 0)
                     entry = i;
-            const Graph *graph = graph_of(aim, entry, arena);
+            const Graph *graph = catalog_graph(&aim->catalog, entry, arena);
             Lead *lead = lead_of(aim, entry);
             lead->rewards = fmax(lead->rewards, graph ? surveyed_reward(aim, graph) : 0);
             arena_reset(arena);
@@ -126,19 +113,18 @@ Aim *aim_new(Job *job, Arena *arena) {
         return NULL;
     Aim *aim = ARENA_ARRAY(arena, Aim, 1);
     aim->job = job;
-    aim->drills = drills_list(&job->gen, arena, &aim->drill_count);
-    aim->seed_count = job->options->gen.ops ? 0 : target->seed_count;
-    int lead_count = 2 * op_count() + aim->drill_count + aim->seed_count;
-    aim->leads = ARENA_ARRAY(arena, Lead, lead_count);
-    for (int i = 0; i < lead_count; i++)
+    Catalog catalog = aim->catalog = catalog_of(job, arena);
+    aim->leads = ARENA_ARRAY(arena, Lead, catalog.lead_count);
+    for (int i = 0; i < catalog.lead_count; i++)
         aim->leads[i] = (Lead){UNKNOWN, 1};
-    for (int i = 0; i < aim->seed_count; i++)
-        lead_of(aim, aim->drill_count + i)->rewards = target->seeds[i].is_near ? ENTERED : UNKNOWN;
+    for (int i = catalog.drill_count; i < catalog.count; i++)
+        if (target->seeds[i - catalog.drill_count].is_near)
+            lead_of(aim, i)->rewards = ENTERED;
     aim->runs = ARENA_ARRAY(arena, int, target->watched_count);
     for (int i = 0; i < KEPT_GRAPHS; i++)
         aim->kept[i].arena = arena_new();
     survey_drills(aim);
-    return aim->drill_count > 0 ? aim : NULL;
+    return aim->catalog.drill_count > 0 ? aim : NULL;
 }
 
 static double promise_of(const Aim *aim, int entry) {
@@ -157,15 +143,15 @@ static double best_promise(const Aim *aim, int first, int end) {
 // many drills of its ops.
 static int draw_entry(Aim *aim) {
     Random *random = &aim->job->random;
-    int count = aim->drill_count + aim->seed_count;
-    double of_drills = best_promise(aim, 0, aim->drill_count);
-    double of_seeds = SEED_SHARE * best_promise(aim, aim->drill_count, count);
+    int count = aim->catalog.count;
+    double of_drills = best_promise(aim, 0, aim->catalog.drill_count);
+    double of_seeds = SEED_SHARE * best_promise(aim, aim->catalog.drill_count, count);
     bool is_seed = random_unit(random) * (of_drills + of_seeds) < of_seeds;
     int chosen = 0;
     double total = 0;
-    for (int entry = is_seed ? aim->drill_count : 0; entry < (is_seed ? count : aim->drill_count);
-         entry++) {
-        double weight = (is_seed ? 1 : aim->drills[entry].weight) * promise_of(aim, entry);
+    for (int entry = is_seed ? aim->catalog.drill_count : 0;
+         entry < (is_seed ? count : aim->catalog.drill_count); entry++) {
+        double weight = (is_seed ? 1 : aim->catalog.drills[entry].weight) * promise_of(aim, entry);
         total += weight;
         chosen = random_unit(random) * total < weight ? entry : chosen;
     }
@@ -193,14 +179,16 @@ static const Graph *draw_best(Aim *aim, int entry, Arena *arena) {
     const Graph *best = NULL;
     double best_score = -1;
     for (int i = 0, count = CANDIDATES; i < count; i++) {
-        const Graph *graph = entry < 0 ? draw_mutant(aim, arena) : graph_of(aim, entry, arena);
+        const Graph *graph =
+            entry < 0 ? draw_mutant(aim, arena) : catalog_graph(&aim->catalog, entry, arena);
         if (!graph)
             continue;
         const Graph *suspect = survey_for_fault(aim->job, graph, &aim->surveyed, arena);
         double reward = reward_of(aim, &aim->surveyed);
         if (suspect && reward > 0 && survey_admits(suspects, &aim->job->random))
             return suspect;
-        count = reward >= ENTERED && entry < aim->drill_count ? CANDIDATES_AT_THE_CHANGE : count;
+        count = reward >= ENTERED && entry < aim->catalog.drill_count ? CANDIDATES_AT_THE_CHANGE
+                                                                      : count;
         double score = reward + rarity_of(aim, find_blocks(aim, &aim->surveyed, arena));
         best = score > best_score ? graph : best;
         best_score = fmax(score, best_score);
@@ -211,7 +199,7 @@ static const Graph *draw_best(Aim *aim, int entry, Arena *arena) {
 const Graph *aim_draw(Aim *aim, Arena *arena, Provenance *provenance) {
     bool mutates = aim->kept_count > 0 && random_chance(&aim->job->random, MUTANT_SHARE);
     int entry = mutates ? -1 : draw_entry(aim);
-    bool is_seed = entry >= aim->drill_count;
+    bool is_seed = entry >= aim->catalog.drill_count;
     *provenance = (Provenance){mutates   ? SOURCE_MUTANTS
                                : is_seed ? SOURCE_SEEDS
                                          : SOURCE_DRILLS,

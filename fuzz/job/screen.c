@@ -1,17 +1,20 @@
 #include "fuzz/job/screen.h"
 
+#include "fuzz/job/catalog.h"
+#include "fuzz/job/seeds.h"
 #include "fuzz/job/survey.h"
-#include "gen/drills.h"
-#include "ir/op_table.h"
 
 #include <math.h>
 
 enum { COUNTER_COUNT = 1 << 16 };
 
-// An op that has run nothing of its own so far may still do so with other arguments.
-static const double LEAST_PROMISE = 0.01;
+// A lead that has run nothing of its own so far may still do so with other arguments.
+static const double LEAST_RARITY = 0.01;
+// Of all seeds together, beside all drills.
+static const double SEED_WEIGHT = 0.2;
+// In the unit of compile_cost.
+static const double DRAFTING_COST = 0.2;
 
-// The drills of one op, with gradients or without.
 typedef struct {
     double promise; // how seldom the blocks of its last few graphs had been run, for their cost
     int suspects;
@@ -19,16 +22,36 @@ typedef struct {
 
 struct Screen {
     Job *job;
-    int drill_count;
-    Drill *drills;
-    double *weights; // by drill
+    Catalog catalog;
+    double *weights, *chances; // by entry
     Lead *leads;
     uint32_t runs[COUNTER_COUNT]; // by block
     Feedback feedback;
 };
 
-static Lead *lead_of(const Screen *screen, const Drill *drill) {
-    return &screen->leads[2 * drill->op->index + drill_has_gradient(drill)];
+// The interpreter takes one op at a time, so a template or a pattern would show it nothing more.
+static bool is_one_op(const Catalog *catalog, int entry) {
+    return entry < catalog->drill_count
+               ? catalog->drills[entry].op != NULL
+               : !seed_is_pattern(catalog->job->target, entry - catalog->drill_count);
+}
+
+// False if there is nothing to survey.
+static bool weigh_entries(Screen *screen) {
+    const Catalog *catalog = &screen->catalog;
+    double of_drills = 0;
+    int seed_count = 0;
+    for (int i = 0; i < catalog->count; i++) {
+        if (!is_one_op(catalog, i))
+            continue;
+        bool is_drill = i < catalog->drill_count;
+        screen->weights[i] = is_drill ? catalog->drills[i].weight : 1;
+        of_drills += is_drill * screen->weights[i];
+        seed_count += !is_drill;
+    }
+    for (int i = catalog->drill_count; seed_count > 0 && i < catalog->count; i++)
+        screen->weights[i] *= SEED_WEIGHT * of_drills / seed_count;
+    return of_drills > 0;
 }
 
 Screen *screen_new(Job *job, Arena *arena) {
@@ -38,44 +61,52 @@ Screen *screen_new(Job *job, Arena *arena) {
         return NULL;
     Screen *screen = ARENA_ARRAY(arena, Screen, 1);
     screen->job = job;
-    int count;
-    screen->drills = drills_list(&job->gen, arena, &count);
-    // The interpreter takes one op at a time, so a template would show it nothing more.
-    for (int i = 0; i < count; i++)
-        if (screen->drills[i].op)
-            screen->drills[screen->drill_count++] = screen->drills[i];
-    screen->weights = ARENA_ARRAY(arena, double, screen->drill_count);
-    screen->leads = ARENA_ARRAY(arena, Lead, 2 * op_count());
-    for (int i = 0; i < 2 * op_count(); i++)
+    screen->catalog = catalog_of(job, arena);
+    screen->weights = ARENA_ARRAY(arena, double, screen->catalog.count);
+    screen->chances = ARENA_ARRAY(arena, double, screen->catalog.count);
+    screen->leads = ARENA_ARRAY(arena, Lead, screen->catalog.lead_count);
+    for (int i = 0; i < screen->catalog.lead_count; i++)
         screen->leads[i].promise = 1 / survey_cost(&screen->feedback);
-    return screen->drill_count > 0 ? screen : NULL;
+    return weigh_entries(screen) ? screen : NULL;
 }
 
-static const Drill *draw_drill(Screen *screen) {
-    const Drill *drills = screen->drills;
-    for (int i = 0; i < screen->drill_count; i++)
-        screen->weights[i] = drills[i].weight * lead_of(screen, &drills[i])->promise;
-    return &drills[random_weighted(&screen->job->random, screen->weights, screen->drill_count)];
+static Lead *lead_of(const Screen *screen, int entry) {
+    return &screen->leads[catalog_lead(&screen->catalog, entry)];
 }
 
-// So the time goes to each op by how much code is its own.
-static void note_blocks(Screen *screen, Lead *lead) {
-    double rarity = LEAST_PROMISE;
-    for (int i = 0; i < screen->feedback.count; i++)
-        rarity += 1.0 / ++screen->runs[screen->feedback.features[i] % COUNTER_COUNT];
-    lead->promise = (lead->promise + fmin(rarity, 1) / survey_cost(&screen->feedback)) / 2;
+static int draw_entry(Screen *screen) {
+    for (int i = 0; i < screen->catalog.count; i++)
+        screen->chances[i] = screen->weights[i] * lead_of(screen, i)->promise;
+    return random_weighted(&screen->job->random, screen->chances, screen->catalog.count);
+}
+
+// So the time goes to each lead by how much code is its own.
+static void note_features(Screen *screen, Lead *lead, double cost) {
+    const Feedback *feedback = &screen->feedback;
+    double rarity = LEAST_RARITY;
+    bool is_new = false;
+    for (int i = 0; i < feedback->count; i++) {
+        uint32_t runs = ++screen->runs[feedback->features[i] % COUNTER_COUNT];
+        rarity += 1.0 / runs;
+        is_new |= runs == 1;
+    }
+    lead->promise = (lead->promise + fmin(rarity, 1) / cost) / 2;
+    if (is_new)
+        yields_note_coverage(&screen->job->yields, SOURCE_SCREENED);
 }
 
 const Graph *screen_next(Screen *screen, Arena *arena) {
     Job *job = screen->job;
-    const Drill *drill = draw_drill(screen);
-    Lead *lead = lead_of(screen, drill);
-    const Graph *graph = drill_graph(&job->gen, drill, &job->random, arena), *suspect = NULL;
+    int entry = draw_entry(screen);
+    Lead *lead = lead_of(screen, entry);
+    const Graph *graph = catalog_graph(&screen->catalog, entry, arena), *suspect = NULL;
     screen->feedback.count = 0;
     if (graph && !known_crash(&job->known, graph))
         suspect = survey_for_fault(job, graph, &screen->feedback, arena);
-    yields_spend(&job->yields, SOURCE_SCREENED, survey_cost(&screen->feedback));
-    note_blocks(screen, lead);
+    double cost =
+        survey_cost(&screen->feedback) + DRAFTING_COST * (entry >= screen->catalog.drill_count);
+    yields_spend(&job->yields, SOURCE_SCREENED, cost);
+    note_features(screen, lead, cost);
     if (suspect && lead->suspects == 0)
         yields_note_suspect(&job->yields, SOURCE_SCREENED);
     return suspect && survey_admits(&lead->suspects, &job->random) ? suspect : NULL;

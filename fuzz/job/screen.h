@@ -1,4 +1,5 @@
-// Surveys many more drills than there is time to compile, and passes on those that look wrong.
+// Surveys many more graphs of single ops than there is time to compile, and passes on those that
+// look wrong.
 #pragma once
 
 #include "fuzz/job/job.h"

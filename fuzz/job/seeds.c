@@ -23,6 +23,10 @@ static int find_rewrite(const Target *target, const char *name) {
     return index;
 }
 
+bool seed_is_pattern(const Target *target, int entry) {
+    return find_rewrite(target, target->seeds[entry].name) >= 0;
+}
+
 Seeds *seeds_new(Job *job, Arena *arena) {
     const CampaignOptions *options = job->options;
     const Target *target = job->target;

@@ -11,5 +11,6 @@ Seeds *seeds_new(Job *job, Arena *arena);
 // These two give NULL if this draw gave no graph that the campaign may run.
 const Graph *seeds_next(Seeds *seeds, Arena *arena, int *entry);
 const Graph *seed_graph(Job *job, int entry, Arena *arena);
+bool seed_is_pattern(const Target *target, int entry);
 // For a graph of that entry which ran new code.
 void seeds_learn(Seeds *seeds, int entry);

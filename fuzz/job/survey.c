@@ -1,6 +1,7 @@
 #include "fuzz/job/survey.h"
 
 #include "analysis/compiled_pack.h"
+#include "analysis/trial.h"
 
 // A larger graph would take a survey about as long as a compile.
 enum { SET_COUNT = 6, MAX_WORK = 20000 };
@@ -28,6 +29,12 @@ static const Graph *as_suspect(Job *job, const Graph *graph, Judge *judge, Case 
         return NULL;
     test.values_only = true;
     Judgement judgement = judge_case(judge, &test);
+    if (judgement.needs_band && judgement.verdict != VERDICT_INCOMPLETE) {
+        Error error;
+        if (!case_add_band(job->target, graph, &test, arena, &error))
+            job_fail(job, &error);
+        judgement = judge_case(judge, &test);
+    }
     if (!verdict_is_fault(judgement.verdict) || judgement.symptom == SYMPTOM_ZERO_SIGN)
         return NULL;
     Failure failure = failure_of(&test, &judgement);
@@ -59,7 +66,7 @@ const Graph *survey_for_fault(Job *job, const Graph *graph, Feedback *feedback, 
     return suspect;
 }
 
-// Some 5 ms, and a third of one for each block, where the unit is about 150 ms.
-double survey_cost(const Feedback *feedback) { return (15 + feedback->count) / 450.0; }
+// Some 5 ms, and a third of one for each block, where the unit is about 90 ms.
+double survey_cost(const Feedback *feedback) { return (15 + feedback->count) / 270.0; }
 
 bool survey_admits(int *suspects, Random *random) { return random_below(random, ++*suspects) == 0; }

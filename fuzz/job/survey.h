@@ -10,6 +10,6 @@ void survey_features(Job *job, const Graph *graph, Feedback *feedback);
 const Graph *survey_for_fault(Job *job, const Graph *graph, Feedback *feedback, Arena *arena);
 // What that cost, in the unit of compile_cost.
 double survey_cost(const Feedback *feedback);
-// Counts a suspect among those of its op, and says whether to compile it. The later ones mostly
-// show what the first did, which may be a mistake of the interpreter's.
+// Counts a suspect among those of its lead (catalog.h), and says whether to compile it. The later
+// ones mostly show what the first did, which may be a mistake of the interpreter's.
 bool survey_admits(int *suspects, Random *random);

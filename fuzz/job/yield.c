@@ -7,8 +7,9 @@ const char *const SOURCE_NAMES[SOURCE_COUNT] = {"drills", "seeds", "screened", "
 // About one graph in thirty that runs new code also shows a new fault, and one in five that is
 // the first to fire a rewrite. Of the suspects that are the first of their op, two in five do.
 static const double FAULT_GAIN = 30, REWRITE_GAIN = 6, SUSPECT_GAIN = 12;
-// The cost after which a result counts for half: some ten minutes of Inductor's time.
-static const double HALF_LIFE = 8000;
+// A result counts for half once its source has spent this much more: some two minutes of Inductor's
+// time. So a source that has most of the time, and runs dry, soon loses it.
+static const double HALF_LIFE = 1400;
 // Every source starts as if it had given this, and keeps enough time to show that it has recovered.
 static const double PRIOR_GAIN = 30, PRIOR_COST = 300, LEAST_SHARE = 0.08;
 
@@ -29,11 +30,9 @@ double yields_share(const Yields *yields, Source source) {
 void yields_spend(Yields *yields, Source source, double cost) {
     for (int i = 0; i < SOURCE_COUNT; i++)
         yields->debt[i] += cost * ((i == (int)source) - yields_share(yields, (Source)i));
-    for (int i = 0; i < SOURCE_COUNT; i++) {
-        yields->cost[i] *= exp2(-cost / HALF_LIFE);
-        yields->gain[i] *= exp2(-cost / HALF_LIFE);
-    }
-    yields->cost[source] += cost;
+    double kept = exp2(-cost / HALF_LIFE);
+    yields->gain[source] *= kept;
+    yields->cost[source] = yields->cost[source] * kept + cost;
 }
 
 void yields_note_coverage(Yields *yields, Source source) { yields->gain[source] += 1; }

@@ -31,7 +31,7 @@ typedef struct {
 // For a graph that is to be compiled, or a survey. The cost is in the unit of compile_cost.
 void yields_spend(Yields *yields, Source source, double cost);
 // For one that ran code which none had run, that first fired a rewrite, that is the first
-// suspect of its op (survey.h), and that led to a new fault.
+// suspect of its lead (survey.h), and that led to a new fault.
 void yields_note_coverage(Yields *yields, Source source);
 void yields_note_rewrite(Yields *yields, Source source);
 void yields_note_suspect(Yields *yields, Source source);
