@@ -28,6 +28,7 @@ static const double SEED_SHARE = 0.5;
 
 typedef struct {
     double rewards, tries;
+    double least; // what a graph of it counts for, even if it misses the change
     int suspects;
 } Lead;
 
@@ -78,13 +79,28 @@ static double rarity_of(const Aim *aim, const bool *ran) {
     return rarity;
 }
 
+// From 0 to 1, by how few graphs ran its rarest block. Where nearly all run the change, this alone
+// tells the leads apart.
+static double novelty_of(const Aim *aim, const Feedback *feedback) {
+    const Target *target = aim->job->target;
+    double most = 1, fewest = INFINITY;
+    for (int i = 0; i < target->watched_count; i++) {
+        most = fmax(most, aim->runs[i]);
+        if (feedback_has(feedback, target->watched[i].name))
+            fewest = fmin(fewest, aim->runs[i]);
+    }
+    return 1 - sqrt(fmin(fewest / most, 1));
+}
+
 static double surveyed_reward(Aim *aim, const Graph *graph) {
     survey_features(aim->job, graph, &aim->surveyed);
     return reward_of(aim, &aim->surveyed);
 }
 
 // A lead is as good as the best of its first graphs, which are drawn from all its drills alike.
-static void survey_drills(Aim *aim) {
+// Gives the best of all.
+static double survey_drills(Aim *aim) {
+    double best = 0;
     Arena *arena = arena_new();
     const Drill *drills = aim->catalog.drills;
     for (int first = 0, end; first < aim->catalog.drill_count; first = end) {
@@ -100,10 +116,26 @@ static void survey_drills(Aim *aim) {
             const Graph *graph = catalog_graph(&aim->catalog, entry, arena);
             Lead *lead = lead_of(aim, entry);
             lead->rewards = fmax(lead->rewards, graph ? surveyed_reward(aim, graph) : 0);
+            best = fmax(best, lead->rewards);
             arena_reset(arena);
         }
     }
     arena_free(arena);
+    return best;
+}
+
+// A change that no single op runs is most likely in a pass or in the scheduler, which is what
+// templates are written for. A pattern's own seed is the way to it, however often its guard
+// refuses.
+static void expect_several_ops(Aim *aim) {
+    const Catalog *catalog = &aim->catalog;
+    for (int entry = 0; entry < catalog->count; entry++) {
+        Lead *lead = lead_of(aim, entry);
+        if (entry >= catalog->drill_count)
+            lead->least = lead->rewards >= ENTERED ? NEAR : 0;
+        else if (!catalog->drills[entry].op)
+            lead->rewards += ENTERED;
+    }
 }
 
 Aim *aim_new(Job *job, Arena *arena) {
@@ -123,7 +155,8 @@ Aim *aim_new(Job *job, Arena *arena) {
     aim->runs = ARENA_ARRAY(arena, int, target->watched_count);
     for (int i = 0; i < KEPT_GRAPHS; i++)
         aim->kept[i].arena = arena_new();
-    survey_drills(aim);
+    if (survey_drills(aim) < ENTERED)
+        expect_several_ops(aim);
     return aim->catalog.drill_count > 0 ? aim : NULL;
 }
 
@@ -163,7 +196,7 @@ static const Graph *draw_mutant(Aim *aim, Arena *arena) {
     const Graph *parent = NULL;
     double total = 0;
     for (const Kept *kept = aim->kept; kept < aim->kept + aim->kept_count; kept++) {
-        double weight = rarity_of(aim, kept->ran);
+        double weight = pow(rarity_of(aim, kept->ran), 2);
         total += weight;
         parent = random_unit(&job->random) * total <= weight ? kept->graph : parent;
     }
@@ -221,8 +254,9 @@ static Kept *make_place(Aim *aim) {
 void aim_learn(Aim *aim, const Graph *graph, Provenance provenance, const Feedback *feedback) {
     double reward = reward_of(aim, feedback);
     if (provenance.entry >= 0) {
-        lead_of(aim, provenance.entry)->rewards += reward;
-        lead_of(aim, provenance.entry)->tries++;
+        Lead *lead = lead_of(aim, provenance.entry);
+        lead->rewards += fmax(reward * (1 + novelty_of(aim, feedback)), lead->least);
+        lead->tries++;
     }
     if (reward == 0 || graph->input_elements > KEPT_ELEMENTS)
         return;
