@@ -1,6 +1,6 @@
 """Times guided and blind search on the gate's faults, with no diff to aim at.
 
-    python3 bench/blind_search.py [--seconds 240] [--seeds 5]
+    python3 bench/blind_search.py [--seconds 180] [--seeds 5]
 
 One copy of torch has all the faults, so that one search serves them all. Its cases are then checked
 on copies with fewer and fewer of them, to learn which fault each one shows.
@@ -94,7 +94,7 @@ def report(runs: list[Run], cases_by_fault: dict[str, list[Path]]) -> None:
 
 def main() -> None:
     parser = argparse.ArgumentParser()
-    parser.add_argument("--seconds", default="240", help="of each run")
+    parser.add_argument("--seconds", default="180", help="of each run")
     parser.add_argument("--seeds", type=int, default=5)
     parser.add_argument("--scratch", type=Path, default=Path(__file__).parents[1] / "build")
     given = parser.parse_args()

@@ -49,11 +49,6 @@ TUNING: dict[str, Change] = {
         "if cat_items_args_order !=", "if sorted(cat_items_args_order) !="),
     "reuse": (SCHEDULER, "def decide_inplace_update(",
         "len(remaining_uses) == 1", "len(remaining_uses) >= 1"),
-}
-
-# A model that had not seen the search wrote these, and ran a program that shows each. The
-# search has since been changed for `accumulate`, `split_index`, `add_zero` and `loop_order`.
-FAULTS: dict[str, Change] = {
     "adaptive_pool": (LOWERINGS, "def _adaptive_avg_pool2d(", "(w_in + w_out - 1)", "w_in"),
     "pool_indices": (LOWERINGS, "def _low_memory_max_pool_offsets_to_indices(",
         " * dilation[i]", ""),
@@ -87,14 +82,48 @@ FAULTS: dict[str, Change] = {
         "[alt_name].items:", "[alt_name].items[-2:]:"),
 }
 
+# A model that had not seen the search wrote these and the harmless ones, and ran a program that
+# shows each fault. Once the search is changed for one of them, it belongs in TUNING.
+FAULTS: dict[str, Change] = {
+    "dilation": (LOWERINGS, "def _max_pool_with_offsets(", "* dilation[i]", "* dilation[0]"),
+    "flat_index": (LOWERINGS, "def _make_reduction_inner(",
+        "reduced_sizes[i]", "reduced_sizes[i - 1]"),
+    "max_fill": (LOWERINGS, "def adaptive_max_pool2d(", '(x, float("-inf"))', "(x)"),
+    "fmod": (LOWERINGS, "def fmod(", "ops.mod(", "ops.remainder("),
+    "view_offset": (LOWERINGS, "def as_strided(", "x.get_layout().offset", "0"),
+    "last_window": (LOWERINGS, "def pooling_size(", "- x - padding[i]", "- x"),
+    "pool3d_pad": (LOWERINGS, "def avg_pool3d_backward(", "any(padding)", "all(padding)"),
+    "smooth_l1": (DECOMPOSITIONS, "def smooth_l1_loss_backward(", "x / beta", "x"),
+    "reflect": (DECOMPOSITIONS, "def _reflection_pad_backward(",
+        "- padding_right[i]", "- padding_left[i]"),
+    "nll_weight": (DECOMPOSITIONS, "def _nll_loss_forward(", "!= ignore_index, wsum", ">= 0, wsum"),
+    "odd_norm": ("_refs/linalg/__init__.py", "def vector_norm(", "is_ord_even and", "ord > 1 and"),
+    "index_mean": (INDUCTOR_DECOMPOSITIONS, "def index_reduce(",
+        "torch.zeros_like(self)", "torch.ones_like(self)"),
+    "cat_same": (INDUCTOR_DECOMPOSITIONS, "def cat(",
+        "dim + len(inp.shape) if", "len(inp.shape) - 1 if"),
+    "cat_slice": (POST_GRAD, "def cat_slice_cat(", "size >= 0 and ", ""),
+    "scale_dim": (JOINT, "def _other_is_broadcasted_in_dim(",
+        "[1] * (inp_ndim - len(other_shape)) + list(other_shape)",
+        "list(other_shape) + [1] * (inp_ndim - len(other_shape))"),
+    "cumsum": (POST_GRAD, "def pointless_cumsum_replacement(",
+        "if integral_out:", "if not bool_out:"),
+    "cat_split": (POST_GRAD, "def is_valid_cat_splitwithsizes(",
+        "zip(cat_inputs,", "zip(cat_inputs[:1],"),
+    "any_read": (SCHEDULER, "def can_fuse_vertical(", "remove(rd)", "clear()"),
+    "prune": (SCHEDULER, "def _prune_redundant_deps(", "> 0 and", "> 0 or"),
+    "lifetime": (SCHEDULER, "def used_or_aliased_buffer_names(", "alias not in", "alias in"),
+}
+
 HARMLESS: dict[str, Change] = {
-    "index": (LOWERINGS, "def rev(", "(sizes[dim] - 1) - idx[dim]", "sizes[dim] - (idx[dim] + 1)"),
-    "factor": (DECOMPOSITIONS, "def hardswish_backward(", "(self / 3) + 0.5", "0.5 + (self / 3)"),
-    "rounding": (DECOMPOSITIONS, "def softplus_backward(",
-        "out_grad * z / (z + 1.0)", "out_grad * (z / (z + 1.0))"),
-    "guard": (POST_GRAD, "def is_valid_splitwithsizes_cat(",
-        "!= list(range(len(split_sizes)))", "!= [*range(len(split_sizes))]"),
-    "caution": (SCHEDULER, "def decide_inplace_update(",
-        "len(remaining_uses) == 1", "len(remaining_uses) == 1 and not buf.get_aliases()"),
+    "mean": (LOWERINGS, "def mean(", "size[i] for i in axis", "size[i] for i in sorted(axis)"),
+    "triu": (REFERENCES, "def triu(", ">= diagonal", "> diagonal - 1"),
+    "mse": (DECOMPOSITIONS, "def mse_loss_backward(",
+        "norm * (input - target)", "(input - target) * norm"),
+    "low_rank": (POST_GRAD, "def same_meta(",
+        "and val1.layout ==", "and val1.ndim < 4 and val1.layout =="),
+    "or_order": (SCHEDULER, "def can_buffer_be_removed_through_fusion(",
+        "user.is_weak or user.get_name() in fused_node_names",
+        "user.get_name() in fused_node_names or user.is_weak"),
 }
 # fmt: on

@@ -109,7 +109,9 @@ return dx
 def test_a_patch_that_avoids_an_overflow_of_eagers_has_broken_nothing(
     unfuse, torch_python, dtype, size
 ):
-    patched = gate.patched_python(torch_python, [gate.HARMLESS["rounding"]], unfuse.folder)
+    product = "out_grad * z / (z + 1.0)", "out_grad * (z / (z + 1.0))"
+    change = ("_decomp/decompositions.py", "def softplus_backward(", *product)
+    patched = gate.patched_python(torch_python, [change], unfuse.folder)
     command = ("fuzz", "--target=torch:cpu", "--python", patched, "--baseline", torch_python)
     start = unfuse.write(
         "a.graph", OVERFLOWING_GRADIENT.replace("bf16", dtype).replace("e38", size)
