@@ -32,6 +32,21 @@ static void time_goes_to_what_gives_and_follows_when_that_changes(void **state) 
     assert_true(share_after(&yields, SOURCE_DRILLS, SOURCE_DRILLS) > 0.6);
 }
 
+static void a_source_that_runs_dry_soon_loses_its_lead(void **state) {
+    (void)state;
+    Yields yields = {0};
+    share_after(&yields, SOURCE_SCREENED, SOURCE_SCREENED);
+    assert_true(yields_share(&yields, SOURCE_SCREENED) > 0.6);
+    // Some ten minutes, in which the others give a third of what it once did.
+    for (int i = 0; i < 2000; i++) {
+        Source source = yields_next(&yields);
+        yields_spend(&yields, source, 4);
+        if (source != SOURCE_SCREENED && i % 3 == 0)
+            yields_note_coverage(&yields, source);
+    }
+    assert_true(yields_share(&yields, SOURCE_SCREENED) < 0.2);
+}
+
 static void a_barren_source_keeps_some_time_and_one_that_is_off_none(void **state) {
     (void)state;
     Yields yields = {.is_off[SOURCE_SEEDS] = true};
@@ -42,6 +57,7 @@ static void a_barren_source_keeps_some_time_and_one_that_is_off_none(void **stat
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(time_goes_to_what_gives_and_follows_when_that_changes),
+        cmocka_unit_test(a_source_that_runs_dry_soon_loses_its_lead),
         cmocka_unit_test(a_barren_source_keeps_some_time_and_one_that_is_off_none),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
