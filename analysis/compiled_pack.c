@@ -70,7 +70,8 @@ static bool run_side(const Compiled *compiled, Executor *executor, Pack *pack,
                      const void *const *sets, int count, Arena *arena, Result **results,
                      Error *error) {
     for (int i = 0; i < compiled->count; i++)
-        results[i] = ARENA_ARRAY(arena, Result, count);
+        if (sets[i])
+            results[i] = ARENA_ARRAY(arena, Result, count);
     if (executor->run_pack)
         return executor->run_pack(executor, pack, sets, count, arena, results, error);
     for (int i = 0; i < compiled->count; i++)
@@ -87,7 +88,7 @@ bool compiled_run_all(const Compiled *compiled, const void *const *sets, int cou
     const void **accepted = ARENA_ARRAY(arena, const void *, compiled->count);
     for (int i = 0; i < compiled->count; i++) {
         accepted[i] = accepted_sets(compiled->graphs[i], sets[i], eager[i], count, arena);
-        accepted[i] = accepted[i] ? accepted[i] : sets[i];
+        fused[i] = eager[i];
     }
     return run_side(compiled, compiled->compiler, compiled->fused, accepted, count, arena, fused,
                     error);

@@ -22,7 +22,8 @@ struct Executor {
     // The rest may be NULL.
 
     // Runs every graph on `count` input sets of its own: sets[i] and results[i] are graph i's.
-    // Where graphs share compiled code, this costs as much as one call of `run`.
+    // One with no sets is left out. Where graphs share compiled code, this costs as much as one
+    // call of `run`.
     bool (*run_pack)(Executor *self, Pack *pack, const void *const *sets, int count, Arena *arena,
                      Result *const *results, Error *error);
     // Hashes of what the compiler did to a graph (fusions, rewrites, kinds of kernel), as feedback

@@ -96,6 +96,36 @@ def test_a_deadline_leaves_out_the_time_without_a_processor(unfuse):
         assert "no answer within 1 seconds" in result.stderr
 
 
+# Notes each run, and hangs in as many of the first as its argument says.
+SLOW_AT_FIRST = """
+import json, pathlib, sys, time
+log = pathlib.Path(sys.argv[2])
+for line in sys.stdin.buffer:
+    request = json.loads(line)
+    sys.stdin.buffer.read(request["bytes"])
+    reply = {"protocol": 1, "device": "cpu"}
+    if request["request"] == "run":
+        log.write_text(runs := log.read_text() + f"{request['side']} {request['count']}\\n")
+        if runs.count("\\n") <= int(sys.argv[1]):
+            time.sleep(600)
+        outcome = {"raised": "answered", "kind": "unchecked"}
+        reply = {"outcomes": [outcome], "rows": [0] * request["count"]}
+    print(json.dumps(reply), flush=True)
+"""
+
+
+@pytest.mark.parametrize("hangs", [1, 2])
+def test_a_search_gives_up_on_inputs_that_keep_eager_busy(unfuse, hangs):
+    log = unfuse.write("runs", "")
+    options = [*mock_worker(str(hangs), str(log), SLOW_AT_FIRST), "--cases", 1, "--jobs", 1]
+    env = {"UNFUSE_WORKER_TIMEOUT": "2"}
+    unfuse("fuzz", *options, "--from", write_graph(unfuse, SINE), env=env, status=None)
+    runs = [(side, int(rows)) for side, rows in map(str.split, log.read_text().splitlines())]
+    eager_only = sum(rows if side == "eager" else -rows for side, rows in runs)
+    # Only the first input is tried again. If that hangs too, the compiled side is spared them all.
+    assert eager_only == 1 + (runs[0][1] if hangs == 2 else 0)
+
+
 @pytest.mark.parametrize("flush", ["False", "request['request'] == 'hello'"])
 def test_a_worker_that_does_not_flush_is_told_so(unfuse, flush):
     worker = mock_worker(source=MOCK_WORKER.replace("flush=True", f"flush={flush}"))

@@ -189,6 +189,13 @@ static bool recover(Unit *unit, const Batch *batch, const Result *loss, bool fre
         split(unit);
         return run_batch(batch, arena, error);
     }
+    // Where an op's time goes by its values, as a polynomial's does by its degree, each row may
+    // keep its own deadline, and all of them together take minutes.
+    if (loss->status == RUN_TIMED_OUT && unit_is_dispensable(unit) && batch->row_count > 1) {
+        Batch first = some_rows(batch, 0, 1), rest = some_rows(batch, 1, batch->row_count - 1);
+        fail_rows(&rest, loss, arena);
+        return run_one_by_one(&first, arena, error);
+    }
     if (!fresh || batch->row_count > 1 || loss->status == RUN_UNCHECKED)
         return run_one_by_one(batch, arena, error);
     fail_rows(batch, loss, arena);
@@ -262,9 +269,11 @@ static bool run_pack(Executor *self, Pack *pack, const void *const *sets, int co
                      Result *const *results, Error *error) {
     (void)self;
     Job *jobs = ARENA_ARRAY(arena, Job, pack->count);
+    int job_count = 0;
     for (int i = 0; i < pack->count; i++)
-        jobs[i] = (Job){&pack->members[i], sets[i], results[i]};
-    return start(pack, error) && run_jobs(jobs, pack->count, count, arena, error);
+        if (sets[i])
+            jobs[job_count++] = (Job){&pack->members[i], sets[i], results[i]};
+    return start(pack, error) && run_jobs(jobs, job_count, count, arena, error);
 }
 
 static void release(Executor *self, Pack *pack) {

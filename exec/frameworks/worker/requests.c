@@ -10,7 +10,6 @@
 // Far above what these take on a slow machine, because a false timeout becomes a finding.
 static const double LOAD_SECONDS = 240, LOAD_SECONDS_EACH = 30;
 static const double RUN_SECONDS = 60, RUN_SECONDS_EACH = 0.02, RUN_SECONDS_FOR_WORK = 1e-6;
-// Eager's timeout only rejects the case, and a search has others to go on with.
 static const double EAGER_RUN_SECONDS_IN_SEARCH = 8;
 
 Member member_new(const Graph *graph, bool widened, Arena *arena) {
@@ -19,6 +18,10 @@ Member member_new(const Graph *graph, bool widened, Arena *arena) {
 
 bool unit_is_loaded(const Unit *unit) {
     return unit->id && unit->generation == unit->worker->generation[unit->side];
+}
+
+bool unit_is_dispensable(const Unit *unit) {
+    return unit->side == SIDE_EAGER && unit->worker->is_for_search;
 }
 
 // Writes the block of each call to `bytes`.
@@ -185,8 +188,8 @@ static double run_seconds(const Unit *unit, int row_count) {
     double each = 0;
     for (int i = 0; i < unit->count; i++)
         each += RUN_SECONDS_EACH + RUN_SECONDS_FOR_WORK * (double)unit->members[i]->graph->work;
-    bool is_dispensable = unit->side == SIDE_EAGER && unit->worker->is_for_search;
-    return (is_dispensable ? EAGER_RUN_SECONDS_IN_SEARCH : RUN_SECONDS) + each * row_count;
+    double base = unit_is_dispensable(unit) ? EAGER_RUN_SECONDS_IN_SEARCH : RUN_SECONDS;
+    return base + each * row_count;
 }
 
 // This is how an op on a GPU refuses values for which it would raise on the CPU.

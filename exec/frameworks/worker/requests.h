@@ -7,6 +7,8 @@
 Member member_new(const Graph *graph, bool widened, Arena *arena);
 
 bool unit_is_loaded(const Unit *unit);
+// Eager's timeout only rejects a case, and a search has others to go on with.
+bool unit_is_dispensable(const Unit *unit);
 // Leaves the unit loaded, or sets its `failure`.
 bool unit_load(Unit *unit, Error *error);
 // Members with no job run on their examples. If the worker is lost, sets `loss` and no result.
