@@ -1,6 +1,7 @@
 """What the search takes from the compiler: its lines, its tables, and the constructs it offers."""
 
 import ast
+import json
 import sqlite3
 import subprocess
 
@@ -184,6 +185,23 @@ def test_seeds_subscript_with_masks_and_with_indices_that_lie_apart(repo, torch_
     drawn = subprocess.check_output(command, cwd=repo / "python", text=True).splitlines()
     assert {"aten.index int64 : int64", "aten.index_put bool"} <= set(drawn)
     assert "aten.index bool" not in drawn  # the shape of its result depends on the values
+
+
+OFFSETS_OF_SEEDS = """
+import json, random
+from unfuse_worker.seeds.arguments import Arguments, Style
+
+for rng in map(random.Random, range(100)):
+    print(json.dumps(Arguments(rng, Style.draw(rng)).tensor("offsets", None).tolist()))
+"""
+
+
+def test_the_offsets_of_a_seed_rise_from_zero(repo, torch_python):
+    command = [torch_python, "-B", "-c", OFFSETS_OF_SEEDS]
+    lines = subprocess.check_output(command, cwd=repo / "python", text=True).splitlines()
+    drawn = list(map(json.loads, lines))
+    assert all(each == sorted(each) and not any(each[:1]) for each in drawn)
+    assert max(len(set(each)) for each in drawn) > 3
 
 
 @pytest.mark.long(seconds=15)

@@ -22,7 +22,7 @@ WORDS = re.findall(
     "multiply reduced complete r max min",
 )
 NEVER_TRUE = ("pin_memory", "requires_grad", "sparse", "unsafe")
-INDEX = re.compile(r"index|indices|target|offsets|selector|sorter|pivots")
+INDEX = re.compile(r"index|indices|target|selector|sorter|pivots")
 MASK = re.compile(r"mask|condition")
 DIM = re.compile(r"^(\w+_)?(dims?|dimension|axis)(\d|_\w+)?$")
 
@@ -87,8 +87,8 @@ class Arguments:
 
     def tensor(self, name: str, first: torch.Tensor | None) -> torch.Tensor:
         shape = self.shape() if first is None else self.shape_beside(list(first.shape))
-        if name == "offsets":  # they are documented as a vector, which eager does not check
-            shape = self.shape(1)
+        if name == "offsets":
+            return self.offsets()
         if name == "values" and self.chance(0.5):  # few other shapes fit a subscript
             shape = []
         if INDEX.search(name) and (name != "target" or self.chance(0.5)):
@@ -99,6 +99,11 @@ class Arguments:
         follows = first is not None and first.dtype != torch.bool
         dtype = first.dtype if first is not None and follows else self.style.dtype
         return self.filled(shape, self.rng.choice(FLOATS + OTHERS) if self.chance(0.04) else dtype)
+
+    def offsets(self) -> torch.Tensor:
+        """A vector that rises from 0. Eager does not check that, and would read stray memory."""
+        steps = torch.randint(0, 2, self.shape(1))
+        return steps.cumsum(0) - steps[:1]
 
     def subscript(self, shape: list[int]) -> list[torch.Tensor | None]:
         """As in x[mask], or in x[i, :, j] with a None for each colon."""
