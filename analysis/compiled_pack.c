@@ -75,7 +75,7 @@ static bool run_side(const Compiled *compiled, Executor *executor, Pack *pack,
     if (executor->run_pack)
         return executor->run_pack(executor, pack, sets, count, arena, results, error);
     for (int i = 0; i < compiled->count; i++)
-        if (!executor->run(executor, pack, i, sets[i], count, arena, results[i], error))
+        if (sets[i] && !executor->run(executor, pack, i, sets[i], count, arena, results[i], error))
             return false;
     return true;
 }
