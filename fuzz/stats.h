@@ -3,7 +3,7 @@
 #pragma once
 
 #include "exec/target.h"
-#include "fuzz/job/yield.h"
+#include "fuzz/job/sources/yield.h"
 #include "gen/gen.h"
 #include "ir/base/clock.h"
 #include "oracle/judge.h"

@@ -1,11 +1,11 @@
 #include "fuzz/job/compile_queue.h"
 
-#include "fuzz/job/aim.h"
 #include "fuzz/job/finish.h"
 #include "fuzz/job/reduce_queue.h"
-#include "fuzz/job/screen.h"
-#include "fuzz/job/seeds.h"
-#include "fuzz/job/small_graphs.h"
+#include "fuzz/job/sources/aim.h"
+#include "fuzz/job/sources/screen.h"
+#include "fuzz/job/sources/seeds.h"
+#include "fuzz/job/sources/small_graphs.h"
 #include "ir/edit.h"
 
 enum { COUNTER_COUNT = 1 << 19, GROUP_SIZE = 8 };

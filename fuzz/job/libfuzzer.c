@@ -6,7 +6,7 @@
 #include "corpus/starting.h"
 #include "fuzz/job/compile_queue.h"
 #include "fuzz/job/finish.h"
-#include "fuzz/job/model_slices.h"
+#include "fuzz/job/sources/model_slices.h"
 #include "gen/values/pairs.h"
 #include "ir/text.h"
 

@@ -3,7 +3,7 @@
 #pragma once
 
 #include "analysis/failure.h"
-#include "fuzz/job/yield.h"
+#include "fuzz/job/sources/yield.h"
 
 // How plainly a case shows its divergence.
 typedef enum {

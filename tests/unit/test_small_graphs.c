@@ -1,7 +1,7 @@
 // The kinds of structure in which compilers have had faults, and how often small graphs bring each
 // within the graphs that a framework compiles in about an hour.
 #include "exec/frameworks/torch/torch.h"
-#include "fuzz/job/small_graphs.h"
+#include "fuzz/job/sources/small_graphs.h"
 #include "ir/edit.h"
 #include "ir/graph_build.h"
 #include "ir/op_table.h"

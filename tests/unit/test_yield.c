@@ -1,4 +1,4 @@
-#include "fuzz/job/yield.h"
+#include "fuzz/job/sources/yield.h"
 
 #include <setjmp.h>
 #include <stdarg.h>

@@ -13,7 +13,7 @@ from torch.utils._python_dispatch import TorchDispatchMode
 from .. import changes, tables
 from .lowered_call import LoweredCall, LoweringFailure, has_own_loops, tensors_of
 
-# The feature of a program that may lead to the change (fuzz/job/aim.c).
+# The feature of a program that may lead to the change (fuzz/job/sources/aim.c).
 NEAR = "near-the-change"
 # Of an op's calls that are not the program's own, so many are lowered, and then one in so many.
 FIRST_CALLS = 32

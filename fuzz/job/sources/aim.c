@@ -1,7 +1,7 @@
-#include "fuzz/job/aim.h"
+#include "fuzz/job/sources/aim.h"
 
-#include "fuzz/job/catalog.h"
-#include "fuzz/job/survey.h"
+#include "fuzz/job/sources/catalog.h"
+#include "fuzz/job/sources/survey.h"
 #include "ir/edit.h"
 
 #include <math.h>

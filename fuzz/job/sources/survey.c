@@ -1,4 +1,4 @@
-#include "fuzz/job/survey.h"
+#include "fuzz/job/sources/survey.h"
 
 #include "analysis/compiled_pack.h"
 #include "analysis/trial.h"

@@ -1,4 +1,4 @@
-#include "fuzz/job/small_graphs.h"
+#include "fuzz/job/sources/small_graphs.h"
 
 #include "ir/op_table.h"
 

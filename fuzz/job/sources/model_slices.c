@@ -1,4 +1,4 @@
-#include "fuzz/job/model_slices.h"
+#include "fuzz/job/sources/model_slices.h"
 
 #include "analysis/minimize.h"
 #include "ir/edit.h"

@@ -1,4 +1,4 @@
-#include "fuzz/job/yield.h"
+#include "fuzz/job/sources/yield.h"
 
 #include <math.h>
 

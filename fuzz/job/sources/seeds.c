@@ -1,4 +1,4 @@
-#include "fuzz/job/seeds.h"
+#include "fuzz/job/sources/seeds.h"
 
 #include <string.h>
 

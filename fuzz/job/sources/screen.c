@@ -1,8 +1,8 @@
-#include "fuzz/job/screen.h"
+#include "fuzz/job/sources/screen.h"
 
-#include "fuzz/job/catalog.h"
-#include "fuzz/job/seeds.h"
-#include "fuzz/job/survey.h"
+#include "fuzz/job/sources/catalog.h"
+#include "fuzz/job/sources/seeds.h"
+#include "fuzz/job/sources/survey.h"
 
 #include <math.h>
 

@@ -1,6 +1,6 @@
-#include "fuzz/job/catalog.h"
+#include "fuzz/job/sources/catalog.h"
 
-#include "fuzz/job/seeds.h"
+#include "fuzz/job/sources/seeds.h"
 #include "ir/op_table.h"
 
 Catalog catalog_of(Job *job, Arena *arena) {
