@@ -180,10 +180,11 @@ typedef struct Op {
     bool has_in_place;  // Tensor.NAME_ exists and takes the same arguments
     bool only_in_place; // it has no other form (copy_, fill_)
     bool no_gradient;   // PyTorch has no derivative for it
-    bool odd_layout;    // the result may be strided although every operand is contiguous
-    bool outside;       // runs on the results of the compiled function, not inside it (grad)
-    bool sums_to_one;   // its rows do, so a product with it may be compiled as attention
-    bool is_parameter;  // made once, outside the compiled function, as a model's weights are
+    bool casts_gradient; // to its input's dtype, before autograd takes the derivative
+    bool odd_layout;     // the result may be strided although every operand is contiguous
+    bool outside;        // runs on the results of the compiled function, not inside it (grad)
+    bool sums_to_one;    // its rows do, so a product with it may be compiled as attention
+    bool is_parameter;   // made once, outside the compiled function, as a model's weights are
     Autocast autocast;
 
     // The callee ("F.elu"), a method of the first argument (".expand"), or a whole expression with

@@ -147,11 +147,22 @@ static void derive(const Backward *pass, Ref ref) {
     }
 }
 
+// Its backward pass then rounds more than its steps do, so they give no envelope for it.
+static bool narrows_gradient(const Builder *builder) {
+    if (!builder->op || !builder->op->casts_gradient)
+        return false;
+    DType input = builder->graph->nodes[builder->args[0].node].dtype;
+    for (int i = 0; i < builder->op->param_count; i++)
+        if (builder->args[i].kind == ARG_DTYPE)
+            return builder->args[i].dtype != input && input != DTYPE_F64;
+    return false;
+}
+
 static void pass_back(const Backward *pass, Ref ref) {
     Builder *builder = pass->builder;
     const Step step = *emit_lookup(builder, ref);
     const char *gradient = builder->op ? builder->op->gradient : NULL;
-    if (step.kind == STEP_OPAQUE || (gradient && !*gradient))
+    if (step.kind == STEP_OPAQUE || (gradient && !*gradient) || narrows_gradient(builder))
         build_give_up(builder);
     if (step.derivative) {
         derive(pass, ref);

@@ -46,6 +46,20 @@ static bool reaches_constant_operand(const Graph *graph, int input, const Path *
     return false;
 }
 
+// It raises too for a sum or a product of such a value that is asked for in an integer dtype.
+static bool reaches_integer_reduction(const Graph *graph, int input, const Path *paths) {
+    for (int n = input + 1; n < graph->node_count; n++) {
+        const Node *node = &graph->nodes[n];
+        const Call *call = &node->call;
+        if (!call->op || call->op->family != FAMILY_REDUCTION || dtype_is_float(node->dtype))
+            continue;
+        for (int i = 0; i < call->op->param_count; i++)
+            if (call->args[i].kind == ARG_DTYPE && paths[node_operand(node, 0)] != PATH_NONE)
+                return true;
+    }
+    return false;
+}
+
 // Autograd refuses a write to the input, or to anything that it saved for the backward pass. An op
 // that only moves data saves no floats.
 static bool may_spoil_saved_tensor(const Graph *graph, int write, const Path *paths) {
@@ -81,7 +95,8 @@ void gradient_check(Builder *builder) {
     Path *paths = ARENA_ARRAY(scratch, Path, graph->node_count);
     find_paths(graph, input, paths);
     Path path = output != input ? paths[output] : PATH_NONE;
-    bool may_raise = path == PATH_BLOCKED || reaches_constant_operand(graph, input, paths);
+    bool may_raise = path == PATH_BLOCKED || reaches_constant_operand(graph, input, paths) ||
+                     reaches_integer_reduction(graph, input, paths);
     bool may_refuse = false;
     for (int i = 0; i < graph->node_count; i++)
         may_refuse |= graph->nodes[i].call.in_place && may_spoil_saved_tensor(graph, i, paths);

@@ -2,6 +2,7 @@
 // here is the textbook's forward formula, and its gradient a central difference at 400 bits, so it
 // shares nothing with the rows.
 #include "gen/values/sharp.h"
+#include "ir/text.h"
 #include "oracle/profile/allowances.h"
 #include "tests/unit/oracle_cases.h"
 
@@ -277,6 +278,22 @@ static void test_the_sign_of_a_zero_gradient_is_open(void **state) {
     assert_int_equal(verdict_with(*state, lines, 0, -0.0), VERDICT_NOISE);
 }
 
+static const Node *last_node_of(Arena *arena, const char *scan) {
+    const char *text = arena_format(
+        arena, "unfuse 1\nx = bf16[4] {1}\ng = f32[4] {1}\n%s\nd = grad(y, x, g)\nreturn d\n",
+        scan);
+    Error error;
+    const Graph *graph = graph_parse(text, strlen(text), "scan", NULL, arena, &error);
+    if (!graph)
+        fail_msg("%s", error.message);
+    return &graph->nodes[graph->node_count - 1];
+}
+
+static void test_autograd_refuses_a_scan_into_integers(void **state) {
+    assert_true(last_node_of(*state, "y = to(x, f32)\nz = cumsum(y, 0, dtype=i32)")->doubtful);
+    assert_false(last_node_of(*state, "y = to(x, f32)\nz = cumsum(y, 0, dtype=f64)")->doubtful);
+}
+
 static void test_hardtanh_passes_no_gradient_at_its_bound(void **state) {
     const char *text = "x = f32[1] {1}\ng = f32[1] {1}\na = %s\nd = grad(a, x, g)\nreturn d";
     assert_int_equal(verdict_with(*state, arena_format(*state, text, "hardtanh(x)"), 0, 1),
@@ -334,6 +351,7 @@ int main(void) {
     const struct CMUnitTest tests[] = {
         ARENA_TEST(test_the_exact_values_and_gradients_are_inside_narrow_envelopes),
         ARENA_TEST(test_the_sign_of_a_zero_gradient_is_open),
+        ARENA_TEST(test_autograd_refuses_a_scan_into_integers),
         ARENA_TEST(test_hardtanh_passes_no_gradient_at_its_bound),
         ARENA_TEST(test_a_gradient_of_a_written_view_may_be_any_line),
         ARENA_TEST(test_nan_in_one_of_several_gradients_convicts_nobody),

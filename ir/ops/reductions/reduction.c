@@ -82,7 +82,7 @@ static Ref lower_running_extreme(Builder *builder) {
 #define SKIP_NAN "present = !isnan(x); kept = where(present, x, 0);" ROUNDED_SUM(framework, "sum", "kept")
 #define SCAN(op, text, ...)                                                                        \
     REDUCTION_BY(rowwise_map, op, "Tensor input, Dim dim" ANY_DTYPE, .body = text,                 \
-        .dtypes = ALL_DTYPES, .variant = SUMS_IN_I64, VARIES, __VA_ARGS__)
+        .dtypes = ALL_DTYPES, .variant = SUMS_IN_I64, .casts_gradient = true, VARIES, __VA_ARGS__)
 #define RUNNING(op, fold, ...)                                                                     \
     REDUCTION_BY(lower_running_extreme, op, "Tensor input, Dim dim", .variant = (fold),            \
         .dtypes = ALL_DTYPES, .results = 2, .weight = 1, __VA_ARGS__)
