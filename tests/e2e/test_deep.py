@@ -73,7 +73,7 @@ def test_a_fault_that_hides_when_its_operand_is_returned_is_found(unfuse, plante
 
 def test_a_campaign_searches_around_a_model_in_pieces(unfuse, wrong_tanh):
     graph = unfuse.write("big.graph", layers(3, 512, {2: "tanh({z})"}))
-    unfuse("fuzz", *HOST, "--from", graph, "--cases", 1500, "--seed", 1, env=wrong_tanh)
+    unfuse("fuzz", *HOST, "--from", graph, "--cases", 16000, "--seed", 1, env=wrong_tanh)
     found = [f for f in unfuse.json("list") if f["verdict"] == "miscompile"]
     assert found
     # A reduction keeps the one op that makes so slight a fault gross, if its case had one.

@@ -102,11 +102,11 @@ def test_knowing_one_fault_of_an_op_does_not_hide_a_second(unfuse, build):
     def shown():
         return "".join(unfuse("show", f["id"]).stdout for f in unfuse.json("list"))
 
-    first = campaign(unfuse, build, "tanh,neg", 4000, "go-on", "tanh-of-huge")
+    first = campaign(unfuse, build, "tanh,neg", 8000, "go-on", "tanh-of-huge")
     assert [finding["ops"] for finding in first] == [["tanh"]]
     assert "e-" not in "".join(finding["title"] for finding in first)
     before = shown()
-    campaign(unfuse, build, "tanh,neg", 4000, "go-on", "tanh-of-huge", "tanh-of-tiny")
+    campaign(unfuse, build, "tanh,neg", 8000, "go-on", "tanh-of-huge", "tanh-of-tiny")
     new_lines = set(shown().splitlines()) - set(before.splitlines())
     assert any("tanh: " in line and "e-" in line for line in new_lines), new_lines
 
