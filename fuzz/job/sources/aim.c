@@ -83,7 +83,7 @@ static double rarity_of(const Aim *aim, const bool *ran) {
 // tells the leads apart.
 static double novelty_of(const Aim *aim, const Feedback *feedback) {
     const Target *target = aim->job->target;
-    double most = 1, fewest = INFINITY;
+    double most = 1, fewest = HUGE_VAL;
     for (int i = 0; i < target->watched_count; i++) {
         most = fmax(most, aim->runs[i]);
         if (feedback_has(feedback, target->watched[i].name))
