@@ -1,5 +1,6 @@
 #include "reducer/order.h"
 
+#include "ir/ops/route.h"
 #include "ir/text.h"
 
 #include <math.h>
@@ -68,6 +69,7 @@ static void measure_call(const Call *call, int64_t *measures) {
     measures[OPS]++;
     // More than the output that it takes to see the result otherwise.
     measures[FEATURES] += 2 * call->in_place;
+    measures[FEATURES] += call->route != ROUTE_NONE;
     for (int i = 0; i < call->op->param_count; i++) {
         const Param *param = &call->op->params[i];
         const Arg *arg = &call->args[i];

@@ -5,8 +5,8 @@
 
 // Negative if `a` is simpler, positive if `b` is. The first of these that differs decides: ops,
 // input elements, ranks, dtypes, features (strides, settings, earlier calls, writes in place,
-// outputs, arguments off their defaults), computed elements, the numbers in arguments, tensors that
-// are not constant, and the values in them.
+// routes, outputs, arguments off their defaults), computed elements, the numbers in arguments,
+// tensors that are not constant, and the values in them.
 int order_compare(const Graph *a, const Graph *b);
 
 // How far a value is from ordinary and short. It is 0 for 1. Counting digits is slow.

@@ -99,7 +99,7 @@ def test_a_patch_is_caught_or_reported_as_not_reached(unfuse, torch_python, ops,
 def test_a_patch_to_a_pass_is_caught_though_no_single_op_runs_it(unfuse, torch_python):
     patched = gate.patched_python(torch_python, [gate.TUNING["convert"]], unfuse.folder)
     command = ("fuzz", "--target=torch:cpu", "--python", patched, "--baseline", torch_python)
-    options = ("--ops=to,type_as,neg,abs,flip", "--no-corpus", "--cases=20000", "--seed=1")
+    options = ("--ops=to,neg", "--no-corpus", "--cases=60000", "--seed=1")
     summary = unfuse.json(*command, *options, "--jobs=1", "--fail-on-new", status=1)
     assert len(summary["fired"]) == 1
 

@@ -495,10 +495,17 @@ static void a_candidate_must_be_strictly_simpler(void **state) {
     gate_free(gate);
 }
 
+static void a_route_that_does_not_matter_goes(void **state) {
+    (void)state;
+    const char *routed = "x = f32[1] {1}\ny = neg(x) via cond\nreturn y";
+    assert_true(order_compare(parse("x = f32[1] {1}\ny = neg(x)\nreturn y"), parse(routed)) < 0);
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(any_predicate_leaves_a_valid_graph),
         cmocka_unit_test(a_candidate_must_be_strictly_simpler),
+        cmocka_unit_test(a_route_that_does_not_matter_goes),
         cmocka_unit_test(one_op_faults),
         cmocka_unit_test(faults_of_a_value),
         cmocka_unit_test(faults_of_two_ops),
